@@ -1,0 +1,1 @@
+"""A context engine for coding agents. Every module under this one is private."""

@@ -1,0 +1,1 @@
+"""The rules, free of I/O and clocks. Settings and the token counter come in as arguments."""

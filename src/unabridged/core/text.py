@@ -1,0 +1,21 @@
+"""Small operations on text that several layers share."""
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot. Offsets do not move."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def preview(text: str, length: int = 100) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: length * 4].split())
+    return line if len(line) <= length and len(text) <= length * 4 else line[: length - 1] + "…"
+
+
+def short_count(tokens: float) -> str:
+    """`950`, `6.2k`, `48k`, `1.3M`."""
+    if tokens >= 999_500:
+        return f"{tokens / 1e6:.1f}M"
+    if tokens >= 10_000:
+        return f"{tokens / 1000:.0f}k"
+    return f"{tokens / 1000:.1f}k" if tokens >= 1000 else f"{tokens:.0f}"

@@ -1,0 +1,1 @@
+"""Each host's habits, as tables: headers, request kinds, injected text, what its tools mean."""

@@ -1,0 +1,1 @@
+"""One session's request loop. Start reading at `loop.py`."""

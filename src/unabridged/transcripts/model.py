@@ -1,0 +1,39 @@
+"""A saved session, whichever host wrote it."""
+
+from dataclasses import dataclass, field
+
+from unabridged.core.messages import Message
+
+
+class TranscriptError(Exception):
+    """The file cannot be read as a session. The message names the cause, in one line."""
+
+
+@dataclass(frozen=True)
+class Record:
+    message: Message
+    time: float | None = None
+    """Seconds since the Unix epoch, where the host noted it."""
+
+
+@dataclass(frozen=True)
+class HostCompaction:
+    position: int
+    """How many records precede it."""
+    summary: str
+    """Empty where the host's summary is encrypted."""
+    kept_from: int
+    """The first record that the host kept whole; `position` if it kept none."""
+
+
+@dataclass
+class Transcript:
+    host: str
+    records: list[Record] = field(default_factory=list)
+    """The live branch, start to end, as if the host had never compacted it."""
+    compactions: list[HostCompaction] = field(default_factory=list)
+    session: str = ""
+    folder: str = ""
+    model: str = ""
+    skipped: int = 0
+    """Records that could not be read. Bookkeeping that holds no message is not counted."""
