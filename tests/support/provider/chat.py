@@ -4,7 +4,16 @@ from . import chat_rules as rules
 from . import wire
 from .cache import mark_automatically
 from .model import Refusal
-from .prompt import MESSAGE_TOKENS, Position, Prompt, count_content, digest, tool_position, without
+from .prompt import (
+    MESSAGE_TOKENS,
+    Position,
+    Prompt,
+    count_content,
+    digest,
+    memoised,
+    tool_position,
+    without,
+)
 from .signing import fresh_id
 
 
@@ -18,11 +27,10 @@ class Chat:
         prompt = Prompt([tool_position(tool) for tool in body.get("tools") or []])
         roles = ["system"] * len(prompt.positions)
         section = "system"
-        for message in map(_normal, body["messages"]):
+        for message in body["messages"]:
             if message["role"] not in ("system", "developer"):
                 section = "messages"
-            tokens = MESSAGE_TOKENS + count_content(message)
-            prompt.positions.append(Position(section, digest(message), tokens))
+            prompt.positions.append(Position(section, *_measure(message)))
             prompt.thinking_kept += bool(message.get("reasoning_content"))
             roles.append(message["role"])
         mark_automatically(prompt.positions, roles)
@@ -138,7 +146,8 @@ class Chat:
         return usage
 
 
-def _normal(message):
+@memoised
+def _measure(message):
     content = message.get("content") or []
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
@@ -148,7 +157,7 @@ def _normal(message):
     ]
     if calls := rules.calls_of(message):
         message["tool_calls"] = [without(call, "cache_control", "index") for call in calls]
-    return message
+    return digest(message), MESSAGE_TOKENS + count_content(message)
 
 
 def _deltas(message):

@@ -15,6 +15,7 @@ from .prompt import (
     count_content,
     count_json,
     digest,
+    memoised,
     tool_position,
     without,
 )
@@ -203,14 +204,18 @@ def _threshold_start(messages):
 
 def _read_block(role, block, deferred):
     """Its position, and the looser hash that binds thinking, which ignores outer whitespace."""
-    plain = _normal(block, str)
     # A deferred tool is expanded where it is referenced, so loading one is an append.
     loaded = [deferred[name] for name in rules.referenced_tools(block) if name in deferred]
-    ttl = next(filter(None, map(marker_ttl, rules.with_nested([block]))), None)
+    exact, tokens, ttl, bound = _measure(role, block, loaded)
+    return Position("messages", exact, tokens, ttl), bound
+
+
+@memoised
+def _measure(role, block, loaded):
+    plain, trimmed = _normal(block, str), _normal(block, str.strip)
     tokens = count_content(plain) + sum(map(count_json, loaded))
-    position = Position("messages", digest([role, plain, loaded]), tokens, ttl)
-    trimmed = _normal(block, str.strip)
-    return position, position.hash if trimmed == plain else digest([role, trimmed, loaded])
+    ttl = next(filter(None, map(marker_ttl, rules.with_nested([block]))), None)
+    return digest([role, plain, loaded]), tokens, ttl, digest([role, trimmed, loaded])
 
 
 def _normal(block, trim):

@@ -1,5 +1,6 @@
 """Anthropic Messages: thinking is signed, and bound to all that came before it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from .messages_rules import THINKING, as_blocks
@@ -58,8 +59,13 @@ def _signature(block):
     return block.get("signature" if block["type"] == "thinking" else "data")
 
 
+@lru_cache(maxsize=20_000)
+def _short(text):
+    return digest(text)[:8]
+
+
 def _text(block):
-    return digest(block.get("thinking"))[:8]
+    return _short(block.get("thinking"))
 
 
 def _thinks(blocks, index):
@@ -118,7 +124,7 @@ class Chain:
         else:
             self.kept += 1
         if not self._dropping:
-            self._previous = digest(_signature(blocks[j]))[:8]
+            self._previous = _short(_signature(blocks[j]))
         return not self._dropping
 
     def sign(self, blocks, j, model, reply_id):
@@ -138,7 +144,7 @@ class Chain:
             )
             field = "signature" if block["type"] == "thinking" else "data"
             block[field] = self._provider.signer.seal(*seal)
-        self._previous = digest(_signature(block))[:8]
+        self._previous = _short(_signature(block))
 
     def _verify(self, block, path):
         """The block's seal, or None for an accepted foreign one."""

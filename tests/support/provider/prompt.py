@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import marshal
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, wraps
 
 import toktok
 
@@ -35,6 +36,13 @@ def link(chain, addition):
 def without(mapping, *keys):
     """A copy without those keys, and without nulls, which mean the same as absence."""
     return {key: value for key, value in mapping.items() if key not in keys and value is not None}
+
+
+def memoised(function):
+    """For pure functions of JSON values: each request repeats nearly all of the one before."""
+    cached = lru_cache(maxsize=20_000)(lambda packed: function(*marshal.loads(packed)))
+    # Later versions of the format depend on reference counts, so equal values could differ.
+    return wraps(function)(lambda *values: cached(marshal.dumps(values, 2)))
 
 
 @lru_cache(maxsize=50_000)
@@ -97,5 +105,10 @@ class Prompt:
 
 
 def tool_position(tool, ttl=None):
+    return Position("tools", *_measure_tool(tool), ttl)
+
+
+@memoised
+def _measure_tool(tool):
     tool = without(tool, "cache_control")
-    return Position("tools", digest(tool), count_json(tool), ttl)
+    return digest(tool), count_json(tool)

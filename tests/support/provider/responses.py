@@ -7,7 +7,16 @@ from . import responses_rules as rules
 from . import wire
 from .cache import mark_automatically
 from .model import Refusal
-from .prompt import MESSAGE_TOKENS, Position, Prompt, count_content, digest, tool_position, without
+from .prompt import (
+    MESSAGE_TOKENS,
+    Position,
+    Prompt,
+    count_content,
+    digest,
+    memoised,
+    tool_position,
+    without,
+)
 from .responses_rules import kind_of, role_of
 from .signing import fresh_id
 
@@ -163,6 +172,11 @@ def _loaded(tools):
 
 
 def _position(item):
+    return Position("messages", *_measure(item))
+
+
+@memoised
+def _measure(item):
     plain = {**without(item, *_NOT_SHOWN), "type": kind_of(item)}
     if plain["type"] == "additional_tools":
         plain["tools"] = _loaded(plain["tools"])
@@ -174,7 +188,7 @@ def _position(item):
         elif isinstance(parts, list):
             unseen = ("annotations", "logprobs", "prompt_cache_breakpoint")
             plain[key] = [without(part, *unseen) for part in parts]
-    return Position("messages", digest(plain), MESSAGE_TOKENS + count_content(plain))
+    return digest(plain), MESSAGE_TOKENS + count_content(plain)
 
 
 def _numbered(events):

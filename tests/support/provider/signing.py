@@ -4,6 +4,7 @@ import base64
 import hmac
 import json
 import secrets
+from functools import cache
 
 
 def fresh_id(prefix):
@@ -14,6 +15,7 @@ class Signer:
     def __init__(self):
         self._key = secrets.token_bytes(16)
         self._issuer = secrets.token_hex(4)
+        self.unseal = cache(self._unseal)
 
     def seal(self, *fields):
         payload = base64.b64encode(json.dumps(fields, separators=(",", ":")).encode()).decode()
@@ -23,7 +25,7 @@ class Signer:
         """Whether it claims to be ours: a damaged one of ours must not pass as foreign."""
         return sealed.startswith(self._issuer)
 
-    def unseal(self, sealed):
+    def _unseal(self, sealed):
         """The sealed fields, or None if the value is foreign or altered."""
         mac, payload = sealed[8:20], sealed[20:]
         if not self.issued(sealed) or mac != self._mac(payload):
