@@ -1,13 +1,264 @@
-"""Turns messages into facts."""
+"""Turns the messages of one branch into facts. A call counts only once its result is known."""
 
-from unabridged.core.facts import Fact
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from unabridged.core.facts import Fact, Named, Noted, Said, Source, Step, Todo, Todos, Touched
+from unabridged.core.ledger.files import relative, resolve
+from unabridged.core.ledger.names import declared_in, names_in
 from unabridged.core.messages import Message
-from unabridged.dialects.words import is_human_turn
+from unabridged.core.text import preview
+from unabridged.dialects import results, tools, words
+from unabridged.dialects.checks import judge
+from unabridged.dialects.git import git_notes
+from unabridged.dialects.results import Outcome
+from unabridged.dialects.shell import Command, Script, file_effects
+from unabridged.dialects.tools import Action
+
+_ROOT = re.compile(r"(?:<cwd>|orking directory: )((?:/|[A-Za-z]:[\\/])[^\n<]{0,500})")
+_FOLDER_RESET = re.compile(r"Shell cwd was reset to (.+)\s*\Z")
+_FENCED_COMMAND = re.compile(r"```(?:\w*bash\w*|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
+_COMPLAINT = re.compile(
+    r"^(?:[\w/]{1,20}: |fatal: |error: ).*(?:No such|cannot|can't|denied|Read-only|not permitted"
+    r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*",
+    re.MULTILINE,
+)
+_SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
+_HARMLESS = ("cd", "mkdir", "echo", "printf", "export", "chmod", "set")
+_LABEL_LENGTH = 140
+
+
+@dataclass
+class _Pending:
+    """A call whose result has not come, or has not all come."""
+
+    actions: list[Action]
+    label: str
+    commands: list[Command] = field(default_factory=list)
+    output: str = ""
+    handle: str = ""
+    folder: str | None = None
+    """Where it leaves a shell that keeps its folder."""
+
+    def has(self, *kinds: tools.Kind) -> bool:
+        return any(action.kind in kinds for action in self.actions)
+
+
+def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]:
+    return [Named(names, source, paths)] if (names := names_in(text)) else []
 
 
 class Reader:
     def __init__(self, root: str = "") -> None:
-        self.root = root
+        self._root = self._folder = resolve("", root) if root else ""
+        self._calls: dict[str, _Pending] = {}
+        self._running: dict[str, _Pending] = {}
+        self._last_prose = ""
+        self._expects_summary = False
+        self._expects_skill = False
 
     def read(self, number: int, message: Message) -> list[Fact]:
-        return [Fact("user", message.text)] if is_human_turn(message) else []
+        if message.role == "assistant":
+            return self._step(message)
+        if message.role == "tool":
+            return self._result(message)
+        return self._user(message)
+
+    def _user(self, message: Message) -> list[Fact]:
+        if words.is_host_summary(message):
+            self._expects_summary = words.OPENCODE_SUMMARY_PROMPT in words.blocks(message)
+            facts: list[Fact] = [Noted("host summary")]
+        elif message.text.startswith(("<observation>", "<returncode>")):
+            return self._observation(message)
+        else:
+            facts = []
+        for block in words.blocks(message):
+            if block.startswith(words.INTERRUPTIONS):
+                facts.append(Noted("interrupted"))
+            elif not self._root and (found := _ROOT.search(block)):
+                self._root = self._folder = resolve("", found[1].strip())
+                facts.append(Noted("root", self._root))
+        spoken = list(words.human_words(message, self._expects_skill))
+        self._expects_skill = self._expects_skill and message.role == "system"
+        for said in spoken:
+            facts += [said, *_named(said.text, "user")]
+        return facts
+
+    def _observation(self, message: Message) -> list[Fact]:
+        """Some agents have no tools: a fenced command ends the step, and the user role answers."""
+        fence = self._last_prose.rfind("```", 0, -3)
+        command = _FENCED_COMMAND.match(self._last_prose, max(fence, 0))
+        pending = self._pending([Action("shell", "", {"command": command[1]})] if command else [])
+        self._last_prose = ""
+        return [Noted("observation"), *self._settle(pending, message)]
+
+    def _step(self, message: Message) -> list[Fact]:
+        is_summary = self._expects_summary and not message.calls
+        self._expects_summary = self._expects_skill = False
+        if is_summary:
+            return [Step(""), Noted("host summary")]
+        self._last_prose = prose = words.agent_words(message)
+        facts = _named(prose, "prose")
+        labels = []
+        for call in message.calls:
+            pending = self._calls[call.id] = self._pending(tools.actions(call))
+            labels.append(pending.label)
+            for action in pending.actions:
+                path = action.text(*tools.PATH_KEYS)
+                paths = (
+                    [c.path for c in tools.changes(action)] if action.kind == "patch" else [path]
+                )
+                text = "\n".join(tools.strings(action.fields))
+                facts += _named(text, "call", tuple(self._path(p) for p in paths if p))
+        return [Step(prose, tuple(labels)), *facts]
+
+    def _path(self, path: str) -> str:
+        return resolve(self._root, path)
+
+    def _pending(self, actions: list[Action]) -> _Pending:
+        pending = _Pending(actions, "; ".join(map(self._label, actions[:3])))
+        for action in actions:
+            if action.kind == "shell":
+                start = self._folder if action.name == tools.STATEFUL_SHELL else self._root
+                folder = action.text(*tools.FOLDER_KEYS)
+                script = Script(action.command, resolve(start, folder) if folder else start)
+                if pending.commands:
+                    pending.commands[-1].then = ";"
+                pending.commands += script.commands
+                pending.folder = script.folder if action.name == tools.STATEFUL_SHELL else None
+        return pending
+
+    def _label(self, action: Action) -> str:
+        if action.kind == "shell":
+            command = action.command[:1000].removeprefix(f"cd {self._root} && ")
+            if self._root:
+                command = command.replace(f"{self._root}/", "")
+            return f"`{preview(command, _LABEL_LENGTH)}`"
+        patched = (
+            [change.path for change in tools.changes(action)] if action.kind == "patch" else []
+        )
+        paths = [path for path in (*patched, action.text(*tools.PATH_KEYS)) if path]
+        places = [relative(self._root, self._path(path)) for path in paths]
+        subject = [action.text(*_SUBJECT_KEYS), *(place for place in places if place != self._root)]
+        return preview(" ".join([action.name, *subject]), _LABEL_LENGTH)
+
+    def _result(self, message: Message) -> list[Fact]:
+        pending = self._calls.pop(message.call_id, None)
+        if pending is None or pending.has("recall") or words.is_cleared(message):
+            return []
+        facts: list[Fact] = []
+        # Hosts fold a mid-turn message into the end of a result, where any tool could print one.
+        ending = message.text[-4000:].rpartition("<system-reminder>")[2]
+        if ending.lstrip().startswith(words.MID_TURN_OPENINGS) and "</system-reminder>" in ending:
+            facts.append(Noted("unverified"))
+        prints_freely = pending.has("shell", "poll", "read", "other")
+        if (refusal := results.refusal(message, prints_freely)) is None:
+            return facts + self._settle(pending, message)
+        feedback, sure = refusal
+        if not sure:
+            return [Noted("unverified")]
+        facts.append(Noted("refused", pending.label))
+        if feedback := words.without_context(feedback):
+            facts += [Said(feedback, "refusal"), *_named(feedback, "user")]
+        return facts
+
+    def _settle(self, pending: _Pending, message: Message) -> list[Fact]:
+        is_script = message.text.startswith("Script ") and not pending.has("read")
+        ended = results.outcome(message, is_script or pending.has("shell", "poll"))
+        for action in pending.actions:
+            handles = (str(action.fields[key]) for key in tools.HANDLE_KEYS if key in action.fields)
+            if action.kind == "poll" and (earlier := self._running.pop(next(handles, ""), None)):
+                pending = earlier
+        if pending.folder is not None and not ended.aborted and "cd:" not in ended.output[:200]:
+            reset = _FOLDER_RESET.search(ended.output[-600:])
+            self._folder = reset[1].strip() if reset else pending.folder
+            pending.folder = None
+        pending.output += ended.output
+        if ended.running or "<status>running<" in message.text[:300]:
+            self._running[ended.running or pending.handle] = pending
+            pending.handle = ended.running or pending.handle
+            return _named(ended.output, "output")
+        ended = replace(ended, output=pending.output)
+        facts: list[Fact] = []
+        if ended.failed and not pending.commands:
+            return [Noted("failed call", pending.label)]
+        if not ended.failed:
+            for action in pending.actions:
+                facts += self._effects(action, ended.output)
+        if pending.commands and not ended.aborted:
+            facts += self._shell(pending, ended)
+        read = tuple(f.path for f in facts if isinstance(f, Touched) and f.action == "read")
+        if len(read) == 1 and len(facts) == 1:
+            facts = [Touched(read[0], "read", declared_in(read[0], ended.output))]
+        if not pending.has("todos", "task"):
+            facts += _named(ended.output, "output", read)
+        return facts
+
+    def _effects(self, action: Action, output: str) -> Iterator[Fact]:
+        match action.kind:
+            case "read" if path := action.text(*tools.PATH_KEYS):
+                if "<type>directory</type>" not in output[:600]:
+                    yield Touched(self._path(path), "read")
+            case "edit" | "patch" | "delete":
+                yield from self._changes(action, self._root)
+            case "shell" if tools.PATCH_START in action.command and "Success." in output:
+                yield from self._changes(action, self._path(action.text(*tools.FOLDER_KEYS)))
+            case "todos" if any(isinstance(value, list) for value in action.fields.values()):
+                yield Todos(tuple(map(_todo, action.objects("todos", "plan"))))
+            case "task":
+                created = re.match(r"Task #(\w+) created", output)
+                name = created[1] if created else str(action.fields.get("taskId", ""))
+                yield Todos((Todo(action.text("subject"), action.text("status"), name),), False)
+            case "question":
+                questions = action.objects("questions") or [action.fields]
+                for question, answer in results.answers(questions, words.without_context(output)):
+                    yield Said(answer, "answer", question)
+            case "plan" if output.startswith("User has approved"):
+                plan = (
+                    action.text("plan") or output.partition("Approved Plan")[2].partition("\n")[2]
+                )
+                title = preview(plan.strip().partition("\n")[0].lstrip("# "), _LABEL_LENGTH)
+                saved = re.search(r"saved to: (.+)", output[:1000])
+                yield Noted("plan", f"{title} ({saved[1]})" if saved else title)
+            case "skill":
+                self._expects_skill = output.startswith("Launching skill")
+                yield Noted("skill", action.text("skill", "name", "command"))
+
+    def _changes(self, action: Action, folder: str) -> Iterator[Touched]:
+        for change in tools.changes(action):
+            path = resolve(folder, change.path)
+            declared = declared_in(path, change.new)
+            removed = tuple(n for n in declared_in(path, change.old) if n not in change.new)
+            source = change.moved_from and resolve(folder, change.moved_from)
+            yield Touched(
+                path, "deleted" if change.deleted else "modified", declared, removed, source
+            )
+
+    def _shell(self, pending: _Pending, ended: Outcome) -> Iterator[Fact]:
+        status, commands = ended.status, pending.commands
+        if status is None and pending.actions[0].name == tools.STATEFUL_SHELL:
+            status = 0
+        edges = f"{ended.output[:1000]}\n{ended.output[1000:][-1000:]}"
+        complaints = "\n".join(_COMPLAINT.findall(edges))
+        verdict = judge(commands, ended.output, status)
+        failed = bool(status or complaints or (verdict and not verdict.passed))
+        for command in commands:
+            effects = [] if command.conditional else list(file_effects(command))
+            blamed = f"{command.program}: " in complaints or any(
+                effect.path.rpartition("/")[2] in complaints for effect in effects
+            )
+            if not blamed and not (status and command is commands[-1] and not verdict):
+                yield from effects
+            # Once a command may have failed, nothing shows that those chained to it ran.
+            doubtful = blamed or not (effects or command.program in _HARMLESS)
+            if failed and doubtful and command.then == "&&":
+                break
+        if verdict:
+            yield verdict
+        yield from git_notes(commands, ended.output, status)
+
+
+def _todo(item: dict[str, object]) -> Todo:
+    text = tools.first_text(item, ("content", "step", "subject", "description", "text", "title"))
+    return Todo(text, str(item.get("status") or "pending"), "", str(item.get("priority") or ""))

@@ -1,31 +1,209 @@
-"""Which user-role text a human typed, and which the host put there."""
+"""Which text a human typed, and which the host put in the user's role.
 
+When in doubt, text is the host's: recall fills a gap, but nothing undoes a false quotation.
+"""
+
+import re
+from collections.abc import Iterator
+
+from unabridged.core.facts import Said
 from unabridged.core.messages import Message, Text
 
+OPENCODE_SUMMARY_PROMPT = "What did we do so far?"
 _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
     "The conversation history before this point was compacted",
     "<conversation-checkpoint>",
-    "What did we do so far?",
 )
+INTERRUPTIONS = ("[Request interrupted", "<turn_aborted>")
+_ATTACHED_FILE = "Called the Read tool with the following input:"
+_HOST_OPENINGS = (
+    *_SUMMARIES,
+    *INTERRUPTIONS,
+    # Claude Code
+    "Base directory for this skill:",
+    "Caveat: The messages below were generated",
+    "Continue from where you left off.",
+    "CRITICAL: Respond with TEXT ONLY",
+    "Your task is to create a detailed summary of the conversation",
+    "Result of calling the ",
+    "Stop hook feedback:",
+    "Tool loaded.",
+    "[Image: ",
+    "[SYSTEM NOTIFICATION",
+    "A background agent completed a task:",
+    # Codex
+    "# AGENTS.md instructions",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "Warning: apply_patch was requested via",
+    "Warning: The maximum number of unified exec",
+    # OpenCode
+    _ATTACHED_FILE,
+    "Attached image(s) from tool result:",
+    "Attached media from tool result:",
+    "Continue if you have next steps",
+    "Summarize the task tool output above",
+    "The following tool was executed by the user",
+    "The previous request exceeded the provider's size limit",
+    "Use the above message and context to generate a prompt",
+    "You MUST summarize the conversation above",
+    # Pi
+    "The following is a summary of a branch",
+)
+# A block that opens with one of these is the host's to its end, whatever follows the closing tag.
+_NOTICE = re.compile(
+    r"<(?:observation|task-notification|subagent_notification|teammate-message|local-command-\w+"
+    r"|bash-(?:input|stdout|stderr)|user_shell_command|user_action|path"
+    r"|returncode|INSTRUCTIONS)[ >]"
+    r"|Ran `.{1,2000}?`\n(?:```|\(no output\))",
+    re.DOTALL,
+)
+# These may share a block with the human's words.
+_CONTEXT = re.compile(
+    r"^[ \t]*<(system[-_]reminder|checkpoint|environment_(?:context|details)|user_instructions"
+    r"|ide_\w{1,30}|[\w-]{1,30}-hook|skill|file(?= name=)|image(?= name=))(?: [^<>\n]{0,500})?>"
+    r"|<(system-reminder|checkpoint)>(?=\n)",
+    re.MULTILINE,
+)
+# Hosts keep adding tags. They name them with a hyphen or an underscore, and wrap a whole block.
+_WRAPPED = re.compile(r"<([a-zA-Z]{1,30}[-_][\w-]{1,40})[ >]")
+_HUMAN_TAGS = ("user_query", "user_message", "user_request", "pr_description", "issue_description")
+_OWN_CHECKPOINT = re.compile(r"^# Checkpoint of m\d+-m\d+$", re.MULTILINE)
+_IDE_CONTEXT = ("# Context from my IDE setup:", "# Files mentioned by the user:")
+_IDE_REQUEST = "## My request for Codex:"
+_PLAN = "Implement the following plan:"
+
+MID_TURN_OPENINGS = (
+    "The user sent a new message while you were working:",
+    "The user sent the following message:",
+)
+_MID_TURN_CLOSINGS = (
+    "\nIMPORTANT: After completing your current task",
+    "\nThis is how Claude Code surfaces messages",
+    "\nPlease address this message and continue",
+)
+_SETTINGS = re.compile(
+    r"/(?:add-dir|agents|clear|compact|config|context|cost|doctor|effort|exit|export|fast|help|hooks"
+    r"|ide|login|logout|mcp|memory|model|permissions|plugin|quit|rename|resume|status|theme|usage)"
+)
+_CLEARED = ("[Old tool result content cleared]", "[Tool result cleared]", "[Output cleared]")
+_FILLER = ("No response requested.", "(no content)", "API Error:", "Prompt is too long")
 
 
-def _texts(message: Message) -> list[str]:
+def blocks(message: Message) -> list[str]:
     return [part.text.strip() for part in message.parts if isinstance(part, Text)]
 
 
+def _block_end(text: str, tag: str, start: int) -> int:
+    """Where a tag's block ends. Quoted copies of the tag inside it do not end it early."""
+    depth, end = 1, len(text)
+    for mark in re.compile(f"<(/?){re.escape(tag)}[ >]").finditer(text, start):
+        if mark[1]:
+            depth, end = depth - 1, mark.end()
+        elif depth <= 0:
+            break
+        else:
+            depth += 1
+    return end
+
+
+def without_context(text: str) -> str:
+    """The text less the host's tagged blocks and any checkpoint of ours that came back."""
+    kept, start = [], 0
+    while "<" in text and (tag := _CONTEXT.search(text, start)):
+        kept.append(text[start : tag.start()])
+        start = _block_end(text, tag[1] or tag[2], tag.end())
+    text = "".join([*kept, text[start:]])
+    if echo := _OWN_CHECKPOINT.search(text):
+        # Its last section holds no blank line, so the first one after that ends it.
+        end = text.find("\n\n", max(echo.end(), text.rfind("\n## ")))
+        text = text[: echo.start()] + (text[end:] if end >= 0 else "")
+    return text.strip()
+
+
+def _inner(text: str, tag: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip()
+
+
+def _mid_turn(text: str) -> Said | None:
+    if text.startswith("<system-reminder>"):
+        text = _inner(text, "system-reminder")
+    if not text.startswith(MID_TURN_OPENINGS):
+        return None
+    words = text.partition(":")[2]
+    for closing in _MID_TURN_CLOSINGS:
+        words = words.rpartition(closing)[0] or words
+    said = _typed(words.strip())
+    return said and Said(said.text, "mid-turn")
+
+
+def _command(text: str) -> Said | None:
+    name, arguments = _inner(text, "command-name"), _inner(text, "command-args")
+    words = f"{name} {arguments}".strip()
+    if _SETTINGS.fullmatch(name):
+        return Said(words, "setting") if arguments else None
+    return Said(words) if words else None
+
+
+def _typed(text: str) -> Said | None:
+    if _NOTICE.match(text):
+        return None
+    text = without_context(text)
+    if text.startswith(("<command-name>", "<command-message>")):
+        return _command(text)
+    if text.startswith(_IDE_CONTEXT):
+        text = text.rpartition(_IDE_REQUEST)[2].strip() if _IDE_REQUEST in text else ""
+    if text.startswith(_HOST_OPENINGS) or _NOTICE.match(text) or text == OPENCODE_SUMMARY_PROMPT:
+        return None
+    if (tag := _WRAPPED.match(text)) and tag[1] not in _HUMAN_TAGS and text.endswith(">"):
+        return None
+    if text in ("", "</image>"):
+        return None
+    return Said(text, "plan" if text.startswith(_PLAN) else "typed")
+
+
+def human_words(message: Message, after_skill: bool = False) -> Iterator[Said]:
+    """What the human wrote in a user or system message, block by block."""
+    expansion = after_skill
+    for text in blocks(message):
+        if said := _mid_turn(text):
+            yield said
+        elif message.role == "user":
+            said = _typed(text)
+            # A skill, a prompt command and an attached file put their body in the next block, bare.
+            if said and (not expansion or text.startswith("<command-")):
+                yield said
+            expansion = text.startswith(("<command-message>", _ATTACHED_FILE))
+
+
 def is_injected(text: str) -> bool:
-    return text.lstrip().startswith(("<", "# AGENTS.md instructions", *_SUMMARIES))
+    """Whether this whole block is the host's, not the human's."""
+    text = text.strip()
+    return bool(text) and not (_mid_turn(text) or _typed(text))
 
 
 def is_human_turn(message: Message) -> bool:
-    return message.role == "user" and any(t and not is_injected(t) for t in _texts(message))
+    return message.role == "user" and any(human_words(message))
 
 
 def is_host_summary(message: Message) -> bool:
-    return message.role == "user" and any(t.startswith(_SUMMARIES) for t in _texts(message))
+    """Whether this is the message with which a host's own compaction restarts history."""
+    if message.role != "user":
+        return False
+    texts = (
+        without_context(text) if text.startswith("<system-reminder>") else text
+        for text in blocks(message)
+    )
+    return any(text.startswith(_SUMMARIES) or text == OPENCODE_SUMMARY_PROMPT for text in texts)
 
 
 def is_cleared(message: Message) -> bool:
-    return message.role == "tool" and message.text == "[Old tool result content cleared]"
+    """Whether the host replaced this result with a stub."""
+    return message.role == "tool" and message.text.strip() in _CLEARED
+
+
+def agent_words(message: Message) -> str:
+    """An assistant message's own prose. What a host writes in its place is no reply."""
+    text = without_context(message.text)
+    return "" if text.startswith(_FILLER) else text

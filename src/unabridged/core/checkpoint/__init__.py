@@ -1,10 +1,27 @@
-"""The text that stands in for old history."""
+"""The text that stands in for old history.
+
+`write_checkpoint` offers lines in order of worth, so its body is also the order in which they are
+given up, from the bottom. A number beside a section is its ceiling, as a share of the allowance.
+"""
 
 from collections.abc import Collection, Sequence
 
+from unabridged.core.checkpoint import progress
+from unabridged.core.checkpoint.conversation import PASTED, TYPED, Conversation, write_goal
+from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.inventory import Inventory
+from unabridged.core.checkpoint.sheet import Section, Sheet
 from unabridged.core.ledger import Ledger
 from unabridged.core.messages import TokenCounter
-from unabridged.core.summaries import Summary, roots
+from unabridged.core.quoting import clip
+from unabridged.core.summaries import Summary, edited_files, roots
+
+NAMES_SHARE = 0.145
+CONSTRAINTS_SHARE = 0.03
+LEGEND = (
+    'A record, not a request. Only quoted "user" lines and requests are the user\'s words; later '
+    'ones override earlier. "agent" lines are unchecked. Later messages supersede this.'
+)
 
 
 def write_checkpoint(
@@ -19,9 +36,90 @@ def write_checkpoint(
     focus: str = "",
     refetched: Collection[str] = (),
 ) -> str:
-    lines = [f"# Checkpoint of m1-m{through}"]
-    lines += [f"s{s.number} m{s.first}-m{s.last}" for s in roots(summaries)]
-    lines += [f'm{n} user: "{text[:300]}"' for n, text in ledger.words if n <= through]
-    while len(lines) > 1 and count("\n".join(lines)) > allowance:
-        lines.pop()
-    return "\n".join(lines)
+    """The checkpoint for the messages up to `through`, in at most `allowance` tokens."""
+    sheet = Sheet(allowance, count)
+    draft = Draft(ledger, sheet, through, previous, focus, refetched)
+    talk, inventory, tops = Conversation(draft), Inventory(draft), roots(summaries)
+
+    # What the next step cannot do without.
+    sheet.put(Section.HEADER, (0,), f"# Checkpoint of m1-m{through}")
+    _name_roots(sheet, tops)
+    for legend in (LEGEND.partition(".")[0] + ".", LEGEND):
+        sheet.put(Section.HEADER, (1,), legend, 0.3)
+    write_goal(draft)
+    fetch = f"; {recall} fetches any address" if recall else ""
+    sheet.put(Section.HEADER, (2,), f"[…] marks a cut{fetch}.")
+    progress.write_failures(draft, current=True, share=0.15)
+    talk.latest_message(0.2)
+    progress.write_todos(draft, 0.1)
+    talk.open_messages(0.35)
+    inventory.modified(0.08, 0.16)
+    talk.replies(300, most=1)
+    progress.write_steps(draft, 0.03, 240)
+
+    # The rest of the user's messages come before the rest of the state.
+    sheet.reserved = int(allowance * (0.1 + CONSTRAINTS_SHARE))
+    talk.open_messages(0.6)
+    progress.write_uncommitted(draft, 0.06)
+    progress.write_context(draft, 0.04)
+    progress.write_milestones(draft, 0.04)
+    progress.write_decisions(draft, 0.03)
+    progress.write_failures(draft, current=False, share=0.04)
+    progress.write_changes(draft, 0.03)
+    sheet.reserved = int(allowance * (NAMES_SHARE + CONSTRAINTS_SHARE))
+    talk.focus()
+    talk.referents(most=8)
+    talk.replies(700, most=2)
+    inventory.read(0.03)
+    talk.referents()
+    talk.whole_messages(TYPED // 3)
+    talk.whole_messages(TYPED)
+    sheet.reserved = int(allowance * NAMES_SHARE)
+    talk.constraints(0.08)
+
+    # What room is left.
+    _describe_roots(draft, tops)
+    talk.replies(1000, most=1, editing=True)
+    progress.write_steps(draft, 0.1, 240)
+    talk.replies(100)
+    talk.replies(2500, most=2)
+    talk.whole_messages(PASTED)
+    progress.write_steps(draft, 0.25, 240)
+    for length in (400, 1000, 2500):
+        talk.replies(length, editing=True)
+        talk.replies(length)
+    progress.write_milestones(draft, 0.1)
+    sheet.reserved = 0
+    inventory.names(NAMES_SHARE)
+    return sheet.finish()
+
+
+def _name_roots(sheet: Sheet, tops: list[Summary]) -> None:
+    """Every old address lies under one of these, so they are always named."""
+    if not tops:
+        return
+    names = " ".join(f"s{top.number}" for top in tops)
+    labels = ", ".join(top.label for top in tops)
+    if not sheet.put(Section.TOPICS, (0,), labels, 0.4):
+        sheet.put(Section.TOPICS, (0,), names)
+
+
+def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
+    sheet = draft.sheet
+    for most in (1, 3):
+        files = [edited_files(draft.ledger, top, most) for top in tops]
+        lines = (
+            f"{top.label}: changed {f}" if f else top.label
+            for top, f in zip(tops, files, strict=True)
+        )
+        if any(files):
+            sheet.put(Section.TOPICS, (0,), "\n".join(lines), 0.04)
+    written = (
+        (
+            (1, top.first),
+            f"s{top.number}, a model's summary, not the user's words: {clip(top.text, 1500)}",
+        )
+        for top in reversed(tops)
+        if top.quality != "mechanical"
+    )
+    sheet.fill(Section.TOPICS, written, 0.3)

@@ -1,0 +1,198 @@
+"""What is done, under way and failing. It is judged on the whole log, recent steps included."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.sheet import Place, Section
+from unabridged.core.facts import Checked, Fact, Noted, Step
+from unabridged.core.ledger import Ledger, between, position
+from unabridged.core.ledger.checks import Failure
+from unabridged.core.quoting import clip, line, quote
+from unabridged.core.summaries import describe_step
+
+_MILESTONES = ("commit", "push", "pull request")
+_DOUBTED_FAILURES_SHOWN = 2
+_REFUSALS_SHOWN = 3
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _few(items: Sequence[str], most: int) -> str:
+    shown = ", ".join(clip(item, 120) for item in items[:most])
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
+
+
+def _edits_since(ledger: Ledger, number: int) -> str:
+    changes = ledger.files.changes
+    return "edits since" if changes and changes[-1][0] > number else "no edits since"
+
+
+def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
+    result = failure.result
+    runs = f" ({failure.attempts} runs since m{failure.first})" if failure.attempts > 1 else ""
+    text = f"m{failure.last} `{clip(failure.command, 200)}` failed{runs}"
+    if failure.doubted_by:
+        number, check = failure.doubted_by
+        return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
+    causes = filter(
+        None, (_few(result.tests, 4 if detailed else 1), result.detail if detailed else "")
+    )
+    state = _edits_since(ledger, failure.last)
+    rerun = ", not rerun" if state == "edits since" else ""
+    return f"{text}, {state}{rerun}: {line('; '.join(causes))}".removesuffix(": ")
+
+
+def write_failures(draft: Draft, current: bool, share: float) -> None:
+    """Blocked takes the failures of this turn; Open Loops takes the rest."""
+    ledger = draft.ledger
+    newest = ledger.checks.open[::-1]
+    failing = [f for f in newest if not f.doubted_by and (f.last > draft.turn) == current]
+    if not current:
+        failing += islice((f for f in newest if f.doubted_by), _DOUBTED_FAILURES_SHOWN)
+    section = Section.BLOCKED if current else Section.LOOPS
+    for failure in failing[:20]:
+        for detailed in (False, True):
+            draft.sheet.put(section, (0, failure.last), _failure(ledger, failure, detailed), share)
+
+
+def write_todos(draft: Draft, share: float) -> None:
+    ledger, todos = draft.ledger, draft.ledger.todos
+    fresh = ledger.has_fresh_todos
+    section = Section.NEXT if fresh else Section.LOOPS
+    age = _counted(ledger.messages_since(todos.updated), "user message")
+    doubt = "" if fresh else f", {age} ago, may be out of date"
+    items = [f"[{clip(task.status, 20)}] {clip(task.text, 160)}" for task in todos.open]
+    for count in range(1, min(len(items), 30) + 1):
+        more = f"\nand {len(items) - count} more" if count < len(items) else ""
+        text = "\n".join([f"Agent's todo list of m{todos.updated}{doubt}:", *items[:count]]) + more
+        if not draft.sheet.put(section, (1,), text, share):
+            break
+    if done := [task.text for task in todos.done if fresh or items]:
+        for most in (2, 12):
+            text = f"m{todos.updated} todos marked completed: {_few(done[::-1], most)}"
+            draft.sheet.put(Section.DONE, (todos.updated,), text, share)
+
+
+def write_milestones(draft: Draft, share: float) -> None:
+    """Commits and pull requests, newest first, and the last push."""
+    rows = [
+        (number, order, f"m{number} {kind} {line(text)}")
+        for order, kind in enumerate(_MILESTONES)
+        for number, text in draft.ledger.noted(kind)[-1 if kind == "push" else -100 :]
+    ]
+    ordered = enumerate(sorted(rows, key=lambda row: row[:2]))
+    lines = [((number, index), text) for index, (number, _, text) in ordered]
+    draft.sheet.fill(Section.DONE, reversed(lines), share)
+
+
+def write_uncommitted(draft: Draft, share: float) -> None:
+    ledger = draft.ledger
+    if commits := ledger.noted("commit"):
+        since = commits[-1][0]
+        changes = ledger.files.changes[position(ledger.files.changes, since) :]
+        if names := [*dict.fromkeys(path.rpartition("/")[2] for _, path in reversed(changes))]:
+            text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
+            draft.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
+
+
+def write_steps(draft: Draft, share: float, length: int) -> None:
+    """The steps of an unfinished turn that left the view, newest first."""
+    ledger = draft.ledger
+    closed = ledger.replies[-1][0] if ledger.replies else 0
+    steps = reversed(between(ledger.steps, closed, draft.through))
+    draft.sheet.fill(Section.IN_PROGRESS, _step_lines(draft, steps, length), share)
+
+
+def _step_lines(
+    draft: Draft, steps: Iterator[tuple[int, Step]], length: int
+) -> Iterator[tuple[Place, str]]:
+    ledger = draft.ledger
+    for number, step in steps:
+        start = position(ledger.entries, number)
+        results = ledger.entries[start : start + len(step.calls)]
+        marks = dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))
+        if text := describe_step(step, length):
+            yield (number,), " ".join([f"m{number} agent: {text}", *marks])
+
+
+def _mark(fact: Fact) -> str:
+    match fact:
+        case Checked():
+            return "(check passed)" if fact.passed else "(check failed)"
+        case Noted(kind="refused"):
+            return "(the user refused a call)"
+        case Noted(kind="failed call"):
+            return "(a call failed)"
+    return ""
+
+
+def write_decisions(draft: Draft, share: float) -> None:
+    ledger = draft.ledger
+    lines: list[tuple[Place, str]] = [
+        ((number,), f"m{number} plan approved: {line(title)}")
+        for number, title in ledger.noted("plan")
+    ]
+    lines += [
+        ((number, index), f"m{number} asked: {clip(s.question, 160)} Answer: {quote(s.text, 160)}")
+        for index, (number, s) in enumerate(ledger.said)
+        if s.manner == "answer"
+    ]
+    lines += [
+        ((number,), f"m{number} call refused: {line(label)}")
+        for number, label in ledger.noted("refused")[-_REFUSALS_SHOWN:]
+        if ledger.messages_since(number) < _REFUSALS_SHOWN
+    ]
+    draft.sheet.fill(Section.DECISIONS, sorted(lines, reverse=True), share)
+
+
+def write_context(draft: Draft, share: float) -> None:
+    ledger = draft.ledger
+    place = [f"Root {clip(ledger.root, 200)}"] if ledger.root else []
+    place += [f"branch last seen (m{n}): {clip(b, 200)}" for n, b in ledger.noted("branch")[-1:]]
+    skills = {name: f"{name} m{number}" for number, name in ledger.noted("skill")}
+    doubtful = [f"m{number}" for number, _ in between(ledger.noted("unverified"), 0, draft.through)]
+    texts = [
+        "; ".join(place),
+        skills and f"Skills loaded earlier: {_few([*reversed(skills.values())], 6)}",
+        doubtful and f"Tool results that may hold the user's words: {_few(doubtful[::-1], 6)}",
+        *(
+            f"`{line(check.command)}` passed m{number}, {_edits_since(ledger, number)}"
+            for number, check in islice(reversed(ledger.checks.passes.values()), 6)
+        ),
+    ]
+    lines = (((index,), text) for index, text in enumerate(texts) if text)
+    draft.sheet.fill(Section.CONTEXT, lines, share)
+
+
+def write_changes(draft: Draft, share: float) -> None:
+    ledger, since = draft.ledger, draft.previous
+    if not since or not ledger.entries:
+        return
+    end = ledger.entries[-1].number
+    errors = [(failure.first, failure.closed) for failure in ledger.checks.failures]
+    todos = [(task.first, task.closed) for task in ledger.todos.tasks.values()]
+    commits = len(between(ledger.noted("commit"), since, end))
+    files = len({path for _, path in between(ledger.files.changes, since, end)})
+    parts = [
+        commits and _counted(commits, "commit"),
+        files and f"{_counted(files, 'file')} changed",
+        _tally("failed checks", "fixed", errors, since),
+        _tally("todos", "closed", todos, since),
+        draft.turn > since and f"a new request (m{draft.turn})",
+    ]
+    if summary := "; ".join(part for part in parts if part):
+        draft.sheet.put(Section.CHANGES, (0,), f"After m{since}: {summary}.", share)
+
+
+def _tally(noun: str, verb: str, lives: list[tuple[int, int]], since: int) -> str:
+    """Each life is the addresses at which a loop opened and closed."""
+    counts = {
+        verb: sum(closed > since for _, closed in lives),
+        "still open": sum(opened <= since and not closed for opened, closed in lives),
+        "new and open": sum(opened > since and not closed for opened, closed in lives),
+    }
+    listed = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+    return listed and f"{noun}: {listed}"

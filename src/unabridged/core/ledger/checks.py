@@ -1,0 +1,101 @@
+"""Builds, tests and linters: which fail, and what closed those that did."""
+
+from dataclasses import dataclass
+
+from unabridged.core.facts import Check, Checked
+
+_OPEN_FAILURES_COMPARED = 200
+
+
+@dataclass(slots=True, eq=False)
+class Failure:
+    id: str
+    first: int
+    last: int
+    result: Checked
+    waiting: list[Check]
+    """The checks that have yet to pass."""
+    attempts: int = 1
+    closed: int = 0
+    doubted_by: tuple[int, Check] | None = None
+    """A later pass that suggests a fix without proving one."""
+
+    @property
+    def command(self) -> str:
+        return " && ".join(check.command for check in self.result.checks)
+
+
+def covers(wide: Check, narrow: Check) -> bool:
+    """Whether `wide` checks everything that `narrow` does."""
+    if wide.tool != narrow.tool or wide.modes != narrow.modes or wide.filters - narrow.filters:
+        return False
+    return all(
+        any(f"{target}/".startswith((f"{scope}/", f"{scope}::")) for scope in _scopes(wide))
+        for target in _scopes(narrow)
+    )
+
+
+def _scopes(check: Check) -> frozenset[str]:
+    return check.targets or frozenset([check.folder])
+
+
+def _suggests_fix(result: Checked, check: Check, failure: Failure) -> bool:
+    failed = failure.result
+    if failed.tests and all(t in result.tests or t in check.selection for t in failed.tests):
+        return True
+    if check.tool == failed.checks[0].tool:
+        return bool(failed.files) and all(file in check.selection for file in failed.files)
+    # A project's own task, run whole, very likely includes the check that failed.
+    kinds = {check.kind, "build"} if check.kind == "test" else {check.kind}
+    whole = check.is_task and not check.targets and not check.filters
+    return whole and all(waiting.kind in kinds for waiting in failure.waiting)
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.failures: list[Failure] = []
+        self.open: list[Failure] = []
+        """The most recently failed comes last."""
+        self.passes: dict[tuple[str, str], tuple[int, Check]] = {}
+        """The last pass of each tool in each folder, unless it has failed since."""
+
+    def add(self, number: int, result: Checked) -> None:
+        if result.passed:
+            for check in result.checks:
+                self._pass(number, result, check)
+        else:
+            self._fail(number, result)
+
+    def _pass(self, number: int, result: Checked, check: Check) -> None:
+        self.passes.pop((check.tool, check.folder), None)
+        self.passes[check.tool, check.folder] = number, check
+        for failure in self.open[-_OPEN_FAILURES_COMPARED:]:
+            waiting = [other for other in failure.waiting if not covers(check, other)]
+            if not waiting:
+                failure.closed = number
+                self.open.remove(failure)
+            elif waiting != failure.waiting or _suggests_fix(result, check, failure):
+                failure.waiting, failure.doubted_by = waiting, (number, check)
+
+    def _fail(self, number: int, result: Checked) -> None:
+        for check in result.checks:
+            self.passes.pop((check.tool, check.folder), None)
+        # A run that repeats an earlier failed one, or more, has the newer word on it.
+        retried = [
+            failure
+            for failure in self.open[-_OPEN_FAILURES_COMPARED:]
+            if all(any(covers(new, old) for new in result.checks) for old in failure.waiting)
+        ]
+        if retried:
+            failure = retried[0]
+            failure.attempts = 1 + sum(earlier.attempts for earlier in retried)
+            failure.last, failure.result, failure.doubted_by = number, result, None
+            failure.waiting = list(result.checks)
+            for earlier in retried:
+                self.open.remove(earlier)
+            for merged in retried[1:]:
+                self.failures.remove(merged)
+        else:
+            failure = Failure(f"error-m{number}", number, number, result, list(result.checks))
+            self.failures.append(failure)
+        self.open.append(failure)

@@ -1,0 +1,88 @@
+"""The files that a session touched, under one spelling each."""
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+from unabridged.core.facts import FileAction, Touched
+
+_ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
+
+
+def is_absolute(path: str) -> bool:
+    return bool(_ABSOLUTE.match(path))
+
+
+def resolve(folder: str, path: str) -> str:
+    path = path.replace("\\", "/")
+    return posixpath.normpath(path if is_absolute(path) else posixpath.join(folder, path))
+
+
+def relative(root: str, path: str) -> str:
+    """Paths outside the root stay absolute."""
+    return path.removeprefix(root + "/") if root else path
+
+
+@dataclass(slots=True)
+class File:
+    path: str
+    state: FileAction = "read"
+    changed: int = 0
+    """The address of the last change, or 0."""
+    touches: list[int] = field(default_factory=list)
+    moved_from: str = ""
+
+
+class Files:
+    def __init__(self) -> None:
+        self.by_path: dict[str, File] = {}
+        """The most recently touched comes last."""
+        self.changes: list[tuple[int, str]] = []
+        self.homes: dict[str, File] = {}
+        """The file in which each name was last seen declared."""
+        self.removed_names: set[str] = set()
+
+    def add(self, number: int, fact: Touched) -> None:
+        if fact.moved_from:
+            self._move(number, fact.moved_from, fact.path)
+        elif fact.action == "deleted":
+            for path in self._under(fact.path) or [fact.path]:
+                self._touch(number, path, "deleted")
+            return
+        else:
+            self._touch(number, fact.path, fact.action)
+        if file := self.by_path.get(fact.path):
+            for name in fact.removed:
+                if self.homes.get(name, file) is file:
+                    self.homes.pop(name, None)
+                    self.removed_names.add(name)
+            self.homes.update(dict.fromkeys(fact.declared, file))
+            self.removed_names.difference_update(fact.declared)
+
+    def newest(self, *states: FileAction) -> list[File]:
+        files = [file for file in reversed(self.by_path.values()) if file.state in states]
+        return sorted(files, key=lambda file: -file.changed)
+
+    def _under(self, path: str) -> list[str]:
+        if path in self.by_path:
+            return [path]
+        return [known for known in self.by_path if known.startswith(path + "/")]
+
+    def _move(self, number: int, source: str, target: str) -> None:
+        for old in self._under(source) or [source]:
+            file = self.by_path.pop(old, File(old))
+            if file.state == "deleted" and old != source:
+                self.by_path[old] = file
+                continue
+            file.path, file.moved_from = target + old[len(source) :], old
+            self.by_path[file.path] = file
+            self._touch(number, file.path, "modified")
+
+    def _touch(self, number: int, path: str, action: FileAction) -> None:
+        file = self.by_path[path] = self.by_path.pop(path, None) or File(path)
+        file.touches.append(number)
+        if action != "read":
+            file.state, file.changed = action, number
+            self.changes.append((number, path))
+        elif file.state == "deleted":
+            file.state = "modified"

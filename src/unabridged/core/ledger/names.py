@@ -1,0 +1,116 @@
+"""File names and compound identifiers: finding them, and judging which will be wanted again."""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import chain
+
+from unabridged.core.facts import Named, Source
+
+LANGUAGES = {
+    extension: language
+    for language, extensions in {
+        "c": "c h",
+        "c#": "cs",
+        "c++": "cc cpp cxx hh hpp",
+        "clojure": "clj cljs",
+        "dart": "dart",
+        "elixir": "ex exs",
+        "erlang": "erl",
+        "go": "go",
+        "haskell": "hs",
+        "java": "java",
+        "javascript": "js jsx mjs cjs",
+        "julia": "jl",
+        "kotlin": "kt kts",
+        "lua": "lua",
+        "ocaml": "ml mli",
+        "perl": "pl pm",
+        "php": "php",
+        "python": "py pyi ipynb",
+        "ruby": "rb",
+        "rust": "rs",
+        "scala": "scala",
+        "shell": "sh bash zsh ps1",
+        "swift": "swift",
+        "typescript": "ts tsx mts cts vue svelte",
+        "zig": "zig",
+    }.items()
+    for extension in extensions.split()
+}
+_OTHER_FILES = (
+    "md mdx rst txt tex json jsonc jsonl yaml yml toml ini cfg conf xml csv tsv lock mod html css "
+    "scss sql proto graphql tf nix gradle cmake csproj sln plist png jpg svg pdf erb"
+)
+_EXTENSIONS = {*LANGUAGES, *_OTHER_FILES.split()}
+_LONGEST_NAME = 80
+_SCANNED_CHARACTERS = 100_000
+
+_SEPARATORS = bytes(
+    code if code > 127 or chr(code).isalnum() or chr(code) in "_.-" else 32 for code in range(256)
+)
+_WORD = re.compile(r"\w+")
+_COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_DECLARATION = re.compile(
+    r"\n[ \t\d:→|+]{0,24}(?:(?:export|default|pub|pub\(crate\)|public|private|protected|internal"
+    r"|static|abstract|final|async|data|sealed|open|override|local) ){0,4}"
+    r"(?:def|defp|defmodule|class|func(?: \([^)\n]{1,80}\))?|fn|fun|function|interface|type|struct"
+    r"|enum|trait|module|object|record|protocol|export const) (?:self\.)?([A-Za-z_]\w{2,79})"
+    r"(?=[ ]?(?:[(<\[{:=\n]|struct|interface|extends|implements|do\b))"
+)
+
+# How strongly one appearance foretells another, and the steps over which that halves.
+WEIGHTS: dict[Source, float] = {"call": 1.0, "prose": 0.7, "user": 1.0, "output": 0.25}
+HALF_WEIGHT_STEPS = 12
+OPEN_FILE_FACTOR = 2.5
+WANTED_FACTOR = 8
+
+
+@lru_cache(maxsize=1 << 16)
+def names_of_token(token: bytes) -> tuple[str, ...]:
+    word = token.decode(errors="ignore").strip("-").rstrip(".")
+    if len(word) > 2 * _LONGEST_NAME:
+        return ()
+    stem, _, extension = word.rpartition(".")
+    if extension in _EXTENSIONS and len(stem) > 1 and stem.strip("."):
+        return (word,)
+    return tuple(
+        part
+        for part in _WORD.findall(word)
+        if 3 < len(part) <= _LONGEST_NAME
+        and not part[0].isdigit()
+        and _COMPOUND.search(part)
+        and sum(map(str.isdigit, part)) < 5  # More digits than that make it an id or a key.
+    )
+
+
+def names_in(text: str) -> tuple[str, ...]:
+    """Each name once, in order. Splitting bytes is several times faster than a pattern."""
+    tokens = text[:_SCANNED_CHARACTERS].encode(errors="ignore").translate(_SEPARATORS).split()
+    return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, dict.fromkeys(tokens)))))
+
+
+def declared_in(path: str, code: str) -> tuple[str, ...]:
+    if path.rpartition(".")[2] not in LANGUAGES:
+        return ()
+    return tuple(dict.fromkeys(_DECLARATION.findall(f"\n{code[:_SCANNED_CHARACTERS]}\n")))
+
+
+def rank(
+    mentions: Iterable[tuple[int, Named]], open_files: Collection[str], wanted: Collection[str]
+) -> list[str]:
+    """Best first. Each mention comes with its age in steps."""
+    scores: dict[str, float] = {}
+    for age, mention in mentions:
+        weight = WEIGHTS[mention.source] * HALF_WEIGHT_STEPS / (HALF_WEIGHT_STEPS + age)
+        if any(path in open_files for path in mention.paths):
+            weight *= OPEN_FILE_FACTOR
+        # One name among hundreds in a listing says less than one among a few.
+        weight /= (1 + len(mention.names) / 20) ** 0.5
+        for name in mention.names:
+            scores[name] = scores.get(name, 0) + weight
+    for name in wanted:
+        if name in scores:
+            scores[name] = (scores[name] + 1) * WANTED_FACTOR
+    # A long name takes the room of several short ones.
+    return sorted(scores, key=lambda name: -scores[name] / (len(name) + 8))
