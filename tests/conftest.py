@@ -1,7 +1,17 @@
 import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import hypothesis
 import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.host import PROTOCOLS  # noqa: E402
+from tests.support.rig import Rig  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +30,15 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def shared():
     return Path(os.environ["SHARED_INPUT"])
+
+
+@pytest.fixture
+def start():
+    """Starts a proxy with these settings in front of a provider, and stops both afterwards."""
+    with ExitStack() as stack:
+        yield lambda *given, **settings: stack.enter_context(closing(Rig(*given, **settings)))
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return request.param

@@ -128,6 +128,10 @@ def _fields(part: Part) -> tuple[str, ...]:
             return "opaque", part.json
 
 
+def value_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def part_text(part: Part) -> str:
     """A part as a reader sees it."""
     match part:
@@ -135,10 +139,7 @@ def part_text(part: Part) -> str:
             return part.text
         case Call():
             # Values are shown unescaped, so that a search finds code as it was written.
-            lines = [
-                f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-                for key, value in part.fields.items()
-            ]
+            lines = [f"{key}: {value_text(value)}" for key, value in part.fields.items()]
             return "\n".join([f"[call {part.name}]", *(lines or [part.arguments])])
         case Media():
             return f"[{part.kind}]"

@@ -2,8 +2,10 @@
 
 
 def encodable(text: str) -> str:
-    """Replace lone surrogates, which JSON can carry and UTF-8 cannot. Offsets do not move."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def preview(text: str, length: int = 100) -> str:

@@ -1,8 +1,18 @@
 """What a message costs, before calibration."""
 
 import re
+from collections.abc import Iterable
 
-from unabridged.core.messages import Call, Media, Message, Opaque, Part, Text, TokenCounter
+from unabridged.core.messages import (
+    Call,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    Thinking,
+    TokenCounter,
+)
 
 FRAME_TOKENS = 4
 IMAGE_TOKENS = 1600
@@ -29,11 +39,14 @@ def part_tokens(part: Part, count: TokenCounter) -> int:
             return count(readable) + hidden // ENCRYPTED_CHARACTERS_PER_TOKEN
 
 
-def message_tokens(message: Message, count: TokenCounter) -> int:
+def thinking_tokens(thinking: Iterable[Thinking], count: TokenCounter) -> int:
     # A signature holds the whole reasoning where the visible text is a summary or empty.
-    thinking = sum(
+    return sum(
         max(count(block.text), len(block.signature) // ENCRYPTED_CHARACTERS_PER_TOKEN)
-        for block in message.thinking
+        for block in thinking
     )
+
+
+def message_tokens(message: Message, count: TokenCounter) -> int:
     parts = sum(part_tokens(part, count) for part in message.parts)
-    return FRAME_TOKENS + count(message.call_id) + parts + thinking
+    return FRAME_TOKENS + count(message.call_id) + parts + thinking_tokens(message.thinking, count)

@@ -1,0 +1,3 @@
+from unabridged.cli import main
+
+main(prog_name="unabridged")

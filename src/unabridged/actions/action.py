@@ -1,0 +1,101 @@
+"""What an action is, and who is calling it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from unabridged.config import Config
+from unabridged.core.messages import Json
+from unabridged.core.secrets import mask_secrets
+from unabridged.store import Store
+from unabridged.store.log import Log
+from unabridged.store.rows import Session
+
+
+class ActionError(Exception):
+    """An action cannot be done. The message says why, in one line."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    meaning: str
+    type: type = str
+    default: Any = None
+    positional: bool = False
+    required: bool = False
+    choices: tuple[str, ...] = ()
+    for_model: bool = True
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    meaning: str
+    run: Callable[..., Json]
+    render: Callable[[Json], str]
+    parameters: tuple[Parameter, ...] = ()
+    on_session: bool = True
+    takes_settings: bool = False
+    reads_transcripts: bool = False
+
+
+@dataclass(frozen=True)
+class Caller:
+    store: Store
+    folder: Path
+    session_id: str | None = None
+    """None stands for the latest session of the folder."""
+    config: Config = field(default_factory=Config)
+    is_model: bool = False
+
+    def session(self) -> Session:
+        if self.session_id is not None:
+            return self.named(self.session_id)
+        sessions = self.in_project()
+        if not sessions:
+            elsewhere = "see `unabridged sessions --all` and pass --session ID"
+            nowhere = "none has gone through the proxy yet"
+            raise ActionError(
+                f"no session in {self.folder}; {elsewhere if self.store.sessions() else nowhere}"
+            )
+        # A subagent's session is often the latest, and seldom the one that is meant.
+        return next((session for session in sessions if not session.parent), sessions[0])
+
+    def named(self, name: str) -> Session:
+        """By its id, or by the start of one."""
+        if session := self.store.session(name):
+            return session
+        found = [each for each in self.store.sessions() if name and each.id.startswith(name)]
+        ids = {each.id for each in found}
+        found = [each for each in found if each.parent not in ids]
+        if len(found) != 1:
+            problem = f"{len(found)} sessions start with" if found else "no session is named"
+            raise ActionError(f"{problem} {name!r}; see `unabridged sessions --all`")
+        return found[0]
+
+    def in_project(self) -> list[Session]:
+        """The sessions of this folder, or else of the nearest project that holds it."""
+        sessions = self.store.sessions()
+        for folder in (self.folder, *self.folder.parents):
+            # A session belongs where its host worked, and also just where its proxy was started.
+            found = [
+                session
+                for session in sessions
+                if Path(session.project) == folder
+                or Path(session.started_in) == folder == self.folder
+            ]
+            if found:
+                return found
+        return []
+
+    def log(self, name: str = "") -> Log:
+        session = self.named(name) if name else self.session()
+        if not (log := self.store.log(session.id)):
+            raise ActionError(f"session {session.id} has been deleted")
+        return log
+
+    def shown(self, text: str, *, foreign: bool = False) -> str:
+        """Stored text as this caller may see it."""
+        return mask_secrets(text) if self.is_model or foreign else text

@@ -1,0 +1,181 @@
+"""grep, describe and expand."""
+
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.core.messages import Json
+from unabridged.core.text import short_count
+from unabridged.recall.addresses import parse_address
+from unabridged.recall.describe import describe, describe_view
+from unabridged.recall.expand import original, page_of
+from unabridged.recall.grep import grep
+from unabridged.store.search import Filter
+
+PAGE_CHARACTERS = 12_000
+MOST_HITS = 1000
+
+
+def run_grep(
+    caller: Caller,
+    query: str,
+    *,
+    regex: bool,
+    literal: bool,
+    role: str | None,
+    tool: str | None,
+    scope: str,
+    limit: int,
+) -> Json:
+    if regex and literal:
+        raise ActionError("a query is a regex or literal, not both")
+    if not 1 <= limit <= MOST_HITS:
+        raise ActionError(f"limit takes a number from 1 to {MOST_HITS}")
+    if scope == "session" or caller.session_id is not None or caller.in_project():
+        home = caller.session()
+        sessions = [home] if scope == "session" else caller.store.sessions()
+        names = [each.id for each in sessions if scope != "project" or each.project == home.project]
+        home_id = home.id
+    else:
+        names, home_id = [each.id for each in caller.store.sessions() if scope == "all"], ""
+    return grep(
+        caller.store,
+        query,
+        Filter(names, role or "", tool or ""),
+        how="regex" if regex else "literal" if literal else "words",
+        limit=limit,
+        home=home_id,
+        mask=lambda session, text: caller.shown(text, foreign=session != home_id),
+    )
+
+
+def render_grep(result: Json) -> str:
+    lines = []
+    for hit in result["hits"]:
+        notes = [
+            *([f"in {hit['summary']}"] if hit["summary"] else []),
+            *(["abandoned branch"] if hit["abandoned"] else []),
+            *(["another session"] if ":" in hit["address"] else []),
+        ]
+        title = " ".join([hit["address"], hit["role"], *dict.fromkeys(hit["tools"])])
+        lines.append(f"{title} ({', '.join(notes)})" if notes else title)
+        lines += [f"    {line}" for line in hit["excerpt"].splitlines() if line.strip()]
+    if result["truncated"]:
+        lines.append("There are more hits: narrow the query or raise the limit.")
+    return "\n".join(lines) or "No hits."
+
+
+def run_describe(caller: Caller, address: str | None) -> Json:
+    if address is None:
+        return describe_view(caller.store, caller.log(), caller.shown)
+    parsed = parse_address(address)
+    log = caller.log(parsed.session)
+    return describe(caller.store, log, parsed, caller.shown) | {"session": log.session.id}
+
+
+def render_describe(result: Json) -> str:
+    match result["kind"]:
+        case "view":
+            revision = f"r{result['revision']}" if result["revision"] else "no revision"
+            sizes = f"{short_count(result['tokens'])} of {short_count(result['budget'])} tokens"
+            lines = [f"The view of {result['session']}: {sizes}, {revision}"]
+            if result["summaries"]:
+                spans = (f"{s['address']} ({s['first']}-{s['last']})" for s in result["summaries"])
+                lines.append(f"Summaries: {', '.join(spans)}")
+            lines.append(
+                _row(
+                    {
+                        "address": "",
+                        "role": "fixed",
+                        "tokens": result["overhead"],
+                        "preview": "system prompt and tools",
+                    }
+                )
+            )
+            return "\n".join([*lines, *map(_row, result["messages"])])
+        case "range":
+            return "\n".join(map(_row, result["messages"]))
+        case "summary":
+            parent = f", part of {result['parent']}" if result["parent"] else ""
+            span = f"{result['first']}-{result['last']}"
+            return f"{result['address']}: {span}, {result['quality']}{parent}\n{result['text']}"
+        case "revision":
+            sizes = (
+                f"{short_count(result['tokens_before'])} to {short_count(result['tokens_after'])}"
+            )
+            title = f"{result['address']} by the {result['author']} ({result['reason']})"
+            return f"{title}: {sizes} tokens\n{result['text']}".rstrip()
+    facts = [
+        " ".join([result["role"], *result["tools"]]),
+        f"{result['tokens']:,} tokens",
+        f"{result['characters']:,} characters",
+        *([f"in {result['summary']}"] if result["summary"] else []),
+        *([f"{result['variants']} variants"] if result["variants"] > 1 else []),
+        *(["not yet sent back by the host"] if result["provisional"] else []),
+        *(["abandoned branch"] if result["abandoned"] else []),
+    ]
+    return f"{result['address']}: {', '.join(facts)}\n{result['preview']}"
+
+
+def _row(entry: Json) -> str:
+    mark = "[shortened] " if entry.get("shortened") else ""
+    return (
+        f"{entry['address']:<7} {entry['role']:<10} {entry['tokens']:>6}  {mark}{entry['preview']}"
+    )
+
+
+def run_expand(caller: Caller, address: str, *, page: int, raw: bool = False) -> Json:
+    parsed = parse_address(address)
+    log = caller.log(parsed.session)
+    text, wire = original(caller.store, log, parsed)
+    result = {"address": address.strip(), "session": log.session.id, "raw": raw}
+    if raw:
+        return result | {"text": text, "page": 1, "pages": 1, "wire": wire}
+    text, pages = page_of(caller.shown(text), page, PAGE_CHARACTERS)
+    return result | {"text": text, "page": page, "pages": pages}
+
+
+def render_expand(result: Json) -> str:
+    text: str = result["text"]
+    if result["pages"] == 1:
+        return text
+    onward = f"; page {result['page'] + 1} goes on" if result["page"] < result["pages"] else ""
+    return f"{text}\n[{result['address']}, page {result['page']} of {result['pages']}{onward}]"
+
+
+ACTIONS = (
+    Action(
+        "grep",
+        "Search every message of the session, including those that have left the view.",
+        run_grep,
+        render_grep,
+        (
+            Parameter("query", "Words, or part of a name.", positional=True, required=True),
+            Parameter("regex", "The query is an RE2 pattern.", bool, False),
+            Parameter("literal", "The query is exact text; case counts.", bool, False),
+            Parameter("role", "Only this role.", choices=("user", "assistant", "tool", "system")),
+            Parameter("tool", "Only calls and results of this tool."),
+            Parameter(
+                "scope", "Where to look.", str, "session", choices=("session", "project", "all")
+            ),
+            Parameter("limit", "The most hits.", int, 20),
+        ),
+    ),
+    Action(
+        "describe",
+        "Outline a summary (s3), messages (m41, m41-m58) or, with no address, the current view.",
+        run_describe,
+        render_describe,
+        (Parameter("address", "What to outline.", positional=True),),
+    ),
+    Action(
+        "expand",
+        "Fetch the original text of a message (m41), a range (m41-m58) or a summary (s3).",
+        run_expand,
+        render_expand,
+        (
+            Parameter("address", "What to fetch.", positional=True, required=True),
+            Parameter("page", "Which page of a long text.", int, 1),
+            Parameter(
+                "raw", "The exact text, whole, with nothing added.", bool, False, for_model=False
+            ),
+        ),
+    ),
+)

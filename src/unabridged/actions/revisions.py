@@ -1,0 +1,75 @@
+"""compact, undo and reset: proposals that the engine commits at the session's next turn."""
+
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.core.messages import Json
+from unabridged.core.settings import make_settings
+from unabridged.core.text import short_count
+from unabridged.engine.memory import Memory
+from unabridged.engine.revise import Refusal, preview
+from unabridged.recall.describe import revision_text
+from unabridged.recall.originals import last_request
+from unabridged.store.rows import Proposal
+
+
+def _propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
+    """Tried on the latest request first, so that a refusal comes now and with its reason."""
+    log = caller.log()
+    mode = make_settings(log.session.last_turn.settings | log.session.settings).mode
+    if mode != "auto":
+        raise ActionError(f"session {log.session.id} is in mode {mode}; run `unabridged on` first")
+    try:
+        revision = preview(log, Memory(caller.store), last_request(caller.store, log), proposal)
+    except Refusal as refusal:
+        raise ActionError(str(refusal)) from None
+    if not dry_run:
+        caller.store.propose(log.session.id, proposal)
+    return {
+        "session": log.session.id,
+        "action": proposal.kind,
+        "dry_run": dry_run,
+        "tokens_before": revision.tokens_before,
+        "tokens_after": revision.tokens_after,
+        "checkpoint": caller.shown(revision_text(revision)),
+    }
+
+
+def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Json:
+    return _propose(caller, Proposal("compact", focus or "", caller.config.flags), dry_run)
+
+
+def render(result: Json) -> str:
+    sizes = f"{short_count(result['tokens_before'])} to about {short_count(result['tokens_after'])}"
+    if result["dry_run"]:
+        return (
+            f"{result['checkpoint']}\n\nThe view would go from {sizes} tokens. Nothing was changed."
+        )
+    return f"At the next request, {result['action']} takes the view from {sizes} tokens."
+
+
+ACTIONS = (
+    Action(
+        "compact",
+        "Replace old history with a checkpoint at the next request. All of it stays retrievable.",
+        run_compact,
+        render,
+        (
+            Parameter("focus", "What the checkpoint should keep most of."),
+            Parameter(
+                "dry_run", "Print the checkpoint and change nothing.", bool, False, for_model=False
+            ),
+        ),
+        takes_settings=True,
+    ),
+    Action(
+        "undo",
+        "Go back to the view before the last revision, if it fits.",
+        lambda caller: _propose(caller, Proposal("undo")),
+        render,
+    ),
+    Action(
+        "reset",
+        "Go back to the whole history, if it fits.",
+        lambda caller: _propose(caller, Proposal("reset")),
+        render,
+    ),
+)

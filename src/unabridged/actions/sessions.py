@@ -1,0 +1,142 @@
+"""sessions, status, on and off."""
+
+import time
+
+from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.core.messages import Json
+from unabridged.core.settings import make_settings
+from unabridged.core.text import short_count
+from unabridged.store.rows import Session
+
+
+def _facts(caller: Caller, session: Session) -> Json:
+    turn = session.last_turn
+    return {
+        "id": session.id,
+        "parent": session.parent or None,
+        "host": session.host or None,
+        "project": session.project,
+        "model": turn.model,
+        "created": session.created,
+        "updated": session.updated,
+        "tokens": turn.reported or turn.tokens,
+        "estimated": not turn.reported,
+        "budget": turn.budget,
+        "revision": turn.revision,
+        **caller.store.counts(session.id),
+    }
+
+
+def _size(facts: Json) -> str:
+    mark = "~" if facts["estimated"] else ""
+    return f"{mark}{short_count(facts['tokens'])} / {short_count(facts['budget'])}"
+
+
+def run_sessions(caller: Caller, *, all: bool) -> Json:
+    everywhere = caller.store.sessions()
+    listed = everywhere if all else caller.in_project() or everywhere
+    facts = [_facts(caller, session) for session in listed]
+    return {"sessions": facts, "elsewhere": len(everywhere) - len(listed)}
+
+
+def render_sessions(result: Json) -> str:
+    if not result["sessions"]:
+        return "No session has gone through the proxy yet."
+    rows = [("SESSION", "LAST USED", "HOST", "MESSAGES", "VIEW", "FOLDER")] + [
+        (
+            facts["id"],
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(facts["updated"])),
+            (facts["host"] or "-") + (" subagent" if facts["parent"] else ""),
+            str(facts["messages"]),
+            _size(facts),
+            facts["project"],
+        )
+        for facts in result["sessions"]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if result["elsewhere"]:
+        lines.append(f"{result['elsewhere']} more in other folders; --all lists them.")
+    return "\n".join(lines)
+
+
+def run_status(caller: Caller) -> Json:
+    session = caller.session()
+    turn = session.last_turn
+    settings = make_settings(turn.settings | session.settings)
+    notices = list(caller.store.events(session.id, ["notice", "error"]))
+    return _facts(caller, session) | {
+        "mode": settings.mode,
+        "profile": settings.profile,
+        "protocol": turn.protocol,
+        "window": turn.conditions.window,
+        "budget_raised": turn.budget_raised,
+        "fixed_tokens": round(turn.conditions.fixed * turn.conditions.factor),
+        "host_tokens": turn.host_tokens,
+        "calibration": round(turn.conditions.factor, 3),
+        "notices": [{"time": event.time, "text": event.detail["text"]} for event in notices[-3:]],
+    }
+
+
+def render_status(facts: Json) -> str:
+    window = short_count(facts["window"]) if facts["window"] else "unknown"
+    revision = f"r{facts['revision']}" if facts["revision"] else "no revision"
+    rows = [
+        ("Session", facts["id"] + (f" ({facts['host']})" if facts["host"] else "")),
+        ("Folder", facts["project"]),
+        ("Model", f"{facts['model']}, window {window}"),
+        ("Mode", f"{facts['mode']}, profile {facts['profile']}"),
+        (
+            "View",
+            f"{_size(facts)} tokens, {revision}; the host sent {short_count(facts['host_tokens'])}",
+        ),
+        ("Fixed", f"{short_count(facts['fixed_tokens'])} tokens of system prompt and tools"),
+        (
+            "Log",
+            ", ".join(
+                f"{name} {facts[name]:,}"
+                for name in ("messages", "revisions", "summaries", "patches")
+            ),
+        ),
+    ]
+    if facts["proposals"]:
+        rows.append(("Waiting", f"{facts['proposals']} of your commands, for the next request"))
+    rows += [
+        ("Notice", f"{time.strftime('%H:%M', time.localtime(notice['time']))} {notice['text']}")
+        for notice in facts["notices"]
+    ]
+    return "\n".join(f"{label:<8} {text}" for label, text in rows)
+
+
+def _switch(caller: Caller, mode: str) -> Json:
+    session = caller.session()
+    caller.store.set_setting(session.id, "mode", mode)
+    return {"session": session.id, "mode": mode}
+
+
+ACTIONS = (
+    Action(
+        "sessions",
+        "List the sessions of this folder, the latest first.",
+        run_sessions,
+        render_sessions,
+        (Parameter("all", "List the sessions of every folder.", bool, False),),
+        on_session=False,
+    ),
+    Action("status", "Show a session's size, budget and log.", run_status, render_status),
+    Action(
+        "on",
+        "Keep a session inside its budget again.",
+        lambda caller: _switch(caller, "auto"),
+        lambda result: f"Session {result['session']} is on from its next request.",
+    ),
+    Action(
+        "off",
+        "Send a session's whole history, and stop logging it.",
+        lambda caller: _switch(caller, "off"),
+        lambda result: (
+            f"Session {result['session']} is off from its next request, which will carry "
+            "the host's whole history."
+        ),
+    ),
+)

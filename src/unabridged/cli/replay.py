@@ -1,0 +1,51 @@
+"""unabridged replay."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unabridged.cli.options import json_option, setting_options, take_config
+from unabridged.cli.output import show, show_json, warn
+from unabridged.core.settings import SettingError, make_settings
+from unabridged.transcripts.model import Transcript, TranscriptError
+
+
+def open_transcript(path: Path) -> Transcript:
+    from unabridged.transcripts import read_transcript
+    from unabridged.transcripts.repair import sendable
+
+    transcript = sendable(read_transcript(path))
+    if skipped := transcript.skipped:
+        warn(f"{path}: skipped {skipped} unreadable record{'s' if skipped > 1 else ''}")
+    if not transcript.records:
+        raise TranscriptError(f"{path}: the session holds no messages")
+    return transcript
+
+
+@click.command(params=[*setting_options(), json_option()])
+@click.argument("file", type=click.Path(path_type=Path))
+def replay(file: Path, as_json: bool, **given: Any) -> None:
+    """Run a saved session through the engine, and show what it would have sent.
+
+    FILE is a session of Pi, Claude Code, Codex or OpenCode, or a list of OpenAI-style messages.
+    No model is called and nothing is stored.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from unabridged.replay import report, requests, run
+
+    config = take_config(given)
+    transcript = open_transcript(file)
+    if make_settings(config.values(transcript.model)).mode == "off":
+        raise SettingError("mode off measures nothing; replay with --mode auto or record")
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Replaying", total=requests.count_requests(transcript))
+        replayed = run.replay(transcript, config, lambda: progress.advance(task))
+    result = report.as_json(file.name, transcript, replayed)
+    if as_json:
+        show_json(result)
+    else:
+        show(report.as_text(result))

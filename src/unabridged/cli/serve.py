@@ -1,0 +1,63 @@
+"""unabridged serve."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unabridged.cli.options import setting_options, take_config
+from unabridged.config import data_folder
+from unabridged.store import Store
+
+DEFAULT_PORT = 8787
+
+
+@click.command(params=setting_options())
+@click.option(
+    "--upstream",
+    "given_upstreams",
+    multiple=True,
+    required=True,
+    metavar="[NAME=]URL",
+    help="The provider, such as https://api.anthropic.com. A named one is served under /NAME/.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=DEFAULT_PORT,
+    metavar="N",
+    help=f"0 takes a free one. Default: {DEFAULT_PORT}.",
+)
+def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
+    """Run the proxy on 127.0.0.1. Point your agent's or SDK's base URL at it."""
+    import asyncio
+    import contextlib
+    import logging
+    import os
+    import signal
+
+    from unabridged.engine.loop import Engine
+    from unabridged.proxy.server import LOOPBACK, listening
+    from unabridged.proxy.upstreams import Upstreams
+
+    config, upstreams = take_config(given), Upstreams.parse(given_upstreams)
+    logging.basicConfig(format="unabridged: %(message)s")
+    logging.getLogger("unabridged").setLevel(logging.INFO)
+
+    async def run(engine: Engine) -> None:
+        async with listening(engine, upstreams, port) as bound:
+            for name, url in upstreams.urls.items():
+                own = f"http://{LOOPBACK}:{bound}" + (f"/{name}" if name else "")
+                click.echo(f"unabridged: {own} -> {url}")
+            await asyncio.Event().wait()
+
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with contextlib.closing(Store(data_folder())) as store, contextlib.suppress(KeyboardInterrupt):
+        try:
+            asyncio.run(run(Engine(store, config, str(Path.cwd()))))
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise click.ClickException(
+                f"cannot listen on port {port}: {cause}; try --port"
+            ) from None

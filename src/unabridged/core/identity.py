@@ -1,0 +1,50 @@
+"""Which logged message a resent message is.
+
+An identity chains the parent's identity with the message's own key, and the key leaves out all
+that hosts change afterwards. Identities are stored: a change to these rules needs a new VERSION
+and a migration.
+"""
+
+from collections.abc import Iterable
+
+from unabridged.core.messages import Message, Text, digest
+
+VERSION = "1"
+
+
+def own_key(message: Message) -> str:
+    """Empty for an aside: a system message or a bare reminder, which is no link in the chain."""
+    if message.role == "system":
+        return ""
+    if message.role == "tool":
+        return digest("tool", message.call_id)
+    if message.role == "assistant":
+        calls = (call.id for call in message.calls)
+        return digest("assistant", "".join(message.text.split()), *calls)
+    words = "".join(_without_reminders(message.text).split())
+    if not words and message.text.strip() and all(isinstance(p, Text) for p in message.parts):
+        return ""
+    return digest("user", words)
+
+
+def identities(keys: Iterable[str], epoch: str = "") -> list[str]:
+    """An aside is known by its place after its parent, so a reworded one is a variant."""
+    parent, asides = digest(VERSION, epoch), 0
+    chain = []
+    for key in keys:
+        if key:
+            parent, asides = chain_on(parent, key), 0
+            chain.append(parent)
+        else:
+            asides += 1
+            chain.append(f"{parent}+{asides}")
+    return chain
+
+
+def chain_on(parent: str, key: str) -> str:
+    return digest(parent, key)
+
+
+def _without_reminders(text: str) -> str:
+    first, *rest = text.split("<system-reminder>")
+    return first + "".join(piece.split("</system-reminder>", 1)[-1] for piece in rest)

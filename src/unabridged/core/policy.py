@@ -1,0 +1,172 @@
+"""How large a view may be, and when to revise it."""
+
+from dataclasses import dataclass
+from math import inf
+
+from unabridged.core.settings import PROFILES, Settings
+from unabridged.core.view import Note, Shown, View
+
+DEFAULT_BUDGET_CAP = 200_000
+UNKNOWN_WINDOW = 128_000
+LEAST_ROOM = 8_000
+# Anthropic takes 32 MB a request, the least of the large providers.
+MEDIA_BYTES = 24_000_000
+# The budgets from which a profile's checkpoint and recent steps have their full size.
+_FULL_CHECKPOINT, _FULL_RECENT = 48_000, 136_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a request, its model and its provider contribute to the limits."""
+
+    overhead: int = 0
+    """The system prompt and tools, where they stand outside the history."""
+    fixed: int = 0
+    """The overhead, and all that the host put in the head."""
+    factor: float = 1.0
+    """The provider's tokens for each of ours."""
+    output_limit: int | None = None
+    window: int | None = None
+    window_stated: bool = False
+    """Whether the provider itself named the window, in an overflow error."""
+    largest_accepted: int = 0
+    accepts: int | None = None
+    """The most that the provider takes in this session, going by what it has refused."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget: int
+    """In the provider's tokens. All below is in ours, which `factor` converts."""
+    raised: bool
+    factor: float
+    overhead: int
+    fixed: int
+    room: int
+    """What the fixed part leaves of the budget."""
+    swap: int
+    recut: int
+    ceiling: int
+    """The budget, less a margin for the error in counting new text."""
+    checkpoint: int
+    recent: int
+
+    @property
+    def hopeless(self) -> bool:
+        """The fixed part fills the window, so shortening the rest would only do harm."""
+        return self.room < 500
+
+    def weight(self, entry: Shown | Note) -> int:
+        """Large media weigh more than their tokens, so one budget bounds the bytes as well."""
+        if isinstance(entry, Note):
+            return entry.tokens
+        return max(entry.tokens, entry.media_bytes * self.ceiling // MEDIA_BYTES)
+
+    def load(self, view: View) -> int:
+        return self.overhead + sum(map(self.weight, view))
+
+    def calibrated(self, tokens: int) -> int:
+        return round(tokens * self.factor)
+
+
+def usable_window(window: int, output_limit: int | None) -> int:
+    if output_limit is None:
+        output_limit = min(window // 8, 32_000)
+    # Hosts ask for the model's largest output whatever they expect, which can be the whole window.
+    return window - min(output_limit, window // 2)
+
+
+def _budget(settings: Settings, conditions: Conditions) -> tuple[int, float]:
+    """The budget, and the most that it may be raised to."""
+    window = conditions.window
+    usable = usable_window(window, conditions.output_limit) if window else UNKNOWN_WINDOW
+    most = min(usable if conditions.window_stated else window or inf, conditions.accepts or inf)
+    wanted = settings.budget.of(usable) if settings.budget else min(usable, DEFAULT_BUDGET_CAP)
+    return int(min(wanted, most)), most
+
+
+def make_limits(settings: Settings, conditions: Conditions) -> Limits:
+    fixed, factor = conditions.fixed, conditions.factor
+    budget, most = _budget(settings, conditions)
+    needed = int(min(round(fixed * factor) + LEAST_ROOM, most))
+    raised, budget = needed > budget, max(budget, needed)
+    total = budget / factor
+    room = max(total - fixed, 0)
+    ceiling = total - room * 0.08
+    swap, recut = settings.swap_at.of(budget), settings.recut_at.of(budget)
+    if settings.recut_at == Settings.recut_at:
+        recut = max(recut, swap)
+    recut = min(recut / factor, ceiling)
+    swap = min(swap / factor, recut)
+    # A threshold far under the budget is the size that the user means to work in.
+    working = min(total, swap / 0.7)
+    checkpoint, recent = _sizes(settings, working * factor, max(working - fixed, room / 8) * factor)
+    return Limits(
+        budget=budget,
+        raised=raised,
+        factor=factor,
+        overhead=conditions.overhead,
+        fixed=fixed,
+        room=int(room),
+        swap=int(swap),
+        recut=int(recut),
+        ceiling=int(ceiling),
+        checkpoint=int(checkpoint / factor),
+        recent=int(recent / factor),
+    )
+
+
+def checkpoint_allowance(settings: Settings) -> int:
+    """For a checkpoint that stands alone, outside any request."""
+    limits = make_limits(settings, Conditions())
+    return settings.checkpoint_tokens or limits.checkpoint
+
+
+def _sizes(settings: Settings, budget: float, room: float) -> tuple[float, float]:
+    """The checkpoint and the recent steps, which must leave room to work before the next cut."""
+    profile, balanced = PROFILES[settings.profile], PROFILES["balanced"]
+    checkpoint = min(1, budget / _FULL_CHECKPOINT)
+    recent = min(1, budget / _FULL_RECENT)
+    fit = min(1, 0.38 * room / (balanced.checkpoint * checkpoint + balanced.recent * recent))
+    checkpoint = settings.checkpoint_tokens or profile.checkpoint * checkpoint * fit
+    recent = profile.recent * recent * fit if settings.keep_recent is None else settings.keep_recent
+    fit = min(1, 0.7 * room / max(checkpoint + recent, 1))
+    return checkpoint * fit, recent * fit
+
+
+@dataclass(frozen=True)
+class Moment:
+    human_turn: bool = False
+    cache_expired: bool = False
+    hold: bool = False
+    """Only the budget itself may force a revision: in a retry, or after the user's undo."""
+
+
+OVER_BUDGET = "over budget"
+
+
+def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
+    """Empty when the present revision should stay."""
+    if load > limits.ceiling:
+        return OVER_BUDGET
+    if moment.hold or load <= limits.swap:
+        return ""
+    if load > limits.recut:
+        return "past recut_at"
+    if moment.human_turn:
+        return "past swap_at, human turn"
+    return "past swap_at, cache expired" if moment.cache_expired else ""
+
+
+def least_gain(limits: Limits) -> int:
+    """What a revision of the engine's own must free to be worth the cache."""
+    return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
+
+
+def calibrate(factor: float, counted: int, reported: int) -> float:
+    """The provider's tokens for each of ours, after a reply that reported its input."""
+    if counted < 1000 or not reported:
+        return factor
+    # No tokenizer differs from ours by more than this: such a figure measures something else.
+    ratio = reported / counted
+    return ratio if 0.5 <= ratio <= 4 else 1.0

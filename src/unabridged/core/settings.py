@@ -1,0 +1,171 @@
+"""The table of settings: each one's name, type, default and meaning, in one place."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
+
+
+class SettingError(ValueError):
+    """A setting is unknown or has a bad value. The message names it and what it takes."""
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number of tokens, or a share of some whole."""
+
+    tokens: int = 0
+    share: float = 0.0
+
+    def of(self, whole: float) -> float:
+        return self.tokens or self.share * whole
+
+
+@dataclass(frozen=True)
+class Cap:
+    characters: int
+    head_share: float = 0.8
+
+
+@dataclass(frozen=True)
+class Profile:
+    checkpoint: int
+    recent: int
+
+
+PROFILES = {
+    "light": Profile(10_000, 30_000),
+    "balanced": Profile(6_000, 20_000),
+    "aggressive": Profile(3_000, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A type of value: how it is read, and how an error or the help text describes it."""
+
+    read: Callable[[str], Any]
+    takes: str
+    metavar: str
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _count(text: str, least: int) -> int:
+    match = re.fullmatch(r"(\d{1,3}(?:[_,]\d{3})+|\d{1,12})|(\d{1,9}(?:\.\d+)?) ?([km])", text)
+    if not match:
+        raise ValueError
+    if match[1]:
+        number = int(match[1].replace(",", ""))
+    else:
+        number = round(float(match[2]) * (1000 if match[3] == "k" else 1_000_000))
+    _require(number >= least)
+    return number
+
+
+def _share(text: str) -> float:
+    share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    _require(0 < share <= 1)
+    return share
+
+
+def _amount(text: str) -> Amount:
+    try:
+        return Amount(share=_share(text))
+    except ValueError:
+        return Amount(tokens=_count(text, 100))
+
+
+def _budget(text: str) -> Amount:
+    return Amount(share=1.0) if text == "window" else _amount(text)
+
+
+def _cap(text: str) -> Cap | None:
+    if text in ("off", "false"):
+        return None
+    characters, colon, head = text.partition(":")
+    return Cap(_count(characters, 200), _share(head) if colon else Cap.head_share)
+
+
+def _choice(*names: str) -> Kind:
+    def read(text: str) -> str:
+        _require(text in names)
+        return text
+
+    return Kind(read, f"{', '.join(names[:-1])} or {names[-1]}", "|".join(names))
+
+
+def _tokens(least: int) -> Kind:
+    return Kind(lambda text: _count(text, least), f"{least} tokens or more, such as 8k", "N")
+
+
+_THRESHOLD = Kind(_amount, "a share of the budget (0.7, 70%) or tokens (90k)", "0.7|90k")
+
+
+def _setting(default: Any, kind: Kind, meaning: str, shown: str = "") -> Any:
+    metadata = {"kind": kind, "meaning": meaning, "default": shown or default}
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: Amount | None = _setting(
+        None,
+        Kind(_budget, "tokens (64k), a share of the window (50%) or window", "64k|50%|window"),
+        "The most that a request may hold.",
+        "the window less the output limit, at most 200k",
+    )
+    mode: str = _setting(
+        "auto",
+        _choice("auto", "record", "off"),
+        "auto compacts; record only stores; off only forwards.",
+    )
+    profile: str = _setting(
+        "balanced", _choice(*PROFILES), "The sizes of the checkpoint and the recent steps."
+    )
+    checkpoint_tokens: int | None = _setting(
+        None, _tokens(100), "The checkpoint's allowance.", "from the profile"
+    )
+    keep_recent: int | None = _setting(
+        None, _tokens(0), "Tokens of recent steps that a revision keeps.", "from the profile"
+    )
+    window: int | None = _setting(
+        None, _tokens(1000), "The model's context window.", "looked up by model"
+    )
+    swap_at: Amount = _setting(
+        Amount(share=0.70), _THRESHOLD, "Past this, revise at a cheap moment.", "0.70"
+    )
+    recut_at: Amount = _setting(Amount(share=0.85), _THRESHOLD, "Past this, revise now.", "0.85")
+    observation_cap: Cap | None = _setting(
+        None,
+        Kind(_cap, "200 characters or more, then a head share if you like (5k:0.8), or off", "N"),
+        "Shorten each tool result to this many characters.",
+        "off",
+    )
+
+
+TABLE: dict[str, Field[Any]] = {entry.name: entry for entry in fields(Settings)}
+
+
+def read_setting(name: str, value: object) -> Any:
+    if name not in TABLE:
+        close = difflib.get_close_matches(name, TABLE, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(TABLE)}"
+        raise SettingError(f"unknown setting {name!r}; {hint}")
+    kind: Kind = TABLE[name].metadata["kind"]
+    try:
+        return kind.read(str(value).strip().lower())
+    except ValueError:
+        raise SettingError(f"{name} takes {kind.takes}, not {value!r}") from None
+
+
+def read_settings(values: Mapping[str, object]) -> dict[str, Any]:
+    return {name: read_setting(name, value) for name, value in values.items()}
+
+
+def make_settings(values: Mapping[str, object]) -> Settings:
+    return Settings(**read_settings(values))

@@ -1,0 +1,188 @@
+"""Revisions, patches, and the view that they make of a request.
+
+A recipe holds addresses and stored text, nothing else. Kept messages come from the request, so
+the same request and revision give the same view in any process and any later release.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from unabridged.core.messages import Media, Message
+
+Author = Literal["engine", "user", "model"]
+
+
+@dataclass(frozen=True)
+class Patch:
+    binds: str
+    """The content digest of the body that it shortens."""
+    texts: Mapping[int, str]
+    """New text by part. An empty one removes the part."""
+    saves: int
+
+
+@dataclass(slots=True)
+class Logged:
+    """A message of a request, with what the log knows of it."""
+
+    position: int
+    message: Message
+    identity: str
+    key: str
+    number: int = 0
+    """Zero while the log does not hold it."""
+    variant: int = 1
+    tokens: int = 0
+    bound_tokens: int = 0
+    """The share of `tokens` that is bound thinking."""
+    made_under: int = 0
+    """The revision that shaped the view when the model wrote it."""
+    patch: Patch | None = None
+
+    @property
+    def address(self) -> str:
+        return message_address(self.number, self.variant)
+
+
+def message_address(number: int, variant: int = 1) -> str:
+    return f"m{number}" if variant == 1 else f"m{number}.{variant}"
+
+
+@dataclass(frozen=True)
+class Note:
+    """Our own text. It is sent at the end of the user message before it."""
+
+    text: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Keep:
+    number: int
+    patch: Patch | None = None
+    thinking: bool = True
+
+
+Recipe = tuple[Keep | Note, ...]
+
+
+@dataclass(frozen=True)
+class Revision:
+    number: int
+    tip: str
+    """The identity of the last message at its commit. It applies to requests that hold it."""
+    recipe: Recipe
+    author: Author
+    reason: str
+    through: int = 0
+    """The last message that its checkpoint stands in for."""
+    base: int = 0
+    """The revision that an undo goes back to."""
+    newest: int = 0
+    """The newest address at its commit."""
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+
+@dataclass(slots=True)
+class Shown:
+    logged: Logged
+    patch: Patch | None = None
+    thinking: bool = True
+    """False when its bound thinking is left out."""
+
+    @property
+    def tokens(self) -> int:
+        saved = self.patch.saves if self.patch else 0
+        return self.logged.tokens - saved - (0 if self.thinking else self.logged.bound_tokens)
+
+    @property
+    def changed(self) -> bool:
+        return self.patch is not None or self.loses_thinking
+
+    @property
+    def loses_thinking(self) -> bool:
+        return not self.thinking and self.logged.message.has_bound_thinking
+
+    @property
+    def media_bytes(self) -> int:
+        removed = self.patch.texts if self.patch else ()
+        return sum(
+            len(part.source)
+            for index, part in enumerate(self.logged.message.parts)
+            if isinstance(part, Media) and index not in removed
+        )
+
+
+View = list[Shown | Note]
+
+
+def view_tokens(view: Sequence[Shown | Note]) -> int:
+    return sum(entry.tokens for entry in view)
+
+
+def active_revision(history: Sequence[Logged], revisions: Sequence[Revision]) -> Revision | None:
+    """The newest revision made on this branch."""
+    held = {logged.identity for logged in history}
+    return next((revision for revision in reversed(revisions) if revision.tip in held), None)
+
+
+def make_view(history: Sequence[Logged], revision: Revision | None) -> View:
+    """The revision's recipe, then the later messages with their patches."""
+    view: View = []
+    later = history
+    if revision:
+        end = next(logged.position for logged in history if logged.identity == revision.tip) + 1
+        while end < len(history) and not history[end].key:
+            end += 1
+        view = _follow(revision.recipe, history[:end])
+        later = history[end:]
+    number = revision.number if revision else 0
+    return view + [
+        Shown(logged, logged.patch, not logged.number or logged.made_under == number)
+        for logged in later
+    ]
+
+
+def _follow(recipe: Recipe, history: Sequence[Logged]) -> View:
+    kept = {step.number for step in recipe if isinstance(step, Keep)}
+    by_number = {logged.number: logged for logged in history}
+    # An aside that the recipe does not name, perhaps because the host added it later, goes
+    # wherever its parent goes.
+    followers: dict[int, list[Shown]] = {}
+    leader, parent_shown = 0, True
+    for logged in history:
+        if logged.key:
+            parent_shown = logged.number in kept
+        if logged.number in kept:
+            leader = logged.number
+        elif not logged.key and (parent_shown or not logged.number):
+            followers.setdefault(leader, []).append(Shown(logged, logged.patch))
+    view: View = [*followers.get(0, ())]
+    for step in recipe:
+        if isinstance(step, Note):
+            view.append(step)
+        elif found := by_number.get(step.number):
+            binds = step.patch and step.patch.binds == found.message.content_digest
+            view.append(Shown(found, step.patch if binds else None, step.thinking))
+            view += followers.get(step.number, ())
+    return view
+
+
+def make_recipe(view: View) -> Recipe:
+    return tuple(
+        entry if isinstance(entry, Note) else Keep(entry.logged.number, entry.patch, entry.thinking)
+        for entry in view
+    )
+
+
+def without_stale_thinking(old: View, new: View) -> View:
+    """Bound thinking holds up to the first change, and not after it."""
+    same = 0
+    while same < min(len(old), len(new)) and old[same] == new[same]:
+        same += 1
+    return new[:same] + [
+        replace(entry, thinking=False) if isinstance(entry, Shown) else entry
+        for entry in new[same:]
+    ]

@@ -1,0 +1,126 @@
+"""What a request says of itself: its host, its session, its kind, its folder."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from unabridged.core.cuts import head_length
+from unabridged.core.messages import COMPACTION, Message, Opaque, Text
+from unabridged.core.text import encodable
+from unabridged.dialects.words import is_host_summary
+
+Kind = Literal["turn", "compaction", "side"]
+
+# User agents by their opening.
+_HOSTS = {"claude-cli": "claude-code", "codex": "codex", "opencode": "opencode", "pi/": "pi"}
+
+# The header with the session's id, and the one with its parent's. The first row found wins:
+# Codex's subagents share `session-id`, and OpenCode's share `x-session-affinity`.
+_SESSION_HEADERS = (
+    ("x-unabridged-session", ""),
+    ("x-claude-code-session-id", ""),
+    ("x-opencode-session-id", "x-opencode-parent-session-id"),
+    ("thread-id", "x-codex-parent-thread-id"),
+    ("session-id", ""),
+    ("x-session-affinity", ""),
+)
+
+_KINDS_BY_HEADER: tuple[tuple[str, str, Kind], ...] = (
+    ("x-unabridged-kind", "^turn$", "turn"),
+    ("x-unabridged-kind", "^compaction$", "compaction"),
+    ("x-unabridged-kind", "^side$", "side"),
+    ("x-claude-code-request-class", "^compaction$", "compaction"),
+    ("x-claude-code-request-class", "^auxiliary$", "side"),
+    ("x-codex-turn-metadata", r'"request_kind": ?"compaction"', "compaction"),
+    (
+        "x-codex-turn-metadata",
+        r'"request_kind": ?"prewarm"|"thread_source": ?"thread_title"',
+        "side",
+    ),
+)
+
+# System prompts of requests that carry no history of their own: titles, and compactions that
+# flatten the conversation into one message.
+_KINDS_BY_SYSTEM: Mapping[str, Kind] = {
+    "You are a title generator": "side",
+    "You name conversations": "side",
+    "You are a context summarization": "compaction",
+}
+
+_COMPACTION_PROMPTS = (
+    "CRITICAL: Respond with TEXT ONLY",
+    "You MUST summarize the conversation above",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+)
+
+# OpenCode 1 restarts with this question, and gives its summary as the answer.
+_SUMMARY_QUESTION = "What did we do so far?"
+
+_FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
+
+
+@dataclass(frozen=True)
+class Origin:
+    host: str = ""
+    session: str = ""
+    """Empty when the request names none."""
+    parent: str = ""
+
+
+def origin(headers: Mapping[str, str]) -> Origin:
+    """Header names are in lower case."""
+    agent = headers.get("user-agent", "")
+    host = next((name for opening, name in _HOSTS.items() if agent.startswith(opening)), "")
+    for own, parent in _SESSION_HEADERS:
+        if session := encodable(headers.get(own, "").strip()):
+            if subagent := encodable(headers.get("x-claude-code-agent-id", "")):
+                return Origin(host, f"{session}.{subagent}", session)
+            return Origin(host, session, encodable(headers.get(parent, "")))
+    return Origin(host)
+
+
+def request_kind(headers: Mapping[str, str], system: str, messages: Sequence[Message]) -> Kind:
+    for name, pattern, kind in _KINDS_BY_HEADER:
+        if re.search(pattern, headers.get(name, "")):
+            return kind
+    if not system and messages[0].role == "system":
+        system = messages[0].text
+    for opening, kind in _KINDS_BY_SYSTEM.items():
+        if system.startswith(opening) and head_length(messages) == len(messages):
+            return kind
+    return "compaction" if compaction_prompt(messages) is not None else "turn"
+
+
+def compaction_prompt(messages: Sequence[Message]) -> int | None:
+    """The position of the message that asks for the host's summary."""
+    for position in reversed(range(len(messages))):
+        message = messages[position]
+        match message.parts:
+            case [*_, Opaque(kind="compaction_trigger")]:
+                return position
+            case [*_, Text(text)] if message.role == "user":
+                return position if text.lstrip().startswith(_COMPACTION_PROMPTS) else None
+        if message.role != "system":
+            break
+    return None
+
+
+def epoch_summary(messages: Sequence[Message]) -> Message | None:
+    """The summary with which the host restarted this history, if it did."""
+    head = head_length(messages)
+    for position in reversed(range(head)):
+        message = messages[position]
+        if COMPACTION in message.carries:
+            return message
+        if is_host_summary(message):
+            answered = message.text.strip() == _SUMMARY_QUESTION
+            return (messages[head] if head < len(messages) else None) if answered else message
+    return None
+
+
+def working_folder(system: str, head: Sequence[Message]) -> str:
+    for text in (system, *(m.text for m in head if m.role == "system" or m.text.startswith("<"))):
+        if match := _FOLDER.search(text):
+            return encodable((match[1] or match[2]).strip())
+    return ""

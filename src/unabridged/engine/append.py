@@ -1,0 +1,105 @@
+"""Matching a request against the log, and adding what is new."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unabridged.core.messages import Call, Message, full_text
+from unabridged.core.text import encodable
+from unabridged.core.tokens import message_tokens, thinking_tokens
+from unabridged.core.view import Logged
+from unabridged.dialects.tools import is_recall
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.store.log import Changes, Log
+from unabridged.store.rows import BodyRow, Content, MessageRow
+from unabridged.wire.protocol import Entry, encode
+
+
+def look_up(log: Log, history: Sequence[Logged]) -> list[Logged]:
+    """Fill in what the log knows. Returns the messages whose body it lacks."""
+    missing = []
+    for logged in history:
+        logged.number = logged.number or log.identities.get(logged.identity, 0)
+        logged.patch = log.patches.get((logged.number, logged.message.content_digest))
+        bodies = log.bodies.get(logged.number, ())
+        for body in bodies:
+            if body.digest == logged.message.body_digest:
+                _, logged.variant, _, logged.tokens, logged.bound_tokens, logged.made_under = body
+                break
+        else:
+            logged.variant = len(bodies) + 1
+            logged.made_under = _revision_before(log, history, logged)
+            missing.append(logged)
+    return missing
+
+
+def _revision_before(log: Log, history: Sequence[Logged], logged: Logged) -> int:
+    if not log.revisions or not logged.message.has_bound_thinking:
+        return 0
+    earlier = {each.identity for each in history[: logged.position]}
+    return max(
+        (revision.number for revision in log.revisions if revision.tip in earlier), default=0
+    )
+
+
+def inherit_addresses(log: Log, history: Sequence[Logged], summary: Message) -> None:
+    """What the host kept through its compaction keeps its address in the new epoch."""
+    earlier: dict[str, list[int]] = {}
+    for number in log.branch(log.session.tip):
+        earlier.setdefault(log.messages[number].key, []).append(number)
+    # After the summary and the last reply, the same words from the user are a new message.
+    old = False
+    for logged in reversed(history):
+        old = old or logged.message is summary or logged.message.role in ("assistant", "tool")
+        if old and logged.key and logged.message is not summary and earlier.get(logged.key):
+            logged.number = earlier[logged.key].pop()
+
+
+def append(
+    log: Log,
+    history: Sequence[Logged],
+    entries: Sequence[Entry],
+    protocol: str,
+    *,
+    now: float,
+    parent: int = 0,
+    provisional: bool = False,
+) -> tuple[Changes, list[Logged]]:
+    """The changes that bring `history` into the log, and the messages with a new body."""
+    changes = Changes(log.session)
+    missing = look_up(log, history)
+    newest = log.newest
+    calls: Sequence[Call] = ()
+    for logged in history:
+        message = logged.message
+        calls = message.calls or calls
+        if not logged.number:
+            logged.number = newest = newest + 1
+            used = message.calls or [
+                c for c in calls if message.call_id == c.id and message.role == "tool"
+            ]
+            recalled = (
+                bool(used) and all(map(is_recall, used)) and not (message.calls and message.text)
+            )
+            tools = encodable("".join(f" {call.name} " for call in used))
+            changes.messages.append(
+                MessageRow(
+                    newest, parent, message.role, logged.key, tools, recalled, provisional, now
+                )
+            )
+        elif (row := log.messages[logged.number]).provisional and not provisional:
+            changes.messages.append(row._replace(provisional=False))
+        if logged.identity not in log.identities:
+            changes.identities[logged.identity] = logged.number
+        if logged.key:
+            parent = max(parent, logged.number)
+    for logged in missing:
+        message = logged.message
+        logged.tokens = message_tokens(message, count_tokens)
+        bound = (block for block in message.thinking if block.bound)
+        logged.bound_tokens = thinking_tokens(bound, count_tokens)
+        counts = logged.tokens, logged.bound_tokens, logged.made_under
+        body = BodyRow(logged.number, logged.variant, message.body_digest, *counts)
+        wire = encode(entries[logged.position].items)
+        changes.bodies[body] = Content(protocol, encodable(full_text(message)), wire)
+    changes.session = replace(log.session, tip=parent)
+    return changes, missing

@@ -1,0 +1,120 @@
+"""A request as the engine sees it, before the log has been consulted."""
+
+import functools
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from unabridged.core.cuts import head_length
+from unabridged.core.identity import identities, own_key
+from unabridged.core.messages import Message, Text
+from unabridged.core.tokens import message_tokens
+from unabridged.core.view import Logged
+from unabridged.dialects import requests
+from unabridged.dialects.tools import has_shell, recall_route
+from unabridged.dialects.words import is_human_turn, is_injected
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.wire.request import Request
+
+# The system prompt and the tools come again with every request.
+_count_fixed = functools.lru_cache(256)(count_tokens)
+
+
+@dataclass
+class Arrival:
+    request: Request
+    headers: Mapping[str, str]
+    route_kind: str = "turn"
+    upstream: str = ""
+
+    @cached_property
+    def origin(self) -> requests.Origin:
+        return requests.origin(self.headers)
+
+    @cached_property
+    def head(self) -> list[Message]:
+        return self.request.messages[: head_length(self.request.messages)]
+
+    @cached_property
+    def kind(self) -> str:
+        if self.route_kind != "turn":
+            return self.route_kind
+        if self.request.output_limit == 0:
+            return "side"
+        kind = requests.request_kind(self.headers, self.request.system, self.request.messages)
+        # A compaction that flattens the history into one message has nothing for the log.
+        return "side" if kind == "compaction" and self.is_opening else kind
+
+    @property
+    def is_opening(self) -> bool:
+        return all(message.role != "assistant" for message in self.request.messages)
+
+    @cached_property
+    def loggable(self) -> int:
+        """How many messages belong to the conversation: not the host's request for a summary."""
+        messages = self.request.messages
+        prompt = requests.compaction_prompt(messages) if self.kind == "compaction" else None
+        return len(messages) if prompt is None else prompt
+
+    @cached_property
+    def summary(self) -> Message | None:
+        return requests.epoch_summary(self.request.messages)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [entry.key for entry in self.request.entries]
+
+    @cached_property
+    def epoch(self) -> str:
+        return (own_key(self.summary) or self.summary.content_digest) if self.summary else ""
+
+    @cached_property
+    def identities(self) -> list[str]:
+        return identities(self.keys, self.epoch)
+
+    def history(self) -> list[Logged]:
+        columns = zip(self.request.messages, self.identities, self.keys, strict=True)
+        return [Logged(position, *column) for position, column in enumerate(columns)]
+
+    @property
+    def is_human_turn(self) -> bool:
+        spoken = (
+            message for message in reversed(self.request.messages) if message.role != "system"
+        )
+        return is_human_turn(next(spoken, self.request.messages[-1]))
+
+    @cached_property
+    def overhead(self) -> int:
+        request = self.request
+        prompt = sum(message_tokens(m, count_tokens) for m in request.messages[self.loggable :])
+        return _count_fixed(request.system) + _count_fixed(request.tool_definitions()) + prompt
+
+    @cached_property
+    def fixed(self) -> int:
+        total = self.overhead
+        for message in self.head:
+            if message.role == "system":
+                total += message_tokens(message, _count_fixed)
+            elif message.role == "user":
+                texts = (part.text for part in message.parts if isinstance(part, Text))
+                total += sum(_count_fixed(text) for text in texts if is_injected(text))
+        return total
+
+    def recall(self, session_id: str) -> str:
+        """How this request's model can fetch an address; empty if it has no way."""
+        names = self.request.tool_names
+        system = "\n".join(
+            [self.request.system, *(m.text for m in self.head if m.role == "system")]
+        )
+        if route := recall_route(names, system):
+            return route
+        if has_shell(names) and _is_installed():
+            return f"`unabridged expand ADDRESS --session {shlex.quote(session_id)}`"
+        return ""
+
+
+@functools.cache
+def _is_installed() -> bool:
+    return shutil.which("unabridged") is not None

@@ -1,0 +1,156 @@
+"""The request loop: split, log, keep or commit a revision, splice; then learn from the reply."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from unabridged.config import Config
+from unabridged.core.settings import make_settings
+from unabridged.core.text import encodable
+from unabridged.core.view import active_revision, make_view
+from unabridged.dialects.requests import origin
+from unabridged.engine import replies, upkeep
+from unabridged.engine.append import look_up
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.intake import Intake
+from unabridged.engine.sessions import Held, Sessions
+from unabridged.engine.turn import Turn
+from unabridged.store import Conflict, Store, StoreError
+from unabridged.store.rows import Event
+from unabridged.wire.protocol import Protocol
+from unabridged.wire.reply import Overflow, Reply
+from unabridged.wire.request import Request, split
+from unabridged.wire.splice import splice
+
+logger = logging.getLogger("unabridged")
+T = TypeVar("T")
+
+_RECENT_REQUESTS = 16
+
+
+class Engine:
+    def __init__(
+        self, store: Store, config: Config, folder: str, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.store, self._config, self._clock = store, config, clock
+        self._sessions = Sessions(store, encodable(folder), clock)
+        self._recent: dict[tuple[str, str], Request] = {}
+
+    def prepare(
+        self,
+        protocol: Protocol,
+        body: bytes,
+        headers: Mapping[str, str],
+        route_kind: str = "turn",
+        upstream: str = "",
+    ) -> Turn:
+        """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
+        sender = (protocol.name, origin(headers).session)
+        request = split(protocol, body, self._recent.pop(sender, None))
+        self._recent = dict([*self._recent.items(), (sender, request)][-_RECENT_REQUESTS:])
+        arrival = Arrival(request, headers, route_kind, upstream)
+        if make_settings(self._config.values(request.model)).mode == "off":
+            return Turn(arrival, body)
+        held = None
+        try:
+            held = self._sessions.find(arrival)
+            return self._in_turn(held, lambda held: self._take(held, arrival), arrival)
+        except Exception as error:
+            held = held or self._sessions.held(arrival)
+            warning = self._report(held, error, "the request went with the last good view")
+            return replace(self._last_good(held, arrival), warning=warning)
+
+    def _take(self, held: Held, arrival: Arrival) -> Turn:
+        log = held.log
+        values = self._config.values(arrival.request.model) | log.session.settings
+        intake = Intake(self.store, held, arrival, values, self._clock())
+        if not intake.is_turn:
+            return self._stored_view(held, arrival)
+        history = arrival.history()
+        logged = history[: arrival.loggable]
+        intake.log_and_patch(logged)
+        if intake.settings.mode == "auto":
+            intake.settle_proposals(logged)
+            intake.revise_if_due(logged)
+        else:
+            intake.restore_whole_history(logged)
+        state = log.session.last_turn
+        view = make_view(history, log.revision(state.revision))
+        return Turn(arrival, splice(arrival.request, view), held, logged, view, state)
+
+    def observe(self, turn: Turn, reply: Reply | None) -> None:
+        """Close a turn. `reply` is None when none came whole."""
+        if not turn.held:
+            return
+        if turn.history and reply:
+            with self._reporting(turn.held, "the reply will be logged from the next request"):
+                now = self._clock()
+                self._in_turn(
+                    turn.held, lambda held: replies.record(self.store, held.log, turn, reply, now)
+                )
+        turn.held.awaiting_reply = False
+
+    def recover(self, turn: Turn, overflow: Overflow) -> Turn | None:
+        """Learn from an overflow error. Returns a smaller request, if there can be one."""
+
+        def revise(held: Held) -> Turn:
+            replies.learn(self.store, held.log, turn, overflow, self._clock())
+            return self._take(held, turn.arrival)
+
+        if turn.held and turn.history and make_settings(turn.state.settings).mode == "auto":
+            with self._reporting(turn.held, "the provider's error was passed on"):
+                again = self._in_turn(turn.held, revise)
+                return again if again.counted < turn.counted else None
+        return None
+
+    def keep_up(self, turn: Turn, reply: Reply) -> None:
+        """Work that neither the host nor the provider should wait for."""
+        if (held := turn.held) and turn.history:
+            with self._reporting(held, "no request was affected"), held.lock:
+                given = self.store, held.log, held.memory, turn.history, self._clock()
+                upkeep.note_damage(*given)
+                if not any(entry.message.calls for entry in reply.entries):
+                    upkeep.note_project(*given)
+
+    def _in_turn(self, held: Held, work: Callable[[Held], T], arrival: Arrival | None = None) -> T:
+        """One turn of a session at a time: by a lock here, and by its version across processes."""
+        with held.lock:
+            for _ in range(5):
+                self._sessions.refresh(held, arrival)
+                with contextlib.suppress(Conflict):
+                    return work(held)
+        raise StoreError("other processes keep writing to this session")
+
+    def _stored_view(self, held: Held, arrival: Arrival) -> Turn:
+        """The active revision and the later messages. It writes nothing."""
+        history = arrival.history()
+        look_up(held.log, history)
+        view = make_view(history, active_revision(history, held.log.revisions))
+        return Turn(arrival, splice(arrival.request, view), held)
+
+    def _last_good(self, held: Held | None, arrival: Arrival) -> Turn:
+        if held:
+            with self._reporting(held, "the request went unchanged"), held.lock:
+                return self._stored_view(held, arrival)
+        return Turn(arrival, arrival.request.body, held)
+
+    @contextlib.contextmanager
+    def _reporting(self, held: Held, consequence: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._report(held, error, consequence)
+
+    def _report(self, held: Held | None, error: Exception, consequence: str) -> str:
+        if isinstance(error, StoreError):
+            logger.error(text := f"{error}; {consequence}")
+            return text
+        logger.error(text := f"internal {type(error).__name__}; {consequence}", exc_info=error)
+        if held:
+            with contextlib.suppress(StoreError):
+                event = Event("error", {"text": text})
+                self.store.add_event(held.log.session.id, event, self._clock())
+        return text

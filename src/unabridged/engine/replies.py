@@ -1,0 +1,61 @@
+"""What the store learns from the provider's answer: the reply, the usage, an overflow."""
+
+from dataclasses import asdict, replace
+
+from unabridged.core.identity import chain_on
+from unabridged.core.view import Logged
+from unabridged.engine.append import append
+from unabridged.engine.conditions import Models
+from unabridged.engine.revise import limits_of
+from unabridged.engine.turn import Turn
+from unabridged.store import Store
+from unabridged.store.log import Changes, Log
+from unabridged.store.rows import Event
+from unabridged.wire.reply import Overflow, Reply
+
+
+def record(store: Store, log: Log, turn: Turn, reply: Reply, now: float) -> None:
+    state, usage = turn.state, reply.usage
+    changes = _provisional(log, turn, reply, now)
+    if log.session.last_turn == state:
+        models = Models(store, turn.arrival, now)
+        conditions = models.after_reply(state.conditions, turn.counted, usage.input)
+        last_turn = replace(state, conditions=conditions, reported=usage.input)
+        changes.session = replace(changes.session, last_turn=last_turn)
+    else:
+        # A later request has moved the session on.
+        changes.session = log.session
+    detail = {
+        "message": turn.history[-1].number,
+        "model": state.model,
+        "revision": state.revision,
+        "budget": state.budget,
+        "tokens": state.tokens,
+        "host_tokens": state.host_tokens,
+        "usage": asdict(usage),
+    }
+    changes.events.append(Event("request", detail))
+    store.commit(log, changes, now)
+
+
+def _provisional(log: Log, turn: Turn, reply: Reply, now: float) -> Changes:
+    chained = [logged for logged in turn.history if logged.key]
+    if turn.arrival.kind != "turn" or not chained or not reply.entries:
+        return Changes(log.session)
+    entry, parent = reply.entries[0], max(logged.number for logged in chained)
+    logged = Logged(0, entry.message, chain_on(chained[-1].identity, entry.key), entry.key)
+    protocol, revision = turn.state.protocol, turn.state.revision
+    changes, _ = append(log, [logged], [entry], protocol, now=now, parent=parent, provisional=True)
+    changes.bodies = {
+        row._replace(made_under=revision): body for row, body in changes.bodies.items()
+    }
+    return changes
+
+
+def learn(store: Store, log: Log, turn: Turn, overflow: Overflow, now: float) -> None:
+    models = Models(store, turn.arrival, now)
+    conditions = models.after_overflow(turn.state.conditions, turn.counted, overflow)
+    state = replace(turn.state, conditions=conditions)
+    # A limit that not even the fixed part meets would only cripple the session's later requests.
+    session = log.session if limits_of(state).hopeless else replace(log.session, last_turn=state)
+    store.commit(log, Changes(session, events=[Event("overflow", asdict(overflow))]), now)

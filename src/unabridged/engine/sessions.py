@@ -1,0 +1,119 @@
+"""Which session a request belongs to, and the sessions that this process holds in memory."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
+
+from unabridged.dialects.requests import working_folder
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.memory import Memory
+from unabridged.store import Store
+from unabridged.store.log import Log
+from unabridged.store.rows import Session
+
+_IDLE_SECONDS = 30 * 60
+_MOST_HELD = 64
+
+
+@dataclass
+class Held:
+    log: Log
+    memory: Memory
+    used: float = 0
+    awaiting_reply: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Sessions:
+    def __init__(self, store: Store, folder: str, clock: Callable[[], float]) -> None:
+        self._store, self._folder, self._clock = store, folder, clock
+        self._held: dict[str, Held] = {}
+        self._lock = threading.Lock()
+
+    def find(self, arrival: Arrival) -> Held:
+        """The session may be new, and is then stored only with its first turn."""
+        with self._lock:
+            now = self._clock()
+            name = arrival.origin.session or self._joined(arrival) or self._new_name(arrival)
+            held = self._held.pop(name, None) or Held(
+                Log(self._new(arrival, name)), Memory(self._store)
+            )
+            held.used = now
+            held.awaiting_reply |= arrival.kind == "turn"
+            for other in list(self._held.values()):
+                if other.used < now - _IDLE_SECONDS or len(self._held) >= _MOST_HELD:
+                    del self._held[other.log.session.id]
+            self._held[name] = held
+        return held
+
+    def held(self, arrival: Arrival) -> Held | None:
+        """The session as memory has it, for when the store cannot be read."""
+        with self._lock:
+            if arrival.origin.session:
+                return self._held.get(arrival.origin.session)
+            for identity in _replies(arrival):
+                for held in self._held.values():
+                    if identity in held.log.identities:
+                        return held
+        return None
+
+    def refresh(self, held: Held, arrival: Arrival | None = None) -> None:
+        """Catch up with other processes. A session that the host forked starts from its source."""
+        session = held.log.session
+        version = self._store.version(session.id)
+        if not version and arrival and arrival.kind != "side":
+            session = self._new(arrival, session.id)
+            held.log = Log(session)
+            if (name := self._sharing_a_reply(arrival)) and (source := self._store.log(name)):
+                shared = zip(arrival.identities, arrival.keys, strict=True)
+                tip = max(source.identities.get(identity, 0) for identity, key in shared if key)
+                self._store.fork(source, tip, session)
+                version = 1
+        if version != session.version:
+            held.log = self._store.log(session.id) or held.log
+
+    def _new(self, arrival: Arrival, name: str) -> Session:
+        origin, now = arrival.origin, self._clock()
+        project = working_folder(arrival.request.system, arrival.head) or self._folder
+        return Session(name, origin.parent, origin.host, project, self._folder, now, now)
+
+    def _joined(self, arrival: Arrival) -> str:
+        if name := self._sharing_a_reply(arrival):
+            return name
+        if arrival.summary:
+            # The host compacted, so the chain is new; a call that it kept shows whose it is.
+            entries = reversed(arrival.request.entries)
+            kept = next((entry.key for entry in entries if entry.message.calls), None)
+            if kept and (names := self._store.holding_key(kept)):
+                return names[0]
+        # Two conversations can open alike. An opening joins one only as the retry of a request
+        # that got no reply, and a second request only if nothing has continued it.
+        opening = arrival.identities[max(len(arrival.head) - 1, 0)].partition("+")[0]
+        for name, has_reply in self._store.unanswered(opening):
+            busy = name in self._held and self._held[name].awaiting_reply
+            if not arrival.is_opening or not (has_reply or busy):
+                return name
+        return ""
+
+    def _sharing_a_reply(self, arrival: Arrival) -> str:
+        found = (self._store.holding(identity) for identity in _replies(arrival))
+        return next((names[0] for names in found if names), "")
+
+    def _new_name(self, arrival: Arrival) -> str:
+        stem = arrival.identities[-1][:8]
+        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+        return next(
+            name
+            for name in names
+            if not self._store.version(name)
+            and not (name in self._held and self._held[name].awaiting_reply)
+        )
+
+
+def _replies(arrival: Arrival) -> Iterator[str]:
+    """The identities of a request's assistant messages, the latest first."""
+    messages = arrival.request.messages
+    for position in reversed(range(len(arrival.head), len(messages))):
+        if messages[position].role == "assistant":
+            yield arrival.identities[position]

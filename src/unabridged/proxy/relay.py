@@ -1,0 +1,188 @@
+"""Sending one request upstream and passing its answer on, byte for byte, as it arrives."""
+
+import asyncio
+import json
+import logging
+import urllib.request
+from collections.abc import Iterable
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from unabridged.engine.loop import Engine
+from unabridged.engine.turn import Turn
+from unabridged.wire.codings import stream_decoder
+from unabridged.wire.reply import ReplyReader, read_overflow
+
+logger = logging.getLogger("unabridged")
+
+Headers = list[tuple[str, str]]
+
+_HOP_BY_HOP = frozenset(
+    ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer")
+) | {"transfer-encoding", "upgrade"}
+# llama.cpp answers 500 where others answer 400.
+_OVERFLOW_STATUSES = (400, 413, 422, 500)
+
+
+def _without(headers: Iterable[tuple[str, str]], *names: str) -> Headers:
+    dropped = _HOP_BY_HOP.union(names)
+    return [(name, value) for name, value in headers if name.lower() not in dropped]
+
+
+def forwarded_headers(request: web.BaseRequest) -> Headers:
+    kept = _without(request.headers.items(), "host", "content-length", "expect")
+    return [(name, value) for name, value in kept if not name.lower().startswith("x-unabridged-")]
+
+
+class Relay:
+    def __init__(
+        self,
+        engine: Engine,
+        client: aiohttp.ClientSession,
+        request: web.BaseRequest,
+        url: str,
+        headers: Headers,
+        body: bytes,
+    ) -> None:
+        self._engine, self._client, self._request = engine, client, request
+        self._url, self._headers, self._body = URL(url, encoded=True), headers, body
+        self._response = web.StreamResponse()
+        self._may_retry = True
+
+    async def run(self, turn: Turn | None) -> web.StreamResponse:
+        """Leaving this, for whatever reason, closes the upstream request."""
+        try:
+            async with await self._send(turn) as answer:
+                await self._pass_on(answer, turn)
+        except (aiohttp.ClientError, TimeoutError):
+            if not self._response.prepared:
+                raise
+            # A clean end would make a cut-off reply look whole.
+            if self._request.transport:
+                self._request.transport.close()
+        finally:
+            if turn:
+                self._engine.observe(turn, None)
+        return self._response
+
+    async def _send(self, turn: Turn | None) -> aiohttp.ClientResponse:
+        headers, body = self._headers, self._body
+        if turn and turn.body is not turn.arrival.request.body:
+            headers, body = _without(headers, "content-encoding"), turn.body
+        return await self._client.request(
+            self._request.method,
+            self._url,
+            headers=headers,
+            data=body or None,
+            allow_redirects=False,
+            proxy=_outbound_proxy(self._url),
+        )
+
+    async def _pass_on(self, answer: aiohttp.ClientResponse, turn: Turn | None) -> None:
+        decode = stream_decoder(answer.headers.get("Content-Encoding", "").lower())
+        if turn and turn.history and answer.status in _OVERFLOW_STATUSES:
+            error = await answer.read()
+            if not await self._retried(turn, decode(error).decode(errors="replace")):
+                await self._write(answer, turn, error)
+        elif turn and turn.history and answer.status == 200:
+            await self._pass_on_reply(answer, turn)
+        else:
+            await self._write(answer, turn, b"")
+            async for chunk in answer.content.iter_any():
+                await self._write(answer, turn, chunk)
+
+    async def _pass_on_reply(self, answer: aiohttp.ClientResponse, turn: Turn) -> None:
+        coding = answer.headers.get("Content-Encoding", "").lower()
+        decode = stream_decoder(coding)
+        request = turn.arrival.request
+        streamed = request.fields.get("stream") is True and "json" not in answer.content_type
+        reader = ReplyReader(request.protocol, streamed)
+        state = reader.assembler
+        # Responses can report an overflow inside a stream, after opening events that carry nothing.
+        # Until output starts, only whole events are passed on, so that another try can follow them.
+        watching = streamed and not coding and self._may_retry
+        resumed = self._response.prepared
+        pending, logged = b"", False
+        async for chunk in answer.content.iter_any():
+            reader.feed(decode(chunk))
+            if not streamed and answer.content.at_eof():
+                reader.close()
+            pending += chunk
+            if state.error and watching and not state.has_output:
+                watching = False
+                if await self._retried(turn, json.dumps(state.error)):
+                    return
+            if resumed:
+                pending, resumed = _after_opening_events(pending)
+            if state.done and not logged:
+                # Before the last bytes leave: the host may send its next request at once.
+                logged = True
+                await self._observe(turn, reader)
+            whole = pending.endswith((b"\n\n", b"\r\n\r\n"))
+            if not resumed and (whole or state.has_output or not watching):
+                await self._write(answer, turn, pending)
+                pending = b""
+        if not logged:
+            reader.close()
+            if state.error:
+                self._may_retry = False
+                await self._retried(turn, json.dumps(state.error))
+            elif state.done:
+                await self._observe(turn, reader)
+        await self._write(answer, turn, pending)
+
+    async def _observe(self, turn: Turn, reader: ReplyReader) -> None:
+        reply = reader.reply()
+        await asyncio.to_thread(self._engine.observe, turn, reply)
+        asyncio.get_running_loop().run_in_executor(None, self._engine.keep_up, turn, reply)
+
+    async def _retried(self, turn: Turn, error: str) -> bool:
+        """On an overflow, learn from it and try once more with a smaller view."""
+        if not (overflow := read_overflow(error)):
+            return False
+        smaller = await asyncio.to_thread(self._engine.recover, turn, overflow)
+        if not smaller or not self._may_retry:
+            return False
+        self._may_retry = False
+        logger.warning("the provider found the request too long; trying again with a smaller view")
+        async with await self._send(smaller) as answer:
+            encoded = "Content-Encoding" in answer.headers
+            if self._response.prepared and (answer.status != 200 or encoded):
+                return False
+            await self._pass_on(answer, smaller)
+        return True
+
+    async def _write(self, answer: aiohttp.ClientResponse, turn: Turn | None, data: bytes) -> None:
+        response = self._response
+        if not response.prepared:
+            response.set_status(answer.status, answer.reason)
+            response.headers.extend(_without(answer.headers.items()))
+            if answer.content_type == "text/event-stream":
+                response.headers.popall("Content-Length", None)
+            if turn and turn.warning:
+                response.headers["X-Unabridged-Warning"] = ascii(turn.warning)[1:-1]
+            await response.prepare(self._request)
+        if data:
+            await response.write(data)
+
+
+def _after_opening_events(data: bytes) -> tuple[bytes, bool]:
+    """Drops what the host has had from the first try. Also says whether more may follow."""
+    while True:
+        ends = [at + len(end) for end in (b"\n\n", b"\r\n\r\n") if (at := data.find(end)) >= 0]
+        if not ends:
+            return data, True
+        event = data[: min(ends)]
+        if b'"response.created"' not in event and b'"message_start"' not in event:
+            return data, False
+        data = data[min(ends) :]
+
+
+def _outbound_proxy(url: URL) -> str | None:
+    """HTTPS_PROXY and its kin apply. aiohttp's own support would also send .netrc logins."""
+    host = url.host or ""
+    if host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(url.scheme)

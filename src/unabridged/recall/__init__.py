@@ -1,0 +1,1 @@
+"""Getting stored text back: grep, describe and expand."""

@@ -1,0 +1,156 @@
+"""What an address is, or what the view holds, without the full text."""
+
+from collections.abc import Callable
+
+from unabridged.core.messages import Json, full_text
+from unabridged.core.summaries import Summary, roots
+from unabridged.core.text import preview
+from unabridged.core.view import Note, Revision, Shown, make_view, message_address
+from unabridged.recall.addresses import Address, RecallError
+from unabridged.recall.grep import covering_summary
+from unabridged.recall.originals import last_request, read_body
+from unabridged.store import Store
+from unabridged.store.log import Log
+
+Mask = Callable[[str], str]
+
+
+def describe_view(store: Store, log: Log, mask: Mask) -> Json:
+    turn = log.session.last_turn
+    entries = []
+    for entry in make_view(last_request(store, log), log.revision(turn.revision)):
+        if isinstance(entry, Shown):
+            message = entry.logged.message
+            address, role, text = entry.logged.address, str(message.role), full_text(message)
+        else:
+            address, role, text = f"r{turn.revision}", "checkpoint", entry.text.partition("\n")[2]
+        entries.append(
+            {
+                "address": address,
+                "role": role,
+                "tokens": entry.tokens,
+                "preview": preview(mask(text)),
+                "shortened": isinstance(entry, Shown) and entry.patch is not None,
+            }
+        )
+    summaries = roots(log.summaries_on(log.live_branch()))
+    return {
+        "kind": "view",
+        "session": log.session.id,
+        "revision": turn.revision,
+        "tokens": turn.reported or turn.tokens,
+        "budget": turn.budget,
+        "overhead": turn.conditions.overhead,
+        "summaries": [_span(summary) for summary in summaries],
+        "messages": entries,
+    }
+
+
+def describe(store: Store, log: Log, address: Address, mask: Mask) -> Json:
+    if address.kind == "s":
+        return _summary(log, find_summary(log, address.number), mask)
+    if address.kind == "r":
+        return _revision(find_revision(log, address.number), mask)
+    if address.last:
+        numbers = messages_between(log, address.number, address.last)
+        return {"kind": "range", "messages": [_brief(store, log, n, 1, mask) for n in numbers]}
+    check_message(log, address)
+    row = log.messages[address.number]
+    return _brief(store, log, address.number, address.variant, mask) | {
+        "kind": "message",
+        "tools": row.tools.split(),
+        "time": row.created,
+        "parent": f"m{row.parent}" if row.parent else None,
+        "summary": covering_summary(log, row.number),
+        "variants": len(log.bodies[row.number]),
+        "provisional": bool(row.provisional),
+        "abandoned": row.number not in log.branch(log.session.tip),
+    }
+
+
+def _brief(store: Store, log: Log, number: int, variant: int, mask: Mask) -> Json:
+    message, _ = read_body(store, log.session.id, number, variant)
+    text = full_text(message)
+    return {
+        "address": message_address(number, variant),
+        "role": message.role,
+        "tokens": log.bodies[number][variant - 1].tokens,
+        "characters": len(text),
+        "preview": preview(mask(text), 200),
+    }
+
+
+def _span(summary: Summary) -> Json:
+    return {
+        "address": f"s{summary.number}",
+        "first": f"m{summary.first}",
+        "last": f"m{summary.last}",
+    }
+
+
+def _summary(log: Log, summary: Summary, mask: Mask) -> Json:
+    parents = (each for each in reversed(log.summaries) if summary.number in each.children)
+    return _span(summary) | {
+        "kind": "summary",
+        "depth": summary.depth,
+        "quality": summary.quality,
+        "parent": next((f"s{parent.number}" for parent in parents), None),
+        "children": [f"s{child}" for child in summary.children],
+        "text": mask(summary.text),
+    }
+
+
+def _revision(revision: Revision, mask: Mask) -> Json:
+    return {
+        "kind": "revision",
+        "address": f"r{revision.number}",
+        "author": revision.author,
+        "reason": revision.reason,
+        "tokens_before": revision.tokens_before,
+        "tokens_after": revision.tokens_after,
+        "text": mask(revision_text(revision)),
+    }
+
+
+def revision_text(revision: Revision) -> str:
+    return "\n".join(step.text for step in revision.recipe if isinstance(step, Note))
+
+
+def check_message(log: Log, address: Address) -> None:
+    if address.number not in log.messages:
+        raise _missing(log, f"m{address.number}", f"its newest is m{log.newest}")
+    if not 1 <= address.variant <= (variants := len(log.bodies[address.number])):
+        raise _missing(
+            log, f"m{address.number}.{address.variant}", f"its variants end at {variants}"
+        )
+
+
+def messages_between(log: Log, first: int, last: int) -> list[int]:
+    """Along the branch that ends at `last`, so that no abandoned message is mixed in."""
+    end = max((number for number in log.messages if first <= number <= last), default=0)
+    if not end:
+        raise _missing(log, f"m{first}-m{last}", f"its newest is m{log.newest}")
+    return [number for number in log.branch(end) if first <= number <= last]
+
+
+def find_summary(log: Log, number: int) -> Summary:
+    for summary in log.summaries:
+        if summary.number == number:
+            return summary
+    newest = (
+        f"its newest is s{log.summaries[-1].number}" if log.summaries else "it has no summary yet"
+    )
+    raise _missing(log, f"s{number}", newest)
+
+
+def find_revision(log: Log, number: int) -> Revision:
+    if revision := log.revision(number):
+        return revision
+    newest = (
+        f"its newest is r{log.revisions[-1].number}" if log.revisions else "it has no revision yet"
+    )
+    raise _missing(log, f"r{number}", newest)
+
+
+def _missing(log: Log, address: str, hint: str) -> RecallError:
+    return RecallError(f"session {log.session.id} has no {address}; {hint}")

@@ -1,0 +1,115 @@
+"""Searching the log."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from unabridged.core.messages import Json
+from unabridged.core.text import encodable
+from unabridged.core.view import message_address
+from unabridged.recall.addresses import RecallError
+from unabridged.store import Store
+from unabridged.store.log import Log
+from unabridged.store.search import Filter, Found, newest_first, ranked
+
+EXCERPT_CHARACTERS = 320
+
+
+def grep(
+    store: Store,
+    query: str,
+    where: Filter,
+    *,
+    how: str,
+    limit: int,
+    home: str,
+    mask: Callable[[str, str], str],
+) -> Json:
+    """`how` is words, literal or regex. `mask` gets a session and its text, before any cut."""
+    query = encodable(query)
+    if not query.strip():
+        raise RecallError("the query is empty")
+    if how == "words":
+        patterns = [_compile(word, ignore_case=True) for word in query.split()]
+        whole = _compile(query.strip(), ignore_case=True)
+        found = _by_words(store, where, query.split(), whole, patterns, limit)
+        pieces = (_compile(piece, ignore_case=True) for piece in re.findall(r"[^\W_]+", query))
+        patterns = [whole, *patterns, *pieces]
+    else:
+        patterns = [_compile(query, regex=how == "regex")]
+        found = _scan(store, where, patterns)
+    rows = list(islice(_once_each(found), limit + 1))
+    logs = {name: log for name in {row.session for row in rows} if (log := store.log(name))}
+    live = {name: set(log.branch(log.session.tip)) for name, log in logs.items()}
+    hits = []
+    for row in rows[:limit]:
+        text = mask(row.session, row.text.decode())
+        prefix = "" if row.session == home else f"{row.session}:"
+        summary = covering_summary(logs[row.session], row.message)
+        hit = {
+            "address": prefix + message_address(row.message, row.variant),
+            "excerpt": _excerpt(text, patterns),
+            "session": row.session,
+            "role": row.role,
+            "tools": row.tools.split(),
+            "summary": summary and prefix + summary,
+            "abandoned": row.message not in live[row.session],
+        }
+        hits.append(hit)
+    return {"hits": hits, "truncated": len(rows) > limit}
+
+
+def covering_summary(log: Log, number: int) -> str | None:
+    """The leaf that covers a message, once it has left the view."""
+    for summary in reversed(log.summaries):
+        spans = not summary.children and summary.first <= number <= summary.last
+        if spans and number in log.branch(summary.last):
+            return f"s{summary.number}"
+    return None
+
+
+def _compile(text: str, *, regex: bool = False, ignore_case: bool = False) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.literal, options.case_sensitive, options.log_errors = not regex, not ignore_case, False
+    try:
+        # People expect ^ and $ to mean a line, as in grep.
+        return re2.compile((f"(?m){text}" if regex else text).encode(), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace").replace("(?m)", "")
+        raise RecallError(f"not an RE2 pattern: {cause}") from None
+
+
+def _by_words(
+    store: Store, where: Filter, words: Sequence[str], whole: Any, patterns: list[Any], limit: int
+) -> Iterator[Found]:
+    """The exact text, then all the words in any order, then the words inside longer ones."""
+    exact = [
+        row for row in ranked(store, where, [" ".join(words)], limit * 5) if whole.search(row.text)
+    ]
+    return chain(exact, ranked(store, where, words, limit * 5), _scan(store, where, patterns))
+
+
+def _scan(store: Store, where: Filter, patterns: list[Any]) -> Iterator[Found]:
+    for row in newest_first(store, where):
+        if all(pattern.search(row.text) for pattern in patterns):
+            yield row
+
+
+def _once_each(found: Iterable[Found]) -> Iterator[Found]:
+    seen = set()
+    for row in found:
+        if (row.session, row.message) not in seen:
+            seen.add((row.session, row.message))
+            yield row
+
+
+def _excerpt(text: str, patterns: list[Any]) -> str:
+    data = text.encode()
+    match = next((match for pattern in patterns if (match := pattern.search(data))), None)
+    at = len(data[: match.start()].decode(errors="ignore")) if match else 0
+    start = max(min(at - EXCERPT_CHARACTERS // 3, len(text) - EXCERPT_CHARACTERS), 0)
+    end = start + EXCERPT_CHARACTERS
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")

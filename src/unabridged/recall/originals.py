@@ -1,0 +1,49 @@
+"""Messages as the log holds them, and the latest request put together again from them."""
+
+import json
+
+from unabridged.core.messages import Json, Message
+from unabridged.core.view import Logged
+from unabridged.store import Store
+from unabridged.store.log import Log
+from unabridged.wire import PROTOCOLS
+
+
+def read_body(
+    store: Store, session: str, number: int, variant: int = 1
+) -> tuple[Message, list[Json]]:
+    """A message, and its items as they were sent."""
+    content = store.content(session, number, variant)
+    if content is None:
+        raise LookupError(f"the store lacks message m{number} of session {session}")
+    items = json.loads(content.wire)
+    return PROTOCOLS[content.protocol].read_all(items)[0].message, items
+
+
+def last_request(store: Store, log: Log) -> list[Logged]:
+    turn = log.session.last_turn
+    # A message can have an identity in each epoch; only those that revisions end at matter here.
+    tips = {
+        log.identities[revision.tip]: revision.tip
+        for revision in log.revisions
+        if revision.number <= turn.revision
+    }
+    history = []
+    for position, number in enumerate(turn.numbers):
+        body = log.bodies[number][-1]
+        message, _ = read_body(store, log.session.id, number, body.variant)
+        history.append(
+            Logged(
+                position,
+                message,
+                tips.get(number, f"m{number}"),
+                log.messages[number].key,
+                number,
+                body.variant,
+                body.tokens,
+                body.bound_tokens,
+                body.made_under,
+                log.patches.get((number, message.content_digest)),
+            )
+        )
+    return history

@@ -1,0 +1,128 @@
+"""The format, one numbered step at a time. A released step never changes: add another."""
+
+FORMAT_1 = """
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    parent TEXT NOT NULL,
+    host TEXT NOT NULL,
+    -- The host's working folder, and the proxy's.
+    project TEXT NOT NULL,
+    started_in TEXT NOT NULL,
+    created REAL NOT NULL,
+    updated REAL NOT NULL,
+    -- Rises with every write, so that each process can tell when its cache is stale.
+    version INTEGER NOT NULL,
+    -- The newest message of the live branch.
+    tip INTEGER NOT NULL,
+    settings TEXT NOT NULL,
+    last_turn TEXT NOT NULL
+);
+CREATE INDEX sessions_by_time ON sessions (updated);
+
+CREATE TABLE messages (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    -- 0 at a root. The first message of an epoch has the last of the one before as its parent.
+    parent INTEGER NOT NULL,
+    role TEXT NOT NULL,
+    -- The message's own share of its identity; empty for an aside.
+    key TEXT NOT NULL,
+    -- The tools that it calls or answers, between spaces.
+    tools TEXT NOT NULL,
+    recalled INTEGER NOT NULL,
+    provisional INTEGER NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (session, number)
+) WITHOUT ROWID;
+CREATE INDEX messages_by_key ON messages (key);
+
+-- A message that the host keeps through its own compaction has one identity in each epoch.
+CREATE TABLE identities (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    identity TEXT NOT NULL,
+    message INTEGER NOT NULL,
+    PRIMARY KEY (session, identity)
+) WITHOUT ROWID;
+CREATE INDEX identities_by_identity ON identities (identity);
+
+CREATE TABLE bodies (
+    id INTEGER PRIMARY KEY,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    message INTEGER NOT NULL,
+    variant INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    bound_tokens INTEGER NOT NULL,
+    made_under INTEGER NOT NULL,
+    protocol TEXT NOT NULL,
+    -- What search reads. It can be rebuilt from `wire`, the message's items as they were sent.
+    text TEXT NOT NULL,
+    wire BLOB NOT NULL,
+    UNIQUE (session, message, variant)
+);
+CREATE VIRTUAL TABLE search USING fts5 (text, content = bodies, content_rowid = id);
+CREATE TRIGGER index_body AFTER INSERT ON bodies BEGIN
+    INSERT INTO search (rowid, text) VALUES (new.id, new.text);
+END;
+CREATE TRIGGER unindex_body AFTER DELETE ON bodies BEGIN
+    INSERT INTO search (search, rowid, text) VALUES ('delete', old.id, old.text);
+END;
+
+CREATE TABLE patches (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    message INTEGER NOT NULL,
+    binds TEXT NOT NULL,
+    patch TEXT NOT NULL,
+    PRIMARY KEY (session, message, binds)
+);
+
+CREATE TABLE revisions (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    tip TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    created REAL NOT NULL,
+    PRIMARY KEY (session, number)
+);
+
+CREATE TABLE summaries (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    number INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    summary TEXT NOT NULL,
+    PRIMARY KEY (session, number)
+);
+
+CREATE TABLE proposals (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    proposal TEXT NOT NULL
+);
+
+CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    time REAL NOT NULL,
+    kind TEXT NOT NULL,
+    detail TEXT NOT NULL
+);
+CREATE INDEX events_by_kind ON events (session, kind);
+
+CREATE TABLE projects (
+    folder TEXT PRIMARY KEY,
+    fingerprint TEXT NOT NULL,
+    expires REAL NOT NULL
+);
+
+-- What is known of a model at an upstream: its window, the size of its tokens.
+CREATE TABLE models (
+    upstream TEXT NOT NULL,
+    model TEXT NOT NULL,
+    fact TEXT NOT NULL,
+    value REAL NOT NULL,
+    expires REAL NOT NULL,
+    PRIMARY KEY (upstream, model, fact)
+);
+"""
+
+MIGRATIONS = (FORMAT_1,)

@@ -1,0 +1,136 @@
+"""What the store holds, and the JSON that some of it is kept as. Field names are the format."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from unabridged.core.messages import Json, Role
+from unabridged.core.policy import Conditions
+from unabridged.core.summaries import Summary
+from unabridged.core.view import Keep, Note, Patch, Revision
+
+
+@dataclass(frozen=True)
+class LastTurn:
+    """Enough of a session's latest request to show or revise its view from another process."""
+
+    model: str = ""
+    protocol: str = ""
+    time: float = 0
+    path: tuple[tuple[int, int], ...] = ()
+    """The request's addresses, in order, as runs."""
+    revision: int = 0
+    budget: int = 0
+    budget_raised: bool = False
+    tokens: int = 0
+    host_tokens: int = 0
+    """What the host sent, before any revision or patch."""
+    reported: int = 0
+    """The provider's count of the view, once a reply has given it."""
+    has_tools: bool = False
+    manual_thinking: bool = False
+    recall: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for first, last in self.path for number in range(first, last + 1)]
+
+
+def runs(numbers: Iterable[int]) -> tuple[tuple[int, int], ...]:
+    found: list[tuple[int, int]] = []
+    for number in numbers:
+        if found and found[-1][1] == number - 1:
+            found[-1] = (found[-1][0], number)
+        else:
+            found.append((number, number))
+    return tuple(found)
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    parent: str = ""
+    host: str = ""
+    project: str = ""
+    started_in: str = ""
+    created: float = 0
+    updated: float = 0
+    version: int = 0
+    """Zero until it is stored."""
+    tip: int = 0
+    settings: dict[str, str] = field(default_factory=dict)
+    last_turn: LastTurn = field(default_factory=LastTurn)
+
+
+class MessageRow(NamedTuple):
+    number: int
+    parent: int
+    role: Role
+    key: str
+    tools: str
+    recalled: bool
+    provisional: bool
+    created: float
+
+
+class BodyRow(NamedTuple):
+    message: int
+    variant: int
+    digest: str
+    tokens: int
+    bound_tokens: int
+    made_under: int
+
+
+class Content(NamedTuple):
+    protocol: str
+    text: str
+    wire: bytes
+
+
+@dataclass(frozen=True)
+class Proposal:
+    kind: Literal["compact", "undo", "reset"]
+    focus: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+
+
+class Event(NamedTuple):
+    kind: str
+    detail: Json
+    time: float = 0
+
+
+def dump(value: Any) -> str:
+    return json.dumps(value, default=asdict, separators=(",", ":"))
+
+
+def load_session(row: Any) -> Session:
+    turn = json.loads(row[10])
+    turn |= {
+        "conditions": Conditions(**turn["conditions"]),
+        "path": tuple(map(tuple, turn["path"])),
+    }
+    return Session(*row[:9], json.loads(row[9]), LastTurn(**turn))  # type: ignore[call-arg]
+
+
+def load_patch(stored: Json) -> Patch:
+    texts = {int(index): text for index, text in stored["texts"].items()}
+    return Patch(stored["binds"], texts, stored["saves"])
+
+
+def load_revision(stored: Json) -> Revision:
+    recipe = tuple(
+        Note(**step)
+        if "text" in step
+        else Keep(**step | {"patch": step["patch"] and load_patch(step["patch"])})
+        for step in stored["recipe"]
+    )
+    return replace(Revision(**stored), recipe=recipe)
+
+
+def load_summary(stored: Json) -> Summary:
+    return replace(Summary(**stored), children=tuple(stored["children"]))

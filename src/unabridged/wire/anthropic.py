@@ -1,0 +1,216 @@
+"""Anthropic Messages."""
+
+import contextlib
+import json
+from types import MappingProxyType
+from typing import Any
+
+from unabridged.core.messages import (
+    COMPACTION,
+    Call,
+    Json,
+    Media,
+    Opaque,
+    Role,
+    Text,
+    Thinking,
+    value_text,
+)
+from unabridged.wire.protocol import (
+    LOADED,
+    Assembler,
+    Draft,
+    Entry,
+    Place,
+    Protocol,
+    Usage,
+    canonical,
+    opaque,
+    string,
+)
+
+
+class Anthropic(Protocol):
+    name = "anthropic"
+    history_key = "messages"
+    routes = MappingProxyType({"/messages": "turn", "/messages/count_tokens": "side"})
+    output_limit_keys = ("max_tokens",)
+    held_history_keys = ("thread",)
+    system_key = "system"
+    cache_seconds = 5 * 60
+
+    def read(self, item: Json) -> list[Entry]:
+        role, content = item["role"], item.get("content")
+        if role not in ("user", "assistant", "system"):
+            raise ValueError("unknown role")
+        entries = []
+        if role == "user" and isinstance(content, list):
+            results = [block for block in content if block["type"] == "tool_result"]
+            entries = [_result(item | {"content": [block]}) for block in results]
+            if results:
+                content = [block for block in content if block["type"] != "tool_result"]
+                if not content:
+                    return entries
+                item = item | {"content": content}
+        draft = Draft()
+        _read_content(draft, content, (0, "content"))
+        if role == "system" and item.get("clear_at") in (None, "never"):
+            draft.carry_instructions()
+        if config := item.get("output_config"):
+            draft.add(Opaque("output_config", canonical(config)))
+            draft.carries += [f"output_config:{key}" for key in config]
+        return [*entries, draft.entry(item, role)]
+
+    def assembler(self) -> Assembler:
+        return _Assembler()
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "text", "text": text}
+
+    def write_call(self, holder: Json, key: str, arguments: str) -> None:
+        holder[key] = arguments if isinstance(holder[key], str) else json.loads(arguments)
+
+    def manual_thinking(self, fields: Json) -> bool:
+        thinking = fields.get("thinking")
+        return isinstance(thinking, dict) and thinking.get("type") == "enabled"
+
+    def in_legal_order(self, items: list[tuple[Role, Json]]) -> list[Json]:
+        """A system message with content stands alone, just before an assistant message or last."""
+        ordered: list[Json] = []
+        waiting: Json | None = None
+        for role, item in items:
+            if role == "system" and waiting:
+                waiting = self._merged(waiting, item)
+            elif role == "system" and item.get("content"):
+                waiting = item
+            else:
+                if waiting and role == "assistant":
+                    ordered.append(waiting)
+                    waiting = None
+                ordered.append(item)
+        return [*ordered, waiting] if waiting else ordered
+
+    def _merged(self, first: Json, second: Json) -> Json:
+        content = self.blocks(first.get("content")) + self.blocks(second.get("content"))
+        merged = {"role": "system", "content": content}
+        if config := (first.get("output_config") or {}) | (second.get("output_config") or {}):
+            return merged | {"output_config": config}
+        return merged
+
+    def error_body(self, message: str, status: int) -> Json:
+        kinds = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error"}
+        kind = (kinds | {413: "request_too_large"}).get(status, "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _result(item: Json) -> Entry:
+    block = item["content"][0]
+    draft = Draft()
+    _read_content(draft, block.get("content"), (0, "content", 0, "content"))
+    return draft.entry(item, "tool", string(block["tool_use_id"]), bool(block.get("is_error")))
+
+
+def _read_content(draft: Draft, content: Any, place: Place) -> None:
+    if isinstance(content, str):
+        draft.add(Text(content), place)
+        return
+    for index, block in enumerate(content or ()):
+        here = (*place, index)
+        match block["type"]:
+            case "text":
+                draft.add(Text(string(block["text"])), (*here, "text"))
+            case "thinking" | "redacted_thinking":
+                signature = string(block.get("signature") or block.get("data"))
+                draft.think(Thinking(string(block.get("thinking")), signature, True), here)
+            case "tool_use":
+                text = value_text(block.get("input", {}))
+                draft.add(Call(string(block["id"]), string(block["name"]), text), (*here, "input"))
+            case "document" if block["source"].get("type") == "text":
+                draft.add(Text(string(block["source"]["data"])), (*here, "source", "data"))
+            case "image" | "document" if block["source"].get("type") != "content":
+                draft.add(Media(block["type"], _source(block["source"])), here)
+            case _:
+                ids = string(block.get("id")), string(block.get("tool_use_id"))
+                draft.add(opaque(block, id=ids[0], answers=ids[1]))
+                draft.carries += _carried(block)
+
+
+def _source(source: Json) -> str:
+    if source.get("type") == "base64":
+        return f"data:{source.get('media_type')};base64,{source['data']}"
+    return string(source.get("url") or source.get("file_id"))
+
+
+def _carried(block: Json) -> list[str]:
+    match block:
+        case {"type": "compaction", "content": str()}:
+            return [COMPACTION]
+        case {"type": "tool_reference", "tool_name": name}:
+            return [f"{LOADED}{name}"]
+        case {"content": {"tool_references": list(references)}}:
+            return [name for reference in references for name in _carried(reference)]
+        case {"type": "tool_addition" | "tool_removal" as change, "tool": dict(tool)}:
+            named = tool.get("definition") or tool
+            name = named.get("name") or canonical(named)
+            if change == "tool_removal":
+                return [f"removed:{name}"]
+            # Adding a tool again undoes its removal, but may rely on an earlier definition.
+            return [f"{'defined:' if 'definition' in tool else LOADED}{name}", f"removed:{name}"]
+    return []
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+        self._pieces: dict[tuple[int, str], list[str]] = {}
+        self._usage: Json = {}
+
+    def event(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._usage = dict(event["message"].get("usage") or {})
+            case "content_block_start":
+                self.has_output = True
+                self._blocks[event["index"]] = event["content_block"]
+            case "content_block_delta":
+                self._delta(event["index"], event["delta"])
+            case "message_delta":
+                latest = event.get("usage") or {}
+                self._usage |= {key: value for key, value in latest.items() if value is not None}
+            case "message_stop":
+                self.done = True
+            case "error":
+                self.error = event
+
+    def _delta(self, index: int, delta: Json) -> None:
+        if "citation" in delta:
+            block = self._blocks[index]
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        for key, value in delta.items():
+            if key != "type" and isinstance(value, str):
+                self._pieces.setdefault((index, key), []).append(value)
+
+    def whole(self, body: Json) -> None:
+        self._blocks = dict(enumerate(body.get("content") or ()))
+        self._usage = body.get("usage") or {}
+        self.done = True
+
+    def items(self) -> list[Json]:
+        blocks = {index: dict(block) for index, block in self._blocks.items()}
+        for (index, key), pieces in self._pieces.items():
+            if key == "partial_json":
+                with contextlib.suppress(ValueError):
+                    blocks[index]["input"] = json.loads("".join(pieces))
+            else:
+                blocks[index][key] = (blocks[index].get(key) or "") + "".join(pieces)
+        return [{"role": "assistant", "content": list(blocks.values())}] if blocks else []
+
+    def usage(self) -> Usage:
+        # With server tools the totals add up several calls; the last one is the context.
+        calls = [each for each in self._usage.get("iterations") or () if each["type"] == "message"]
+        usage = calls[-1] if calls else self._usage
+        read = usage.get("cache_read_input_tokens") or 0
+        written = usage.get("cache_creation_input_tokens") or 0
+        total = (usage.get("input_tokens") or 0) + read + written
+        return Usage(total, read, written, self._usage.get("output_tokens") or 0)

@@ -1,0 +1,50 @@
+"""What Chat Completions and Responses have in common."""
+
+from typing import Any
+
+from unabridged.core.messages import Json, Media, Role, Text
+from unabridged.wire.protocol import Draft, Place, Usage, canonical, opaque, string
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
+def read_content(draft: Draft, content: Any, place: Place) -> None:
+    if isinstance(content, str):
+        if content:
+            draft.add(Text(content), place)
+        return
+    for index, block in enumerate(content or ()):
+        here = (*place, index)
+        match block.get("type"):
+            case "text" | "input_text" | "output_text":
+                draft.add(Text(string(block["text"])), (*here, "text"))
+            case "image_url" | "input_image" | "computer_screenshot":
+                url = block.get("image_url") or block.get("file_id")
+                draft.add(
+                    Media("image", string(url["url"] if isinstance(url, dict) else url)), here
+                )
+            case "file" | "input_file":
+                file = block.get("file") or block
+                source = file.get("file_data") or file.get("file_url") or file.get("file_id")
+                draft.add(Media("document", string(source)), here)
+            case "input_audio":
+                draft.add(Media("audio", canonical(block.get("input_audio"))), here)
+            case _:
+                draft.add(opaque(block))
+
+
+def read_usage(usage: Json, input_key: str, output_key: str) -> Usage:
+    details = usage.get(f"{input_key}_details") or {}
+    return Usage(
+        usage.get(input_key) or 0,
+        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        details.get("cache_write_tokens") or 0,
+        usage.get(output_key) or 0,
+    )

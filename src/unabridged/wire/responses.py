@@ -1,0 +1,156 @@
+"""OpenAI Responses. It has dozens of item types, so those not named here are read by shape."""
+
+from types import MappingProxyType
+
+from unabridged.core.messages import COMPACTION, Call, Json, Media, Role, Thinking, digest
+from unabridged.wire.openai import ROLES, read_content, read_usage
+from unabridged.wire.protocol import (
+    LOADED,
+    Assembler,
+    Draft,
+    Entry,
+    Protocol,
+    Usage,
+    canonical,
+    opaque,
+    string,
+)
+
+_ROLES_BY_TYPE: dict[str, Role] = {
+    "additional_tools": "system",
+    "agent_message": "user",
+    "compaction": "system",
+    "compaction_trigger": "system",
+    "configuration_update": "system",
+    "current_time_reminder": "system",
+    "mcp_approval_response": "tool",
+    "reasoning_deadline": "system",
+}
+
+
+class Responses(Protocol):
+    name = "responses"
+    history_key = "input"
+    routes = MappingProxyType(
+        {
+            "/responses": "turn",
+            "/responses/input_tokens": "side",
+            "/responses/compact": "compaction",
+        }
+    )
+    output_limit_keys = ("max_output_tokens",)
+    held_history_keys = ("previous_response_id", "conversation")
+    system_key = "instructions"
+    splits_replies = True
+
+    def read(self, item: Json) -> list[Entry]:
+        kind = string(item.get("type")) or ("message" if "role" in item else "item_reference")
+        call_id = string(item.get("call_id") or item.get("approval_request_id"))
+        draft = Draft()
+        role: Role = "assistant"
+        match kind:
+            case "item_reference":
+                raise ValueError("the provider holds this item")
+            case "message":
+                role = ROLES[item["role"]]
+                read_content(draft, item.get("content"), (0, "content"))
+                if role == "system":
+                    draft.carry_instructions()
+            case "reasoning":
+                blocks = (*(item.get("summary") or ()), *(item.get("content") or ()))
+                text = "\n".join(string(block.get("text")) for block in blocks)
+                draft.think(Thinking(text, string(item.get("encrypted_content"))))
+            case "function_call" | "custom_tool_call":
+                key = "arguments" if kind == "function_call" else "input"
+                name = string(item["name"])
+                if string(item.get("namespace")).startswith("mcp__"):
+                    name = f"{item['namespace'].rstrip('_')}__{name}"
+                draft.add(Call(call_id, name, string(item.get(key))), (0, key))
+            case _ if kind.endswith("_output") and call_id and _holds_content(item.get("output")):
+                role = "tool"
+                read_content(draft, item["output"], (0, "output"))
+            case _:
+                role = _read_other(draft, item, kind, call_id)
+        return [draft.entry(item, role, call_id if role == "tool" else "")]
+
+    def assembler(self) -> Assembler:
+        return _Assembler()
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
+
+
+def _holds_content(output: object) -> bool:
+    return isinstance(output, str) or (
+        isinstance(output, list) and all("type" in block for block in output)
+    )
+
+
+def _read_other(draft: Draft, item: Json, kind: str, call_id: str) -> Role:
+    answers = kind.endswith("_output") and bool(call_id) and item.get("execution") != "server"
+    role = _ROLES_BY_TYPE.get(kind) or ROLES.get(item.get("role", ""))
+    role = role or ("tool" if answers else "assistant")
+    if kind == "computer_call_output":
+        draft.add(Media("image", canonical(item.get("output"))))
+    else:
+        stable = {key: value for key, value in item.items() if key not in ("id", "status")}
+        draft.add(opaque(stable, id="" if role == "tool" else call_id or string(item.get("id"))))
+    draft.carries += _carried(item, kind)
+    return role
+
+
+def _carried(item: Json, kind: str) -> list[str]:
+    match kind:
+        case "compaction":
+            return [COMPACTION]
+        case "mcp_list_tools":
+            return [f"mcp:{item.get('server_label')}"]
+        case "additional_tools" | "tool_search_output":
+            return [
+                LOADED + string(inner.get("name") or inner.get("type"))
+                for tool in item.get("tools") or ()
+                for inner in tool.get("tools") or [tool]
+            ]
+        case "configuration_update":
+            # Tool updates build on each other, so each distinct one stays.
+            return [
+                f"tools:{digest(canonical(value))}" if key == "tools" else f"{key}:{setting}"
+                for key, value in item.items()
+                if isinstance(value, dict)
+                for setting in value
+            ]
+    return []
+
+
+class _Assembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._output: list[Json] = []
+        self._usage: Json = {}
+
+    def event(self, event: Json) -> None:
+        match event.get("type"):
+            case "response.created" | "response.in_progress" | "response.queued" | "keepalive":
+                pass
+            case "response.completed" | "response.incomplete":
+                self.whole(event["response"])
+            case "response.failed":
+                self.error = {"error": event["response"].get("error")}
+            case "error":
+                self.error = event
+            case kind:
+                self.has_output = True
+                if kind == "response.output_item.done":
+                    self._output.append(event["item"])
+
+    def whole(self, body: Json) -> None:
+        self._output = self._output or body.get("output") or []
+        self._usage = body.get("usage") or {}
+        self.error = {"error": body["error"]} if body.get("error") else None
+        self.done = not self.error
+
+    def items(self) -> list[Json]:
+        return self._output
+
+    def usage(self) -> Usage:
+        return read_usage(self._usage, "input_tokens", "output_tokens")

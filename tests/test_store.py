@@ -1,0 +1,50 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.rig import cli
+from unabridged.store import Database, StoreError
+from unabridged.store.migrations import MIGRATIONS
+
+
+def version(database):
+    return database.rows("PRAGMA user_version")[0][0]
+
+
+def test_a_new_store_has_format_1_and_a_write_ahead_log(home):
+    database = Database(home)
+    assert (version(database), database.rows("PRAGMA journal_mode")) == (1, [("wal",)])
+
+
+def test_a_migration_runs_once_and_keeps_the_data(home):
+    Database(home).insert("projects", [("/srv/a", "{}", 1)])
+    later = (
+        *MIGRATIONS,
+        "ALTER TABLE projects ADD note TEXT;\nUPDATE projects SET note = 'a;b';\n",
+    )
+    Database(home, later)
+    assert Database(home, later).rows("SELECT folder, note FROM projects") == [("/srv/a", "a;b")]
+
+
+def test_a_migration_that_fails_leaves_the_store_as_it_was(home):
+    with pytest.raises(StoreError):
+        Database(home, (*MIGRATIONS, "DROP TABLE projects;\nNOT SQL;\n"))
+    database = Database(home)
+    assert (version(database), database.rows("SELECT * FROM projects")) == (1, [])
+
+
+def test_a_newer_format_is_refused(home):
+    Database(home, (*MIGRATIONS, "CREATE TABLE later (x);\n"))
+    assert "upgrade unabridged" in cli("sessions", fails=True).stderr
+
+
+def test_a_damaged_store_gets_one_line(home):
+    home.mkdir()
+    (home / "store.db").write_bytes(b"not a database" * 100)
+    (line,) = cli("sessions", fails=True).stderr.splitlines()
+    assert "cannot use the store" in line
+
+
+def test_several_openers_can_make_the_store_at_once(home):
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(lambda _: version(Database(home)), range(6))) == {1}
