@@ -1,0 +1,214 @@
+"""Claude Code's session files: a tree of records, one for each block of a reply."""
+
+from itertools import takewhile
+
+from unabridged.core.messages import Json, Message, Role
+from unabridged.dialects.words import MID_TURN_OPENINGS
+from unabridged.transcripts import content
+from unabridged.transcripts.model import Record, Transcript
+from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.shapes import dig, need_list, need_object, seconds, string
+from unabridged.transcripts.tree import Tree
+
+_SPEAKERS = ("user", "assistant")
+
+
+def recognizes(record: Json) -> bool:
+    if record.get("type") in _SPEAKERS:
+        return isinstance(record.get("message"), dict)
+    return "type" in record and ("parentUuid" in record or "leafUuid" in record)
+
+
+def read(values: list[object]) -> Transcript:
+    records = [value for value in values if isinstance(value, dict)]
+    reader = _ClaudeCode()
+    reader.transcript.skipped = len(values) - len(records)
+    # A subagent's records are the conversation only in a file of their own.
+    main = [record for record in records if not _is_subagents(record)]
+    if any(record.get("type") in _SPEAKERS for record in main):
+        records = main
+    records = _live(_without_repeats(records))
+    prompts = (dig(record, "attachment", "systemPrompt") for record in records)
+    if isinstance(prompt := next(filter(None, prompts), None), list):
+        reader.add(content.message("system", "\n\n".join(map(string, prompt))))
+    reader.read_records(records)
+    reader.deliver()
+    return reader.transcript
+
+
+def _is_subagents(record: Json) -> bool:
+    return bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
+
+
+def _without_repeats(records: list[Json]) -> list[Json]:
+    """Resuming and compacting can write a record again under its old id."""
+    first: dict[str, Json] = {}
+    kept = []
+    for record in records:
+        original = first.setdefault(name, record) if (name := string(record, "uuid")) else record
+        if original is record or _body(original) != _body(record):
+            kept.append(record)
+    return kept
+
+
+def _body(record: Json) -> object:
+    return dig(record, "message", "content"), record.get("attachment")
+
+
+def _parent(record: Json) -> str | None:
+    if record.get("subtype") == "compact_boundary":
+        return string(record, "logicalParentUuid")
+    return None if record.get("parentUuid", "") is None else string(record, "parentUuid")
+
+
+def _live(records: list[Json]) -> list[Json]:
+    """The last message's ancestors, and the forks that parallel tool calls make beside them."""
+    links = [(string(record, "uuid"), _parent(record)) for record in records]
+    spoken = [index for index, record in enumerate(records) if record.get("type") in _SPEAKERS]
+    names = [links[index][0] for index in spoken]
+    # Tools that convert or anonymize sessions leave links that mean nothing.
+    if not spoken or len(set(names)) < len(names):
+        return records
+    if any(records[index]["type"] == "assistant" and links[index][1] is None for index in spoken):
+        return records
+    tree = Tree(links)
+    branch = tree.branch(spoken[-1])
+    replies = {string(records[index], "message", "id") for index in branch} - {""}
+    live = set(branch)
+    for index, record in enumerate(records):
+        parent = tree.parents[index]
+        if index in live or not (parent in live or index < spoken[0]):
+            continue
+        match record.get("type"):
+            case "assistant":
+                belongs = string(record, "message", "id") in replies
+            case "user":
+                follows_result = record.get("isMeta") and parent not in branch
+                belongs = bool(follows_result or record.get("isCompactSummary") or _answers(record))
+            case _:
+                belongs = True
+        if belongs:
+            live.add(index)
+    return [records[index] for index in sorted(live)]
+
+
+def _answers(record: Json) -> bool:
+    blocks = dig(record, "message", "content")
+    return isinstance(blocks, list) and any(dig(block, "type") == "tool_result" for block in blocks)
+
+
+class _ClaudeCode(Reader):
+    host = "claude-code"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reply_name = ("", "")
+        self.positions: dict[str, int] = {}
+        self.kept_from: int | None = None
+        self.queue: list[Message] = []
+        """Typed while the agent worked, and still waiting."""
+        self.taken: list[Record] = []
+        """Taken off the queue for the next request."""
+        self.attached: list[Record] = []
+        """The same, as newer versions also record it."""
+
+    def read_record(self, record: Json) -> None:
+        self.time = seconds(record.get("timestamp"))
+        self.note(record.get("sessionId"), record.get("cwd"))
+        name, position = string(record, "uuid"), len(self.records)
+        match record.get("type"), record.get("subtype"):
+            case "assistant", _ if not record.get("isApiErrorMessage"):
+                position = self.read_reply(record, need_object(record.get("message")))
+            case "user", _:
+                self.read_user(record, need_object(record.get("message")))
+            case "system", "local_command":
+                self.add(content.as_reminder(content.message("user", record.get("content"))))
+            case "system", "compact_boundary":
+                head = string(record, "compactMetadata", "preservedSegment", "headUuid")
+                self.kept_from = self.positions.get(head) if head else None
+            case "queue-operation", _:
+                self.read_queue_operation(record)
+            case "attachment", _:
+                self.read_attachment(record)
+        self.positions[name] = position
+
+    def read_reply(self, record: Json, saved: Json) -> int:
+        piece = content.message("assistant", saved.get("content"))
+        name = string(saved, "id"), string(record, "requestId")
+        if not name[0] or name != self.reply_name or self.open_reply is None:
+            self.deliver()
+            self.reply_name, self.open_reply = name, None
+        position = len(self.records) if self.open_reply is None else self.open_reply
+        self.add_to_reply(piece)
+        if saved.get("model") != "<synthetic>":
+            self.note(model=saved.get("model"))
+        return position
+
+    def read_user(self, record: Json, saved: Json) -> None:
+        for message in content.messages("user", saved.get("content")):
+            if message.role == "tool":
+                self.add(message)
+            elif record.get("isCompactSummary"):
+                self.deliver()
+                self.add_compaction(message.text, self.kept_from)
+                self.kept_from = None
+            elif _is_hosts(record):
+                self.add(content.as_reminder(message))
+            else:
+                self.deliver(message)
+                self.queue = [waiting for waiting in self.queue if waiting.text != message.text]
+                self.add(message)
+                if not _answers(record):
+                    self.open_reply = None
+
+    def read_queue_operation(self, record: Json) -> None:
+        typed = content.message("user", record.get("content") or [])
+        match record.get("operation"):
+            case "enqueue":
+                self.queue.append(typed)
+            case "popAll":
+                self.queue.clear()
+            case "dequeue":
+                # It starts a turn, so a user record follows.
+                del self.queue[:1]
+            case "remove" if self.queue:
+                index = self.queue.index(typed) if typed in self.queue else 0
+                self.taken.append(Record(self.queue.pop(index), self.time))
+
+    def read_attachment(self, record: Json) -> None:
+        kind = dig(record, "attachment", "type")
+        if kind == "queued_command":
+            attachment = record["attachment"]
+            typed = content.message("user", attachment.get("prompt"))
+            if _is_hosts(attachment) or attachment.get("commandMode", "prompt") != "prompt":
+                typed = content.as_reminder(typed)
+            self.attached.append(Record(typed, self.time))
+        elif record.get("rendered") and kind != "compact_file_reference":
+            role: Role = "system" if record.get("renderedRole") == "system" else "user"
+            items = need_list(record["rendered"])
+            for message in [content.message(role, dig(item, "content")) for item in items]:
+                self.add_context(content.as_reminder(message) if role == "user" else message)
+
+    def deliver(self, *upcoming: Message) -> None:
+        """Adds what was typed mid-turn, unless this step holds it already."""
+        if not (self.taken or self.attached):
+            return
+        earlier = (record.message for record in reversed(self.records))
+        step = [*upcoming, *takewhile(lambda message: message.role != "assistant", earlier)]
+        # Where both records exist, the attachment is the one that says who wrote the text.
+        typed = self.attached or self.taken
+        self.records += [
+            record for record in typed if not any(_holds(old, record.message) for old in step)
+        ]
+        self.taken, self.attached = [], []
+
+
+def _is_hosts(fields: Json) -> bool:
+    return bool(fields.get("isMeta")) or string(fields, "origin", "kind") not in ("", "human")
+
+
+def _holds(message: Message, typed: Message) -> bool:
+    if message.role == "user" and message.text == typed.text:
+        return True
+    quoted = (message.text.partition(opening)[2] for opening in MID_TURN_OPENINGS)
+    return any(text and typed.text in text for text in quoted)

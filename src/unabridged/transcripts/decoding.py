@@ -1,0 +1,83 @@
+"""From a file to the JSON values in it, whether it is one document or one record a line."""
+
+import codecs
+import json
+import re
+from pathlib import Path
+
+from unabridged.transcripts.model import TranscriptError
+
+_decode = json.JSONDecoder().raw_decode
+# A crash can leave a run of NULs in a file, and joining files leaves a byte-order mark in one.
+_CONTENT = re.compile(r"[^\s\0\ufeff]")
+
+
+def read_text(path: Path) -> str:
+    if path.is_dir():
+        raise TranscriptError("it is a directory, not a file")
+    try:
+        # The incremental decoder holds back a last character that was only partly written.
+        text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())
+    except OSError as error:
+        raise TranscriptError(error.strerror or "it cannot be opened") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TranscriptError(f"line {line} is not UTF-8 text") from error
+    if "\0" in text[:100]:
+        raise TranscriptError("it is a binary file, not UTF-8 text")
+    if not _CONTENT.search(text):
+        raise TranscriptError("the file is empty")
+    return text
+
+
+def json_values(text: str) -> tuple[list[object], int]:
+    """The values in order, and how many stretches of text between them could not be read."""
+    values: list[object] = []
+    faults: list[tuple[int, str]] = []
+    line, line_start, line_end, position = "", 0, 0, 0
+    while found := _CONTENT.search(text, position):
+        start = found.start()
+        if start >= line_end:
+            # A decoding error costs time in proportion to the text before it, so go line by line.
+            line_start, line_end = start, text.find("\n", start) + 1 or len(text)
+            line = text[line_start:line_end]
+        try:
+            try:
+                value, end = _decode(line, start - line_start)
+                position = line_start + end
+            except json.JSONDecodeError as error:
+                if error.pos < len(line):
+                    raise
+                value, position = _decode(text, start)
+            values.append(value)
+        except json.JSONDecodeError as error:
+            in_document = error.doc is text
+            faults.append((error.pos + (0 if in_document else line_start), error.msg))
+            if in_document and not values:
+                raise _invalid(text, *faults[-1]) from error
+            position = line_end
+            if not in_document:
+                values += _appended(line, start - line_start, error.pos)
+        except ValueError:
+            faults.append((start, "A number is too long"))
+            position = line_end
+    if not values:
+        raise _invalid(text, *faults[0])
+    return values, len(faults)
+
+
+def _appended(line: str, start: int, fault: int) -> list[object]:
+    """The record that a restarted host wrote straight after a torn one, on the same line."""
+    opening = line.rfind('{"', start + 1, fault + 2)
+    try:
+        return [json.loads(line[opening:])] if opening > 0 else []
+    except ValueError:
+        return []
+
+
+def _invalid(text: str, position: int, reason: str) -> TranscriptError:
+    line = text.count("\n", 0, position) + 1
+    reason = reason.removesuffix(" at").removesuffix(" starting").lower()
+    if position >= len(text) or reason == "unterminated string":
+        reason = "the file is cut short"
+    return TranscriptError(f"line {line} is not valid JSON: {reason}")

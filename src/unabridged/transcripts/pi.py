@@ -1,0 +1,101 @@
+"""Pi's session files: a list in version 1, a tree from version 2."""
+
+from unabridged.core.messages import Json, Message
+from unabridged.transcripts import content
+from unabridged.transcripts.model import Transcript
+from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.shapes import dig, need_object, need_string, seconds, string
+from unabridged.transcripts.tree import Tree
+
+_BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:"
+
+
+def recognizes(record: Json) -> bool:
+    kind = record.get("type")
+    return (kind == "session" and "id" in record) or (
+        kind == "message" and bool(string(record, "message", "role"))
+    )
+
+
+def read(entries: list[object]) -> Transcript:
+    links = [(string(entry, "id"), _parent(entry)) for entry in entries]
+    live = Tree(links).branch(len(entries) - 1)
+    # The header names no parent, and neither does any entry of version 1.
+    live |= {index for index, (_, parent) in enumerate(links) if parent == ""}
+    return _Pi().read_records(entries[index] for index in sorted(live))
+
+
+def _parent(entry: object) -> str | None:
+    is_root = isinstance(entry, dict) and entry.get("parentId", "") is None
+    return None if is_root else string(entry, "parentId")
+
+
+class _Pi(Reader):
+    host = "pi"
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Where each entry's messages start, by the two ways that a compaction names an entry.
+        self.by_index: list[int] = []
+        self.by_id: dict[str, int] = {}
+
+    def read_record(self, record: Json) -> None:
+        self.time = seconds(record.get("timestamp"))
+        self.by_index.append(len(self.records))
+        if name := string(record, "id"):
+            self.by_id[name] = len(self.records)
+        match record.get("type"):
+            case "session":
+                self.note(name, record.get("cwd"), record.get("modelId"))
+            case "model_change":
+                self.note(model=record.get("modelId"))
+            case "message":
+                self.add(*_messages(need_object(record.get("message"))))
+                self.note(model=dig(record, "message", "model"))
+            case "custom_message":
+                self.add(*_messages({**record, "role": "custom"}))
+            case "branch_summary":
+                summary = need_string(record.get("summary"))
+                text = f"{_BRANCH_SUMMARY}\n\n<summary>\n{summary}</summary>"
+                self.add(content.message("user", text))
+            case "compaction":
+                self.add_compaction(need_string(record.get("summary")), self.first_kept(record))
+
+    def first_kept(self, compaction: Json) -> int | None:
+        index = compaction.get("firstKeptEntryIndex")
+        if isinstance(index, int) and 0 <= index < len(self.by_index):
+            return self.by_index[index]
+        return self.by_id.get(string(compaction, "firstKeptEntryId"))
+
+
+def _messages(saved: Json) -> list[Message]:
+    body = saved.get("content")
+    match need_string(saved.get("role")):
+        case "user":
+            return [content.message("user", body)]
+        case "assistant":
+            return [content.message("assistant", body)]
+        case "toolResult":
+            return [content.result(string(saved, "toolCallId"), body, saved.get("isError"))]
+        case "system":
+            sections = map(string, need_object(saved.get("sections") or {}).values())
+            texts = [content.message("system", body or "").text, *sections]
+            return [content.message("system", "\n\n".join(filter(None, texts)))]
+        case "bashExecution" if not saved.get("excludeFromContext"):
+            return [content.message("user", _shell_text(saved))]
+        case "bashExecution":
+            return []
+    # Any other role is an extension's, which Pi sends in the user's.
+    return [content.as_reminder(content.message("user", body))]
+
+
+def _shell_text(run: Json) -> str:
+    command, output = need_string(run.get("command")), string(run, "output")
+    paragraphs = [f"Ran `{command}`\n" + (f"```\n{output}\n```" if output else "(no output)")]
+    if run.get("cancelled"):
+        paragraphs.append("(command cancelled)")
+    elif code := run.get("exitCode"):
+        paragraphs.append(f"Command exited with code {code}")
+    if run.get("truncated") and (path := string(run, "fullOutputPath")):
+        paragraphs.append(f"[Output truncated. Full output: {path}]")
+    return "\n\n".join(paragraphs)
