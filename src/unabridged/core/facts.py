@@ -32,7 +32,8 @@ class Step:
 class Touched:
     path: str
     action: FileAction
-    declared: tuple[str, ...] = ()
+    declared: tuple[tuple[str, str], ...] = ()
+    """Each name with the line that declares it."""
     removed: tuple[str, ...] = ()
     """Names whose declarations this edit took out."""
     moved_from: str = ""
@@ -97,6 +98,7 @@ class Noted:
         "amend",
         "push",
         "pull request",
+        "tree changed",
         "refused",
         "interrupted",
         "failed call",

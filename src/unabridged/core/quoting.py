@@ -19,7 +19,7 @@ _STRUCTURAL = re.compile(
     re.IGNORECASE,
 )
 _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\((?:file:)?/[^()\s]{1,500}\)")
-_MARKUP = re.compile(r"^#{1,6} |^[-=*_|: ]{3,}$|\*\*(?=\w|`)|(?<=[\w`:.?)])\*\*", re.MULTILINE)
+_MARKUP = re.compile(r"^#{1,6} |^[-=*_|: ]{3,}$|\*\*(?=[\w`\[])|(?<=[\w`:.?)])\*\*", re.MULTILINE)
 
 
 def line(text: str) -> str:
@@ -89,12 +89,16 @@ def _lead(item: str, length: int) -> str:
     return f"{kept}{CUT}" if len(kept) > length // 3 else f"{_head(item, length)} {CUT}"
 
 
-def outline(reply: str, length: int) -> str:
-    """A reply in about `length` characters: its opening, each item's lead, its closing question."""
+def outline(reply: str, length: int, ending: bool = False) -> str:
+    """A reply in about `length` characters: its opening, each item's lead, its closing question.
+
+    With `ending`, the last item stays even if it is no question, as many offers are not.
+    """
     items = _items(reply) or [CUT]
     if sum(map(len, items)) <= length and len(reply) <= _SCANNED_CHARACTERS:
         return " ".join(items)
-    question = clip(closing_question(reply), 240)
+    question = " ".join(_items(clip(closing_question(reply), 240)))
+    last = _lead(items.pop(), 200) if ending and not question and items[1:] else ""
     parts = [_lead(items[0], min(length, max(160, length // 3)))]
     room, rest = length - len(parts[0]), items[1:]
     # Short items leave their unused share to the long ones.
@@ -113,6 +117,8 @@ def outline(reply: str, length: int) -> str:
     if len(reply) > _SCANNED_CHARACTERS:
         parts.append(CUT)
     text = " ".join(parts)
-    if question and (question := " ".join(_items(question))) not in text:
+    if last:
+        text = f"{text} {last}"
+    elif question not in text:
         text = f"{text} {CUT} {question}"
     return re.sub(r"(?:\[…\] )+\[…\]", CUT, text)

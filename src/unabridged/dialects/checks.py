@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from itertools import islice
+from itertools import dropwhile, islice
 
 from unabridged.core.facts import Check, Checked, CheckKind
 from unabridged.core.ledger.files import resolve
@@ -25,6 +25,7 @@ _TOOLCHAINS = re.compile(
 )
 _TASK_RUNNERS = re.compile(r"npm|pnpm|yarn|bun|make|just|mise|task|rake|composer|turbo|nx")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|tsx|ruby|php|bash|sh|zsh|perl")
+_INTERPRETER_SWITCH = re.compile(r"-[BOuvx]+")
 _TASKS: dict[CheckKind, re.Pattern[str]] = {
     "test": re.compile(
         r"(?:^|[-_:.])(?:(?:run|nex)?tests?|spec|e2e|verify|ci)(?:$|[-_:.])|\wTest$"
@@ -93,6 +94,7 @@ def _identify(command: Command) -> tuple[CheckKind, str, list[str]] | None:
     if _INTERPRETERS.fullmatch(program):
         if "--test" in words:
             return "test", f"{program} --test", [word for word in words if word != "--test"]
+        words = list(dropwhile(_INTERPRETER_SWITCH.fullmatch, words))
         if not words or words[0].startswith("-"):
             return None
         program, words, is_script = posixpath.basename(words[0]), words[1:], True

@@ -17,6 +17,7 @@ _PUSH = re.compile(
 _BRANCH = re.compile(
     r"^(?:Switched to (?:a new )?branch '(\S+)'|On branch (\S+)|## (\S+?)\.\.\.\S)", re.MULTILINE
 )
+_TREE_CHANGES = {"merge", "rebase", "pull", "stash", "reset", "apply", "cherry-pick", "revert"}
 _PULL_REQUEST = re.compile(r"^https://\S+/(?:pull|merge_requests)/\d+", re.MULTILINE)
 
 
@@ -25,6 +26,9 @@ def git_notes(commands: list[Command], output: str, status: int | None) -> Itera
     run = {
         c.words[1]: c.words for c in commands if c.program in ("git", "gh", "glab") and c.words[1:]
     }
+    switches = any(not {"-b", "-c"} & {*run[verb]} for verb in run.keys() & {"checkout", "switch"})
+    if switches or run.keys() & _TREE_CHANGES or "checkout" in run.get("pr", []):
+        yield Noted("tree changed")
     if run.keys() & {"status", "checkout", "switch", "pr"}:
         for found in _BRANCH.finditer(output):
             yield Noted("branch", found[found.lastindex or 0])

@@ -77,6 +77,8 @@ class Reader:
             if block.startswith(words.INTERRUPTIONS):
                 facts.append(Noted("interrupted"))
             elif not self._root and (found := _ROOT.search(block)):
+                if message.role == "user" and not words.is_injected(block):
+                    continue
                 self._root = self._folder = resolve("", found[1].strip())
                 facts.append(Noted("root", self._root))
         spoken = list(words.human_words(message, self._expects_skill))
@@ -104,6 +106,9 @@ class Reader:
         for call in message.calls:
             pending = self._calls[call.id] = self._pending(tools.actions(call))
             labels.append(pending.label)
+            if call.name in tools.CODE_MODE and not pending.has("recall"):
+                # The script's own names, such as its tools and their options, are needed again.
+                facts += _named(re.sub(r"\\[nt]", " ", call.arguments), "call")
             for action in pending.actions:
                 path = action.text(*tools.PATH_KEYS)
                 paths = (
@@ -141,6 +146,8 @@ class Reader:
         paths = [path for path in (*patched, action.text(*tools.PATH_KEYS)) if path]
         places = [relative(self._root, self._path(path)) for path in paths]
         subject = [action.text(*_SUBJECT_KEYS), *(place for place in places if place != self._root)]
+        if action.kind == "other" and not any(subject):
+            subject = [f"{key}={preview(str(value), 50)}" for key, value in action.fields.items()]
         return preview(" ".join([action.name, *subject]), _LABEL_LENGTH)
 
     def _result(self, message: Message) -> list[Fact]:
@@ -229,7 +236,7 @@ class Reader:
         for change in tools.changes(action):
             path = resolve(folder, change.path)
             declared = declared_in(path, change.new)
-            removed = tuple(n for n in declared_in(path, change.old) if n not in change.new)
+            removed = tuple(n for n, _ in declared_in(path, change.old) if n not in change.new)
             source = change.moved_from and resolve(folder, change.moved_from)
             yield Touched(
                 path, "deleted" if change.deleted else "modified", declared, removed, source

@@ -25,7 +25,7 @@ _NOT_LITERAL = re.compile(r"[$`*?{}\n<>|]|^-|^/dev/|^\.{0,2}$")
 _LAUNCHER = re.compile(
     r"(?:(?:env|time|sudo|nice|nohup|command|exec|npx|bunx|uvx|xvfb-run|g?timeout(?: -\S+)* \S+"
     r"|(?:uv|poetry|pipenv|pdm|hatch) run|(?:bundle|pnpm|npm|yarn|mise) exec"
-    r"|(?:\S*/)?python[\d.]* -m)(?: -[^v ]\S*)* |\w+=\S* )*"
+    r"|(?:\S*/)?python[\d.]*(?: -[A-Zbsu]+)* -m)(?: -[^v ]\S*)* |\w+=\S* )*"
 )
 _SHELLS = ("bash", "sh", "zsh")
 _READERS = ("cat", "head", "tail", "nl", "less", "bat")

@@ -29,7 +29,7 @@ _NAMES: dict[Kind, str] = {
     "other": "grep glob find ls list task agent subagent webfetch websearch",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-_CODE_MODE = ("exec", "execute")
+CODE_MODE = ("exec", "execute")
 STATEFUL_SHELL = "Bash"
 """Claude Code's shell keeps its folder between calls, and always flags a failure."""
 
@@ -54,7 +54,8 @@ _OWN_COMMAND = re.compile(
 PATCH_START = "*** Begin Patch"
 _PATCH_FILE = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 
-_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`"""
+# The closing quote is optional, so that an unclosed string is scanned only once.
+_STRING = r""""(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|`(?:[^`\\]|\\.)*+`?"""
 _SCRIPT_TOKEN = re.compile(
     rf"""\btools\.(?P<tool>[\w.]{{1,100}})\(|(?:["']?\b(?P<key>\w{{1,40}})["']?\s{{0,4}}:\s{{0,20}})?"""
     rf"""(?P<value>{_STRING}|\b\d+)""",
@@ -163,7 +164,7 @@ def actions(call: Call) -> list[Action]:
     """One action, or for code mode one for each call in the script."""
     fields = call.fields or {"input": call.arguments}
     script = first_text(fields, ("input", "code"))
-    if call.name in _CODE_MODE and script:
+    if call.name in CODE_MODE and script:
         return _script_actions(script) or [Action("other", call.name, fields)]
     return [_action(call.name, fields)]
 
@@ -209,7 +210,7 @@ def recall_route(tool_names: Sequence[str], system_text: str = "") -> str:
     for name in tool_names:
         if (own := _OWN_TOOL.search(name)) and own[1] == "expand":
             return name
-    in_script = any(name in _CODE_MODE for name in tool_names) and "mcp__ctx__expand" in system_text
+    in_script = any(name in CODE_MODE for name in tool_names) and "mcp__ctx__expand" in system_text
     return "tools.mcp__ctx__expand" if in_script else ""
 
 

@@ -50,12 +50,12 @@ def write_checkpoint(
     fetch = f"; {recall} fetches any address" if recall else ""
     sheet.put(Section.HEADER, (2,), f"[…] marks a cut{fetch}.")
     progress.write_failures(draft, current=True, share=0.15)
-    talk.latest_message(0.2)
+    talk.latest_message(0.1)
     progress.write_todos(draft, 0.1)
     talk.open_messages(0.35)
     inventory.modified(0.08, 0.16)
     talk.replies(300, most=1)
-    progress.write_steps(draft, 0.03, 240)
+    progress.write_steps(draft, 0.03)
 
     # The rest of the user's messages come before the rest of the state.
     sheet.reserved = int(allowance * (0.1 + CONSTRAINTS_SHARE))
@@ -67,6 +67,8 @@ def write_checkpoint(
     progress.write_failures(draft, current=False, share=0.04)
     progress.write_changes(draft, 0.03)
     sheet.reserved = int(allowance * (NAMES_SHARE + CONSTRAINTS_SHARE))
+    talk.latest_message(0.3)
+    inventory.modified(0.08, 0.35)
     talk.focus()
     talk.referents(most=8)
     talk.replies(700, most=2)
@@ -80,15 +82,19 @@ def write_checkpoint(
     # What room is left.
     _describe_roots(draft, tops)
     talk.replies(1000, most=1, editing=True)
-    progress.write_steps(draft, 0.1, 240)
+    progress.write_steps(draft, 0.1)
     talk.replies(100)
     talk.replies(2500, most=2)
-    talk.whole_messages(PASTED)
-    progress.write_steps(draft, 0.25, 240)
-    for length in (400, 1000, 2500):
+    inventory.declarations(0.15)
+    talk.whole_messages(TYPED // 3, pasted=True)
+    talk.replies(400)
+    progress.write_steps(draft, 0.25)
+    talk.whole_messages(PASTED, pasted=True)
+    for length in (1000, 2500):
         talk.replies(length, editing=True)
         talk.replies(length)
     progress.write_milestones(draft, 0.1)
+    talk.steps(0.55)
     sheet.reserved = 0
     inventory.names(NAMES_SHARE)
     return sheet.finish()
@@ -107,13 +113,12 @@ def _name_roots(sheet: Sheet, tops: list[Summary]) -> None:
 def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
     sheet = draft.sheet
     for most in (1, 3):
-        files = [edited_files(draft.ledger, top, most) for top in tops]
-        lines = (
-            f"{top.label}: changed {f}" if f else top.label
-            for top, f in zip(tops, files, strict=True)
-        )
-        if any(files):
-            sheet.put(Section.TOPICS, (0,), "\n".join(lines), 0.04)
+        text = ""
+        for top in tops:
+            files = edited_files(draft.ledger, top, most)
+            text += f"{top.label} (changed {files})\n" if files else f"{top.label}, "
+        if tops:
+            sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)
     written = (
         (
             (1, top.first),

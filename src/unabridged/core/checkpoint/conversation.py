@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.progress import step_line
 from unabridged.core.checkpoint.sheet import Place, Section
 from unabridged.core.facts import Manner
 from unabridged.core.ledger import between, phrases, position
@@ -15,6 +16,7 @@ OPENING = 140
 TYPED = 1500
 PASTED = 8000
 REFERENT = 130
+CHARACTERS_PER_TOKEN = 3
 
 _MANNERS: dict[Manner, str] = {
     "typed": "",
@@ -37,8 +39,7 @@ def write_goal(draft: Draft) -> None:
     leans = phrases.needs_referent(said.text) or said.manner == "refusal"
     if leans and (before := ledger.referent(number)):
         step = before[1]
-        words = describe_step(step, REFERENT) if step.calls else phrases.closing_question(step.text)
-        words = outline(words or step.text, 240)
+        words = describe_step(step, REFERENT) if step.calls else outline(step.text, 60, ending=True)
         sheet.put(Section.GOAL, (1,), f"It follows m{before[0]}, agent: {words}", 0.2)
     if (leans or said.manner == "mid-turn") and (behind := ledger.request_behind(number)):
         text = f"Request before it, m{behind[0]}: {quote(behind[1].text, OPENING)}"
@@ -65,6 +66,12 @@ def _status(draft: Draft) -> str:
     return "unfinished"
 
 
+def _is_typed(text: str) -> bool:
+    """Logs and code come in many lines that end no sentence."""
+    lines = [line.strip() for line in text[:TYPED].splitlines() if line.strip()]
+    return sum(line[-1] not in ".?!:。" and line[0] not in "-*" for line in lines) < 6
+
+
 class Conversation:
     """Every method offers more of the same lines; none makes a line shorter."""
 
@@ -73,6 +80,7 @@ class Conversation:
         self._end = self._start = position(self._ledger.said, draft.through)
         """The user's messages from `_start` to `_end` are all shown."""
         self._lengths: dict[Place, int] = {}
+        self._answered: set[int] = set()
 
     def open_messages(self, share: float) -> None:
         """The opening and end of each message, back from the newest.
@@ -90,23 +98,28 @@ class Conversation:
     def _mark_gap(self) -> None:
         said = self._ledger.said
         place = said[0][0], len(said)
-        if self._start > 1:
-            span = f"m{said[1][0]}-m{said[self._start - 1][0]}"
-            text = f"[…] {self._start - 1} of the user's messages, in {span}, do not fit here."
+        first = int((said[0][0], 0) in self._lengths)
+        if self._start > first:
+            span = f"m{said[first][0]}-m{said[self._start - 1][0]}"
+            text = f"[…] {self._start - first} of the user's messages, in {span}, do not fit here."
             self._sheet.put(Section.CONVERSATION, place, text)
         else:
             self._sheet.drop(Section.CONVERSATION, place)
 
     def latest_message(self, share: float) -> None:
-        for length in (OPENING, TYPED // 3, TYPED, PASTED) if self._end else ():
-            self._user(self._end - 1, length, share)
+        """The newest message, in up to about a share of the page."""
+        longest = int(share * self._sheet.allowance * CHARACTERS_PER_TOKEN)
+        for length in (OPENING, longest // 4, longest // 2, longest) if self._end else ():
+            self._user(self._end - 1, length)
 
-    def whole_messages(self, length: int) -> None:
+    def whole_messages(self, length: int, pasted: bool = False) -> None:
+        """More of the messages that are shown, those with rule-like sentences first."""
         shown = [*range(self._end - 1, self._start - 1, -1), *range(min(1, self._start))]
         ruled = {rule.number for rule in self._ledger.rules[-500:]}
         shown.sort(key=lambda index: self._ledger.said[index][0] not in ruled)
         for index in shown:
-            if self._sheet.room > 0:
+            text = self._ledger.said[index][1].text
+            if self._sheet.room > 0 and len(text) > OPENING and (pasted or _is_typed(text)):
                 self._user(index, length)
 
     def referents(self, most: int | None = None) -> None:
@@ -118,6 +131,16 @@ class Conversation:
         rows = between(self._ledger.replies, floor, self._draft.through)
         chosen = (row for row in reversed(rows) if not editing or self._edited(row[0]))
         self._offer_replies(islice(chosen, most), length)
+
+    def steps(self, share: float) -> None:
+        """The work between the replies, newest first, unless In Progress shows it."""
+        floor = self._ledger.said[self._start][0] if 0 < self._start < self._end else 0
+        lines = (
+            ((number,), f"  m{number} agent, mid-work: {step_line(self._ledger, number, step)}")
+            for number, step in reversed(between(self._ledger.steps, floor, self._draft.through))
+            if step.calls and not self._sheet.get(Section.IN_PROGRESS, (number,))
+        )
+        self._sheet.fill(Section.CONVERSATION, lines, share)
 
     def focus(self) -> None:
         draft, said = self._draft, self._ledger.said
@@ -156,7 +179,7 @@ class Conversation:
 
     def _longer(self, rows: Iterable[tuple[int, str]], length: int) -> Iterator[tuple[Place, str]]:
         for number, reply in rows:
-            text = f"  m{number} agent: {outline(reply, length)}"
+            text = f"  m{number} agent: {outline(reply, length, number in self._answered)}"
             if len(text) > len(self._sheet.get(Section.CONVERSATION, (number,))):
                 yield (number,), text
 
@@ -168,8 +191,10 @@ class Conversation:
             elif leans and (before := self._ledger.referent(number)):
                 address, step = before
                 if step.calls:
-                    yield (address,), f"  m{address} agent, mid-work: {describe_step(step, 100)}"
+                    text = step_line(self._ledger, address, step)
+                    yield (address,), f"  m{address} agent, mid-work: {text}"
                 else:
+                    self._answered.add(address)
                     yield from self._longer([(address, step.text)], REFERENT)
 
     def _edited(self, reply: int) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import cached_property
 
 from unabridged.core.checkpoint.draft import Draft
 from unabridged.core.checkpoint.sheet import Place, Section
@@ -15,6 +16,7 @@ _MOST_FILES = 400
 _FILES_READ_SHOWN = 12
 _OPEN_FILES = 4
 _MENTIONS_RANKED = 600
+_DECLARATIONS: Place = (99,)
 _NAMES_LINE: Place = (100,)
 _NOTES = {"deleted": " (deleted)", "reverted": " (restored by git)"}
 
@@ -22,6 +24,10 @@ _NOTES = {"deleted": " (deleted)", "reverted": " (restored by git)"}
 def _note(file: File) -> str:
     moved = f" (moved from {clip(file.moved_from, 200)})" if file.moved_from else ""
     return _NOTES.get(file.state, moved)
+
+
+def _more(count: int) -> str:
+    return f"[…] Changed files that do not fit here: {count}."
 
 
 class Inventory:
@@ -51,7 +57,7 @@ class Inventory:
             shown += 1
         folders: dict[str, tuple[int, list[str]]] = {}
         for file in files[shown:_MOST_FILES]:
-            self._sheet.put(Section.MODIFIED, (2,), f"and {len(files) - shown} more", share)
+            self._sheet.put(Section.MODIFIED, (2,), _more(len(files) - shown), share)
             folder, name = posixpath.split(file.path)
             index, names = folders.setdefault(folder, (len(folders), []))
             names.append(f"{clip(name, 100)} m{file.changed}{_NOTES.get(file.state, '')}")
@@ -62,13 +68,25 @@ class Inventory:
         if shown == len(files):
             self._sheet.drop(Section.MODIFIED, (2,))
         else:
-            self._sheet.put(Section.MODIFIED, (2,), f"and {len(files) - shown} more", share)
+            self._sheet.put(Section.MODIFIED, (2,), _more(len(files) - shown), share)
 
     def read(self, share: float) -> None:
         through = self._draft.through
         files = [file for file in self._ledger.files.newest("read") if file.touches[-1] <= through]
         for index, file in enumerate(self._ranked(files)[:_FILES_READ_SHOWN]):
             self._own_line(Section.READ, index, file, share)
+
+    def declarations(self, share: float) -> None:
+        """Signatures from the files last worked on, which the agent may call or edit next."""
+        homes = self._ledger.files.homes
+        groups: dict[str, tuple[int, list[str]]] = {}
+        for name in self._wanted_names():
+            if (file := homes.get(name)) and file.state != "deleted":
+                index, lines = groups.setdefault(file.path, (len(groups), []))
+                lines.append(f"`{clip(file.declarations[name], 120)}`")
+                text = f"Declared in {clip(file.path, 200)}, as last seen: {'; '.join(lines)}"
+                if not self._sheet.put(Section.CONTEXT, (*_DECLARATIONS, index), text, share):
+                    return
 
     def names(self, share: float) -> None:
         """Names that the view would otherwise lack, up to a share of the finished page."""
@@ -89,10 +107,15 @@ class Inventory:
                 names.pop()
 
     def _wanted_names(self) -> Iterator[str]:
+        shown = set(names_in(self._sheet.text()))
+        return (name for name in self._ranked_names if name not in shown)
+
+    @cached_property
+    def _ranked_names(self) -> list[str]:
         ledger, draft = self._ledger, self._draft
         split = position(ledger.mentions, draft.through)
         recent = (name for _, named in ledger.mentions[split:] for name in named.names)
-        visible = {*recent, *names_in(self._sheet.text()), *ledger.files.removed_names}
+        visible = {*recent, *ledger.files.removed_names}
         now = position(ledger.steps, draft.through)
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
@@ -101,4 +124,4 @@ class Inventory:
         newest = zip(reversed(ledger.files.by_path), range(_OPEN_FILES), strict=False)
         open_files = {*(path for path, _ in newest), *draft.refetched}
         wanted = {*names_in(draft.focus), *(name.rpartition("/")[2] for name in draft.refetched)}
-        return (name for name in rank(mentions, open_files, wanted) if name not in visible)
+        return [name for name in rank(mentions, open_files, wanted) if name not in visible]

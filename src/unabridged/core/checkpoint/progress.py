@@ -1,19 +1,23 @@
 """What is done, under way and failing. It is judged on the whole log, recent steps included."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from unabridged.core.checkpoint.draft import Draft
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.facts import Checked, Fact, Noted, Step
+from unabridged.core.facts import Check, Checked, Fact, Noted, Step
 from unabridged.core.ledger import Ledger, between, position
 from unabridged.core.ledger.checks import Failure
+from unabridged.core.ledger.files import relative
 from unabridged.core.quoting import clip, line, quote
 from unabridged.core.summaries import describe_step
 
 _MILESTONES = ("commit", "push", "pull request")
-_DOUBTED_FAILURES_SHOWN = 2
-_REFUSALS_SHOWN = 3
+
+
+def _is_recent(ledger: Ledger, number: int) -> bool:
+    """Refusals and failures that are probably fixed only mislead once the talk has moved on."""
+    return ledger.messages_since(number) < 2
 
 
 def _counted(count: int, noun: str) -> str:
@@ -26,14 +30,20 @@ def _few(items: Sequence[str], most: int) -> str:
 
 
 def _edits_since(ledger: Ledger, number: int) -> str:
-    changes = ledger.files.changes
-    return "edits since" if changes and changes[-1][0] > number else "no edits since"
+    rows = (*ledger.files.changes[-1:], *ledger.noted("tree changed")[-1:])
+    return "edits since" if any(changed > number for changed, _ in rows) else "no edits since"
+
+
+def _command(ledger: Ledger, command: str, check: Check) -> str:
+    elsewhere = check.folder not in ("", ledger.root)
+    place = f" in {clip(relative(ledger.root, check.folder), 120)}" if elsewhere else ""
+    return f"`{clip(command, 200)}`{place}"
 
 
 def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
     result = failure.result
     runs = f" ({failure.attempts} runs since m{failure.first})" if failure.attempts > 1 else ""
-    text = f"m{failure.last} `{clip(failure.command, 200)}` failed{runs}"
+    text = f"m{failure.last} {_command(ledger, failure.command, result.checks[0])} failed{runs}"
     if failure.doubted_by:
         number, check = failure.doubted_by
         return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
@@ -51,7 +61,7 @@ def write_failures(draft: Draft, current: bool, share: float) -> None:
     newest = ledger.checks.open[::-1]
     failing = [f for f in newest if not f.doubted_by and (f.last > draft.turn) == current]
     if not current:
-        failing += islice((f for f in newest if f.doubted_by), _DOUBTED_FAILURES_SHOWN)
+        failing += [f for f in newest if f.doubted_by and _is_recent(ledger, f.last)]
     section = Section.BLOCKED if current else Section.LOOPS
     for failure in failing[:20]:
         for detailed in (False, True):
@@ -98,24 +108,24 @@ def write_uncommitted(draft: Draft, share: float) -> None:
             draft.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
 
 
-def write_steps(draft: Draft, share: float, length: int) -> None:
+def write_steps(draft: Draft, share: float) -> None:
     """The steps of an unfinished turn that left the view, newest first."""
     ledger = draft.ledger
     closed = ledger.replies[-1][0] if ledger.replies else 0
-    steps = reversed(between(ledger.steps, closed, draft.through))
-    draft.sheet.fill(Section.IN_PROGRESS, _step_lines(draft, steps, length), share)
+    lines = (
+        ((number,), f"m{number} agent: {step_line(ledger, number, step)}")
+        for number, step in reversed(between(ledger.steps, closed, draft.through))
+        if step.text or step.calls
+    )
+    draft.sheet.fill(Section.IN_PROGRESS, lines, share)
 
 
-def _step_lines(
-    draft: Draft, steps: Iterator[tuple[int, Step]], length: int
-) -> Iterator[tuple[Place, str]]:
-    ledger = draft.ledger
-    for number, step in steps:
-        start = position(ledger.entries, number)
-        results = ledger.entries[start : start + len(step.calls)]
-        marks = dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))
-        if text := describe_step(step, length):
-            yield (number,), " ".join([f"m{number} agent: {text}", *marks])
+def step_line(ledger: Ledger, number: int, step: Step) -> str:
+    """A step with what became of its calls, so that an attempt does not read as done."""
+    start = position(ledger.entries, number)
+    results = ledger.entries[start : start + len(step.calls)]
+    marks = dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))
+    return " ".join([describe_step(step, 240), *marks])
 
 
 def _mark(fact: Fact) -> str:
@@ -142,8 +152,8 @@ def write_decisions(draft: Draft, share: float) -> None:
     ]
     lines += [
         ((number,), f"m{number} call refused: {line(label)}")
-        for number, label in ledger.noted("refused")[-_REFUSALS_SHOWN:]
-        if ledger.messages_since(number) < _REFUSALS_SHOWN
+        for number, label in ledger.noted("refused")[-3:]
+        if _is_recent(ledger, number)
     ]
     draft.sheet.fill(Section.DECISIONS, sorted(lines, reverse=True), share)
 
@@ -159,8 +169,8 @@ def write_context(draft: Draft, share: float) -> None:
         skills and f"Skills loaded earlier: {_few([*reversed(skills.values())], 6)}",
         doubtful and f"Tool results that may hold the user's words: {_few(doubtful[::-1], 6)}",
         *(
-            f"`{line(check.command)}` passed m{number}, {_edits_since(ledger, number)}"
-            for number, check in islice(reversed(ledger.checks.passes.values()), 6)
+            f"{_command(ledger, check.command, check)} passed m{n}, {_edits_since(ledger, n)}"
+            for n, check in islice(reversed(ledger.checks.passes.values()), 6)
         ),
     ]
     lines = (((index,), text) for index, text in enumerate(texts) if text)
@@ -172,7 +182,7 @@ def write_changes(draft: Draft, share: float) -> None:
     if not since or not ledger.entries:
         return
     end = ledger.entries[-1].number
-    errors = [(failure.first, failure.closed) for failure in ledger.checks.failures]
+    errors = [(f.first, f.closed) for f in ledger.checks.failures if f.closed or not f.doubted_by]
     todos = [(task.first, task.closed) for task in ledger.todos.tasks.values()]
     commits = len(between(ledger.noted("commit"), since, end))
     files = len({path for _, path in between(ledger.files.changes, since, end)})

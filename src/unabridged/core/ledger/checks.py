@@ -46,7 +46,7 @@ def _suggests_fix(result: Checked, check: Check, failure: Failure) -> bool:
     if check.tool == failed.checks[0].tool:
         return bool(failed.files) and all(file in check.selection for file in failed.files)
     # A project's own task, run whole, very likely includes the check that failed.
-    kinds = {check.kind, "build"} if check.kind == "test" else {check.kind}
+    kinds = {check.kind, "build"} if check.kind == "test" or "check" in check.tool else {check.kind}
     whole = check.is_task and not check.targets and not check.filters
     return whole and all(waiting.kind in kinds for waiting in failure.waiting)
 

@@ -31,6 +31,8 @@ class File:
     """The address of the last change, or 0."""
     touches: list[int] = field(default_factory=list)
     moved_from: str = ""
+    declarations: dict[str, str] = field(default_factory=dict)
+    """The line that declared each name, when last seen."""
 
 
 class Files:
@@ -53,11 +55,13 @@ class Files:
             self._touch(number, fact.path, fact.action)
         if file := self.by_path.get(fact.path):
             for name in fact.removed:
-                if self.homes.get(name, file) is file:
-                    self.homes.pop(name, None)
+                file.declarations.pop(name, None)
+                if self.homes.setdefault(name, file) is file:
+                    del self.homes[name]
                     self.removed_names.add(name)
-            self.homes.update(dict.fromkeys(fact.declared, file))
-            self.removed_names.difference_update(fact.declared)
+            for name, line in fact.declared:
+                self.homes[name], file.declarations[name] = file, line
+                self.removed_names.discard(name)
 
     def newest(self, *states: FileAction) -> list[File]:
         files = [file for file in reversed(self.by_path.values()) if file.state in states]
@@ -79,7 +83,7 @@ class Files:
             self._touch(number, file.path, "modified")
 
     def _touch(self, number: int, path: str, action: FileAction) -> None:
-        file = self.by_path[path] = self.by_path.pop(path, None) or File(path)
+        file = self.by_path[path] = self.by_path.pop(path, File(path))
         file.touches.append(number)
         if action != "read":
             file.state, file.changed = action, number

@@ -51,12 +51,17 @@ _SEPARATORS = bytes(
 )
 _WORD = re.compile(r"\w+")
 _COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_MODIFIERS = (
+    r"(?:export|default|pub|pub\(crate\)|public|private|protected|internal|static|abstract|final"
+    r"|async|data|sealed|open|override|local) "
+)
+# After a line number, if any: a keyword and a name, or modifiers, perhaps a type, and a method.
 _DECLARATION = re.compile(
-    r"\n[ \t\d:→|+]{0,24}(?:(?:export|default|pub|pub\(crate\)|public|private|protected|internal"
-    r"|static|abstract|final|async|data|sealed|open|override|local) ){0,4}"
+    rf"\n[ \t\d:→|+]{{0,24}}+((?:(?:{_MODIFIERS}){{0,4}}"
     r"(?:def|defp|defmodule|class|func(?: \([^)\n]{1,80}\))?|fn|fun|function|interface|type|struct"
     r"|enum|trait|module|object|record|protocol|export const) (?:self\.)?([A-Za-z_]\w{2,79})"
-    r"(?=[ ]?(?:[(<\[{:=\n]|struct|interface|extends|implements|do\b))"
+    r"(?= ?(?:[(<\[{:=\n]|struct|interface|extends|implements|do\b))"
+    rf"|(?:{_MODIFIERS}){{1,4}}(?:[\w<>\[\]]{{1,60}} )?([A-Za-z_]\w{{2,79}})\()[^\n]{{0,200}})"
 )
 
 # How strongly one appearance foretells another, and the steps over which that halves.
@@ -68,6 +73,8 @@ WANTED_FACTOR = 8
 
 @lru_cache(maxsize=1 << 16)
 def names_of_token(token: bytes) -> tuple[str, ...]:
+    if token.isdigit() or (token.isalpha() and token[1:].islower() and token.isascii()):
+        return ()
     word = token.decode(errors="ignore").strip("-").rstrip(".")
     if len(word) > 2 * _LONGEST_NAME:
         return ()
@@ -90,10 +97,12 @@ def names_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, dict.fromkeys(tokens)))))
 
 
-def declared_in(path: str, code: str) -> tuple[str, ...]:
+def declared_in(path: str, code: str) -> tuple[tuple[str, str], ...]:
+    """Each name that code declares, with the line that does."""
     if path.rpartition(".")[2] not in LANGUAGES:
         return ()
-    return tuple(dict.fromkeys(_DECLARATION.findall(f"\n{code[:_SCANNED_CHARACTERS]}\n")))
+    found = _DECLARATION.findall(f"\n{code[:_SCANNED_CHARACTERS]}\n")
+    return tuple((name or method, line.rstrip(" {:\r")) for line, name, method in found)
 
 
 def rank(

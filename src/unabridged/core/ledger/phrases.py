@@ -78,6 +78,12 @@ _RESPONSE = re.compile(
     r"\W*(?:yes|yeah|yep|yup|no|nope|ok|okay|sure|go ahead|do (?:it|that|both)|sounds good|agreed"
     r"|option|both|continue|proceed|go on|thanks|devam|evet|hayır|tamam|olur|\d)\b"
 )
+_GO_AHEAD_WORDS = (
+    "yes yeah yep yup nope okay sure ahead let that this both all please sounds looks good great "
+    "fine agreed lgtm option continue proceed carry keep going try again retry thanks thank you "
+    "and now evet hayır tamam olur devam lütfen oui non sim nein weiter continua давай 继续"
+)
+_GO_AHEAD = frozenset(_GO_AHEAD_WORDS.split())
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\S)|(?<=[。！？])")
 _PASTED_LINE = re.compile(
     r"\s{4}|\t|\s*(?:[>$+|{}\[<]|//|at \S+ \(|File \"|\d+[:/-]\d|E  |\S+:\d+|[\w.]*(?:[Ee]rror"
@@ -98,7 +104,7 @@ def typed_sentences(text: str) -> Iterator[str]:
     """The sentences of a message, less what looks like pasted code or logs."""
     for prose in text[:_SCANNED_CHARACTERS].split("```")[::2]:
         for line in prose.splitlines():
-            if not _PASTED_LINE.match(line):
+            if not _PASTED_LINE.match(line, 0, _LONGEST_SENTENCE):
                 yield from (s for s in split_sentences(line) if len(s) <= _LONGEST_SENTENCE)
 
 
@@ -118,7 +124,9 @@ def is_short(text: str) -> bool:
 
 def is_bare(text: str) -> bool:
     """Whether a message only agrees, declines or says to go on."""
-    return is_short(text) and (len(text.split()) < 3 or bool(_RESPONSE.match(folded(text))))
+    if not is_short(text):
+        return False
+    return all(len(word) < 3 or word in _GO_AHEAD for word in re.findall(r"\w+", folded(text)))
 
 
 def needs_referent(text: str) -> bool:
@@ -127,11 +135,10 @@ def needs_referent(text: str) -> bool:
 
 
 def closing_question(reply: str) -> str:
-    """The question with which a reply ends, if it does; a short list of options may follow it."""
+    """The questions with which a reply ends, if it does; a list of options may follow them."""
     for line in reversed(reply[-600:].splitlines()):
-        for sentence in reversed(split_sentences(line)):
-            if sentence.rstrip("*_) ").endswith(("?", "？")):
-                return sentence
+        if asked := [s for s in split_sentences(line) if s.rstrip("*_) ").endswith(("?", "？"))]:
+            return " ".join(asked)
         if line.strip() and line.lstrip()[0] not in "-*123456789":
             break
     return ""
