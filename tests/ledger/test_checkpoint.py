@@ -260,6 +260,17 @@ def test_changed_files_take_room_that_the_conversation_leaves():
     assert re.search(r"Changed files that do not fit here: \d+", session.checkpoint(400))
 
 
+def test_an_attempt_does_not_read_as_done():
+    session = Session()
+    session.bash("git push", "rejected", 1)
+    session.add(Message("assistant", (Call("c", "Write", '{"file_path": "a.py"}'),)))
+    session.user("stop")
+    assert section(session.checkpoint(), "In Progress") == [
+        "m1 agent: [`git push`] (a call failed)",
+        "m3 agent: [Write a.py] (a call has no result)",
+    ]
+
+
 def test_no_way_of_recall_is_named_unless_offered():
     session = Session()
     session.user("sow")

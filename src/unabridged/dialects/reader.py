@@ -26,6 +26,7 @@ _COMPLAINT = re.compile(
 )
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
 _HARMLESS = ("cd", "mkdir", "echo", "printf", "export", "chmod", "set")
+_SEARCHES = ("grep", "rg", "diff", "test", "which")
 _LABEL_LENGTH = 140
 
 
@@ -195,6 +196,8 @@ class Reader:
                 facts += self._effects(action, ended.output)
         if pending.commands and not ended.aborted:
             facts += self._shell(pending, ended)
+        elif pending.commands:
+            facts.append(Noted("failed call", pending.label))
         read = tuple(f.path for f in facts if isinstance(f, Touched) and f.action == "read")
         if len(read) == 1 and len(facts) == 1:
             facts = [Touched(read[0], "read", declared_in(read[0], ended.output))]
@@ -263,6 +266,8 @@ class Reader:
                 break
         if verdict:
             yield verdict
+        elif status and commands[-1].program not in _SEARCHES:
+            yield Noted("failed call", pending.label)
         yield from git_notes(commands, ended.output, status)
 
 

@@ -1,12 +1,12 @@
 """What is done, under way and failing. It is judged on the whole log, recent steps included."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from unabridged.core.checkpoint.draft import Draft
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.facts import Check, Checked, Fact, Noted, Step
-from unabridged.core.ledger import Ledger, between, position
+from unabridged.core.facts import Check, Checked, Fact, Noted, Said, Step
+from unabridged.core.ledger import Entry, Ledger, between, position
 from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.files import relative
 from unabridged.core.quoting import clip, line, quote
@@ -123,9 +123,18 @@ def write_steps(draft: Draft, share: float) -> None:
 def step_line(ledger: Ledger, number: int, step: Step) -> str:
     """A step with what became of its calls, so that an attempt does not read as done."""
     start = position(ledger.entries, number)
-    results = ledger.entries[start : start + len(step.calls)]
-    marks = dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))
+    results = list(takewhile(_is_result, ledger.entries[start : start + len(step.calls)]))
+    marks = [*dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))]
+    if len(results) < len(step.calls):
+        marks.append("(a call has no result)")
     return " ".join([describe_step(step, 240), *marks])
+
+
+def _is_result(entry: Entry) -> bool:
+    return not any(
+        isinstance(fact, Step) or (isinstance(fact, Said) and fact.manner == "typed")
+        for fact in entry.facts
+    )
 
 
 def _mark(fact: Fact) -> str:

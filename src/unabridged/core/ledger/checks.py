@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from unabridged.core.facts import Check, Checked
 
-_OPEN_FAILURES_COMPARED = 200
+_OPEN_FAILURES_COMPARED = 50
 
 
 @dataclass(slots=True, eq=False)

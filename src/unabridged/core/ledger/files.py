@@ -43,6 +43,7 @@ class Files:
         self.homes: dict[str, File] = {}
         """The file in which each name was last seen declared."""
         self.removed_names: set[str] = set()
+        self._folders: set[str] = set()
 
     def add(self, number: int, fact: Touched) -> None:
         if fact.moved_from:
@@ -68,7 +69,7 @@ class Files:
         return sorted(files, key=lambda file: -file.changed)
 
     def _under(self, path: str) -> list[str]:
-        if path in self.by_path:
+        if path not in self._folders:
             return [path]
         return [known for known in self.by_path if known.startswith(path + "/")]
 
@@ -85,6 +86,9 @@ class Files:
     def _touch(self, number: int, path: str, action: FileAction) -> None:
         file = self.by_path[path] = self.by_path.pop(path, File(path))
         file.touches.append(number)
+        folder = path
+        while (folder := folder.rpartition("/")[0]) and folder not in self._folders:
+            self._folders.add(folder)
         if action != "read":
             file.state, file.changed = action, number
             self.changes.append((number, path))
