@@ -7,7 +7,7 @@ from unabridged.dialects.words import MID_TURN_OPENINGS
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Record, Transcript
 from unabridged.transcripts.reader import Reader
-from unabridged.transcripts.shapes import dig, need_list, need_object, seconds, string
+from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_object, seconds, string
 from unabridged.transcripts.tree import Tree
 
 _SPEAKERS = ("user", "assistant")
@@ -25,7 +25,7 @@ def read(values: list[object]) -> Transcript:
     reader.transcript.skipped = len(values) - len(records)
     # A subagent's records are the conversation only in a file of their own.
     main = [record for record in records if not _is_subagents(record)]
-    if any(record.get("type") in _SPEAKERS for record in main):
+    if any(map(_speaks, main)):
         records = main
     records = _live(_without_repeats(records))
     prompts = (dig(record, "attachment", "systemPrompt") for record in records)
@@ -46,13 +46,21 @@ def _without_repeats(records: list[Json]) -> list[Json]:
     kept = []
     for record in records:
         original = first.setdefault(name, record) if (name := string(record, "uuid")) else record
-        if original is record or _body(original) != _body(record):
+        if original is record or not _is_repeat(record, original):
             kept.append(record)
     return kept
 
 
-def _body(record: Json) -> object:
-    return dig(record, "message", "content"), record.get("attachment")
+def _is_repeat(record: Json, original: Json) -> bool:
+    if (time := seconds(record.get("timestamp"))) and time == seconds(original.get("timestamp")):
+        return True
+    fields = ("type",), ("message", "content"), ("attachment",)
+    return all(dig(record, *keys) == dig(original, *keys) for keys in fields)
+
+
+def _speaks(record: Json) -> bool:
+    body = dig(record, "message", "content")
+    return record.get("type") in _SPEAKERS and isinstance(body, str | list)
 
 
 def _parent(record: Json) -> str | None:
@@ -64,7 +72,7 @@ def _parent(record: Json) -> str | None:
 def _live(records: list[Json]) -> list[Json]:
     """The last message's ancestors, and the forks that parallel tool calls make beside them."""
     links = [(string(record, "uuid"), _parent(record)) for record in records]
-    spoken = [index for index, record in enumerate(records) if record.get("type") in _SPEAKERS]
+    spoken = [index for index, record in enumerate(records) if _speaks(record)]
     names = [links[index][0] for index in spoken]
     # Tools that convert or anonymize sessions leave links that mean nothing.
     if not spoken or len(set(names)) < len(names):
@@ -80,15 +88,19 @@ def _live(records: list[Json]) -> list[Json]:
         if index in live or not (parent in live or index < spoken[0]):
             continue
         match record.get("type"):
-            case "assistant":
+            case "assistant" if _speaks(record):
                 belongs = string(record, "message", "id") in replies
-            case "user":
+            case "user" if _speaks(record):
                 follows_result = record.get("isMeta") and parent not in branch
                 belongs = bool(follows_result or record.get("isCompactSummary") or _answers(record))
             case _:
                 belongs = True
         if belongs:
             live.add(index)
+    # A damaged message goes on to be counted, wherever its link points.
+    live |= {
+        index for index, record in enumerate(records) if record.get("type") in _SPEAKERS
+    } - set(spoken)
     return [records[index] for index in sorted(live)]
 
 
@@ -117,7 +129,9 @@ class _ClaudeCode(Reader):
         self.note(record.get("sessionId"), record.get("cwd"))
         name, position = string(record, "uuid"), len(self.records)
         match record.get("type"), record.get("subtype"):
-            case "assistant", _ if not record.get("isApiErrorMessage"):
+            case "assistant", _ if record.get("isApiErrorMessage"):
+                pass  # Shown to the user, never sent.
+            case "assistant", _:
                 position = self.read_reply(record, need_object(record.get("message")))
             case "user", _:
                 self.read_user(record, need_object(record.get("message")))
@@ -130,6 +144,8 @@ class _ClaudeCode(Reader):
                 self.read_queue_operation(record)
             case "attachment", _:
                 self.read_attachment(record)
+            case _ if name and dig(record, "message", "role"):
+                raise ShapeError
         self.positions[name] = position
 
     def read_reply(self, record: Json, saved: Json) -> int:

@@ -7,7 +7,7 @@ from unabridged.dialects.words import is_human_turn
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.openai import ItemReader
-from unabridged.transcripts.shapes import dig, need_object, seconds, string
+from unabridged.transcripts.shapes import ShapeError, dig, need_object, seconds, string
 
 
 def recognizes(record: Json) -> bool:
@@ -47,6 +47,8 @@ class _Codex(ItemReader):
                 summary = string(need_object(payload), "message")
                 self.drop_reply_quoted_in(summary)
                 self.add_compaction(summary)
+            case _, "message":
+                raise ShapeError
 
     def drop_reply_quoted_in(self, summary: str) -> None:
         """A readable summary is first saved as an ordinary reply."""

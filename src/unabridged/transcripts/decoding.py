@@ -23,7 +23,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TranscriptError(f"line {line} is not UTF-8 text") from error
-    if "\0" in text[:100]:
+    if "\0" in text[:100].partition("\n")[0]:
         raise TranscriptError("it is a binary file, not UTF-8 text")
     if not _CONTENT.search(text):
         raise TranscriptError("the file is empty")

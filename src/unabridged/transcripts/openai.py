@@ -21,7 +21,7 @@ _INTERJECTIONS = ("Interrupted by user:", "The user added a new task:", "Command
 
 
 def recognizes(record: Json) -> bool:
-    return bool(string(record, "role"))
+    return string(record, "role") in (*_ROLES, "tool")
 
 
 def read(items: list[object], document: Json | None = None) -> Transcript:

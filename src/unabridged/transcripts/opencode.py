@@ -9,6 +9,7 @@ from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import Reader
 from unabridged.transcripts.shapes import (
+    ShapeError,
     dig,
     need_list,
     need_object,
@@ -137,6 +138,8 @@ def _steps(parts: list[Json]) -> list[Message]:
                 call = content.call(part.get("callID", part.get("id")), name, state.get("input"))
                 step[0] = replace(step[0], parts=(*step[0].parts, call))
                 step += _results(call.id, state)
+            case _ if dig(part, "state", "input") is not None:
+                raise ShapeError
     return [message for step in steps for message in step]
 
 

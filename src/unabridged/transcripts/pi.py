@@ -4,7 +4,7 @@ from unabridged.core.messages import Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import Reader
-from unabridged.transcripts.shapes import dig, need_object, need_string, seconds, string
+from unabridged.transcripts.shapes import ShapeError, dig, need_object, need_string, seconds, string
 from unabridged.transcripts.tree import Tree
 
 _BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:"
@@ -60,6 +60,8 @@ class _Pi(Reader):
                 self.add(content.message("user", text))
             case "compaction":
                 self.add_compaction(need_string(record.get("summary")), self.first_kept(record))
+            case _ if dig(record, "message", "role"):
+                raise ShapeError
 
     def first_kept(self, compaction: Json) -> int | None:
         index = compaction.get("firstKeptEntryIndex")
