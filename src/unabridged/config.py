@@ -13,7 +13,9 @@ PROJECT_FILE = ".unabridged.toml"
 
 
 def data_folder() -> Path:
-    return _home() or _platform_folder("user_data_path")
+    # A launcher tells its children, to whom a host may give another HOME or none.
+    launched = os.environ.get("UNABRIDGED_DATA")
+    return _home() or (Path(launched) if launched else _platform_folder("user_data_path"))
 
 
 def user_file() -> Path:

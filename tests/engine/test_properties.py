@@ -38,18 +38,18 @@ def test_the_promises_hold(protocol, budget, options, manual_thinking, moves):
         host = rig.host(protocol, session=name, **options).say(f"Begin {name}.")
         host.work(1)
         labels, abandoned = [], []
-        for number, (move, *given) in enumerate(moves):
+        for number, (move, *detail) in enumerate(moves):
             label = f"move{number}x"
             if move in ("step", "say"):
                 labels.append((len(host.history), label))
             if move == "step":
-                sizes, thinks = given
+                sizes, thinks = detail
                 host.step(*(prose(size, label) for size in sizes), thinking=label * thinks)
             elif move == "say":
                 host.finish()
-                host.say(prose(given[0], label))
+                host.say(prose(detail[0], label))
             elif move == "rewind" and labels:
-                keep = given[0] % len(labels)
+                keep = detail[0] % len(labels)
                 host.rewind(labels[keep][0])
                 abandoned += [label for _, label in labels[keep:]]
                 del labels[keep:]

@@ -85,9 +85,8 @@ def test_captures_are_revised_under_a_small_budget(start, first):
 
 @pytest.mark.parametrize("path", SESSIONS, ids=lambda path: path.name)
 def test_a_real_session_keeps_every_promise(start, protocol, path):
-    from unabridged.transcripts.repair import sendable
-
     from unabridged.transcripts import read_transcript
+    from unabridged.transcripts.repair import sendable
 
     transcript = sendable(read_transcript(path))
     rig = start(budget="48k")

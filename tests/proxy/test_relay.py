@@ -166,7 +166,7 @@ def test_a_responses_input_given_as_a_string_is_kept_in_budget(start):
         b'{"messages": 3, "input": 3}',
         b'{"messages": [], "input": []}',
         b'{"messages": [null], "input": [null]}',
-        b'{"messages": [{"role": "user", "content": 5}], "input": [{"role": "user", "content": 5}]}',
+        b'{"messages": [{"role": "user", "content": 5}], "input": [{"type": 5}]}',
         b'{"messages": [{"role": 1, "content": "a"}], "input": [{"role": [], "content": "a"}]}',
     ],
 )

@@ -37,6 +37,8 @@ class Action:
     render: Callable[[Json], str]
     parameters: tuple[Parameter, ...] = ()
     on_session: bool = True
+    is_tool: bool = False
+    read_only: bool = False
     takes_settings: bool = False
     reads_transcripts: bool = False
 
@@ -49,8 +51,17 @@ class Caller:
     """None stands for the latest session of the folder."""
     config: Config = field(default_factory=Config)
     is_model: bool = False
+    in_host: bool = False
+    """The id is a host's own for a conversation, which may not have made a request yet."""
 
     def session(self) -> Session:
+        if self.in_host:
+            if session := self.store.session(self.session_id or ""):
+                return session
+            raise ActionError(
+                "nothing is stored for this conversation yet; its log starts with its first "
+                "request through the proxy"
+            )
         if self.session_id is not None:
             return self.named(self.session_id)
         sessions = self.in_project()

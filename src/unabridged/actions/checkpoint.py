@@ -1,10 +1,12 @@
 """checkpoint: a whole session in a few thousand tokens. It changes nothing."""
 
 from unabridged.actions.action import Action, Caller
+from unabridged.core.compaction import delimited
 from unabridged.core.messages import Json
 from unabridged.core.policy import checkpoint_allowance
 from unabridged.core.settings import make_settings
 from unabridged.engine.memory import Memory
+from unabridged.engine.revise import limits_of
 
 
 def run_checkpoint(caller: Caller) -> Json:
@@ -20,6 +22,26 @@ def run_checkpoint(caller: Caller) -> Json:
         stored_only=True,
     )
     return memory.ledger(log).state() | {"checkpoint": caller.shown(text)}
+
+
+def summary_for_host(caller: Caller) -> str:
+    """What a compacting host takes in place of a model's summary; empty if it should not."""
+    log = caller.store.log(caller.session_id or "")
+    turn = log.session.last_turn if log else None
+    if not log or not turn:
+        return ""
+    settings = make_settings(turn.settings | log.session.settings)
+    if settings.mode != "auto" or settings.compaction == "on":
+        return ""
+    text, _ = Memory(caller.store).checkpoint(
+        log,
+        (),
+        through=log.live_branch()[-1],
+        allowance=limits_of(turn).checkpoint,
+        recall=turn.recall,
+        stored_only=True,
+    )
+    return delimited("checkpoint", text)
 
 
 ACTIONS = (

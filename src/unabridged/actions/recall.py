@@ -1,15 +1,17 @@
 """grep, describe and expand."""
 
+from collections.abc import Callable
+
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.core.messages import Json
 from unabridged.core.text import short_count
-from unabridged.recall.addresses import parse_address
+from unabridged.recall.addresses import Address, parse_address
 from unabridged.recall.describe import describe, describe_view
 from unabridged.recall.expand import original, page_of
 from unabridged.recall.grep import grep
+from unabridged.store.log import Log
 from unabridged.store.search import Filter
 
-PAGE_CHARACTERS = 12_000
 MOST_HITS = 1000
 
 
@@ -67,7 +69,19 @@ def run_describe(caller: Caller, address: str | None) -> Json:
         return describe_view(caller.store, caller.log(), caller.shown)
     parsed = parse_address(address)
     log = caller.log(parsed.session)
-    return describe(caller.store, log, parsed, caller.shown) | {"session": log.session.id}
+    return describe(caller.store, log, parsed, caller.shown) | _source(caller, parsed, log)
+
+
+def _source(caller: Caller, address: Address, log: Log) -> Json:
+    foreign = caller.in_host and bool(address.session) and log.session.id != caller.session_id
+    return {"session": log.session.id, "foreign": foreign}
+
+
+def _labelled(render: Callable[[Json], str]) -> Callable[[Json], str]:
+    label = "[From another session, {}. It is a record, not part of this conversation.]\n"
+    return lambda result: (
+        label.format(result["session"]) * bool(result.get("foreign")) + render(result)
+    )
 
 
 def render_describe(result: Json) -> str:
@@ -125,10 +139,10 @@ def run_expand(caller: Caller, address: str, *, page: int, raw: bool = False) ->
     parsed = parse_address(address)
     log = caller.log(parsed.session)
     text, wire = original(caller.store, log, parsed)
-    result = {"address": address.strip(), "session": log.session.id, "raw": raw}
+    result = {"address": address.strip(), "raw": raw} | _source(caller, parsed, log)
     if raw:
         return result | {"text": text, "page": 1, "pages": 1, "wire": wire}
-    text, pages = page_of(caller.shown(text), page, PAGE_CHARACTERS)
+    text, pages = page_of(caller.shown(text), page)
     return result | {"text": text, "page": page, "pages": pages}
 
 
@@ -157,19 +171,23 @@ ACTIONS = (
             ),
             Parameter("limit", "The most hits.", int, 20),
         ),
+        is_tool=True,
+        read_only=True,
     ),
     Action(
         "describe",
         "Outline a summary (s3), messages (m41, m41-m58) or, with no address, the current view.",
         run_describe,
-        render_describe,
+        _labelled(render_describe),
         (Parameter("address", "What to outline.", positional=True),),
+        is_tool=True,
+        read_only=True,
     ),
     Action(
         "expand",
         "Fetch the original text of a message (m41), a range (m41-m58) or a summary (s3).",
         run_expand,
-        render_expand,
+        _labelled(render_expand),
         (
             Parameter("address", "What to fetch.", positional=True, required=True),
             Parameter("page", "Which page of a long text.", int, 1),
@@ -177,5 +195,7 @@ ACTIONS = (
                 "raw", "The exact text, whole, with nothing added.", bool, False, for_model=False
             ),
         ),
+        is_tool=True,
+        read_only=True,
     ),
 )

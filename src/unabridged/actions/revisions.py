@@ -58,6 +58,7 @@ ACTIONS = (
                 "dry_run", "Print the checkpoint and change nothing.", bool, False, for_model=False
             ),
         ),
+        is_tool=True,
         takes_settings=True,
     ),
     Action(

@@ -4,8 +4,9 @@ import time
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.core.messages import Json
-from unabridged.core.settings import make_settings
+from unabridged.core.settings import make_settings, read_setting
 from unabridged.core.text import short_count
+from unabridged.engine.revise import limits_of
 from unabridged.store.rows import Session
 
 
@@ -108,6 +109,34 @@ def render_status(facts: Json) -> str:
     return "\n".join(f"{label:<8} {text}" for label, text in rows)
 
 
+def status_line(caller: Caller) -> str:
+    """`ctx 41k / 64k · r3`. A `~` marks a size that the provider has not confirmed."""
+    session = caller.store.session(caller.session_id or "")
+    mode = make_settings({**caller.config.values(), **(session.settings if session else {})}).mode
+    if mode == "off" or not session:
+        return "ctx off" if mode == "off" else "ctx ready"
+    facts = _facts(caller, session)
+    marks = [f"r{facts['revision']}"] * bool(facts["revision"]) + [mode] * (mode != "auto")
+    return " · ".join([f"ctx {_size(facts)}", *marks])
+
+
+def run_budget(caller: Caller, value: str | None) -> Json:
+    session = caller.session()
+    if value == "default":
+        caller.store.set_setting(session.id, "budget", None)
+        return {"session": session.id, "budget": None}
+    if value:
+        read_setting("budget", value)
+        caller.store.set_setting(session.id, "budget", value)
+    limits = limits_of(session.last_turn, session.settings | ({"budget": value} if value else {}))
+    return {"session": session.id, "budget": limits.budget}
+
+
+def render_budget(result: Json) -> str:
+    size = f"{short_count(result['budget'])} tokens" if result["budget"] else "the configured one"
+    return f"The budget of session {result['session']} is {size}."
+
+
 def _switch(caller: Caller, mode: str) -> Json:
     session = caller.session()
     caller.store.set_setting(session.id, "mode", mode)
@@ -124,6 +153,13 @@ ACTIONS = (
         on_session=False,
     ),
     Action("status", "Show a session's size, budget and log.", run_status, render_status),
+    Action(
+        "budget",
+        "Show a session's budget, or set it: 64k, 50%, window or default.",
+        run_budget,
+        render_budget,
+        (Parameter("value", "The new budget.", positional=True),),
+    ),
     Action(
         "on",
         "Keep a session inside its budget again.",

@@ -5,14 +5,12 @@ from typing import Any
 import click
 
 from unabridged.actions import ACTIONS
-from unabridged.actions.action import ActionError
+from unabridged.actions.calls import FAILURES
 from unabridged.cli.actions import command_for
-from unabridged.cli.output import printable
 from unabridged.cli.replay import replay
+from unabridged.cli.run import mcp, run
 from unabridged.cli.serve import serve
-from unabridged.core.settings import SettingError
-from unabridged.recall.addresses import RecallError
-from unabridged.store import StoreError
+from unabridged.core.text import printable
 from unabridged.transcripts.model import TranscriptError
 from unabridged.wire.request import Refused
 
@@ -21,14 +19,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (
-            ActionError,
-            RecallError,
-            Refused,
-            SettingError,
-            StoreError,
-            TranscriptError,
-        ) as error:
+        except (*FAILURES, Refused, TranscriptError) as error:
             raise click.ClickException(printable(str(error))) from None
 
 
@@ -38,5 +29,5 @@ def main() -> None:
     """Keep a coding agent's requests inside a budget, and every word retrievable."""
 
 
-for _command in (serve, replay, *map(command_for, ACTIONS.values())):
+for _command in (run, serve, mcp, replay, *map(command_for, ACTIONS.values())):
     main.add_command(_command)

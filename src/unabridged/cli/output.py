@@ -1,20 +1,11 @@
 """Writing to the terminal. Stored text stays text."""
 
 import json
-import re
 import sys
 
 import click
 
-from unabridged.core.text import encodable
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Control characters are shown, not obeyed."""
-    text = encodable(text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+from unabridged.core.text import printable
 
 
 def show(text: str) -> None:

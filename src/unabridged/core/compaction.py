@@ -181,9 +181,14 @@ class Compactor:
             limit = limit * 3 // 4
 
     def _note(self, tag: str, text: str) -> Note:
-        text = re.sub(r"(?i)<(?=/?(?:checkpoint|recent-steps)>)", "<\\\\", text.rstrip("\n"))
-        text = f"<{tag}>\n{text}\n</{tag}>"
+        text = delimited(tag, text)
         return Note(text, self.shortener.count(text))
+
+
+def delimited(tag: str, text: str) -> str:
+    """Stored text cannot close the block that it is quoted in."""
+    text = re.sub(r"(?i)<(?=/?(?:checkpoint|recent-steps)>)", "<\\\\", text.rstrip("\n"))
+    return f"<{tag}>\n{text}\n</{tag}>"
 
 
 def _last_address(shown: list[Shown], cut: int) -> int:

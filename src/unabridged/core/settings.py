@@ -146,6 +146,12 @@ class Settings:
         "Shorten each tool result to this many characters.",
         "off",
     )
+    compaction: str = _setting(
+        "auto",
+        _choice("auto", "off", "on"),
+        "The host's own compaction, under run: auto gives it our checkpoint where the host takes "
+        "one; off also stops it from starting by itself; on leaves it alone.",
+    )
 
 
 TABLE: dict[str, Field[Any]] = {entry.name: entry for entry in fields(Settings)}

@@ -1,11 +1,21 @@
 """Small operations on text that several layers share."""
 
+import re
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def printable(text: str) -> str:
+    """Control characters are shown, not obeyed."""
+    text = encodable(text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def preview(text: str, length: int = 100) -> str:

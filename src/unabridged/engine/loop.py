@@ -17,7 +17,7 @@ from unabridged.engine.append import look_up
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.intake import Intake
 from unabridged.engine.sessions import Held, Sessions
-from unabridged.engine.turn import Turn
+from unabridged.engine.turn import Totals, Turn
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.rows import Event
 from unabridged.wire.protocol import Protocol
@@ -35,9 +35,12 @@ class Engine:
     def __init__(
         self, store: Store, config: Config, folder: str, clock: Callable[[], float] = time.time
     ) -> None:
-        self.store, self._config, self._clock = store, config, clock
-        self._sessions = Sessions(store, encodable(folder), clock)
+        self.store, self.config, self._clock = store, config, clock
+        self.sessions = Sessions(store, encodable(folder), clock)
         self._recent: dict[tuple[str, str], Request] = {}
+        self.totals = Totals()
+        self.recover_history: Callable[[str], None] = lambda session: None
+        """Stores what a session held before the host compacted it, if we never saw that."""
 
     def prepare(
         self,
@@ -52,20 +55,24 @@ class Engine:
         request = split(protocol, body, self._recent.pop(sender, None))
         self._recent = dict([*self._recent.items(), (sender, request)][-_RECENT_REQUESTS:])
         arrival = Arrival(request, headers, route_kind, upstream)
-        if make_settings(self._config.values(request.model)).mode == "off":
+        if make_settings(self.config.values(request.model)).mode == "off":
             return Turn(arrival, body)
         held = None
         try:
-            held = self._sessions.find(arrival)
+            named = arrival.origin.session
+            if arrival.summary and named and not self.store.version(named):
+                with self._reporting(None, "the session starts at the host's summary"):
+                    self.recover_history(named)
+            held = self.sessions.find(arrival)
             return self._in_turn(held, lambda held: self._take(held, arrival), arrival)
         except Exception as error:
-            held = held or self._sessions.held(arrival)
+            held = held or self.sessions.held(arrival)
             warning = self._report(held, error, "the request went with the last good view")
             return replace(self._last_good(held, arrival), warning=warning)
 
     def _take(self, held: Held, arrival: Arrival) -> Turn:
         log = held.log
-        values = self._config.values(arrival.request.model) | log.session.settings
+        values = self.config.values(arrival.request.model) | log.session.settings
         intake = Intake(self.store, held, arrival, values, self._clock())
         if not intake.is_turn:
             return self._stored_view(held, arrival)
@@ -86,6 +93,7 @@ class Engine:
         if not turn.held:
             return
         if turn.history and reply:
+            self.totals.add(turn)
             with self._reporting(turn.held, "the reply will be logged from the next request"):
                 now = self._clock()
                 self._in_turn(
@@ -119,7 +127,7 @@ class Engine:
         """One turn of a session at a time: by a lock here, and by its version across processes."""
         with held.lock:
             for _ in range(5):
-                self._sessions.refresh(held, arrival)
+                self.sessions.refresh(held, arrival)
                 with contextlib.suppress(Conflict):
                     return work(held)
         raise StoreError("other processes keep writing to this session")
@@ -138,7 +146,7 @@ class Engine:
         return Turn(arrival, arrival.request.body, held)
 
     @contextlib.contextmanager
-    def _reporting(self, held: Held, consequence: str) -> Iterator[None]:
+    def _reporting(self, held: Held | None, consequence: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:

@@ -30,6 +30,8 @@ class Sessions:
         self._store, self._folder, self._clock = store, folder, clock
         self._held: dict[str, Held] = {}
         self._lock = threading.Lock()
+        self.handoff = ""
+        """A session whose log the next new conversation takes over."""
 
     def find(self, arrival: Arrival) -> Held:
         """The session may be new, and is then stored only with its first turn."""

@@ -23,3 +23,21 @@ class Turn:
     def counted(self) -> int:
         """The size of the body by our tokenizer, uncalibrated."""
         return self.state.conditions.overhead + view_tokens(self.view)
+
+
+@dataclass
+class Totals:
+    """Of the turns that this process has completed."""
+
+    requests: int = 0
+    tokens: int = 0
+    host_tokens: int = 0
+    session: str = ""
+    """The latest that is not a subagent's."""
+
+    def add(self, turn: Turn) -> None:
+        self.requests += 1
+        self.tokens += turn.state.tokens
+        self.host_tokens += turn.state.host_tokens
+        if turn.held:
+            self.session = turn.held.log.session.parent or turn.held.log.session.id

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from unabridged.engine.loop import Engine
 from unabridged.engine.turn import Turn
+from unabridged.proxy.control import PREFIX, Control
 from unabridged.proxy.relay import Relay, forwarded_headers
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire import PROTOCOLS, find_route
@@ -25,18 +26,28 @@ _OWN_NAMES = (LOOPBACK, "localhost", "[::1]")
 
 
 class Proxy:
-    def __init__(self, engine: Engine, upstreams: Upstreams, client: aiohttp.ClientSession) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        upstreams: Upstreams,
+        client: aiohttp.ClientSession,
+        control: Control | None,
+    ) -> None:
         self._engine, self._upstreams, self._client = engine, upstreams, client
+        self._control = control
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         route = find_route(request.raw_path)
         protocol = route[0] if route else _protocol_of(request)
         try:
             _check_caller(request)
+            if self._control and request.path.startswith(PREFIX):
+                return await self._control.handle(request)
             if not (target := self._upstreams.resolve(request.raw_path)):
                 names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
                 raise Refused(f"no upstream serves this path; it must start with {names}", 404)
             upstream, url = target
+            self._upstreams.requests += request.method == "POST"
             body = await _read_body(request)
             turn = None
             if route and request.method == "POST":
@@ -60,7 +71,7 @@ class Proxy:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
             return self._engine.prepare(protocol, body, headers, kind, upstream)
         except Unreadable as reason:
-            logger.info("a request went upstream untouched: %s", reason)
+            logger.debug("a request went upstream untouched: %s", reason)
             return None
 
 
@@ -98,7 +109,9 @@ def _error(protocol: Protocol, message: str, status: int) -> web.Response:
 
 
 @asynccontextmanager
-async def listening(engine: Engine, upstreams: Upstreams, port: int) -> AsyncIterator[int]:
+async def listening(
+    engine: Engine, upstreams: Upstreams, port: int, control: Control | None = None
+) -> AsyncIterator[int]:
     """Serves on loopback, and yields the port."""
     client = aiohttp.ClientSession(
         # A model can think for many minutes; giving up is the host's decision.
@@ -110,7 +123,7 @@ async def listening(engine: Engine, upstreams: Upstreams, port: int) -> AsyncIte
         max_field_size=2**16,
     )
     server = web.Server(
-        Proxy(engine, upstreams, client).handle,
+        Proxy(engine, upstreams, client, control).handle,
         handler_cancellation=True,
         auto_decompress=False,
         access_log=None,

@@ -12,6 +12,7 @@ from unabridged.core.settings import SettingError
 class Upstreams:
     urls: dict[str, str] = field(default_factory=dict)
     """By name. The one with no name takes every other path."""
+    requests: int = 0
 
     @classmethod
     def parse(cls, given: Iterable[str]) -> "Upstreams":

@@ -13,6 +13,9 @@ from unabridged.recall.originals import read_body
 from unabridged.store import Store
 from unabridged.store.log import Log
 
+# Hosts cut a longer result: Pi at 20 KB, OpenCode at 2,000 lines.
+PAGE_BYTES, PAGE_LINES = 12_000, 1_500
+
 
 def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]:
     """One message exactly, or several under their addresses; and their items as they were sent."""
@@ -38,9 +41,16 @@ def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]
     return "\n".join(sections), wire
 
 
-def page_of(text: str, page: int, size: int) -> tuple[str, int]:
+def page_of(text: str, page: int) -> tuple[str, int]:
     """One page, and how many there are. Pages joined in order give the text back."""
-    pages = max(-(-len(text) // size), 1)
-    if not 1 <= page <= pages:
-        raise RecallError(f"there is no page {page}; the last is {pages}")
-    return text[(page - 1) * size : page * size], pages
+    starts = [0]
+    while starts[-1] < len(text) or len(starts) == 1:
+        piece = text[starts[-1] : starts[-1] + PAGE_BYTES]
+        while (size := len(piece.encode("utf-8", "surrogatepass"))) > PAGE_BYTES:
+            piece = piece[: len(piece) * PAGE_BYTES // size]
+        if piece.count("\n") > PAGE_LINES:
+            piece = piece.removesuffix(piece.split("\n", PAGE_LINES)[-1])
+        starts.append(starts[-1] + len(piece))
+    if not 1 <= page < len(starts):
+        raise RecallError(f"there is no page {page}; the last is {len(starts) - 1}")
+    return text[starts[page - 1] : starts[page]], len(starts) - 1

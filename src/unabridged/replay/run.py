@@ -1,8 +1,10 @@
 """Replaying a session request by request, and pricing what was sent."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from unabridged.config import Config
 from unabridged.core.view import Revision
@@ -10,10 +12,10 @@ from unabridged.engine.loop import Engine
 from unabridged.engine.turn import Turn
 from unabridged.replay.requests import PROTOCOL, requests, whole_session
 from unabridged.store import Store
-from unabridged.transcripts.model import Transcript, TranscriptError
+from unabridged.transcripts import Transcript, TranscriptError, read_transcript
+from unabridged.transcripts.repair import sendable
 
 CACHE_READ, CACHE_WRITE = 0.1, 1.25
-_HEADERS = {"x-unabridged-session": "replay"}
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,26 @@ def replay(transcript: Transcript, config: Config, advance: Callable[[], None]) 
     return result
 
 
-def load(transcript: Transcript, store: Store) -> str:
-    """Log a whole session at once, unrevised. Returns its id."""
+def load(transcript: Transcript, store: Store, session: str = "") -> str:
+    """Log a whole session at once, unrevised. Returns its id, by default one for its content."""
+    body = whole_session(transcript)
+    session = session or f"file-{hashlib.sha256(body).hexdigest()[:8]}"
     engine = Engine(store, Config.of({"mode": "record", "window": "1m"}), transcript.folder)
-    _prepare(engine, whole_session(transcript))
-    return _HEADERS["x-unabridged-session"]
+    _prepare(engine, body, session)
+    return session
 
 
-def _prepare(engine: Engine, body: bytes) -> Turn:
-    turn = engine.prepare(PROTOCOL, body, _HEADERS | {"x-unabridged-kind": "turn"})
+def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
+    """What followed the host's last compaction comes with its request."""
+    if path and (transcript := sendable(read_transcript(path))).compactions:
+        records = transcript.records[: transcript.compactions[-1].position]
+        if records:
+            load(replace(transcript, records=records), store, session)
+
+
+def _prepare(engine: Engine, body: bytes, session: str = "replay") -> Turn:
+    headers = {"x-unabridged-session": session, "x-unabridged-kind": "turn"}
+    turn = engine.prepare(PROTOCOL, body, headers)
     if turn.warning:
-        raise TranscriptError(f"the session could not be replayed: {turn.warning}")
+        raise TranscriptError(f"the session could not be read in: {turn.warning}")
     return turn

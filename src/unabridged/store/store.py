@@ -79,6 +79,23 @@ class Store:
         )
         return [session_id for (session_id,) in found]
 
+    def awaiting_results(self, since: float) -> list[tuple[str, int, int]]:
+        """Each recent session that ends in a reply with calls: its id, the reply, its variant."""
+        return self.database.rows(
+            "SELECT s.id, tip, max(variant) FROM sessions s "
+            "JOIN messages m ON m.session = s.id AND number = tip "
+            "JOIN bodies b ON b.session = s.id AND message = tip "
+            "WHERE updated > ? AND role = 'assistant' AND tools != '' GROUP BY s.id",
+            since,
+        )
+
+    def awaits_a_reply(self, since: float) -> bool:
+        sql = (
+            "SELECT 1 FROM sessions JOIN messages ON session = id AND number = tip "
+            "WHERE updated > ? AND role != 'assistant'"
+        )
+        return bool(self.database.rows(sql, since))
+
     # The log
 
     def log(self, session_id: str) -> Log | None:

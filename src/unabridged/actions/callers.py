@@ -1,0 +1,43 @@
+"""Which session made a tool call, when the host does not say. It is never "the latest"."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from unabridged.actions.action import ActionError
+from unabridged.core.messages import Call
+from unabridged.dialects.tools import is_recall
+from unabridged.recall.originals import read_body
+from unabridged.store import Store
+
+# Long enough for the user to approve the call.
+_PENDING_SECONDS = 3600
+
+
+def session_of_call(
+    store: Store, name: str, arguments: Mapping[str, Any], call_id: str = ""
+) -> str | None:
+    """The session whose last reply holds this call. None if the proxy has not seen it yet."""
+    found = []
+    for session_id, number, variant in store.awaiting_results(time.time() - _PENDING_SECONDS):
+        calls = read_body(store, session_id, number, variant)[0].calls
+        if any(call.id == call_id if call_id else _is(call, name, arguments) for call in calls):
+            found.append(session_id)
+    if len(found) > 1:
+        raise ActionError(
+            "two sessions have just made this very call; word it a little differently"
+        )
+    return found[0] if found else None
+
+
+def _is(call: Call, name: str, arguments: Mapping[str, Any]) -> bool:
+    def given(values: Mapping[str, Any]) -> dict[str, str]:
+        return {key: str(value) for key, value in values.items() if value is not None}
+
+    if call.name.endswith(name) and given(call.fields) == given(arguments):
+        return True
+    # In code mode the call is a line of a script.
+    texts = (value for value in arguments.values() if isinstance(value, str))
+    return (
+        is_recall(call) and f"{name}(" in call.arguments and all(t in call.arguments for t in texts)
+    )

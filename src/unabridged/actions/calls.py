@@ -1,0 +1,114 @@
+"""Calling the table from a model's tool call, or from a line typed after `/ctx`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from unabridged.actions import ACTIONS
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.config import Config
+from unabridged.core.messages import Json
+from unabridged.core.settings import TABLE, SettingError
+from unabridged.core.text import encodable, printable
+from unabridged.recall.addresses import RecallError
+from unabridged.recall.expand import page_of
+from unabridged.store import StoreError
+
+FAILURES = (ActionError, RecallError, SettingError, StoreError)
+"""Errors whose message is the whole answer."""
+
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+_PAGE = Parameter("page", "Which page of a long answer.", int, 1)
+
+
+def _tool_parameters(action: Action) -> dict[str, Parameter]:
+    offered = {each.name: each for each in action.parameters if each.for_model}
+    return offered | {"page": _PAGE} if action.read_only else offered
+
+
+def tool_definitions() -> list[Json]:
+    return [
+        {
+            "name": action.name,
+            "description": action.meaning,
+            "read_only": action.read_only,
+            "schema": {
+                "type": "object",
+                "properties": {
+                    name: {"type": _JSON_TYPES[each.type], "description": each.meaning}
+                    | ({"enum": list(each.choices)} if each.choices else {})
+                    for name, each in _tool_parameters(action).items()
+                },
+                "required": [each.name for each in action.parameters if each.required],
+            },
+        }
+        for action in ACTIONS.values()
+        if action.is_tool
+    ]
+
+
+def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
+    """The answer has its secrets masked, and fits every host's limit on a result."""
+    action = ACTIONS.get(name)
+    if not action or not action.is_tool:
+        raise ActionError(f"there is no tool named {name!r}")
+    # Hosts with strict schemas send null for what the model left out.
+    given = {key: value for key, value in arguments.items() if value not in (None, "")}
+    offered = _tool_parameters(action)
+    if unknown := given.keys() - offered.keys():
+        raise ActionError(f"{name} takes {', '.join(offered)}, not {', '.join(sorted(unknown))}")
+    caller = replace(caller, is_model=True, config=Config())
+    text = encodable(_run(caller, action, given))
+    if any(each.name == "page" for each in action.parameters):
+        return text
+    page = _value(_PAGE, given.get("page"))
+    text, pages = page_of(text, page)
+    return text if pages == 1 else f"{text}\n[page {page} of {pages}]"
+
+
+def run_line(caller: Caller, line: str) -> str:
+    """`grep --role user some words`: flags come first or last, and the rest is the text."""
+    name, rest = [*line.split(maxsplit=1), "", ""][:2]
+    if not (action := ACTIONS.get(name or "status")):
+        listing = "\n".join(f"{each.name:<11} {each.meaning}" for each in ACTIONS.values())
+        return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
+    given: dict[str, Any] = {}
+    flags = {each.name: each.type is bool for each in action.parameters if not each.positional}
+    for flag, is_switch in (
+        flags | dict.fromkeys(TABLE if action.takes_settings else (), False)
+    ).items():
+        value = r"(?!\S)" if is_switch else r"""[ =]+(?:"([^"]*)"|'([^']*)'|(\S+))"""
+        if match := re.search(rf"(?<!\S)--{flag.replace('_', '-')}{value}", rest):
+            given[flag] = is_switch or match[match.lastindex or 0]
+            rest = rest[: match.start()] + rest[match.end() :]
+    if rest := rest.strip():
+        if not action.parameters or action.parameters[0].type is not str:
+            raise ActionError(f"{action.name} does not take {rest!r}")
+        given[action.parameters[0].name] = re.sub(r"""^(["'])(.*)\1$""", r"\2", rest)
+    settings = {key: given.pop(key) for key in TABLE if action.takes_settings and key in given}
+    return printable(_run(replace(caller, config=Config.of(settings)), action, given))
+
+
+def _run(caller: Caller, action: Action, given: Mapping[str, Any]) -> str:
+    arguments = {each.name: _value(each, given.get(each.name)) for each in action.parameters}
+    return action.render(action.run(caller, **arguments))
+
+
+def _value(parameter: Parameter, given: Any) -> Any:
+    if given is None:
+        if parameter.required:
+            raise ActionError(f"{parameter.name} is missing: {parameter.meaning}")
+        return parameter.default
+    # Models often quote numbers and booleans.
+    text = str(given)
+    if parameter.type is str and text in (parameter.choices or [text]):
+        return text
+    if parameter.type is int and re.fullmatch(r"[0-9]{1,9}", text):
+        return int(text)
+    if parameter.type is bool and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    takes = " or ".join(parameter.choices) or f"a {_JSON_TYPES[parameter.type]}".replace(
+        "a i", "an i"
+    )
+    raise ActionError(f"{parameter.name} takes {takes}, not {given!r}")

@@ -1,0 +1,62 @@
+"""unabridged run, and unabridged mcp."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+from unabridged.actions.action import Caller
+from unabridged.cli.options import setting_options, take_config
+from unabridged.cli.output import warn
+from unabridged.cli.replay import open_transcript
+from unabridged.config import data_folder
+from unabridged.store import Store
+
+
+@click.command(params=setting_options(), context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--from",
+    "source",
+    metavar="SESSION|FILE",
+    help="Start the new conversation with the checkpoint and log of this one, from any host.",
+)
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
+    """Run opencode, pi, claude, codex or any other COMMAND behind the proxy.
+
+    For example: unabridged run --budget 64k -- claude --continue
+    """
+    import asyncio
+
+    from unabridged.hosts import launcher
+    from unabridged.hosts.launch import LaunchError
+
+    config = take_config(given)
+    with closing(Store(data_folder())) as store:
+        handoff = _stored(source, store) if source else ""
+        try:
+            code = asyncio.run(launcher.run(command, store, config, handoff, warn))
+        except LaunchError as error:
+            warn(str(error))
+            code = 127
+    raise SystemExit(code)
+
+
+def _stored(source: str, store: Store) -> str:
+    from unabridged.replay.run import load
+
+    names_a_file = Path(source).is_file() or "/" in source or source.endswith((".json", ".jsonl"))
+    if names_a_file and not store.session(source):
+        return load(open_transcript(Path(source)), store)
+    return Caller(store, Path.cwd()).named(source).id
+
+
+@click.command()
+def mcp() -> None:
+    """Serve the model's tools over MCP, on standard input and output."""
+    import asyncio
+
+    from unabridged.mcp_server import serve
+
+    asyncio.run(serve())

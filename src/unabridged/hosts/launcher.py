@@ -1,0 +1,177 @@
+"""Starting a host behind a proxy of its own, and waiting for it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+
+from unabridged.config import Config, data_folder
+from unabridged.core.settings import make_settings
+from unabridged.core.text import short_count
+from unabridged.engine.loop import Engine
+from unabridged.hosts.launch import Host, Launch, LaunchError
+from unabridged.proxy.control import Control, Notices
+from unabridged.proxy.server import LOOPBACK, listening
+from unabridged.proxy.upstreams import Upstreams
+from unabridged.replay.run import import_before_compaction
+from unabridged.store import Store
+
+_MODULES = {
+    "claude": "claude_code",
+    "codex": "codex",
+    "opencode": "opencode",
+    "opencode2": "opencode",
+    "pi": "pi",
+}
+
+# For any other command: each variable, and the provider that its SDK uses when it is not set.
+_BASE_URLS = {
+    "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
+    "OPENAI_BASE_URL": "https://api.openai.com/v1",
+}
+
+
+async def run(
+    command: Sequence[str], store: Store, config: Config, handoff: str, tell: Callable[[str], None]
+) -> int:
+    """The host's exit code."""
+    host, program = _find(command[0])
+    engine, upstreams, notices = Engine(store, config, str(Path.cwd())), Upstreams(), Notices()
+    engine.sessions.handoff = handoff
+    # The host has the terminal, so what we have to say goes to its plugin, and waits for the end.
+    logger = logging.getLogger("unabridged")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    logger.propagate = False
+    launches = data_folder() / "launches"
+    launches.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=launches) as folder:
+        control = Control(engine, upstreams, notices, Path(folder))
+        async with listening(engine, upstreams, 0, control) as port:
+            control.base_url = f"http://{LOOPBACK}:{port}"
+            launch = Launch(
+                program,
+                list(command[1:]),
+                _environment(control),
+                make_settings(config.values()),
+                Path(folder),
+                control.route,
+                _own_environment(control),
+            )
+            await asyncio.to_thread(_prepare, host, launch)
+            if host:
+                engine.recover_history = lambda session: import_before_compaction(
+                    host.saved_session(launch, session), store, session
+                )
+            for warning in launch.warnings:
+                tell(warning)
+            code = await _wait_for(launch)
+    for problem in notices.problems():
+        tell(problem)
+    tell(_outcome(engine, upstreams, launch))
+    return code
+
+
+def _find(name: str) -> tuple[Host | None, str]:
+    module = _MODULES.get(Path(name).stem.lower())
+    host: Host | None = import_module(f"unabridged.hosts.{module}").HOST if module else None
+    if program := shutil.which(name):
+        return host, program
+    advice = f"; install {host.title} with `npm install -g {host.package}`" if host else ""
+    raise LaunchError(f"{name}: command not found{advice}")
+
+
+def _own_environment(control: Control) -> dict[str, str]:
+    return {
+        "UNABRIDGED_CONTROL": control.url,
+        "UNABRIDGED_TOKEN_FILE": str(control.token_file),
+        "UNABRIDGED_DATA": str(data_folder()),
+    }
+
+
+def _environment(control: Control) -> dict[str, str]:
+    environment = dict(os.environ) | _own_environment(control)
+    # A corporate proxy cannot reach our loopback; we use it ourselves on the way out.
+    if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
+        exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
+        environment |= dict.fromkeys(
+            ("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, LOOPBACK)))
+        )
+    return environment
+
+
+def _prepare(host: Host | None, launch: Launch) -> None:
+    environment = launch.environment
+    if host is None:
+        if older := environment.get("OPENAI_API_BASE"):
+            environment["OPENAI_BASE_URL"] = environment.get("OPENAI_BASE_URL") or older
+            environment["OPENAI_API_BASE"] = launch.route(older)
+        for name, default in _BASE_URLS.items():
+            environment[name] = launch.route(environment.get(name) or default)
+        return
+    launch.version = launch.read_version()
+    if launch.version.split(".")[:2] not in [version.split(".")[:2] for version in host.tested]:
+        launch.warnings.append(
+            f"{host.title} {launch.version or 'of unknown version'} is untested "
+            f"(tested: {', '.join(host.tested)}); starting it anyway"
+        )
+    host.prepare(launch)
+
+
+async def _wait_for(launch: Launch) -> int:
+    try:
+        child = await asyncio.create_subprocess_exec(
+            launch.program, *launch.arguments, env=launch.environment
+        )
+    except OSError as error:
+        raise LaunchError(f"cannot run {launch.program}: {error.strerror}") from None
+
+    def pass_on(number: int, _: object) -> None:
+        # The terminal has already sent its keys' signals to the host, which shares our group.
+        if signal.Signals(number).name not in ("SIGINT", "SIGQUIT") or not _in_foreground():
+            with contextlib.suppress(ProcessLookupError):
+                child.send_signal(number)
+
+    for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
+        if number := getattr(signal, name, None):
+            signal.signal(number, pass_on)
+    code = await child.wait()
+    # As a shell reports a death by signal.
+    return code if code >= 0 else 128 - code
+
+
+def _in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    try:
+        with Path("/dev/tty").open("rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
+    totals = engine.totals
+    if not upstreams.requests:
+        return (
+            f"no request came through the proxy. If {Path(launch.program).name} did call a model, "
+            "its login or settings went around the proxy and nothing was managed or stored."
+        )
+    if not totals.requests:
+        return f"{upstreams.requests} requests were forwarded unchanged; none was stored."
+    saved = 1 - totals.tokens / max(totals.host_tokens, 1)
+    sent = f"{short_count(totals.tokens)} input tokens sent"
+    if totals.tokens < totals.host_tokens:
+        sent += f" in place of {short_count(totals.host_tokens)} ({saved:.0%} fewer)"
+    requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
+    unused = (
+        "; --from was not used, since no new conversation began" if engine.sessions.handoff else ""
+    )
+    return f"{requests}, {sent}; session {totals.session} is stored{unused}."

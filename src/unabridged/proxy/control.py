@@ -1,0 +1,111 @@
+"""The routes by which a host's plugin reaches the table of actions. Each needs the token."""
+
+import asyncio
+import hmac
+import logging
+import os
+import secrets
+from collections import deque
+from itertools import count
+from pathlib import Path
+
+from aiohttp import web
+
+from unabridged.actions import ACTIONS
+from unabridged.actions.action import Caller
+from unabridged.actions.calls import FAILURES, call_tool, run_line, tool_definitions
+from unabridged.actions.checkpoint import summary_for_host
+from unabridged.actions.sessions import status_line
+from unabridged.core.messages import Json, digest
+from unabridged.engine.loop import Engine
+from unabridged.proxy.upstreams import Upstreams
+from unabridged.wire.request import Refused
+
+PREFIX = "/_unabridged/"
+
+
+class Notices(logging.Handler):
+    """What the engine had to say, numbered, so that a plugin can show each line once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._numbers = count(1)
+        self._lines: deque[Json] = deque(maxlen=100)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "info" if record.levelno <= logging.INFO else "warning"
+        self._lines.append({"id": next(self._numbers), "level": level, "text": record.getMessage()})
+
+    def after(self, number: int) -> list[Json]:
+        return [line for line in self._lines.copy() if line["id"] > number]
+
+    def problems(self) -> list[str]:
+        lines = (line["text"] for line in self.after(0) if line["level"] == "warning")
+        return list(dict.fromkeys(lines))[-5:]
+
+
+class Control:
+    def __init__(
+        self, engine: Engine, upstreams: Upstreams, notices: Notices, folder: Path
+    ) -> None:
+        self._engine, self._upstreams, self._notices = engine, upstreams, notices
+        self._token = secrets.token_urlsafe(32)
+        self.base_url = ""
+        self.token_file = folder / "token"
+        with os.fdopen(os.open(self.token_file, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(self._token)
+
+    @property
+    def url(self) -> str:
+        return self.base_url + PREFIX.rstrip("/")
+
+    def route(self, url: str) -> str:
+        """The base URL that reaches `url` through the proxy."""
+        if url.startswith(f"{self.base_url}/"):
+            return url
+        name = digest(url.rstrip("/"))[:12]
+        self._upstreams.add(name, url)
+        return f"{self.base_url}/{name}"
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
+            raise Refused("this route needs the launch's token", 401)
+        try:
+            body = await request.json()
+            answer = await asyncio.to_thread(self._answer, request.path.removeprefix(PREFIX), body)
+        except FAILURES as error:
+            answer = {"error": str(error)}
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise Refused("not a control request", 400) from None
+        return web.json_response(answer)
+
+    def _answer(self, name: str, body: Json) -> Json:
+        engine = self._engine
+        # An empty id finds nothing; a plugin must never be given "the latest" session.
+        caller = Caller(
+            engine.store, Path.cwd(), body.get("session") or "", engine.config, in_host=True
+        )
+        match name:
+            case "route":
+                return {"url": self.route(body["url"])}
+            case "commands":
+                return {
+                    "commands": [
+                        {"name": a.name, "description": a.meaning} for a in ACTIONS.values()
+                    ]
+                }
+            case "command":
+                return {"text": run_line(caller, body["line"])}
+            case "status":
+                return {
+                    "line": status_line(caller),
+                    "notices": self._notices.after(body.get("after", 0)),
+                }
+            case "summary":
+                return {"summary": summary_for_host(caller)}
+            case "tools":
+                return {"tools": tool_definitions()}
+            case "tool":
+                return {"text": call_tool(caller, body["name"], body.get("arguments") or {})}
+        raise KeyError(name)
