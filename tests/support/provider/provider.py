@@ -105,6 +105,8 @@ class Provider:
                 with suppress(Refusal):
                     self._read(protocol, exchange, size)
             return _send_raw(exchange, self.queue.popleft())
+        if exchange.headers.get("upgrade", "").lower() == "websocket":
+            return _send(exchange, 426, {"error": {"message": "Use HTTP."}})
         if not protocol:
             return _send(exchange, 200, {"method": exchange.method, "path": exchange.path})
         try:
