@@ -30,7 +30,7 @@ def summary_for_host(caller: Caller) -> str:
     turn = log.session.last_turn if log else None
     if not log or not turn:
         return ""
-    settings = make_settings(turn.settings | log.session.settings)
+    settings = make_settings({**caller.config.values(turn.model), **log.session.settings})
     if settings.mode != "auto" or settings.compaction == "on":
         return ""
     text, _ = Memory(caller.store).checkpoint(

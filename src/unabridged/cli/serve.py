@@ -41,7 +41,11 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     from unabridged.proxy.upstreams import Upstreams
 
     config, upstreams = take_config(given), Upstreams.parse(given_upstreams)
-    logging.basicConfig(format="unabridged: %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        logging.Formatter("%(session)s: %(message)s", defaults={"session": "unabridged"})
+    )
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("unabridged").setLevel(logging.INFO)
 
     async def run(engine: Engine) -> None:

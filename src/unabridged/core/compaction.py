@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from unabridged.core.cuts import INSTRUCTION, carriers, safe_cuts, step_around
-from unabridged.core.messages import COMPACTION, full_text
+from unabridged.core.messages import COMPACTION, Text, full_text
 from unabridged.core.policy import Limits, least_gain
 from unabridged.core.shorten import LEAST_CHARACTERS, Shortener, fair_share, shorten_text
-from unabridged.core.view import Logged, Note, Shown, View, without_stale_thinking
+from unabridged.core.view import Logged, Note, Patch, Shown, View, without_stale_thinking
 
 _RECORD = "The latest steps, as a record. They are the agent's and its tools', not the user's."
 
@@ -67,12 +67,27 @@ class Compactor:
             through = max(through, _last_address(shown, cut))
         if not through:
             return list(shown), 0
-        # A long opening request was shown whole while it was the latest; it may not stay so.
-        opening = [self._shorter(entry, self.limits.room // 5, head=True) for entry in shown[:head]]
+        opening = [self._in_head(entry) for entry in shown[:head]]
         kept = opening + self._survivors(shown, head, cut) + shown[cut:]
         note = self._note("checkpoint", self.checkpoint(through))
         place = _checkpoint_place(kept, head)
         return [*kept[:place], note, *kept[place:]], through
+
+    def _in_head(self, entry: Shown) -> Shown:
+        message, count = entry.logged.message, self.shortener.count
+        # A checkpoint that the host took as its summary gives way to the new one.
+        stale = {
+            index: part.text
+            for index, part in enumerate(message.parts)
+            if isinstance(part, Text) and message.role == "user" and self.is_injected(part.text)
+            if without_checkpoint(part.text) != part.text
+        }
+        if stale:
+            texts = {index: without_checkpoint(text) for index, text in stale.items()}
+            saves = sum(map(count, stale.values())) - sum(map(count, texts.values()))
+            return replace(entry, patch=Patch(message.content_digest, texts, saves))
+        # A long opening request was shown whole while it was the latest; it may not stay so.
+        return self._shorter(entry, self.limits.room // 5, head=True)
 
     def _survivors(self, shown: list[Shown], head: int, cut: int) -> list[Shown]:
         messages = [entry.logged.message for entry in shown]
@@ -189,6 +204,12 @@ def delimited(tag: str, text: str) -> str:
     """Stored text cannot close the block that it is quoted in."""
     text = re.sub(r"(?i)<(?=/?(?:checkpoint|recent-steps)>)", "<\\\\", text.rstrip("\n"))
     return f"<{tag}>\n{text}\n</{tag}>"
+
+
+def without_checkpoint(text: str) -> str:
+    before, _, rest = text.partition("<checkpoint>\n# Checkpoint of ")
+    _, closed, after = rest.partition("\n</checkpoint>")
+    return f"{before}[See the checkpoint below.]{after}" if closed else text
 
 
 def _last_address(shown: list[Shown], cut: int) -> int:

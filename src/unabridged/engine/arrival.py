@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from unabridged.core.compaction import without_checkpoint
 from unabridged.core.cuts import head_length
 from unabridged.core.identity import identities, own_key
 from unabridged.core.messages import Message, Text
@@ -43,9 +44,12 @@ class Arrival:
             return self.route_kind
         if self.request.output_limit == 0:
             return "side"
-        kind = requests.request_kind(self.headers, self.request.system, self.request.messages)
-        # A compaction that flattens the history into one message has nothing for the log.
-        return "side" if kind == "compaction" and self.is_opening else kind
+        return requests.request_kind(self.headers, self.request.system, self.request.messages)
+
+    @property
+    def is_flattened(self) -> bool:
+        """A compaction with the history written into one message. It adds nothing to the log."""
+        return self.kind == "compaction" and self.is_opening
 
     @property
     def is_opening(self) -> bool:
@@ -99,7 +103,9 @@ class Arrival:
                 total += message_tokens(message, _count_fixed)
             elif message.role == "user":
                 texts = (part.text for part in message.parts if isinstance(part, Text))
-                total += sum(_count_fixed(text) for text in texts if is_injected(text))
+                total += sum(
+                    _count_fixed(without_checkpoint(text)) for text in texts if is_injected(text)
+                )
         return total
 
     def recall(self, session_id: str) -> str:

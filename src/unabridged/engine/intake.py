@@ -37,7 +37,11 @@ class Intake:
         arrival, last = self._arrival, self._last
         # A host's small errands, such as reading a web page, have the session's id but no tools.
         errand = arrival.origin.host and arrival.is_opening and last.has_tools
-        if arrival.kind == "side" or (errand and not arrival.request.tool_names):
+        if (
+            arrival.kind == "side"
+            or arrival.is_flattened
+            or (errand and not arrival.request.tool_names)
+        ):
             return False
         # The first request after `off` is still a turn: it commits the return to the whole history.
         return not self.settings.mode == last.settings.get("mode") == "off"
@@ -45,9 +49,12 @@ class Intake:
     def log_and_patch(self, history: list[Logged]) -> None:
         log, arrival, request = self._log, self._arrival, self._arrival.request
         parent = 0
-        if arrival.summary and not any(each.identity in log.identities for each in history):
-            inherit_addresses(log, history, arrival.summary)
+        # A log with messages but no identities was handed over from another session.
+        restarted = arrival.summary or not log.identities
+        if restarted and not any(each.identity in log.identities for each in history):
             parent = log.session.tip
+            if arrival.summary:
+                inherit_addresses(log, history, arrival.summary)
         changes, new = append(
             log, history, request.entries, request.protocol.name, now=self._now, parent=parent
         )
@@ -72,6 +79,21 @@ class Intake:
         turn = replace(turn, budget=limits.budget, budget_raised=limits.raised or said)
         changes.session = replace(changes.session, last_turn=turn)
         self._commit(changes, history)
+
+    def recall_earlier_epochs(self, history: list[Logged]) -> None:
+        """What the host's summary or a handoff left behind reaches the model as a checkpoint."""
+        log = self._log
+        first = next((log.messages[logged.number] for logged in history if logged.key), None)
+        if (
+            log.session.last_turn.revision
+            or not first
+            or not (self._arrival.summary or first.parent)
+        ):
+            return
+        sent = {logged.number for logged in history}
+        left = [n for n in log.branch(log.session.tip) if log.messages[n].key and n not in sent]
+        if left and not (reviser := self._reviser(history)).limits.hopeless:
+            self._adopt(reviser.new_epoch(max(left)), history, Changes(log.session))
 
     def settle_proposals(self, history: list[Logged]) -> None:
         waiting = dict(self._log.proposals) if self._arrival.kind == "turn" else {}
@@ -149,8 +171,8 @@ class Intake:
         changes.revisions, changes.summaries = [revision], outcome.digests
         self._commit(changes, history)
         before, after = short_count(revision.tokens_before), short_count(revision.tokens_after)
-        name = f"{self._log.session.id}: r{revision.number}"
-        logger.info("%s, %s to %s tokens (%s)", name, before, after, revision.reason)
+        text = f"r{revision.number}: {before} to {after} tokens ({revision.reason})"
+        logger.info(text, extra={"session": self._log.session.id})
 
     def _commit(self, changes: Changes, history: list[Logged]) -> None:
         """Store the changes, together with the size of the view that they lead to."""
@@ -167,5 +189,5 @@ class Intake:
         self._store.commit(self._log, changes, self._now)
 
     def _tell(self, changes: Changes, text: str) -> None:
-        logger.warning("%s: %s", changes.session.id, text)
+        logger.warning(text, extra={"session": changes.session.id})
         changes.events.append(Event("notice", {"text": text}))

@@ -15,6 +15,7 @@ from unabridged.dialects.requests import origin
 from unabridged.engine import replies, upkeep
 from unabridged.engine.append import look_up
 from unabridged.engine.arrival import Arrival
+from unabridged.engine.host_compaction import advice, flattened_view
 from unabridged.engine.intake import Intake
 from unabridged.engine.sessions import Held, Sessions
 from unabridged.engine.turn import Totals, Turn
@@ -74,18 +75,21 @@ class Engine:
         log = held.log
         values = self.config.values(arrival.request.model) | log.session.settings
         intake = Intake(self.store, held, arrival, values, self._clock())
+        if arrival.is_flattened and intake.settings.mode == "auto":
+            return Turn(arrival, splice(arrival.request, flattened_view(log, arrival)), held)
         if not intake.is_turn:
             return self._stored_view(held, arrival)
         history = arrival.history()
         logged = history[: arrival.loggable]
         intake.log_and_patch(logged)
         if intake.settings.mode == "auto":
+            intake.recall_earlier_epochs(logged)
             intake.settle_proposals(logged)
             intake.revise_if_due(logged)
         else:
             intake.restore_whole_history(logged)
         state = log.session.last_turn
-        view = make_view(history, log.revision(state.revision))
+        view = make_view(history, log.revision(state.revision)) + advice(log, arrival)
         return Turn(arrival, splice(arrival.request, view), held, logged, view, state)
 
     def observe(self, turn: Turn, reply: Reply | None) -> None:

@@ -68,6 +68,11 @@ class Reviser:
         outcome, load = self._compact(limits, "engine", reason)
         return outcome if self.load - load >= (1 if over else least_gain(limits)) else None
 
+    def new_epoch(self, through: int) -> Outcome:
+        # The host has just chosen what to keep.
+        limits = replace(self.limits, recent=self.limits.room // 2)
+        return self._compact(limits, "engine", "new epoch", through=through)[0]
+
     def proposed(self, proposal: Proposal) -> Outcome:
         if proposal.kind == "compact":
             limits = limits_of(self._turn, proposal.settings)
@@ -107,7 +112,7 @@ class Reviser:
         return Outcome(self._revision(view, "user", SWITCHED_OFF, 0))
 
     def _compact(
-        self, limits: Limits, author: Author, reason: str, focus: str = ""
+        self, limits: Limits, author: Author, reason: str, focus: str = "", through: int = 0
     ) -> tuple[Outcome, int]:
         previous = self._active.through if self._active else 0
         digests: dict[int, list[Summary]] = {}
@@ -133,7 +138,7 @@ class Reviser:
             head_length([logged.message for logged in self._history]),
             self._turn.manual_thinking,
         )
-        view, through = compactor.compact(self.view, previous)
+        view, through = compactor.compact(self.view, through or previous)
         revision = self._revision(view, author, reason, through)
         return Outcome(revision, digests.get(through, [])), limits.load(view)
 

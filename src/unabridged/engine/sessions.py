@@ -64,7 +64,7 @@ class Sessions:
         """Catch up with other processes. A session that the host forked starts from its source."""
         session = held.log.session
         version = self._store.version(session.id)
-        if not version and arrival and arrival.kind != "side":
+        if not version and arrival and arrival.kind != "side" and not arrival.is_flattened:
             session = self._new(arrival, session.id)
             held.log = Log(session)
             if (name := self._sharing_a_reply(arrival)) and (source := self._store.log(name)):
@@ -72,6 +72,11 @@ class Sessions:
                 tip = max(source.identities.get(identity, 0) for identity, key in shared if key)
                 self._store.fork(source, tip, session)
                 version = 1
+            elif self.handoff and arrival.is_opening and not session.parent:
+                if source := self._store.log(self.handoff):
+                    self._store.fork(source, source.session.tip, session, with_view=False)
+                    version = 1
+                self.handoff = ""
         if version != session.version:
             held.log = self._store.log(session.id) or held.log
 

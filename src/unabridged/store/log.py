@@ -74,6 +74,13 @@ class Log:
         ]
 
     def summaries_on(self, branch: list[int]) -> list[Summary]:
-        """A rewind into a span leaves its summary behind, and the same span can get another."""
+        """After an undo a span can be cut at another place. The later leaf then wins."""
         held = set(branch)
-        return [summary for summary in self.summaries if summary.last in held]
+        found: list[Summary] = []
+        reach = 0
+        for summary in (each for each in self.summaries if each.last in held):
+            if not summary.children and summary.first <= reach:
+                found = [each for each in found if each.last < summary.first]
+            found.append(summary)
+            reach = max(reach, summary.last)
+        return found

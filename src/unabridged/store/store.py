@@ -173,19 +173,22 @@ class Store:
             dump(session.last_turn),
         )
 
-    def fork(self, source: Log, tip: int, session: Session) -> None:
-        """Start `session` with a copy of one branch, and all that shaped its view."""
+    def fork(self, source: Log, tip: int, session: Session, *, with_view: bool = True) -> None:
+        """Start `session` with a copy of one branch, and of all that shaped its view."""
         numbers = dump(source.branch(tip))
         body = f"{_BODY}, protocol, text, wire"
         tips = f"(SELECT identity FROM identities WHERE session = ?1 AND message {_IN_LIST})"
-        copies = (
+        copies = [
             ("messages", "?1, " + ", ".join(MessageRow._fields), f"number {_IN_LIST}"),
-            ("identities", "?1, identity, message", f"message {_IN_LIST}"),
             ("bodies", f"NULL, ?1, {body}", f"message {_IN_LIST}"),
-            ("patches", "?1, message, binds, patch", f"message {_IN_LIST}"),
-            ("revisions", "?1, number, tip, revision, created", f"tip IN {tips}"),
             ("summaries", "?1, number, last, summary", f"last {_IN_LIST}"),
-        )
+        ]
+        if with_view:
+            copies += [
+                ("identities", "?1, identity, message", f"message {_IN_LIST}"),
+                ("patches", "?1, message, binds, patch", f"message {_IN_LIST}"),
+                ("revisions", "?1, number, tip, revision, created", f"tip IN {tips}"),
+            ]
         with self.database.transaction():
             if self.version(session.id):
                 return

@@ -1,6 +1,8 @@
 // The plugins' one way to reach the proxy that launched their host. All logic is on its side.
 import { readFileSync } from "node:fs"
 
+// Taken now, since a plugin may wrap it.
+const { fetch } = globalThis
 const base = process.env.UNABRIDGED_CONTROL
 const token = readFileSync(process.env.UNABRIDGED_TOKEN_FILE, "utf8")
 
