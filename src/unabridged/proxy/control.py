@@ -89,6 +89,10 @@ class Control:
         match name:
             case "route":
                 return {"url": self.route(body["url"])}
+            case "notice":
+                if body["text"] not in self._notices.problems():
+                    logging.getLogger("unabridged").warning("%s", body["text"])
+                return {}
             case "commands":
                 return {
                     "commands": [
