@@ -1,0 +1,163 @@
+"""OpenCode 1 and 2. Their plugins do the routing, since only OpenCode knows its providers' URLs."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+from unabridged.core.messages import Json, digest
+from unabridged.hosts.launch import PLUGINS, Host, Launch, LaunchError
+
+# These call no model. `service` must not keep a plugin that belongs to one launch.
+_MANAGING = re.compile(
+    "agent|api|auth|completion|db|debug|export|import|mcp|models|pair|plug|plugin|providers|reload"
+    "|service|session|stats|uninstall|update|upgrade"
+)
+_SERVERS = ("acp", "serve")
+_CLIENTS = ("mini", "run")
+_TAKES_A_VALUE = ("--agent", "--log-level", "--model", "--prompt", "--session", "-m", "-s")
+_STRING = r'("(?:\\.|[^"\\])*")'
+_RETRIES = "npm_config_fetch_retries"
+
+
+def prepare(launch: Launch) -> None:
+    arguments, environment = launch.arguments, launch.environment
+    position = _subcommand(arguments)
+    name = "" if position is None else arguments[position]
+    if _MANAGING.fullmatch(name):
+        return
+    if reason := _bypass(launch, name):
+        launch.warnings.append(f"{reason}, so its requests will not go through the proxy")
+        return
+    source = "OPENCODE_CONFIG_CONTENT"
+    config = _parse(environment.get(source, ""), source)
+    if _is_version_1(launch):
+        _add_plugin(config, "plugin", "opencode1/server.js", source)
+        _add_tui_plugin(launch)
+        environment["OPENCODE_EXPERIMENTAL_WEBSOCKETS"] = "false"
+        # With any plugin, the start waits for an npm install that retries for minutes when offline.
+        if _RETRIES not in map(str.lower, environment):
+            environment |= {_RETRIES: "0", "UNABRIDGED_UNSET": _RETRIES}
+    else:
+        _add_plugin(config, "plugins", "opencode2", source)
+        # The shared background service keeps the configuration of whoever started it.
+        if name not in _SERVERS and "--standalone" not in _flags(arguments):
+            after = position + 1 if position is not None and name in _CLIENTS else 0
+            arguments.insert(after, "--standalone")
+    if launch.settings.compaction == "off":
+        own = config.get("compaction")
+        config["compaction"] = (own if isinstance(own, dict) else {}) | {"auto": False}
+    environment[source] = json.dumps(config, ensure_ascii=False)
+
+
+def _is_version_1(launch: Launch) -> bool:
+    return launch.version.startswith("1.")
+
+
+def _flags(arguments: list[str]) -> set[str]:
+    end = arguments.index("--") if "--" in arguments else None
+    return {argument.partition("=")[0] for argument in arguments[:end]}
+
+
+def _subcommand(arguments: list[str]) -> int | None:
+    """Where the first word is: a subcommand, or the folder to open."""
+    for position, (before, argument) in enumerate(zip(["", *arguments], arguments, strict=False)):
+        if argument == "--":
+            break
+        if not argument.startswith("-") and before not in _TAKES_A_VALUE:
+            return position
+    return None
+
+
+def _bypass(launch: Launch, subcommand: str) -> str:
+    flags = _flags(launch.arguments)
+    if subcommand == "attach" or flags & {"--attach", "--server"}:
+        return "OpenCode is joining a server that is already running"
+    if "--service" in flags:
+        return "OpenCode's background service outlives this launch"
+    pure = launch.environment.get("OPENCODE_PURE", "").lower() in ("1", "true")
+    if _is_version_1(launch) and (pure or "--pure" in flags):
+        return "OpenCode loads no plugins in pure mode"
+    return ""
+
+
+def _parse(text: str, source: str) -> Json:
+    """OpenCode's JSON may have comments and trailing commas."""
+    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[\]}])"):
+        text = re.sub(f"{_STRING}|{extra}", lambda match: match[1] or " ", text, flags=re.DOTALL)
+    try:
+        config = json.loads(text.strip() or "{}")
+    except (ValueError, RecursionError):
+        config = None
+    if not isinstance(config, dict):
+        raise LaunchError(f"cannot add our plugin to {source}: it is not a JSON object")
+    return config
+
+
+def _add_plugin(config: Json, key: str, plugin: str, source: str) -> None:
+    plugins, ours = config.get(key) or [], (PLUGINS / plugin).as_uri()
+    if not isinstance(plugins, list):
+        raise LaunchError(f"cannot add our plugin to {source}: its {key!r} is not a list")
+    config[key] = [*(each for each in plugins if each != ours), ours]
+
+
+def _add_tui_plugin(launch: Launch) -> None:
+    """The variable names one file, so ours takes in the one that the user named."""
+    source, config = "OPENCODE_TUI_CONFIG", {}
+    if (own := Path(launch.environment.get(source, ""))).is_file():
+        try:
+            config = _moved(_parse(own.read_text("utf-8-sig"), source), own.absolute().parent)
+        except (OSError, UnicodeError) as error:
+            raise LaunchError(f"cannot read {source}: {error}") from None
+    _add_plugin(config, "plugin", "opencode1/tui.tsx", source)
+    path = launch.folder / "tui.json"
+    path.write_text(json.dumps(config, ensure_ascii=False), "utf-8")
+    launch.environment[source] = str(path)
+
+
+def _moved(config: Json, folder: Path) -> Json:
+    """A TUI configuration whose relative paths still start from `folder`."""
+
+    def visit(value: object, key: str) -> object:
+        match value:
+            case dict():
+                return {k: visit(v, key if key == "sounds" else k) for k, v in value.items()}
+            case list():
+                return [visit(each, key) for each in value]
+            case str() if key == "sounds" or (key == "plugin" and value.startswith(".")):
+                return value if value.startswith(("file:", "{", "~")) else str(folder / value)
+            case str():
+                return re.sub(r"(?<=\{file:)[^~}][^}]*", lambda path: str(folder / path[0]), value)
+        return value
+
+    nested = config.pop("tui", None)
+    config = (nested if isinstance(nested, dict) else {}) | config
+    return {key: visit(value, key) for key, value in config.items()}
+
+
+def saved_session(launch: Launch, session: str) -> Path | None:
+    """Through OpenCode's own export, since its database also holds credentials."""
+    if not re.fullmatch(r"ses[\w-]+", session):
+        return None
+    export = (
+        ["export", "--pure"] if _is_version_1(launch) else ["session", "export", "--standalone"]
+    )
+    path = launch.folder / f"{digest(session)}.json"
+    # A file, because OpenCode can exit before a pipe has taken a long export.
+    with path.open("wb") as file:
+        try:
+            subprocess.run(
+                [launch.program, *export, session],
+                env=launch.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.DEVNULL,
+                timeout=60,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError):
+            return None
+    return path
+
+
+HOST = Host("OpenCode", "@opencode/cli", ("1.19.5", "2.2.5"), prepare, saved_session)

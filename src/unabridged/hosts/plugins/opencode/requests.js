@@ -1,0 +1,31 @@
+// What the server plugins of both versions share.
+import { control } from "../control.js"
+
+const SPOKEN = /\/(messages|chat\/completions|responses(\/compact)?)$/
+
+/** Where a model request should go instead. It is about to leave, so `address` is the user's own. */
+export async function routed(address, headers) {
+  const { host, origin, pathname, search } = new URL(address)
+  let reason = "the proxy does not speak their protocol"
+  if (headers.get("authorization")?.startsWith("AWS4-")) reason = "they are signed"
+  else if (SPOKEN.test(pathname)) {
+    const { url, error } = await control("route", { url: origin })
+    if (url) return url + pathname + search
+    reason = error
+  }
+  await control("notice", { text: `requests to ${host} are not managed or stored: ${reason}` })
+}
+
+export async function tools() {
+  const { tools = [] } = await control("tools")
+  return tools.map(({ name, description, schema }) => ({
+    name: `ctx_${name}`,
+    description,
+    schema,
+    async call(input, { sessionID }) {
+      const { text, error } = await control("tool", { session: sessionID, name, arguments: input })
+      if (error) throw new Error(error)
+      return text
+    },
+  }))
+}

@@ -1,0 +1,52 @@
+/** @jsxImportSource @opentui/solid */
+// What the terminal plugins of both versions share.
+import { useKeyboard, useTerminalDimensions } from "@opentui/solid"
+import { createSignal } from "solid-js"
+import { control, status } from "../control.js"
+
+export const ABOUT = "Context: status, compact, undo, grep and more"
+export const commands = async () => (await control("commands")).commands ?? []
+
+/** A command of the user's keeps its name. */
+export const commandName = (theirs) => (theirs?.some(({ name }) => name === "ctx") ? "unabridged" : "ctx")
+
+/** Follows the session on screen, and runs commands on it. */
+export function connect({ session, toast, dialog, colours }) {
+  const [line, setLine] = createSignal("")
+  async function refresh() {
+    const now = await status(session())
+    setLine(now.line)
+    // A toast replaces the one before it.
+    const message = now.notices.map(({ text }) => text).join("\n")
+    const variant = now.notices.some(({ level }) => level === "warning") ? "warning" : "info"
+    if (message) toast({ title: "ctx", message, variant, duration: 8000 })
+  }
+  const timer = setInterval(refresh, 1000)
+  return {
+    stop: () => clearInterval(timer),
+    statusLine: () => <text fg={colours().muted} flexShrink={0} wrapMode="none">{line()}</text>,
+    async run(typed = "") {
+      const { text, error } = await control("command", { session: session(), line: typed })
+      if (error) toast({ title: "ctx", message: error, variant: "warning", duration: 8000 })
+      else dialog(() => <Answer title={`ctx ${typed}`} text={text} colours={colours()} />)
+    },
+  }
+}
+
+function Answer({ title, text, colours }) {
+  const size = useTerminalDimensions()
+  const height = () => Math.floor(size().height * 0.6)
+  let body
+  useKeyboard(({ name }) => body.scrollBy({ up: -1, down: 1, pageup: -height(), pagedown: height() }[name] ?? 0))
+  return (
+    <box paddingLeft={2} paddingRight={2} paddingBottom={1} gap={1}>
+      <box flexDirection="row" justifyContent="space-between">
+        <text fg={colours.text}><b>{title}</b></text>
+        <text fg={colours.muted}>esc</text>
+      </box>
+      <scrollbox ref={(box) => (body = box)} maxHeight={height()} contentOptions={{ minHeight: 0 }}>
+        <text fg={colours.text}>{text}</text>
+      </scrollbox>
+    </box>
+  )
+}

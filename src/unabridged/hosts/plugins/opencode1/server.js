@@ -1,0 +1,35 @@
+// OpenCode 1: routing, the kind of each request, and the tools.
+import { routed, tools } from "../opencode/requests.js"
+
+const KINDS = { compaction: "compaction", title: "side", summary: "side" }
+
+// The launcher set this for OpenCode's start, not for the user's commands.
+delete process.env[process.env.UNABRIDGED_UNSET]
+
+// No hook has the final URL: SDKs hold their own defaults, and logins replace it inside fetch.
+const send = globalThis.fetch
+globalThis.fetch = Object.assign(async (input, options) => {
+  const headers = new Headers(options?.headers ?? input.headers)
+  const url = headers.has("x-opencode-session-id") && (await routed(input.url ?? input, headers))
+  return send(url ? (input instanceof Request ? new Request(url, input) : url) : input, options)
+}, send)
+
+export default {
+  id: "unabridged",
+  async server() {
+    const offered = await tools()
+    return {
+      tool: Object.fromEntries(
+        offered.map(({ name, description, call }) => [name, { description, args: {}, execute: call }]),
+      ),
+      // Given as `args`, every parameter would be required.
+      async "tool.definition"({ toolID }, definition) {
+        const tool = offered.find(({ name }) => name === toolID)
+        if (tool) definition.jsonSchema = tool.schema
+      },
+      async "chat.headers"({ agent }, { headers }) {
+        if (Object.hasOwn(KINDS, agent)) headers["x-unabridged-kind"] = KINDS[agent]
+      },
+    }
+  },
+}

@@ -1,0 +1,43 @@
+// OpenCode 1: /ctx and the status line.
+import { ABOUT, commandName, commands, connect } from "../opencode/view.tsx"
+
+export default {
+  id: "unabridged.tui",
+  async tui(api) {
+    const view = connect({
+      session: () => api.route.current.params?.sessionID,
+      colours: () => ({ text: api.theme.current.text, muted: api.theme.current.textMuted }),
+      toast: api.ui.toast,
+      dialog(render) {
+        api.ui.dialog.replace(render)
+        api.ui.dialog.setSize("xlarge")
+      },
+    })
+    api.lifecycle.onDispose(view.stop)
+    api.slots.register({ slots: { home_prompt_right: view.statusLine, session_prompt_right: view.statusLine } })
+
+    const ctx = commandName((await api.client.command.list()).data)
+    const editor = () => api.renderer.currentFocusedEditor
+    const entry = (slashName, desc, run) => ({ namespace: "palette", category: "Context", name: slashName, title: `/${slashName}`, slashName, desc, run })
+    const complete = (text) => {
+      api.ui.dialog.clear()
+      api.client.tui.appendPrompt({ text })
+    }
+    // A terminal plugin's commands take no arguments, and the server's always lead to a model turn.
+    // So the line is taken from the prompt as it is submitted; `false` passes the key on.
+    const submit = () => {
+      const typed = editor()?.plainText ?? ""
+      if (api.ui.dialog.open || !new RegExp(`^/${ctx}\\s`).test(typed)) return false
+      editor().clear()
+      view.run(typed.slice(ctx.length + 1).trim())
+    }
+    api.keymap.registerLayer({
+      priority: 1000,
+      bindings: ["input.submit", "prompt.submit"].flatMap((name) => api.tuiConfig.keybinds.get(name)).map(({ key }) => ({ key, cmd: submit })),
+      commands: [
+        entry(ctx, ABOUT, () => view.run()),
+        ...(await commands()).map(({ name, description }) => entry(`${ctx} ${name}`, description, () => complete(`/${ctx} ${name} `))),
+      ],
+    })
+  },
+}
