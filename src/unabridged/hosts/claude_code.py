@@ -1,0 +1,157 @@
+"""Claude Code: a base URL, an MCP server and a plugin, each for this launch only."""
+
+import glob
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from unabridged.actions.calls import tool_definitions
+from unabridged.core.messages import Json
+from unabridged.hosts import claude_settings as user
+from unabridged.hosts.launch import PLUGINS, SERVER_NAME, Host, Launch, LaunchError
+from unabridged.proxy.server import LOOPBACK
+
+_URL = "ANTHROPIC_BASE_URL"
+_ANTHROPIC = "https://api.anthropic.com"
+_PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
+_EXEMPTIONS = ("no_proxy", "NO_PROXY")
+
+# These hold no conversation in this process.
+_SUBCOMMANDS = frozenset(
+    "accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp "
+    "plugin plugins purge remote-control respawn rm setup-token stop ultrareview update "
+    "upgrade".split()
+)
+_DETACHED = ("--bg", "--background", "--cloud", "--desktop", "--environment", "--tmux")
+
+_OTHER_PROVIDERS = {
+    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_MANTLE": "Amazon Bedrock",
+    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
+    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS": "Claude Platform on AWS",
+    "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "Claude Platform on Google Cloud",
+}
+_ENDPOINT_POLICIES = ("allowedProviders", "enforceAnthropicSignIn", "forceLoginGatewayUrl")
+
+# On by default at Anthropic's own address, and not dependably behind any other.
+_FEATURES = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
+
+
+def prepare(launch: Launch) -> None:
+    arguments, environment = launch.arguments, launch.environment
+    if arguments and arguments[0] in _SUBCOMMANDS:
+        return
+    if flag := next((flag for flag in _DETACHED if flag in user.options(arguments)), None):
+        raise LaunchError(f"{flag} runs the session elsewhere, where this proxy cannot serve it")
+    managed = user.managed()
+    configured = user.variables(*user.layers(arguments, environment), managed)
+    if reason := _bypass(launch, configured, managed):
+        launch.warnings.append(
+            f"{reason}, so Claude Code will go around the proxy: nothing is managed or stored"
+        )
+        return
+    if user.read(user.config_folder(environment) / "remote-settings.json"):
+        launch.warnings.append(
+            "Claude Code does not fetch your organization's server-managed settings behind a proxy"
+        )
+    _route(launch, configured)
+    _extend(launch, managed)
+
+
+def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str:
+    """Why the proxy cannot stand in this host's way to its model, if it cannot."""
+    arguments, environment = launch.arguments, launch.environment
+    effective = {**environment, **configured}
+    for name, provider in _OTHER_PROVIDERS.items():
+        if effective.get(name, "").strip().lower() in ("1", "true", "yes", "on"):
+            return f"{name} selects {provider}"
+    for name in ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_CLIENT_CERT"):
+        if effective.get(name):
+            return f"{name} asks for a connection that the proxy cannot make"
+    if _URL in managed["env"] or any(managed.get(name) for name in _ENDPOINT_POLICIES):
+        return "managed settings decide where requests go"
+    if not effective.get(_URL) and user.profile_url(effective).rstrip("/") not in ("", _ANTHROPIC):
+        return f"your Anthropic profile has a base_url that {_URL} does not confirm"
+    if not user.is_trusted(arguments, environment):
+        own = user.variables(*user.layers(arguments, environment, project=False), managed)
+        for name in (_URL, *_PROXIES, *_EXEMPTIONS):
+            if own.get(name) != configured.get(name):
+                return f"this folder sets {name} and is not yet trusted (restart once it is)"
+    return ""
+
+
+def _route(launch: Launch, configured: Mapping[str, str]) -> None:
+    effective = {**launch.environment, **configured}
+    upstream = effective.get(_URL) or _ANTHROPIC
+    ours = {_URL: launch.route(upstream), "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
+    if upstream.rstrip("/") == _ANTHROPIC:
+        ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
+    if launch.settings.compaction == "off":
+        ours["DISABLE_AUTO_COMPACT"] = "1"
+    if any(effective.get(name) for name in _PROXIES):
+        # The way out is now ours to take, and a corporate proxy cannot reach our loopback.
+        os.environ.update({n: configured[n] for n in (*_PROXIES, *_EXEMPTIONS) if n in configured})
+        exempt = effective.get("no_proxy") or effective.get("NO_PROXY")
+        ours |= dict.fromkeys(_EXEMPTIONS, ",".join(filter(None, (exempt, LOOPBACK))))
+    launch.environment |= ours
+    # Settings beat the environment, and only the last `--settings` counts.
+    if ours.keys() & configured.keys():
+        settings = user.from_flag(launch.arguments)
+        settings["env"] = user.table(settings, "env") | ours
+        _replace_settings(launch.arguments, _write(launch, "settings.json", settings))
+
+
+def _replace_settings(arguments: list[str], path: str) -> None:
+    """In place, since taking a flag out could hand the prompt to a variadic flag before it."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    for at, argument in enumerate(arguments[:end]):
+        if argument.startswith("--settings="):
+            arguments[at] = f"--settings={path}"
+        elif at and arguments[at - 1] == "--settings":
+            arguments[at] = path
+    if user.last_value(arguments, "--settings") is None:
+        arguments[:0] = ["--settings", path]
+
+
+def _extend(launch: Launch, managed: Json) -> None:
+    if managed.get("disableSideloadFlags"):
+        launch.warnings.append("managed settings forbid the recall tools, /ctx and the status line")
+        return
+    # A copy, because the host writes type declarations into a plugin's folder.
+    plugin = shutil.copytree(PLUGINS / "claude", launch.folder / "plugin")
+    # It comes last, and so ends the variadic flags before they reach the user's prompt.
+    flags = ["--plugin-dir", str(plugin)]
+    if (user.MANAGED / "managed-mcp.json").exists():
+        launch.warnings.append("managed-mcp.json forbids other MCP servers: no recall tools")
+    else:
+        taken = user.has_server(SERVER_NAME, launch.arguments, launch.environment)
+        name = f"unabridged_{SERVER_NAME}" if taken else SERVER_NAME
+        command, *rest = launch.mcp_command
+        server = {"command": command, "args": rest, "env": launch.own_environment}
+        config = _write(launch, "mcp.json", {"mcpServers": {name: server | {"alwaysLoad": True}}})
+        tools = ",".join(f"mcp__{name}__{tool['name']}" for tool in tool_definitions())
+        flags[:0] = ["--mcp-config", config, "--allowedTools", tools]
+    launch.arguments[:0] = flags
+
+
+def _write(launch: Launch, name: str, value: Json) -> str:
+    path = launch.folder / name
+    path.touch(mode=0o600)
+    path.write_text(json.dumps(value))
+    return str(path)
+
+
+def saved_session(launch: Launch, session: str) -> Path | None:
+    # The id comes from a request, and must stay a file's name.
+    if "/" in session or "\\" in session:
+        return None
+    parent, _, agent = glob.escape(session).partition(".")
+    pattern = f"*/{parent}/subagents/**/agent-{agent}.jsonl" if agent else f"*/{parent}.jsonl"
+    found = (user.config_folder(launch.environment) / "projects").glob(pattern)
+    return max(found, key=os.path.getmtime, default=None)
+
+
+HOST = Host("Claude Code", "@anthropic-ai/claude-code", ("2.1.358",), prepare, saved_session)
