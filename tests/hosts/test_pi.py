@@ -106,21 +106,22 @@ def test_commands_and_the_status_line_in_the_terminal(pi):
         terminal.wait_for("ctx ready")
         terminal.type("Read the beds")
         terminal.wait_for("All read.")
-        print(terminal.wait_for(" · r"))
+        terminal.wait_for(" · r")
         requests = len(bench.provider.exchanges)
         terminal.type("/ctx gr", enter=False)
-        print(terminal.wait_for("Search every message"))
+        terminal.wait_for("Search every message")
         terminal.type("ep quince-7919")
         terminal.wait_for("tool bash (in s")
         terminal.type("/ctx status")
-        print(terminal.wait_for("the host sent"))
+        terminal.wait_for("the host sent")
         assert len(bench.provider.exchanges) == requests
         terminal.tmux("send-keys", "C-d")
-        print(terminal.wait_for("fewer)"))
+        terminal.wait_for("fewer)")
 
 
 def test_the_users_own_command_of_the_same_name_wins(pi):
-    own = 'export default (pi) => pi.registerCommand("ctx", {handler: async () => console.error("mine")})'
+    handler = '{handler: async () => console.error("mine")}'
+    own = f'export default (pi) => pi.registerCommand("ctx", {handler})'
     pi.bench.write(".pi/agent/extensions/own.js", own)
     assert "mine" in pi.converse("/ctx").stderr
     assert "nothing is stored" in pi.converse("/unabridged status").stderr

@@ -57,7 +57,8 @@ def send_captures(rig, folder, change=lambda body: body):
 def test_captures_go_through_unchanged_when_they_fit(start, first):
     rig = start(Provider(foreign_signatures=True))
     for name, body, exchange in send_captures(rig, first.parent):
-        assert exchange.raw == body, name
+        # The host compacts before its last two requests, which then get a checkpoint.
+        assert exchange.raw == body if name < "011" else "<checkpoint>" in sent_text(exchange), name
     (session,) = rig.store.sessions()
     assert session.project == "/home/dev/demo"
     assert len(list(rig.store.events(session.id, ["epoch"]))) == 1

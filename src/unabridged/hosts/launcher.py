@@ -165,7 +165,7 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
             "its login or settings went around the proxy and nothing was managed or stored."
         )
     if not totals.requests:
-        return f"{upstreams.requests} requests were forwarded unchanged; none was stored."
+        return "requests came through the proxy, but no turn of a conversation was stored."
     saved = 1 - totals.tokens / max(totals.host_tokens, 1)
     sent = f"{short_count(totals.tokens)} input tokens sent"
     if totals.tokens < totals.host_tokens:

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+PYTEST := $(BIN)/pytest -q -n 2
+SAMPLE := build/synthetic-session.jsonl
+export HOST_INSTALLS ?= $(CURDIR)/.hosts
+
+.PHONY: demo test lint test-shared test-hosts lock
+
+demo: $(READY)
+	@mkdir -p build
+	$(BIN)/python examples/synthetic_session.py > $(SAMPLE)
+	$(BIN)/unabridged replay $(SAMPLE) --budget 24k
+	@echo
+	$(BIN)/unabridged checkpoint $(SAMPLE) --checkpoint-tokens 900
+
+test: $(READY)
+	$(PYTEST)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# SHARED_INPUT names a folder with transcripts/ and captures/ in it.
+test-shared: $(READY)
+	@test -d "$(SHARED_INPUT)/transcripts" || { echo "set SHARED_INPUT; see docs/contributing.md"; exit 2; }
+	SHARED_INPUT="$(abspath $(SHARED_INPUT))" $(PYTEST) -m shared
+
+HOST_TESTS ?= hosts
+test-hosts: $(READY)
+	tests/hosts/install.sh "$(HOST_INSTALLS)"
+	tests/hosts/isolated.sh $(PYTEST) -m "$(HOST_TESTS)" tests/hosts
+
+lock:
+	uv pip compile -q --universal --python-version 3.11 --group dev pyproject.toml \
+		--no-annotate --custom-compile-command "make lock" -o requirements.txt
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -r requirements.txt
+	$(BIN)/python -m pip install -q --no-deps --no-build-isolation -e .
+	@touch $@

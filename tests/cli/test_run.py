@@ -1,0 +1,133 @@
+"""The launcher, with ordinary programs in the host's place."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.host import sent_text
+from tests.support.provider import Provider, serving
+from tests.support.rig import cli, cli_json
+
+RUN = [sys.executable, "-m", "unabridged", "run"]
+
+ASK = """
+import json, os, sys, urllib.request
+def post(url, body, headers={}):
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    try:
+        return json.load(urllib.request.urlopen(request))
+    except urllib.error.HTTPError as error:
+        return error.code
+def ask(text, session="mine"):
+    body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    post(url, body, {"X-Unabridged-Session": session})
+def control(route, token=open(os.environ["UNABRIDGED_TOKEN_FILE"]).read(), **body):
+    url = f"{os.environ['UNABRIDGED_CONTROL']}/{route}"
+    return post(url, body, {"Authorization": f"Bearer {token}"})
+"""
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with serving(provider := Provider()) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+        yield provider
+
+
+def run(script, *options):
+    command = [*RUN, *options, "--", sys.executable, "-c", ASK + script]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_any_command_gets_base_urls_and_its_exit_code_is_passed_on(provider, home):
+    done = run("ask('hello'); print('out'); sys.exit(7)")
+    assert (done.returncode, done.stdout) == (7, "out\n")
+    assert provider.exchanges[0].path == "/v1/chat/completions"
+    (line,) = done.stderr.splitlines()
+    assert line.startswith("unabridged: 1 request, ")
+    assert line.endswith("session mine is stored.")
+    assert not list((home / "launches").iterdir())
+
+
+def test_it_says_so_when_no_request_arrived(provider):
+    assert "no request came through the proxy" in run("").stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_signals_reach_the_host(provider, number):
+    script = "import signal; signal.signal(2, signal.SIG_DFL); print(flush=True); signal.pause()"
+    command = [*RUN, "--", sys.executable, "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as launcher:
+        launcher.stdout.readline()
+        launcher.send_signal(number)
+        assert launcher.wait() == 128 + number
+
+
+def test_several_can_run_at_once(provider):
+    launchers = [
+        subprocess.Popen([*RUN, "--", sys.executable, "-c", f"{ASK}ask('hi', 's{n}')"])
+        for n in range(3)
+    ]
+    assert [launcher.wait() for launcher in launchers] == [0, 0, 0]
+    assert len(cli_json("sessions")["sessions"]) == 3
+
+
+def test_a_missing_host_gets_one_line(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = subprocess.run([*RUN, "--", "pi"], capture_output=True, text=True, check=False)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, "npm install -g" in line) == (127, True)
+
+
+def test_an_unknown_version_gets_one_line_and_starts(monkeypatch, tmp_path):
+    (tmp_path / "pi").write_text("#!/bin/sh\necho 0.74.2\n")
+    (tmp_path / "pi").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    done = subprocess.run([*RUN, "--", "pi"], capture_output=True, text=True, check=False)
+    assert done.stderr.startswith("unabridged: Pi 0.74.2 is untested (tested: 1.10.0)")
+    assert done.stdout == "0.74.2\n"
+
+
+def test_control_routes_need_the_token_and_never_take_the_latest_session(provider):
+    script = """
+ask("sow the parsnips")
+lines = ["grep --role user parsnips", "budget 30k", "", "nonsense", "undo now"]
+print(json.dumps([
+    control("status", token="wrong", session="mine"),
+    oct(os.stat(os.environ["UNABRIDGED_TOKEN_FILE"]).st_mode & 0o777),
+    control("status", session="mine")["line"],
+    control("command", line="status"),
+    *(control("command", session="mine", line=line) for line in lines),
+]))
+"""
+    refused, mode, line, unnamed, *answers = json.loads(run(script).stdout)
+    assert (refused, mode) == (401, "0o600")
+    assert line.startswith("ctx ")
+    assert line.endswith(" / 128k")
+    assert "nothing is stored for this conversation" in unnamed["error"]
+    assert answers[0] == {"text": "m1 user\n    sow the parsnips"}
+    assert "is 30k tokens" in answers[1]["text"]
+    assert answers[2]["text"].startswith("Session  mine")
+    assert "There is no command 'nonsense'" in answers[3]["text"]
+    assert answers[4] == {"error": "undo does not take 'now'"}
+
+
+def test_a_handoff_gives_only_the_first_new_conversation_the_old_log(provider):
+    run("ask('Never water at noon.', 'old')")
+    run("ask('Never water at noon.', 'new'); ask('Hello.', 'cleared')", "--from", "old")
+    assert 'm1 user: "Never water at noon."' in sent_text(provider.exchanges[1])
+    assert "noon" not in sent_text(provider.exchanges[2])
+    assert cli("expand", "new:m2", "--raw").stdout == "ok"
+    assert cli_json("status", "--session", "old")["messages"] == 2
+
+
+def test_a_handoff_from_nothing_is_refused_before_the_host_starts(provider):
+    for source in ("nobody", "missing.jsonl"):
+        done = run("print('started')", "--from", source)
+        assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
