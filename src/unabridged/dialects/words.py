@@ -22,6 +22,7 @@ _HOST_OPENINGS = (
     *_SUMMARIES,
     *INTERRUPTIONS,
     # Claude Code
+    "## Context Usage\n\n**Model:**",
     "Base directory for this skill:",
     "Caveat: The messages below were generated",
     "Continue from where you left off.",
@@ -83,9 +84,19 @@ _MID_TURN_CLOSINGS = (
     "\nThis is how Claude Code surfaces messages",
     "\nPlease address this message and continue",
 )
+_LONGEST_FOLDED = 20_000
+_STANDING = (
+    *_SUMMARIES,
+    "<system-reminder>",
+    "<environment_",
+    "<user_instructions>",
+    "# AGENTS.md instructions",
+)
+_LONGEST_STANDING = 100_000
 _SETTINGS = re.compile(
     r"/(?:add-dir|agents|clear|compact|config|context|cost|doctor|effort|exit|export|fast|help|hooks"
-    r"|ide|login|logout|mcp|memory|model|permissions|plugin|quit|rename|resume|status|theme|usage)"
+    r"|ide|login|logout|mcp|memory|model|permissions|plugin|quit|rename|resume|status|theme|usage"
+    r"|ctx|recap|unabridged)"
 )
 _CLEARED = ("[Old tool result content cleared]", "[Tool result cleared]", "[Output cleared]")
 _FILLER = ("No response requested.", "(no content)", "API Error:", "Prompt is too long")
@@ -138,6 +149,17 @@ def _mid_turn(text: str) -> Said | None:
     return said and Said(said.text, "mid-turn")
 
 
+def folded_words(result: Message) -> str:
+    """What reads as a mid-turn message among the reminders that end a tool result."""
+    rest = result.text[-_LONGEST_FOLDED:].rstrip()
+    found = []
+    while rest.endswith("</system-reminder>") and (start := rest.rfind("<system-reminder>")) >= 0:
+        if said := _mid_turn(rest[start:]):
+            found.append(said.text)
+        rest = rest[:start].rstrip()
+    return "\n".join(reversed(found))
+
+
 def _command(text: str) -> Said | None:
     name, arguments = _inner(text, "command-name"), _inner(text, "command-args")
     words = f"{name} {arguments}".strip()
@@ -181,6 +203,15 @@ def is_injected(text: str) -> bool:
     """Whether this whole block is the host's, not the human's."""
     text = text.strip()
     return bool(text) and not (_mid_turn(text) or _typed(text))
+
+
+def is_standing(text: str) -> bool:
+    """Whether a block of the head is part of the host's prompt, which is never shortened.
+
+    An attached file is injected too, but like a paste it can be fetched again.
+    """
+    opens_like_one = text.lstrip().startswith(_STANDING)
+    return opens_like_one and len(text) <= _LONGEST_STANDING and is_injected(text)
 
 
 def is_human_turn(message: Message) -> bool:
