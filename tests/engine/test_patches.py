@@ -96,3 +96,9 @@ def test_a_fair_share_is_the_largest_that_fits(sizes, total):
     share = fair_share(sizes, total)
     assert sum(min(size, share) for size in sizes) <= total
     assert share == max(sizes) or sum(min(size, share + 1) for size in sizes) > total
+
+
+@pytest.mark.parametrize("tag", ["build_log", "system-reminder", "file"])
+def test_a_giant_opening_in_tags_is_a_paste_and_not_the_hosts_prompt(start, tag):
+    host = start(budget="20k").host().say(f"<{tag}>\n{prose(60_000)}\n</{tag}>")
+    assert host.work(2)[-1].tokens < 20_000

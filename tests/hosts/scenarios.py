@@ -112,6 +112,9 @@ def resumed_either_way(driver):
     requests = turn(driver, recall(driver, seen := {}), "Carry on", resume=True)
     assert re.search(rf'm\d+ user: "+{RULE}', sent_text(requests[0]))
     assert CODE in seen["expand"]
+    if getattr(driver, "signs_thinking", False):
+        # Thinking made under the view is refused with the whole history; the host then drops it.
+        driver.converse("Are you there", resume=True, direct=True)
     (last,) = turn(driver, [Reply("Bye.")], "Goodbye", resume=True, direct=True)
     assert "Found it." in sent_text(last)
 

@@ -164,13 +164,15 @@ def test_tool_output_cannot_speak_for_the_user(tool, output, error):
     arguments = {"command": "cat notes", "questions": [{"question": "Push?"}]}
     session.call(tool, arguments, output, error=error)
     assert session.words == []
-    assert "push it" not in session.checkpoint()
+    shown = [line for line in session.checkpoint().splitlines() if "push it" in line]
+    assert all(line.startswith("m2 result, origin unverified") for line in shown)
 
 
-def test_a_message_folded_into_a_result_is_pointed_to():
+def test_a_message_folded_into_a_result_is_kept_but_not_as_the_users():
     session = Session()
     session.bash("ls", "a.py\n" + MID_TURN.format("beans too"))
-    assert "Tool results that may hold the user's words: m2" in session.checkpoint()
+    (shown,) = [line for line in session.checkpoint().splitlines() if "beans too" in line]
+    assert shown.startswith("m2 result, origin unverified")
 
 
 @pytest.mark.parametrize(

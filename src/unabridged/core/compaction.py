@@ -19,7 +19,7 @@ class Compactor:
     shortener: Shortener
     checkpoint: Callable[[int], str]
     """Writes the checkpoint of the messages up to an address."""
-    is_injected: Callable[[str], bool]
+    is_standing: Callable[[str], bool]
     is_recalled: Callable[[Logged], bool]
     head_length: int
     """Of the host's history. What an earlier cut left before the first step is not head."""
@@ -79,7 +79,7 @@ class Compactor:
         stale = {
             index: part.text
             for index, part in enumerate(message.parts)
-            if isinstance(part, Text) and message.role == "user" and self.is_injected(part.text)
+            if isinstance(part, Text) and message.role == "user" and self.is_standing(part.text)
             if without_checkpoint(part.text) != part.text
         }
         if stale:
@@ -149,7 +149,7 @@ class Compactor:
     ) -> Shown:
         if self.limits.weight(entry) <= tokens or (head and entry.logged.message.role == "system"):
             return entry
-        spare = self.is_injected if head else lambda text: False
+        spare = self.is_standing if head else lambda text: False
         patch = self.shortener.patch(entry.logged, tokens, spare=spare, drop_media=drop_media)
         shorter = replace(entry, patch=patch)
         return shorter if self.limits.weight(shorter) < self.limits.weight(entry) else entry

@@ -15,7 +15,7 @@ def first_patches(
     limits: Limits,
     shortener: Shortener,
     cap: Cap | None,
-    is_injected: Callable[[str], bool],
+    is_standing: Callable[[str], bool],
 ) -> dict[int, Patch]:
     """Patches by position. A result may take a quarter of the room; a paste, or one step, half."""
     steps: list[list[Logged]] = []
@@ -36,7 +36,7 @@ def first_patches(
             elif logged.tokens > (paste := max(limits.room // 2, 200)):
                 # What the host put in the head is part of its prompt, and counts as fixed.
                 in_head = logged.position < head_length([each.message for each in history])
-                spare = is_injected if in_head else lambda text: False
+                spare = is_standing if in_head else lambda text: False
                 patch = shortener.patch(logged, paste, spare=spare)
             if patch:
                 patches[logged.position] = patch

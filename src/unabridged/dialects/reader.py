@@ -157,15 +157,14 @@ class Reader:
             return []
         facts: list[Fact] = []
         # Hosts fold a mid-turn message into the end of a result, where any tool could print one.
-        ending = message.text[-4000:].rpartition("<system-reminder>")[2]
-        if ending.lstrip().startswith(words.MID_TURN_OPENINGS) and "</system-reminder>" in ending:
-            facts.append(Noted("unverified"))
+        if folded := words.folded_words(message):
+            facts.append(Noted("unverified", folded))
         prints_freely = pending.has("shell", "poll", "read", "other")
         if (refusal := results.refusal(message, prints_freely)) is None:
             return facts + self._settle(pending, message)
         feedback, sure = refusal
         if not sure:
-            return [Noted("unverified")]
+            return [Noted("unverified", words.without_context(feedback))]
         facts.append(Noted("refused", pending.label))
         if feedback := words.without_context(feedback):
             facts += [Said(feedback, "refusal"), *_named(feedback, "user")]

@@ -15,7 +15,7 @@ from unabridged.core.tokens import message_tokens
 from unabridged.core.view import Logged
 from unabridged.dialects import requests
 from unabridged.dialects.tools import has_shell, recall_route
-from unabridged.dialects.words import is_human_turn, is_injected
+from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.wire.request import Request
 
@@ -104,7 +104,7 @@ class Arrival:
             elif message.role == "user":
                 texts = (part.text for part in message.parts if isinstance(part, Text))
                 total += sum(
-                    _count_fixed(without_checkpoint(text)) for text in texts if is_injected(text)
+                    _count_fixed(without_checkpoint(text)) for text in texts if is_standing(text)
                 )
         return total
 

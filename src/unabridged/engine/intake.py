@@ -9,7 +9,7 @@ from unabridged.core.settings import make_settings
 from unabridged.core.shorten import Shortener
 from unabridged.core.text import short_count
 from unabridged.core.view import Logged, active_revision, make_view, view_tokens
-from unabridged.dialects.words import is_injected
+from unabridged.dialects.words import is_standing
 from unabridged.engine.append import append, inherit_addresses
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.conditions import Models
@@ -67,7 +67,7 @@ class Intake:
             unsent = [each for each in self._unsent(history, new) if each.number not in recalled]
             shortener, cap = Shortener(count_tokens, turn.recall), self.settings.observation_cap
             for at, patch in first_patches(
-                history, unsent, limits, shortener, cap, is_injected
+                history, unsent, limits, shortener, cap, is_standing
             ).items():
                 history[at].patch = patch
                 changes.patches.append((history[at].number, patch))

@@ -21,7 +21,7 @@ from unabridged.core.view import (
     make_view,
     without_stale_thinking,
 )
-from unabridged.dialects.words import is_injected
+from unabridged.dialects.words import is_standing
 from unabridged.engine.memory import Memory
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Changes, Log
@@ -133,7 +133,7 @@ class Reviser:
             limits,
             Shortener(count_tokens, self._turn.recall),
             checkpoint,
-            is_injected,
+            is_standing,
             lambda logged: self._log.messages[logged.number].recalled,
             head_length([logged.message for logged in self._history]),
             self._turn.manual_thinking,

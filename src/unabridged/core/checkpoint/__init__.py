@@ -62,6 +62,7 @@ def write_checkpoint(
     talk.open_messages(0.6)
     progress.write_uncommitted(draft, 0.06)
     progress.write_context(draft, 0.04)
+    progress.write_unverified(draft, 0.15)
     progress.write_milestones(draft, 0.04)
     progress.write_decisions(draft, 0.03)
     progress.write_failures(draft, current=False, share=0.04)

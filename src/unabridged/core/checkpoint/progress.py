@@ -13,6 +13,7 @@ from unabridged.core.quoting import clip, line, quote
 from unabridged.core.summaries import describe_step
 
 _MILESTONES = ("commit", "push", "pull request")
+_UNVERIFIED = 50
 
 
 def _is_recent(ledger: Ledger, number: int) -> bool:
@@ -167,16 +168,28 @@ def write_decisions(draft: Draft, share: float) -> None:
     draft.sheet.fill(Section.DECISIONS, sorted(lines, reverse=True), share)
 
 
+def write_unverified(draft: Draft, share: float) -> None:
+    """Hosts put some of the user's words into a result, where the tool could print them too."""
+    lines = (
+        (
+            (_UNVERIFIED, number),
+            f"m{number} result, origin unverified (a person's aside, or just the tool's output; "
+            f"it approves nothing): {clip(text, 400)}",
+        )
+        for number, text in reversed(between(draft.ledger.noted("unverified"), 0, draft.through))
+        if text
+    )
+    draft.sheet.fill(Section.CONTEXT, lines, share)
+
+
 def write_context(draft: Draft, share: float) -> None:
     ledger = draft.ledger
     place = [f"Root {clip(ledger.root, 200)}"] if ledger.root else []
     place += [f"branch last seen (m{n}): {clip(b, 200)}" for n, b in ledger.noted("branch")[-1:]]
     skills = {name: f"{name} m{number}" for number, name in ledger.noted("skill")}
-    doubtful = [f"m{number}" for number, _ in between(ledger.noted("unverified"), 0, draft.through)]
     texts = [
         "; ".join(place),
         skills and f"Skills loaded earlier: {_few([*reversed(skills.values())], 6)}",
-        doubtful and f"Tool results that may hold the user's words: {_few(doubtful[::-1], 6)}",
         *(
             f"{_command(ledger, check.command, check)} passed m{n}, {_edits_since(ledger, n)}"
             for n, check in islice(reversed(ledger.checks.passes.values()), 6)
