@@ -60,7 +60,8 @@ class Engine:
             return Turn(arrival, body)
         held = None
         try:
-            named = arrival.origin.session
+            # A subagent that inherits a summary starts from its parent's log instead.
+            named = "" if arrival.origin.parent else arrival.origin.session
             if arrival.summary and named and not self.store.version(named):
                 with self._reporting(None, "the session starts at the host's summary"):
                     self.recover_history(named)
