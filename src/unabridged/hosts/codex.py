@@ -1,6 +1,7 @@
 """Codex CLI. It is asked for its own configuration, and given ours as `-c` flags."""
 
 import json
+import logging
 import os
 import re
 import shlex
@@ -39,8 +40,9 @@ def prepare(launch: Launch) -> None:
         launch.warnings.append("this session runs on another server, so it bypasses the proxy")
         return
     config, given = _configuration(launch, flags)
-    ours = _routes(launch, config, command, flags) | {"hooks": _hooks()}
-    if SERVER_NAME in config.get("mcp_servers", {}):
+    ours = _routes(launch, config, command, flags) | {"hooks": _hooks(given.get("hooks", {}))}
+    theirs = config.get("mcp_servers", {}).get(SERVER_NAME)
+    if theirs and "unabridged" not in str((theirs.get("command"), theirs.get("args"))):
         launch.warnings.append(f"your own MCP server {SERVER_NAME} is used in place of ours")
     else:
         ours["mcp_servers"] = {SERVER_NAME: _server(launch)}
@@ -51,6 +53,9 @@ def prepare(launch: Launch) -> None:
     launch.arguments[end:end] = [
         f"--config={key}={_toml(_merge(given.get(key), value))}" for key, value in ours.items()
     ]
+    # The TUI covers what was printed before it, so the notices hook says it again.
+    for warning in launch.warnings:
+        logging.getLogger("unabridged").info(warning)
 
 
 def _parse(arguments: list[str]) -> tuple[str, list[tuple[str, str]]]:
@@ -98,27 +103,29 @@ def _configuration(launch: Launch, flags: list[tuple[str, str]]) -> tuple[Json, 
 def _ask(launch: Launch, overrides: list[str], method: str, **parameters: Any) -> Json:
     """One question to Codex's app server, which knows the managed layers too. Empty on failure."""
     hello = {"clientInfo": {"name": "unabridged", "version": "1"}}
-    with subprocess.Popen(
+    server = subprocess.Popen(
         [launch.program, "app-server", *overrides],
         env=launch.environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         bufsize=0,
-    ) as server:
-        assert server.stdin and server.stdout
-        patience = threading.Timer(60, server.terminate)
-        patience.start()
-        try:
-            for name, body in (("initialize", hello), (method, parameters)):
-                request = json.dumps({"id": name, "method": name, "params": body})
-                server.stdin.write(f"{request}\n".encode())
-                reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == name)
-            return dict(reply["result"])
-        except (OSError, ValueError, KeyError, StopIteration):
-            return {}
-        finally:
-            patience.cancel()
+    )
+    assert server.stdin and server.stdout
+    patience = threading.Timer(60, server.terminate)
+    patience.start()
+    try:
+        for name, body in (("initialize", hello), (method, parameters)):
+            request = json.dumps({"id": name, "method": name, "params": body})
+            server.stdin.write(f"{request}\n".encode())
+            reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == name)
+        return dict(reply["result"])
+    except (OSError, ValueError, KeyError, StopIteration):
+        return {}
+    finally:
+        patience.cancel()
+        # It takes seconds to leave, and is not killed, since it may be saving a refreshed login.
+        threading.Thread(target=server.communicate, daemon=True).start()
 
 
 def _routes(launch: Launch, config: Json, command: str, flags: list[tuple[str, str]]) -> Json:
@@ -185,26 +192,30 @@ def _server(launch: Launch) -> Json:
         "env_vars": [*launch.own_environment, "UNABRIDGED_HOME"],
         "omit_tools_from": ["deferred", "code_mode"],
         "default_tools_approval_mode": "approve",
+        # Otherwise the first request does not wait for the tools.
+        "required": True,
+        "startup_timeout_sec": 60,
     }
 
 
-def _hooks() -> Json:
+def _hooks(given: Json) -> Json:
     """Codex asks for trust whenever a definition changes, so these hold nothing of one launch."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    commands = {
-        event: join(own_command("unabridged.hosts.hooks", name))
-        for event, name in (("UserPromptSubmit", "prompt"), ("Stop", "notices"))
-    }
-    return {
-        event: [{"hooks": [{"type": "command", "command": command}]}]
-        for event, command in commands.items()
-    }
+    hooks = {}
+    for event, name, title in (
+        ("UserPromptSubmit", "prompt", "unabridged: ctx commands"),
+        ("Stop", "notices", "unabridged: notices"),
+    ):
+        command = join(own_command("unabridged.hosts.hooks", name))
+        hook = {"type": "command", "command": command, "statusMessage": title}
+        hooks[event] = [*given.get(event, ()), {"hooks": [hook]}]
+    return hooks
 
 
 def _merge(under: Any, over: Any) -> Any:
     if isinstance(under, dict) and isinstance(over, dict):
         return under | {key: _merge(under.get(key), value) for key, value in over.items()}
-    return under + over if isinstance(under, list) and isinstance(over, list) else over
+    return over
 
 
 def _toml(value: Any) -> str:
