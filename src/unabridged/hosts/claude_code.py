@@ -3,6 +3,7 @@
 import glob
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,10 +20,9 @@ _PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 _EXEMPTIONS = ("no_proxy", "NO_PROXY")
 
 # These hold no conversation in this process.
-_SUBCOMMANDS = frozenset(
-    "accept-program agents attach auth auto-mode doctor gateway import install kill logs mcp "
-    "plugin plugins purge remote-control respawn rm setup-token stop ultrareview update "
-    "upgrade".split()
+_SUBCOMMANDS = re.compile(
+    "accept-program|agents|attach|auth|auto-mode|doctor|gateway|import|install|kill|logs|mcp"
+    "|plugins?|purge|remote-control|respawn|rm|setup-token|stop|ultrareview|update|upgrade"
 )
 _DETACHED = ("--bg", "--background", "--cloud", "--desktop", "--environment", "--tmux")
 
@@ -42,7 +42,7 @@ _FEATURES = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL
 
 def prepare(launch: Launch) -> None:
     arguments, environment = launch.arguments, launch.environment
-    if arguments and arguments[0] in _SUBCOMMANDS:
+    if arguments and _SUBCOMMANDS.fullmatch(arguments[0]):
         return
     if flag := next((flag for flag in _DETACHED if flag in user.options(arguments)), None):
         raise LaunchError(f"{flag} runs the session elsewhere, where this proxy cannot serve it")

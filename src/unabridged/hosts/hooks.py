@@ -1,8 +1,7 @@
-"""What a host's hooks and status line run. Each reads the host's JSON on standard input.
+"""What a host's hooks run. Each reads the host's JSON on standard input.
 
     prompt [PREFIX...]   answers a line that starts with `/ctx` or `ctx:`, with no model turn
     notices              shows what the engine has had to say since the last time
-    status [COMMAND...]  the status line, after what the user's own command prints
 
 It runs at every prompt, so it imports only the standard library. All logic is in the proxy.
 """
@@ -10,7 +9,6 @@ It runs at every prompt, so it imports only the standard library. All logic is i
 import json
 import os
 import re
-import subprocess
 import sys
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -58,19 +56,10 @@ def notices() -> Json:
     return {"systemMessage": "\n".join(f"ctx: {notice['text']}" for notice in fresh)}
 
 
-def status(event: Json, given: bytes, command: list[str]) -> bytes:
-    ours: str = control("status", session=event.get("session_id")).get("line", "ctx unreachable")
-    theirs = subprocess.run(command, input=given, stdout=subprocess.PIPE).stdout if command else b""
-    return b"  ".join(filter(None, (theirs.rstrip(), ours.encode())))
-
-
 def main() -> None:
     name, *arguments = sys.argv[1:]
-    given = sys.stdin.buffer.read()
-    event = json.loads(given or "{}")
-    if name == "status":
-        sys.stdout.buffer.write(status(event, given, arguments) + b"\n")
-    elif answer := prompt(event, arguments) if name == "prompt" else notices():
+    event = json.loads(sys.stdin.buffer.read() or "{}")
+    if answer := prompt(event, arguments) if name == "prompt" else notices():
         print(json.dumps(answer))
 
 

@@ -49,6 +49,12 @@ export function register(on) {
       // The host puts our name before the first line, which would push it out of its columns.
       return { text: text.includes("\n") ? `\n${text}` : text, isTextDisplayOnly: true }
     })
+    // The host would draw the answer as Markdown, and lose the marks in `__init__`.
+    on("ui.render", { component: "CommandOutput", props: { command: name } }, ($, event) => {
+      const { Box, Text } = $.ui.resolve(event)
+      const text = event.props.text.replace(/^unabridged: \n?/, "")
+      return h(Box, { paddingLeft: 2 }, h(Text, {}, text))
+    })
     $.clock.every(1000, () => refresh($))
     return next(event)
   })
