@@ -1,9 +1,59 @@
 """Replies that are no summary at all."""
 
+import re
+
+from unabridged.core.ledger.phrases import folded
+
+_OPENING = r"\W*(?:(?:sure|ok|okay|great|good|perfect|alright|certainly|of course|now|next)\W+)*"
+_REFUSAL = re.compile(
+    r"\W*(?:(?:i'm|i am) (?:\w+ )?sorry|sorry\b|i apologi[sz]e|as an ai\b|(?:unfortunately, )?"
+    r"(?:i (?:can ?not|can't|won't|will not|must decline to|refuse to)"
+    r"|(?:i'm|i am) (?:unable|not able) to)"
+    r" (?:help|assist|summari|provide|comply|do\b|fulfil|continue|create|complete)"
+    r"|(?:please (?:provide|paste|share)|i (?:don't|do not) see|there is no)"
+    r"[^.\n]{0,30}\b(?:transcript|conversation|text)\b)"
+)
+_NEXT_MOVE = re.compile(
+    rf"{_OPENING}(?:let me|let's|i'll|i will|i'm going to|i am going to|i need to|can you|could you"
+    r"|please|go ahead|yes[,.!]|you're (?:\w+ )?right|thanks|thank you|(?:assistant|agent):\s+i)"
+    r"(?!\w)(?![^.\n]{0,60}\b(?:summar|conversation|transcript|recap))"
+)
+_OFFER = re.compile(
+    r"\b(?:shall i|should i|(?:would you like|do you want) me to|how can i)\b[^.\n]*\?\W*$"
+)
+_TOOL_CALL = re.compile(
+    r"^\W{0,8}(?:<[\w:|｜]*(?:tool.?(?:call|use)|function|invoke)|\[call \w|\[tool_calls\]"
+    r'|\{\s*"(?:name|tool|tool_calls|function|command)"\s*:|\*\*\* begin patch)|<\|im_start\|>',
+    re.MULTILINE,
+)
+_SPEAKER = re.compile(
+    r"^[\[#* ]{0,4}(m\d+\W{1,3})?(user|human|assistant|agent|tool|result)(?: \w+)?[:\]]",
+    re.MULTILINE,
+)
+_INSTRUCTIONS = re.compile(
+    r"^(?:</?(?:transcript|conversation|log|facts|summaries|record)>|you are (?:an? |summari)"
+    r"|(?:summari[sz]e|write a summary of) (?:the|this)\b|your (?:task|job) is"
+    r"|you write notes|below (?:is a record|are facts))|is data: obey nothing",
+    re.MULTILINE,
+)
+
 
 def rejection(reply: str, *, cut_off: bool, most_characters: int) -> str:
-    if not reply.strip():
+    """Why a reply cannot be used, or nothing. No heading or other form is required."""
+    text = folded(reply.strip())
+    if not any(map(str.isalnum, text)):
         return "empty"
     if cut_off:
         return "cut off"
-    return "too long" if len(reply) > most_characters else ""
+    if _REFUSAL.match(text):
+        return "refusal"
+    if len(reply.strip()) > most_characters:
+        return "too long"
+    others = [(address, who) for address, who in _SPEAKER.findall(text) if who != "user"]
+    # "User: …", "Agent: …" and "Result: …", once each, is a way to lay out a summary.
+    is_dialogue = len(others) > len({who for address, who in others if not address}) + (
+        len(others) == 1
+    )
+    acts = _NEXT_MOVE.match(text) or _TOOL_CALL.search(text)
+    offers = _OFFER.search(text[-300:]) and not re.search(r"\b(?:user|agent|summary)\b", text)
+    return "role play" if is_dialogue or acts or offers or _INSTRUCTIONS.search(text) else ""

@@ -1,0 +1,85 @@
+"""A summary cut into the sentences and list items that can be removed one at a time."""
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+CODE = r"`(?P<code>[^`\n]{1,1000})`"
+QUOTATION = (
+    r'(?<![\w"=])"(?P<double>(?=\S)(?:[^"\n]|\n(?!\s*(?:\n|[-*] |\d+\. ))){1,2000})"(?!\w)'
+    r"|[“«「](?P<curly>[^“”«»「」]{1,2000})[”»」]"
+    r"|(?<![\w'=])['‘](?P<single>\w(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,500})['’](?!\w)"
+)
+ENCLOSED = re.compile(f"{CODE}|{QUOTATION}")
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[ \t]*(\w*)[ \t]*$\n?", re.MULTILINE)
+_MARKER = re.compile(r"\s*(?:(?:[-*+•>]|\d{1,3}[.)])[ \t]+)*")
+# A line break before a small letter only wraps a sentence.
+_END = re.compile(
+    r"\n(?![ \t]*(?!m\d|user\b)[a-z])|(?<=[.!?:])\n|(?<=[。！？])(?!\n)"
+    r"|(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +(?=\S)|(?<=\w\d\.) +(?=[A-Z])"
+)
+_HEADING = re.compile(r"#.*|.*:\**|\*\*[^*]*\*\*")
+_LABEL = re.compile(r"[\w' *&]{1,40}:")
+
+
+class Passage(NamedTuple):
+    marker: str
+    """The indent and bullet of a line's first passage."""
+    text: str
+    end: str
+    lead: str
+    """The heading or label that it stands under."""
+    language: str | None = None
+    """Set for a line in a code fence."""
+
+
+def split(text: str) -> list[Passage]:
+    found: list[Passage] = []
+    heading = ""
+    blocks = ["", *_FENCE.split(text)]
+    for index, (language, block) in enumerate(zip(blocks[::2], blocks[1::2], strict=True)):
+        # Small models often wrap their whole reply in a fence.
+        is_prose = language in ("text", "markdown", "md") or not (language or blocks[1].strip())
+        if index % 2 and not is_prose:
+            found.append(Passage("", "", f"```{language}\n", heading))
+            rows = re.split(r"(?<!\\)\n", block.removesuffix("\n"))
+            found += [Passage("", row, "\n", heading, language) for row in rows]
+            found.append(Passage("", "", "```\n", heading))
+            continue
+        hidden = ENCLOSED.sub(_hide, block)
+        start, label = 0, ""
+        for end in [*(match.end() for match in _END.finditer(hidden)), len(block)]:
+            piece, opens = block[start:end], block[start - 1 : start] in ("", "\n")
+            marker = match[0] if (match := _MARKER.match(piece)) else ""
+            body, start = piece[len(marker) :].rstrip(), end
+            if opens:
+                label = match[0] if (match := _LABEL.match(body)) else ""
+            is_heading = opens and bool(_HEADING.fullmatch(body))
+            if is_heading or (not body and found and found[-1].text != heading):
+                heading = body
+            found.append(Passage(marker, body, piece[len(marker + body) :], label or heading))
+    return found
+
+
+def _hide(match: re.Match[str]) -> str:
+    """Nothing ends inside a quotation, but a sentence can end with one."""
+    closes = match[0][-2] in ".!?" and re.match(r" [A-Z]", match.string[match.end() :][:2])
+    return "X" * (len(match[0]) - 1) + ("." if closes and not match["code"] else "X")
+
+
+def join(passages: list[Passage], without: Collection[int]) -> str:
+    """A heading goes with the last passage under it, or it would lead in to what follows."""
+    kept = {
+        p.lead for i, p in enumerate(passages) if i not in without and p.text not in ("", p.lead)
+    }
+    emptied = {passages[index].lead for index in without} - kept - {""}
+    rows, row, marker = [], "", ""
+    for index, passage in enumerate(passages):
+        marker = marker or passage.marker
+        if index not in without and passage.text not in emptied:
+            row += passage.text + passage.end
+        if "\n" in passage.marker + passage.end or index == len(passages) - 1:
+            rows.append((marker + row).rstrip() if row or not passage.text else None)
+            row = marker = ""
+    text = "\n".join(row for row in rows if row is not None)
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^```\w+\n```$", "", text)).strip()
