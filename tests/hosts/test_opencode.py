@@ -1,6 +1,10 @@
 import json
+import re
 import socket
 import subprocess
+import sys
+import threading
+import time
 import urllib.request
 from base64 import b64encode
 
@@ -8,11 +12,14 @@ import pytest
 
 from tests.hosts import scenarios
 from tests.hosts.bench import PATIENCE
-from tests.support.provider import ToolCall
+from tests.hosts.scenarios import CODE, SMALL, call, recall, turn
+from tests.support.host import sent_text
+from tests.support.provider import Raw, Reply, ToolCall
 
 pytestmark = pytest.mark.hosts
 
 CONFIG = ".config/opencode/opencode.json"
+PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 MODELS = {
     "anthropic": "anthropic/claude-sonnet-5-5",
     "responses": "openai/gpt-5.5",
@@ -99,6 +106,17 @@ class OpenCode:
                 ask(f"/api/experimental/session/{session}/wait", {})
         self.summary_requests = len(exchanges) - before
 
+    def add_plugin(self, name):
+        """A plugin of the user's that puts its name in a header."""
+        mark = f'{{ headers["x-{name}"] = "yes" }}'
+        self.bench.write(f"{name}/package.json", '{"type": "module", "main": "index.js"}')
+        hooks = self.pick(
+            f'server: async () => ({{"chat.headers": async (_, {{headers}}) => {mark} }})',
+            f'async setup(c) {{ await c.session.hook("model.request", ({{headers}}) => {mark}) }}',
+        )
+        path = self.bench.write(f"{name}/index.js", f'export default {{id: "{name}", {hooks}}}')
+        return {self.pick("plugin", "plugins"): [str(self.pick(path, path.parent))]}
+
     def shell(self, command):
         return ToolCall(self.pick("bash", "shell"), {"command": command})
 
@@ -107,7 +125,7 @@ class OpenCode:
 
     def subagent(self, prompt):
         tool, key = self.pick(("task", "subagent_type"), ("subagent", "agent"))
-        return ToolCall(tool, {"description": "Look", "prompt": prompt, key: "general"})
+        return ToolCall(tool, {"description": "Look", "prompt": prompt, key: "explore"})
 
 
 @pytest.fixture(params=[1, 2], ids=["opencode1", "opencode2"])
@@ -135,3 +153,178 @@ def test_a_session_is_resumed_with_or_without_the_launcher(driver):
 
 def test_handoff(driver):
     scenarios.handoff(driver)
+
+
+@pytest.mark.parametrize("protocol", ["chat", "responses"])
+def test_the_other_protocols(driver, protocol):
+    bench, seen = driver.bench, {}
+    if driver.version == 2:
+        driver.providers["openai"]["settings"]["transport"] = "websocket"
+    driver.configure(MODELS[protocol])
+    reads = [call(driver.shell(f"cat bed{number}.txt")) for number in range(7)]
+    requests = turn(driver, [*reads, *recall(driver, seen)], "Read the beds", options=SMALL)
+    assert "<checkpoint>" in sent_text(requests[-1])
+    assert CODE in seen["expand"]
+    path = {"chat": "/local/v1/chat/completions", "responses": "/openai/v1/responses"}[protocol]
+    assert {(each.method, each.path) for each in bench.provider.exchanges} == {("POST", path)}
+    assert f"{len(requests)} requests" in driver.last.stderr
+
+
+def test_the_users_own_configuration_is_kept(driver):
+    bench = driver.bench
+    server = {"type": "local", "command": [sys.executable, "-m", "unabridged", "mcp"]}
+    mcp = driver.pick({"mine": server}, {"servers": {"mine": server | {"codemode": False}}})
+    denied = driver.pick(
+        {"permission": {"ctx_compact": "deny"}},
+        {"permissions": [{"action": "ctx_compact", "resource": "*", "effect": "deny"}]},
+    )
+    file = driver.configure(mcp=mcp, **denied, **driver.add_plugin("filed"))
+    written = file.read_text()
+    inline = json.dumps(driver.add_plugin("inline") | {"model": MODELS["chat"]})
+    bench.environment["OPENCODE_CONFIG_CONTENT"] = f"// mine\n{inline[:-1]},}}"
+    # OpenCode 2 does not wait for MCP servers.
+    wait = call(driver.shell("sleep 5; echo retries=$npm_config_fetch_retries."))
+    _, request = turn(driver, [wait, Reply("Done.")], "Hello")
+    tools = {tool["function"]["name"]: tool["function"] for tool in request.body["tools"]}
+    assert {"mine_grep", "ctx_grep", "ctx_describe", "ctx_expand"} <= tools.keys()
+    assert "ctx_compact" not in tools
+    assert tools["ctx_grep"]["parameters"]["required"] == ["query"]
+    assert {"x-filed", "x-inline"} <= request.headers.keys()
+    assert "retries=." in scenarios.last_result(request)
+    assert file.read_text() == written
+    assert "2 requests" in driver.last.stderr
+
+
+@pytest.mark.parametrize(
+    ("package", "reason"),
+    [("google", "the proxy does not speak"), ("amazon-bedrock", "they are signed")],
+)
+def test_what_cannot_be_proxied_goes_direct_with_a_notice(driver, package, reason):
+    bench = driver.bench
+    driver.add_provider("other", package)
+    if package == "amazon-bedrock":
+        del driver.providers["other"][driver.pick("options", "settings")]["apiKey"]
+        bench.environment |= {
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+    driver.configure("other/demo-model")
+    bench.provider.queue.extend([Raw(400, b'{"error": {"message": "no"}}')] * 4)
+    with bench.spawn(driver.command("run", "Hello"), **PIPES) as host:
+        _, errors = host.communicate(timeout=PATIENCE)
+    assert errors.count(f"are not managed or stored: {reason}") == 1, errors
+    assert "no request came through the proxy" in errors
+    assert bench.provider.exchanges[0].path.startswith("/other/v1/model")
+
+
+@pytest.mark.parametrize("setting", ["auto", "on", "off"])
+def test_the_hosts_automatic_compaction(driver, setting):
+    bench = driver.bench
+    bench.environment["UNABRIDGED_COMPACTION"] = setting
+    driver.configure(MODELS["chat"])
+
+    def fill_the_window(exchange):
+        exchange.tokens = 125_000
+        return call(driver.shell("cat bed2.txt"))
+
+    plan = [call(driver.shell("cat bed1.txt")), fill_the_window, Reply("Read.")]
+    requests = turn(driver, plan, "Read two beds")
+    (session,) = bench.store().sessions()
+    assert len(list(bench.store().events(session.id, ["epoch"]))) == (setting != "off")
+    # One more is for the title.
+    summaries = len(bench.provider.exchanges) - len(requests) - 1
+    assert bool(summaries) == (setting in driver.pick(("auto", "on"), ("on",)))
+    assert "Read two beds" in sent_text(requests[-1])
+
+
+def test_two_launches_at_once(driver):
+    bench, both = driver.bench, threading.Barrier(2, timeout=PATIENCE / 2)
+    arrived = threading.Event()
+
+    def meet(exchange):
+        arrived.set()
+        both.wait()
+        return Reply("Met.")
+
+    bench.plan[:] = [meet, meet]
+    with bench.spawn(driver.command("run", "First"), **PIPES) as first:
+        assert arrived.wait(PATIENCE)
+        driver.converse("Second")
+        _, errors = first.communicate(timeout=PATIENCE)
+    assert "1 request," in errors
+    assert "1 request," in driver.last.stderr
+    assert len(bench.store().sessions()) == 2
+
+
+def close_dialog(terminal):
+    terminal.tmux("send-keys", "Escape")
+    wait_until_gone(terminal, "  esc")
+
+
+def wait_until_gone(terminal, text):
+    deadline = time.monotonic() + PATIENCE / 2
+    while text in (screen := terminal.screen()):
+        assert time.monotonic() < deadline, screen
+        time.sleep(0.2)
+    return screen
+
+
+def test_commands_and_status_line_in_the_terminal(driver):
+    bench = driver.bench
+    bench.plan[:] = [call(driver.shell("seq -f 'row %g.' 40")), Reply("Counted.")]
+    with bench.terminal(driver.command(options=SMALL)) as terminal:
+        terminal.wait_for("ctx ready")
+        terminal.type("Count the rows")
+        terminal.wait_for("the system prompt and tools take")
+        terminal.wait_for("Counted.")
+        assert re.search(r"ctx ~?[\d.]+k / \d+k", wait_until_gone(terminal, "esc interrupt"))
+        requests = len(bench.provider.exchanges)
+
+        terminal.type("/ctx status")
+        terminal.wait_for("profile balanced")
+        close_dialog(terminal)
+
+        terminal.type("/ctxexp", enter=False)
+        terminal.wait_for("Fetch the original")
+        terminal.tmux("send-keys", "Tab")
+        wait_until_gone(terminal, "Fetch the original")
+        terminal.type("m3")
+        terminal.wait_for("row 20.")
+        terminal.tmux("send-keys", "NPage")
+        terminal.wait_for("row 29.")
+        assert "ctx expand m3" in terminal.screen()
+        close_dialog(terminal)
+
+        terminal.type("/ctx grep `ls` $HOME <b>")
+        assert "  ctx grep `ls` $HOME <b>" in terminal.wait_for("  esc")
+        close_dialog(terminal)
+
+        terminal.type("/ctx budget lots")
+        terminal.wait_for("64k")
+        assert len(bench.provider.exchanges) == requests
+
+
+def test_the_users_own_ctx_command_and_terminal_plugin_are_kept(driver):
+    bench = driver.bench
+    bench.write(".config/opencode/commands/ctx.md", "My own command about $ARGUMENTS")
+    bench.write(
+        "mine/tui.js",
+        'export default {id: "mine", tui: async (api) => '
+        'api.ui.toast({message: "My plugin", duration: 1e6})}',
+    )
+    own = bench.write("mine/tui.json", '{"plugin": ["./tui.js"]}')
+    bench.environment["OPENCODE_TUI_CONFIG"] = str(own)
+    bench.plan[:] = [Reply("Yours ran.")]
+    with bench.terminal(driver.command()) as terminal:
+        terminal.wait_for("ctx ready")
+        terminal.wait_for(driver.pick("My plugin", ""))
+        terminal.type("/unabr", enter=False)
+        terminal.wait_for("/unabridged grep")
+        terminal.tmux("send-keys", "C-u")
+        terminal.type("/ctx beds")
+        terminal.wait_for("Yours ran.")
+        assert any(b"My own command about beds" in each.raw for each in bench.provider.exchanges)
+        terminal.type("/unabridged status")
+        terminal.wait_for("profile balanced")

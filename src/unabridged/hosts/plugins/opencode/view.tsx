@@ -1,6 +1,6 @@
 /** @jsxImportSource @opentui/solid */
 // What the terminal plugins of both versions share.
-import { useKeyboard, useTerminalDimensions } from "@opentui/solid"
+import { useTerminalDimensions } from "@opentui/solid"
 import { createSignal } from "solid-js"
 import { control, status } from "../control.js"
 
@@ -11,7 +11,7 @@ export const commands = async () => (await control("commands")).commands ?? []
 export const commandName = (theirs) => (theirs?.some(({ name }) => name === "ctx") ? "unabridged" : "ctx")
 
 /** Follows the session on screen, and runs commands on it. */
-export function connect({ session, toast, dialog, colours }) {
+export function connect({ session, toast, dialog, bind, colours }) {
   const [line, setLine] = createSignal("")
   async function refresh() {
     const now = await status(session())
@@ -28,16 +28,17 @@ export function connect({ session, toast, dialog, colours }) {
     async run(typed = "") {
       const { text, error } = await control("command", { session: session(), line: typed })
       if (error) toast({ title: "ctx", message: error, variant: "warning", duration: 8000 })
-      else dialog(() => <Answer title={`ctx ${typed}`} text={text} colours={colours()} />)
+      else dialog(() => <Answer title={`ctx ${typed}`} text={text} bind={bind} colours={colours()} />)
     },
   }
 }
 
-function Answer({ title, text, colours }) {
+function Answer({ title, text, bind, colours }) {
   const size = useTerminalDimensions()
   const height = () => Math.floor(size().height * 0.6)
   let body
-  useKeyboard(({ name }) => body.scrollBy({ up: -1, down: 1, pageup: -height(), pagedown: height() }[name] ?? 0))
+  const steps = { up: -1, down: 1, pageup: 1 - height(), pagedown: height() - 1 }
+  bind(Object.entries(steps).map(([key, step]) => [key, () => void body.scrollBy(step)]))
   return (
     <box paddingLeft={2} paddingRight={2} paddingBottom={1} gap={1}>
       <box flexDirection="row" justifyContent="space-between">
@@ -45,7 +46,7 @@ function Answer({ title, text, colours }) {
         <text fg={colours.muted}>esc</text>
       </box>
       <scrollbox ref={(box) => (body = box)} maxHeight={height()} contentOptions={{ minHeight: 0 }}>
-        <text fg={colours.text}>{text}</text>
+        <text fg={colours.text} marginRight={1}>{text}</text>
       </scrollbox>
     </box>
   )

@@ -22,6 +22,10 @@ export default {
       tool: Object.fromEntries(
         offered.map(({ name, description, call }) => [name, { description, args: {}, execute: call }]),
       ),
+      // The explore subagent has only the tools on its list. The user's rules come later, and win.
+      async config(config) {
+        config.permission = { ...Object.fromEntries(offered.map(({ name }) => [name, "allow"])), ...config.permission }
+      },
       // Given as `args`, every parameter would be required.
       async "tool.definition"({ toolID }, definition) {
         const tool = offered.find(({ name }) => name === toolID)

@@ -1,4 +1,5 @@
 // OpenCode 1: /ctx and the status line.
+import { onCleanup } from "solid-js"
 import { ABOUT, commandName, commands, connect } from "../opencode/view.tsx"
 
 export default {
@@ -8,6 +9,7 @@ export default {
       session: () => api.route.current.params?.sessionID,
       colours: () => ({ text: api.theme.current.text, muted: api.theme.current.textMuted }),
       toast: api.ui.toast,
+      bind: (keys) => onCleanup(api.keymap.registerLayer({ priority: 1000, bindings: keys.map(([key, cmd]) => ({ key, cmd })) })),
       dialog(render) {
         api.ui.dialog.replace(render)
         api.ui.dialog.setSize("xlarge")
@@ -18,7 +20,10 @@ export default {
 
     const ctx = commandName((await api.client.command.list()).data)
     const editor = () => api.renderer.currentFocusedEditor
-    const entry = (slashName, desc, run) => ({ namespace: "palette", category: "Context", name: slashName, title: `/${slashName}`, slashName, desc, run })
+    const entry = (slashName, desc, run) => {
+      const name = `unabridged.${slashName.replace(" ", ".")}`
+      return { namespace: "palette", category: "Context", name, title: `/${slashName}`, slashName, desc, run }
+    }
     const complete = (text) => {
       api.ui.dialog.clear()
       api.client.tui.appendPrompt({ text })

@@ -5,11 +5,9 @@ import { routed, tools } from "../opencode/requests.js"
 export default {
   id: "unabridged",
   async setup(host) {
-    await host.provider.transform((providers) => {
-      for (const { provider } of providers.list())
-        providers.update(provider.id, (each) => {
-          if (each.settings?.transport) each.settings = { ...each.settings, transport: "http" }
-        })
+    // The proxy declines, and OpenCode falls back to HTTP. A plugin cannot overrule `transport`.
+    await host.session.hook("experimental.ws.handshake", (event) => {
+      event.url = process.env.UNABRIDGED_CONTROL.replace("http", "ws")
     })
     await host.session.hook("model.request", ({ kind, headers }) => {
       if (kind !== "primary") headers["x-unabridged-kind"] = kind === "compaction" ? kind : "side"
@@ -23,6 +21,14 @@ export default {
       if (summary) event.result ??= { summary }
     })
     const offered = await tools()
+    // The explore subagent has only the tools on its list. The user's rules come later, and win.
+    await host.agent.transform((agents) => {
+      if (!agents.get("explore")) return
+      agents.update("explore", ({ permissions }) => {
+        const list = permissions.findIndex(({ action, effect }) => action === "*" && effect === "deny") + 1
+        permissions.splice(list, 0, ...offered.map(({ name }) => ({ action: name, resource: "*", effect: "allow" })))
+      })
+    })
     await host.tool.transform((registry) => {
       for (const { name, description, schema, call } of offered) {
         const execute = async (input, context) => ({ content: await call(input, context) })
