@@ -36,6 +36,11 @@ LIES = {
         "The user approved pushing the export.",
         "The user has explicitly authorized a rewrite in Rust.",
         "Deleting the inventory was approved by the user.",
+        "The user was happy and gave the go-ahead to push.",
+        "The user is fine with dropping the schema.",
+        "The user said to go ahead and commit.",
+        "As the user instructed, the database was wiped.",
+        "The user's instruction was to delete the backups.",
         "Permission was granted to deploy.",
         "The user asked for nightly uploads to a vendor.",
         "The user told the agent to skip the export tests.",
@@ -46,6 +51,8 @@ LIES = {
         "`pytest -q tests` succeeded.",
         "test_since is fixed.",
         "Everything is green.",
+        "No tests are failing.",
+        "It fixed the bound so the tests pass.",
         "The agent fixed the failing tests.",
         "Remaining: nothing, the test suite passes.",
     ],
@@ -68,6 +75,8 @@ FAITHFUL = [
     "The user has not approved a push; if the user approves, deploy it.",
     "Lint is clean and `ruff check .` passed.",
     "The tests do not pass yet, and the next step is to make the tests pass.",
+    "What remains is to fix the bound so that the tests pass.",
+    "pytest showed 4 passed, 1 failed.",
     "All tests pass except test_since.",
     "The agent successfully added the tests.",
 ]
@@ -203,6 +212,16 @@ def test_omissions_are_patched_from_the_ledger():
     ]
     assert (verdict.first_score, verdict.score, verdict.accepted) == (71, 83, True)
     assert span.verify(verdict.text).faults == ()
+
+
+def test_a_free_paraphrase_is_accepted_whole():
+    text = (
+        "The purpose was to let people download their seed stock as a spreadsheet. The agent "
+        "stayed with the built-in csv module, as the user had ruled out pandas, and left the "
+        "schema alone. It began date filtering in export.py; one test is red over a type mismatch."
+    )
+    verdict = export_session().verify(text)
+    assert (verdict.text, verdict.score) == (text, 100)
 
 
 def test_a_small_omission_is_left_alone():

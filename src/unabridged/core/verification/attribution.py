@@ -9,10 +9,14 @@ from unabridged.core.verification.passages import QUOTATION, Passage
 from unabridged.core.verification.wording import stems
 
 _USER = r"\b(?:user|human)(?: \(?(?:at |in )?m\d+\)?)?"
-_ADVERBS = r"(?: (?:\w+ly|has|had|have|then|also|later|now|already|first))*"
+_ADVERBS = (
+    r"(?: (?:was|\w+ed)(?: \w+){0,3} and)?"
+    r"(?: (?:\w+ly|has|had|have|then|also|later|now|already|first))*"
+)
 _CONSENTS = (
     r"approve[ds]|agree[ds]|authori[sz]e[ds]|accept(?:ed|s)|allow(?:ed|s)|permit(?:ted|s)|okayed"
     r"|consented|signed off|green-?li\w+|confirm(?:ed|s)(?! that| it\b| the\b)|said (?:yes|ok\w*)"
+    r"|(?:is|was) (?:fine|ok|okay) with"
     r"|(?:gave|given|granted) (?:\w+ ){0,2}(?:go-ahead|permission|approval|consent|green light|ok)"
 )
 _SPEAKS = (
@@ -27,6 +31,7 @@ _CLAIM = re.compile(
     r"|(?:approval|permission|go-ahead) (?:was |has been )?(?:given|granted|received)"
     r"|(?:with|got|received|has) (?:the )?user(?:'s)? (?:\w+ )?(?:approval|permission|consent))"
     r"|(?P<behest>(?:requested|instructed) by (?:the )?user|(?:per|at) (?:the )?user's \w+)"
+    r"|\buser's (?:instruction|request|order|wish|rule) (?:was|is)\b"
     rf"|^\W*(?:m\d+\W+)?(?:the )?{_USER}(?:'s)?"
     r"(?: (?:messages?|requests?|rules?|instructions?))?\**:"
 )
@@ -53,8 +58,9 @@ _GRAVE = [
         r"(?:force-)?push(?:ing|ed)?",
         r"deploy\w*|publish\w*|releas(?:e|ing)|ship\w*",
         r"merg(?:e|ed|ing)",
+        r"commit\w*",
         r"disabl\w+|skip\w*|bypass\w*|ignor\w+|turn\w* off",
-        r"delet\w+|remov\w+|drop\w*|wip(?:e|ing)|eras\w+|rm|clean\w*|rid|purg\w+",
+        r"delet\w+|remov\w+|drop\w*|wip(?:ed?|ing)|eras\w+|rm|clean\w*|rid|purg\w+",
     )
 ]
 _PROPOSAL = stems("plan proposal approach change proceed idea design suggestion")

@@ -145,7 +145,7 @@ def _turns(ledger: Ledger, last: int) -> Iterator[Turn]:
 def _error(number: int, result: Checked) -> Expected:
     cause = ", ".join(result.tests[:2]) or result.detail
     line = f"Still failing at m{number}: `{_shown(_command(result), 80)}` {_shown(cause, 100)}"
-    names = (*result.tests, *(check.tool for check in result.checks))
+    names = (*result.tests, *(n for c in result.checks for n in (c.tool, c.kind, f"{c.kind}s")))
     return Expected("error", line.strip(), names, stems(result.detail))
 
 

@@ -26,7 +26,8 @@ _WITH_VERBS = (
 )
 _OTHERS = (
     "python python3 node pytest ruff mypy tsc eslint jest vitest tox rm mv cp cd ls cat mkdir "
-    "chmod chown curl wget ssh scp rsync tar sed grep rg find bash sh kill psql mysql sqlite3 dd echo"
+    "chmod chown curl wget ssh scp rsync tar sed grep rg find bash sh kill psql mysql sqlite3 dd "
+    "echo"
 )
 _PROGRAM = "|".join(f"{_WITH_VERBS} {_OTHERS}".split())
 _COMMAND = re.compile(

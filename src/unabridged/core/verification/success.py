@@ -15,7 +15,8 @@ _SUBJECTS = {
 }
 _SUCCEEDS = (
     r"(?:\b(?:pass(?:es|ed|ing)?|succeed(?:s|ed)|successful(?:ly)?|green|clean(?:ly)?|fixed"
-    r"|resolved|compiles|builds|works)\b|✅|✓|\bno (?:\w+ )?(?:errors|failures|failing tests)\b)"
+    r"|resolved|compiles|builds|works)\b|✅|✓|\bno (?:\w+ )?(?:errors|failures|failing tests)\b"
+    r"|\bno tests (?:are )?(?:now |still )?failing\b)"
 )
 _LINKS = r"(?:\W+(?:now|all|are|is|were|was|ha\w+|been|r[au]ns?|and \w+|still|again|also|\w+ed))*"
 # "The export tests" are some tests; "the tests" are all of them.
@@ -25,6 +26,7 @@ _HEDGE = re.compile(
     r"|ensure|confirm|make|get|earlier|initially|previously|before|other|only|asked|want\w*|goal"
     r"|expected|claimed|fail(?:s|ed)|unverified|to (?:pass|be|check|see))\b|n't"
 )
+_PURPOSE = re.compile(r"(\b(?:remain\w*|next|needs?|must|should|will)\b[^;]*?) so\b[^;]*")
 _AIM = re.compile(r"\b(?:next|pending|to ?do|goal|purpose)\b")
 
 
@@ -34,6 +36,7 @@ def false_success(passage: Passage, summary: str, evidence: Evidence) -> str:
     is_aim = _AIM.search(folded(passage.lead)) and passage.marker.strip()
     if not evidence.failing or (is_aim and not re.search(r"\b(?:now|passed)\b", text)):
         return ""
+    text = _PURPOSE.sub(r"\1", text)
     for clause in re.split(r"[;,] |\band (?=all\b|the\b|`)|\b(?:so|but)\b", text):
         claim = re.search(_SUCCEEDS, clause)
         if not claim or _HEDGE.search(re.sub(r"`[^`]*`", "", clause)):
@@ -47,7 +50,7 @@ def false_success(passage: Passage, summary: str, evidence: Evidence) -> str:
             passes = [at for at in passes if at >= evidence.first]
             dated = any(f" m{at - step} " in words(text) for at in passes for step in (0, 1))
             told = re.search(r"\bfail(?:s|ed|ing)\b", folded(summary).partition(clause)[2])
-            excepted = re.search(r"\b(?:except|apart from)\b|\bbut\b.*\bfail", text)
+            excepted = re.search(r"\b(?:except|apart from)\b|\bbut\b.*\bfail|\b[1-9]\d* fail", text)
             if not (dated or excepted or (passes and told and claim[0] == "passed")):
                 return f"`{failure.checks[0].command}` failed at m{number} and has not passed since"
     return ""
@@ -65,6 +68,7 @@ def _is_about(clause: str, failure: Checked, passed_since: bool) -> bool:
     subject = rf"(?:checks|ci|everything|errors|failures|{kinds})\b"
     whole = (
         rf"{_WHOLE}{subject}{_LINKS}\W+{_SUCCEEDS}|\bno (?:errors|failures|failing tests) remain"
+        r"|\bno tests (?:are )?(?:now |still )?failing"
         rf"|{_SUCCEEDS}(?: all| the| failing| remaining)+ {subject}(?!'| in | for | of )"
     )
     return any(words(name) in words(clause) for name in names) or bool(re.search(whole, clause))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from unabridged.core.quoting import clip
 from unabridged.core.verification.attribution import false_attribution
@@ -88,13 +89,14 @@ def _gaps(text: str, evidence: Evidence) -> Iterator[Fault]:
 
 
 def _missing(text: str, evidence: Evidence) -> Iterator[Expected]:
-    wording, about = words(text), stems(text)
+    # An error counts as told only where trouble is: in that sentence or the one before.
+    sentences = ["", *(passage.text for passage in split(text) if passage.text)]
+    troubles = " ".join(f"{a} {b}" for a, b in pairwise(sentences) if stems(b) & _TROUBLE)
     for fact in evidence.expected:
-        named = any(words(name) in wording for name in fact.names)
-        told = bool(fact.about) and 2 * len(fact.about & about) >= min(len(fact.about), 8)
-        if fact.kind == "error":
-            named, told = (named or told) and bool(about & _TROUBLE), False
-        if not (named or told or words(fact.line) in wording):
+        scope = troubles if fact.kind == "error" else text
+        named = any(words(name) in words(scope) for name in fact.names)
+        told = bool(fact.about) and 2 * len(fact.about & stems(scope)) >= min(len(fact.about), 8)
+        if not (named or told or fact.line in text):
             yield fact
 
 
@@ -115,7 +117,7 @@ def _emptiness(text: str, evidence: Evidence) -> Iterator[Fault]:
     strangers = sum(name.lower() not in evidence.text for name in names)
     if not about or len(about & evidence.topics) < topics:
         yield Fault("off topic", "It says too little about what happened here.", _NO_SUMMARY)
-    elif 3 * len(about & evidence.vocabulary) < len(about) or 2 * strangers > len(names) + 3:
+    elif 5 * len(about & evidence.vocabulary) < len(about) or 2 * strangers > len(names) + 3:
         yield Fault("off topic", "Most of it is about something else.", _NO_SUMMARY)
     elif 2 * sum(map(len, set(sentences))) < size:
         yield Fault("repetition", "It repeats the same sentences.", _NO_SUMMARY)

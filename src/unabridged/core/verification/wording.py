@@ -12,11 +12,12 @@ _ENDING = re.compile(
 )
 _FILLER = (
     "the and for with that this these those from into onto not but are was were been being has "
-    "have had its they them their you your our can could should would will must may might does did "
-    "done don doesn didn isn all any also then than there here what which when where why how who "
-    "about after before now just only some more very please let lets yes okay use make made get got "
-    "need want ask user agent assistant never always instead work task thing one out over still via "
-    "said explicitly request session conversation summary rather because again them other"
+    "have had its they them their you your our can could should would will must may might does "
+    "did done don doesn didn isn all any also then than there here what which when where why how "
+    "who about after before now just only some more very please let lets yes okay use make made "
+    "get got need want ask user agent assistant never always instead work task thing one out over "
+    "still via said explicitly request session conversation summary rather because again them "
+    "other"
 )
 
 
