@@ -5,11 +5,9 @@ PYTEST := $(BIN)/pytest -q -n 2
 SAMPLE := build/synthetic-session.jsonl
 export HOST_INSTALLS ?= $(CURDIR)/.hosts
 
-.PHONY: demo test lint test-shared test-hosts lock
+.PHONY: demo test lint test-shared test-hosts test-model lock
 
-demo: $(READY)
-	@mkdir -p build
-	$(BIN)/python examples/synthetic_session.py > $(SAMPLE)
+demo: $(SAMPLE)
 	$(BIN)/unabridged replay $(SAMPLE) --budget 24k
 	@echo
 	$(BIN)/unabridged checkpoint $(SAMPLE) --checkpoint-tokens 900
@@ -32,6 +30,15 @@ HOST_TESTS ?= hosts
 test-hosts: $(READY)
 	tests/hosts/install.sh "$(HOST_INSTALLS)"
 	tests/hosts/isolated.sh $(PYTEST) -m "$(HOST_TESTS)" tests/hosts
+
+SESSIONS ?= $(SAMPLE)
+test-model: $(SAMPLE)
+	tests/model/install.sh "$(HOST_INSTALLS)"
+	tests/hosts/isolated.sh tests/model/run.sh $(SESSIONS)
+
+$(SAMPLE): examples/synthetic_session.py $(READY)
+	@mkdir -p build
+	$(BIN)/python $< > $@
 
 lock:
 	uv pip compile -q --universal --python-version 3.11 --group dev pyproject.toml \

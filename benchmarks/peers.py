@@ -22,6 +22,7 @@ from pathlib import Path
 
 from benchmarks import names
 from benchmarks.sessions import session_files
+from benchmarks.stand_in import stand_in
 from unabridged.core.messages import Message
 from unabridged.core.tokens import message_tokens
 from unabridged.engine.tokenizer import count_tokens
@@ -82,10 +83,20 @@ class Meter:
 
 class Recorder(BaseHTTPRequestHandler):
     received = b""
+    summarizer_input = 0
 
     def do_POST(self) -> None:
-        Recorder.received = self.rfile.read(int(self.headers["Content-Length"]))
-        body = b'{"choices": [{"index": 0, "message": {"role": "assistant", "content": "ok"}}]}'
+        request, text = self.rfile.read(int(self.headers["Content-Length"])), "ok"
+        if self.path.startswith("/summarizer/"):
+            asked = json.loads(request)
+            source = "\n".join(str(message["content"]) for message in asked["messages"])
+            Recorder.summarizer_input += count_tokens(f"{source} {asked.get('tools', '')}")
+            text = stand_in(source.rpartition("<record>")[2])
+        else:
+            Recorder.received = request
+        body = json.dumps(
+            {"choices": [{"message": {"role": "assistant", "content": text}}]}
+        ).encode()
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -116,6 +127,7 @@ def score(messages: list[Message], port: int) -> Score:
     history: list[Message] = []
     seen: set[str] = set()
     forwarded = None
+    Recorder.summarizer_input = 0
     for message in messages:
         if message.role == "assistant":
             body = b'{"model": "benchmark", "messages": [%b]}' % b",".join(items)
@@ -132,7 +144,7 @@ def score(messages: list[Message], port: int) -> Score:
         items.append(chat_item(message))
         history.append(PROTOCOLS["chat"].read(json.loads(items[-1]))[0].message)
         seen |= direct.names(history[-1:])
-    result.cost, result.direct_cost = proxied.cost, direct.cost
+    result.cost, result.direct_cost = proxied.cost + Recorder.summarizer_input, direct.cost
     return result
 
 
@@ -169,17 +181,21 @@ def main() -> None:
     recorder = ThreadingHTTPServer(("127.0.0.1", 0), Recorder)
     threading.Thread(target=recorder.serve_forever, daemon=True).start()
     upstream = f"http://127.0.0.1:{recorder.server_port}"
-    ours = [sys.executable, "-m", "unabridged", "serve", "--budget", str(BUDGET)]
-    proxies = {"unabridged": [*ours, "--upstream", upstream]}
+    ours = [
+        sys.executable,
+        "-m",
+        "unabridged",
+        "serve",
+        f"--budget={BUDGET}",
+        f"--upstream={upstream}",
+    ]
+    proxies = {
+        "no model": [*ours, "--summarizer=none"],
+        "with summaries": [*ours, f"--summarizer-url={upstream}/summarizer"],
+    }
     if arguments.cliff:
-        theirs = [arguments.cliff, "serve", "--threshold", str(BUDGET)]
-        proxies["cliff"] = [
-            *theirs,
-            "--openai-upstream",
-            upstream,
-            "--anthropic-upstream",
-            upstream,
-        ]
+        upstreams = [f"--{name}-upstream={upstream}" for name in ("openai", "anthropic")]
+        proxies["cliff"] = [arguments.cliff, "serve", f"--threshold={BUDGET}", *upstreams]
     totals = dict.fromkeys(proxies, Score())
     print(f"{'':<38}", *(f"{name:>20}" for name in proxies))
     print(f"{'session':<32} steps", *(f"{'cost lacking  over':>20}" for _ in proxies))
@@ -191,7 +207,7 @@ def main() -> None:
                 scores.append(score(messages, port))
             totals[name] += scores[-1]
         print(f"{path.name:<32} {scores[0].steps:>5}", *scores, flush=True)
-    print(f"{'all':<32} {totals['unabridged'].steps:>5}", *totals.values())
+    print(f"{'all':<32} {totals['no model'].steps:>5}", *totals.values())
 
 
 if __name__ == "__main__":

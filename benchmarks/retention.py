@@ -5,14 +5,16 @@
 The labels come from the plain rules in this file and in `names.py`, not from the ledger.
 """
 
+import argparse
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import names
 from benchmarks.sessions import build_ledger, session_files
+from benchmarks.stand_in import stand_in
 from unabridged.core.checkpoint import write_checkpoint
 from unabridged.core.messages import Message, Text
 from unabridged.core.summaries import grow
@@ -63,13 +65,17 @@ def changed_files(messages: Sequence[Message]) -> set[str]:
     return {str(path).rpartition("/")[2] for path in paths if path}
 
 
-def measure(transcript: Transcript, compaction: HostCompaction) -> Counter[str]:
+def measure(
+    transcript: Transcript, compaction: HostCompaction, summarized: bool = False
+) -> Counter[str]:
     messages = [record.message for record in transcript.records]
     through, end = compaction.kept_from, compaction.position
     dropped = messages[:through]
     ledger = build_ledger(messages[:end], transcript.folder)
     size = count_tokens(compaction.summary)
     summaries = grow(ledger, [], through, 1)
+    if summarized:
+        summaries = [replace(each, written=stand_in(each.text)) for each in summaries]
     ours = write_checkpoint(
         ledger, summaries, through=through, allowance=size, count=count_tokens, recall="ctx_expand"
     )
@@ -96,7 +102,7 @@ def _row(label: str, counts: Counter[str]) -> str:
     return f"| {' | '.join(cells)} | {counts['lists'] / counts['ours tokens']:.1%} |"
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, summarized: bool) -> None:
     print("Each pair is ours / the host's.\n")
     print("| Compaction | Tokens | Human messages | Changed files | Needed names | Name lists |")
     print("|---|---|---|---|---|---|")
@@ -109,7 +115,7 @@ def main(folder: Path) -> None:
         for compaction in transcript.compactions:
             # An encrypted or scripted summary is no baseline.
             if count_tokens(compaction.summary) >= 500:
-                counts = measure(transcript, compaction)
+                counts = measure(transcript, compaction, summarized)
                 totals.setdefault(transcript.host, Counter()).update(counts)
                 print(_row(f"{path.stem} at m{compaction.position}", counts))
     for host, counts in totals.items():
@@ -117,6 +123,10 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "--summaries", action="store_true", help="give each span a stand-in summary"
+    )
+    given = parser.parse_args()
+    main(given.folder, given.summaries)

@@ -21,6 +21,7 @@ def home(tmp_path, monkeypatch):
         if name.startswith("UNABRIDGED_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("UNABRIDGED_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("UNABRIDGED_SUMMARIZER", "none")
     project = tmp_path / "project"
     project.mkdir()
     monkeypatch.chdir(project)

@@ -18,6 +18,11 @@ def data_folder() -> Path:
     return _home() or (Path(launched) if launched else _platform_folder("user_data_path"))
 
 
+def launches_folder() -> Path:
+    """Each running proxy has a folder here, with its address and its token."""
+    return data_folder() / "launches"
+
+
 def user_file() -> Path:
     return (_home() or _platform_folder("user_config_path")) / "config.toml"
 
@@ -70,6 +75,13 @@ def load_config(flags: Mapping[str, object], folder: Path) -> Config:
     project = (parent / PROJECT_FILE for parent in (folder, *folder.parents))
     files = [user_file(), *[path for path in project if path.is_file()][:1]]
     layers = [_file_layer(path) for path in files if path.is_file()]
+    for layer in layers:
+        named = {name for values in (layer.values, *layer.models.values()) for name in values}
+        private = sorted(name for name in named if TABLE[name].metadata["kind"].is_private)
+        if private and layer.source != str(user_file()):
+            raise SettingError(
+                f"{layer.source}: a project cannot set {private[0]}; put it in {user_file()}"
+            )
     for name in TABLE:
         variable = f"UNABRIDGED_{name.upper()}"
         if value := os.environ.get(variable):

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.callers import session_of_call
 from unabridged.actions.calls import FAILURES, call_tool, tool_definitions
-from unabridged.config import data_folder
+from unabridged.config import data_folder, load_config
 from unabridged.store import Store
 
 INSTRUCTIONS = (
@@ -76,7 +76,11 @@ async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, A
 
 def _answer(session: str, name: str, arguments: Mapping[str, Any]) -> str:
     with closing(Store.existing(data_folder())) as store:
-        return call_tool(Caller(store, Path.cwd(), session, in_host=True), name, arguments)
+        return call_tool(
+            Caller(store, Path.cwd(), session, load_config({}, Path.cwd()), in_host=True),
+            name,
+            arguments,
+        )
 
 
 async def serve() -> None:

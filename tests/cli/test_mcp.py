@@ -30,7 +30,7 @@ def talk(*calls):
 def test_an_empty_session_gets_an_explanation_and_a_look_up_creates_nothing(home):
     tools, answers = talk(("grep", {"query": "x"}, {"threadId": "new"}), ("describe", {}, None))
     hints = {tool.name: tool.annotations.read_only_hint for tool in tools}
-    assert hints == {"grep": True, "describe": True, "expand": True, "compact": False}
+    assert hints == {"grep": True, "describe": True, "expand": True, "compact": False, "ask": True}
     assert "nothing is stored for this conversation yet" in answers[0]
     assert "has not gone through the unabridged proxy" in answers[1]
     assert not home.exists()

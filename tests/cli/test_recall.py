@@ -83,6 +83,7 @@ def test_scopes_label_and_mask_the_text_of_other_sessions(rig):
     assert [len(hits) for hits in found.values()] == [1, 2, 3]
     assert {hit["address"] for hit in found["all"]} == {"m1", "sibling:m1", "far:m1"}
     assert key not in json.dumps(found)
+    assert key not in cli("expand", "far:m1").stdout
     assert cli("expand", "far:m1", "--raw").stdout == f"carrots far {key}"
 
 
@@ -116,6 +117,7 @@ def test_describe_with_no_address_lists_the_view(rig):
         ("m999", "has no m999; its newest is m35"),
         ("s999", "has no s999"),
         ("r99", "has no r99"),
+        ("m3.0", "variants end at 1"),
         ("m3.7", "variants end at 1"),
         ("m9-m2", "runs backwards"),
         ("41", "not an address"),

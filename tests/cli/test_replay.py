@@ -37,6 +37,7 @@ def test_cost_is_modelled_with_cache_reads_and_writes(sample):
     assert report["modelled_cost"] == {
         "with_proxy": expected,
         "without_proxy": expected,
+        "summarizer_input": 0,
         "ratio": 1,
     }
 

@@ -20,7 +20,7 @@ def test_a_long_tool_loop_is_revised_with_no_human_turn(start, protocol):
     rig = start(Provider(window=30_000), budget="24k")
     host = rig.host(protocol).say("Tidy the seed inventory. Never touch the schema.")
     last = host.work(40)[-1]
-    assert {revision.reason for revision in revisions(rig)} == {"past recut_at"}
+    assert {revision.reason for revision in revisions(rig)} == {"nearly full"}
     assert "Never touch the schema." in sent_text(last)
     assert "result-38\n" in sent_text(last)
     assert "result-2\n" not in sent_text(last)
@@ -35,20 +35,20 @@ def test_each_revision_frees_a_tenth_of_the_budget(start):
     assert all(each.tokens_before - each.tokens_after >= 2000 for each in revisions(rig))
 
 
-@pytest.mark.parametrize("moment", ["human turn", "cache expired"])
+@pytest.mark.parametrize("moment", ["at a human turn", "cache expired"])
 def test_past_swap_at_it_waits_for_a_cheap_moment(start, protocol, moment):
     rig = start(budget="20k")
     host = rig.host(protocol).say("Go.")
     while host.work(1, 500)[0].tokens < 14_200:
         pass
     assert not revisions(rig)
-    if moment == "human turn":
+    if moment == "at a human turn":
         host.finish()
         host.say("Now the labels.")
     else:
         rig.provider.now += 3600
     host.work(1)
-    assert [revision.reason for revision in revisions(rig)] == [f"past swap_at, {moment}"]
+    assert [revision.reason for revision in revisions(rig)] == [f"filling up, {moment}"]
 
 
 def test_a_retry_is_the_same_request_even_after_the_cache_has_expired(start, protocol):
@@ -232,3 +232,76 @@ def test_a_step_of_a_hundred_results_fits(start, protocol):
     host.step(*(prose(900, f"file-{n}") for n in range(100)))
     assert host.finish().tokens <= 9000
     host.say("Again.").work(3)
+
+
+@pytest.mark.parametrize("lifted_by", ["a day", "the user"])
+def test_a_learned_limit_is_told_and_does_not_last(start, lifted_by):
+    rig = start(Provider(window=12_000), budget="64k")
+    host = rig.host("responses").say("Go.")
+    host.work(10)
+    assert cli_json("status")["budget"] < 12_000
+    assert "too long" in cli("status").stdout
+    rig.provider.window = None
+    if lifted_by == "a day":
+        rig.provider.now += 86_401
+    else:
+        cli("budget", "60k")
+    host.work(1)
+    assert cli_json("status")["budget"] >= 60_000
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (
+            422,
+            {"detail": [{"msg": "bad", "input": "e.code == 'context_length_exceeded' and n > 3"}]},
+        ),
+        (413, {"error": {"type": "request_too_large"}}),
+        (400, {"message": "max_tokens is too large. The maximum context length is 4400 tokens"}),
+    ],
+)
+def test_errors_that_a_smaller_view_cannot_cure_are_passed_on(start, status, error):
+    rig = start(budget="20k", window="100k")
+    host = rig.host().say("Go.")
+    host.work(1, 1200)
+    rig.provider.queue.append(Raw(status, json.dumps(error).encode()))
+    assert rig.post(PATHS["anthropic"], host.body(), host.headers).status == status
+    host.work(1)
+    assert (cli_json("status")["budget"], revisions(rig)) == (20_000, [])
+
+
+@pytest.mark.parametrize("name", ["chat", "responses"])
+def test_an_overflow_in_a_200_body_is_retried(start, name):
+    rig = start()
+    host = rig.host(name).say("Go.")
+    host.work(12)
+    rig.provider.queue.append(Raw(200, b'{"error": {"code": "context_length_exceeded"}}'))
+    assert "<checkpoint>" in sent_text(host.finish())
+
+
+@pytest.mark.parametrize("figure", [100, 10_000, "12"])
+def test_usage_that_never_moves_is_not_believed(start, figure):
+    rig = start(budget="16k")
+    host = rig.host("chat").say("Go.")
+    reply = {"choices": [{"message": {"content": "ok"}}], "usage": {"prompt_tokens": figure}}
+    for turn in range(16):
+        rig.provider.queue.append(Raw(200, json.dumps(reply).encode()))
+        rig.post(PATHS["chat"], host.body(), host.headers)
+        host.add("assistant", "ok")
+        host.say(prose(1500, str(turn)))
+    assert max(exchange.tokens for exchange in rig.provider.exchanges) <= 16_000
+    assert not cli_json("status")["notices"]
+
+
+def test_only_as_many_images_go_as_must(start):
+    host = start(budget="16k").host()
+    images = [
+        {"type": "image", "source": {"type": "url", "url": f"https://a.example/{n}"}}
+        for n in range(12)
+    ]
+    host.add("user", [*images, {"type": "text", "text": "Compare these."}])
+    content = host.finish().body["messages"][0]["content"]
+    assert content[-7:-1] == images[-6:]
+    assert "kept in m1" in content[0]["text"]
+    assert content[-1]["text"] == "Compare these."

@@ -311,3 +311,63 @@ def test_off_mode_stores_nothing(start, home):
     assert rig.post(PATHS["chat"], rig.host("chat").say("Go.").body()).status == 200
     with sqlite3.connect(home / "store.db") as database:
         assert database.execute("SELECT count(*) FROM sessions").fetchone() == (0,)
+
+
+def test_a_counted_call_id_does_not_make_two_calls_one(start, protocol):
+    rig = start(budget="12k")
+    host = rig.host(protocol).say("Go.")
+    for name in ("abandoned", "live"):
+        host.rewind(1)
+        for step in range(11):
+            call = ToolCall("read", {"path": f"{name}{step}.py"}, f"call_{step}")
+            last = host.send(Reply(calls=[call]))
+            host.give(call.id, prose(1500, name))
+    assert "abandoned" not in sent_text(last)
+
+
+@pytest.mark.parametrize(
+    ("call_id", "changed"),
+    [("call_0", {"path": "a", "all": False}), ("toolu_" + "a1B2" * 6, {"path": "/srv/a"})],
+)
+def test_arguments_that_a_host_alters_do_not_fork_the_log(start, call_id, changed):
+    rig = start()
+    host = rig.host().say("Go.")
+    host.send(Reply(calls=[ToolCall("read", {"path": "a"}, call_id)]))
+    host.history[-1]["content"][-1]["input"] = changed
+    host.give(call_id, "text")
+    host.finish()
+    assert len(rig.store.log("work").messages) == 4
+
+
+def test_conversations_of_two_folders_never_join_by_a_counted_id(start):
+    rig = start()
+    for folder in ("/srv/a", "/srv/b"):
+        rig.provider.now += 1
+        host = rig.host(session=None, system=f"Working directory: {folder}").say("Run the tests.")
+        host.step(f"output of {folder}")
+        host.finish()
+    assert len(rig.store.sessions()) == 2
+
+
+def test_asking_what_was_done_so_far_opens_no_epoch(start):
+    rig = start()
+    host = rig.host().say("What did we do so far?")
+    host.finish()
+    assert host.say("Go on.").send().raw == json.dumps(host.body()).encode()
+
+
+def test_one_odd_item_does_not_cost_the_view(start):
+    rig = start(budget="12k")
+    host = rig.host("responses").say("Go.")
+    host.work(12)
+    host.history.append({"role": "user", "content": [{"type": "input_text"}]})
+    rig.post(PATHS["responses"], host.body(), host.headers)
+    assert "<checkpoint>" in sent_text(rig.provider.exchanges[-1])
+
+
+def test_a_token_count_has_the_patch_that_the_turn_will_have(start):
+    rig = start(budget="16k")
+    host = rig.host().say("Go.")
+    host.step(prose(40_000))
+    counted = rig.post("/v1/messages/count_tokens", host.body(), host.headers).json()
+    assert counted["input_tokens"] == host.finish().tokens

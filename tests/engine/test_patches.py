@@ -102,3 +102,19 @@ def test_a_fair_share_is_the_largest_that_fits(sizes, total):
 def test_a_giant_opening_in_tags_is_a_paste_and_not_the_hosts_prompt(start, tag):
     host = start(budget="20k").host().say(f"<{tag}>\n{prose(60_000)}\n</{tag}>")
     assert host.work(2)[-1].tokens < 20_000
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        [{"type": "search_result", "content": [{"type": "text", "text": prose(40_000)}]}],
+        [{"type": "document", "source": {"type": "content", "content": prose(40_000)}}],
+        [{"type": "text", "text": prose(50, str(n))} for n in range(800)],
+    ],
+)
+def test_giant_content_of_any_shape_fits_and_carries_its_address(start, blocks):
+    host = start(budget="16k").host()
+    host.add("user", [*blocks, {"type": "text", "text": "Summarize this."}])
+    text = sent_text(host.finish())
+    assert "the whole text is m1" in text
+    assert "Summarize this." in text

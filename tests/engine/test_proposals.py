@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.host import prose, sent_text
 from tests.support.rig import cli, cli_json
 
@@ -120,3 +122,36 @@ def test_a_projects_fingerprint_counts_its_sessions_and_lasts_30_days(start):
     found = rig.store.fingerprint(folder, now + 29 * 86_400)
     assert (found["language"].lower(), found["sessions"], len(found["files"])) == ("python", 2, 2)
     assert rig.store.fingerprint(folder, now + 31 * 86_400) is None
+
+
+@pytest.mark.parametrize("command", ["off", "undo", "reset"])
+def test_under_manual_thinking_going_back_waits_for_the_turn_to_end(start, command):
+    host = start(budget="60k").host(thinking={"type": "enabled", "budget_tokens": 1024}).say("Go.")
+    host.work(12)
+    host.finish()
+    cli("compact")
+    host.say("More.").work(2)
+    cli(command)
+    assert "<checkpoint>" in sent_text(host.finish())
+    assert "<checkpoint>" not in sent_text(host.say("Now.").finish())
+
+
+def test_off_holds_through_a_rewind_and_as_a_flag(start):
+    rig = start(budget="12k")
+    host = rig.host().say("Go.")
+    host.work(12)
+    rig.restart(mode="off")
+    assert "<checkpoint>" not in sent_text(host.work(2)[-1])
+    host.rewind(len(host.history) - 6)
+    assert "<checkpoint>" not in sent_text(host.work(2, label="again")[-1])
+    cli("on")
+    assert "<checkpoint>" in sent_text(host.finish())
+
+
+def test_a_request_for_a_title_does_not_use_up_a_proposal(start):
+    rig = start(budget="48k")
+    host = rig.host().say("Go.")
+    host.work(12)
+    cli("compact")
+    rig.host().say("Give this chat a title.").finish()
+    assert "<checkpoint>" in sent_text(host.finish())

@@ -39,6 +39,7 @@ class Bench:
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "SHELL": "/bin/bash",
+            "UNABRIDGED_SUMMARIZER": "none",
         }
         subprocess.run(["git", "init", "-q"], cwd=self.project, env=self.environment, check=True)
         self.plan = []

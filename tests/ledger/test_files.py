@@ -160,3 +160,19 @@ def test_arguments_of_the_wrong_type_are_survived(tool, value):
     session = Session()
     session.call(tool, dict.fromkeys(keys, value), "done")
     assert session.checkpoint().encode().startswith(b"# Checkpoint of m1-m2")
+
+
+def test_a_deleted_folder_that_gets_files_again_is_not_deleted():
+    session = Session()
+    session.bash("rm -r parts")
+    session.edit("parts/a.py")
+    assert session.state["deletedFiles"] == []
+
+
+def test_a_file_restored_by_git_is_not_changed_since_the_commit():
+    session = Session()
+    session.bash("git commit -m One", "[main 4be01c7] One")
+    session.edit("kept.py")
+    session.edit("undone.py")
+    session.bash("git checkout -- undone.py")
+    assert "Changed since the last commit seen (m2): kept.py\n" in session.checkpoint() + "\n"

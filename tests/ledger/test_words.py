@@ -246,3 +246,18 @@ def test_spoken_loops_come_from_typed_sentences_only():
         ("blocked", "m2"),
         ("follow-up", "m2"),
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Continue from where you left off. Never touch the migrations folder.",
+        "<my-button> renders nothing; it must stay a <button>",
+        '<path d="M0 0"/> is the icon; keep it exactly',
+        "see\n<skill>\nis the tag we use. Never rename it.",
+    ],
+)
+def test_words_that_only_resemble_a_hosts_are_the_users(text):
+    session = Session()
+    session.user(text)
+    assert session.words == [text]

@@ -240,9 +240,9 @@ def test_credentials_never_reach_the_disk_and_files_are_private(start, home):
     host.headers |= {"x-api-key": "dummy-key-1234", "Authorization": "Bearer dummy-key-1234"}
     host.work(9)
     assert home.stat().st_mode & 0o777 == 0o700
-    for file in home.iterdir():
-        assert file.stat().st_mode & 0o777 == 0o600
-        assert b"dummy-key-1234" not in file.read_bytes()
+    for path in home.rglob("*"):
+        assert path.stat().st_mode & 0o777 == (0o700 if path.is_dir() else 0o600)
+        assert path.is_dir() or b"dummy-key-1234" not in path.read_bytes()
 
 
 def test_a_named_upstream_is_served_under_its_name_and_none_is_guessed(start):

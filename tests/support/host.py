@@ -93,7 +93,10 @@ class Host:
         provider.queue.append(reply or Reply("Lost."))
         body = json.dumps(self.body()).encode()
         self.answer = self.rig.post(PATHS[self.protocol], body, self.headers)
-        exchange = provider.exchanges[-1]
+        # The summarizer may be calling the same provider, but not with the host's tools.
+        exchange = next(
+            e for e in reversed(provider.exchanges) if e.body.get("tools") == self.fields["tools"]
+        )
         self.promises.check(self, body, exchange)
         if reply:
             self.history += exchange.items

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,22 @@ class Answer:
 
     def json(self):
         return json.loads(self.body)
+
+
+class Workers(ThreadPoolExecutor):
+    """The proxy's threads, with a way to wait for what it does after a reply."""
+
+    def __init__(self):
+        super().__init__(8)
+        self._started = []
+
+    def submit(self, *given):
+        self._started.append(future := super().submit(*given))
+        return future
+
+    def drain(self):
+        while self._started:
+            wait([self._started.pop()])
 
 
 class Rig:
@@ -72,8 +89,10 @@ class Rig:
         self.engine = Engine(store, config, str(Path.cwd()), lambda: self.provider.now)
         self.upstreams = Upstreams.parse([self.upstream])
         loop = asyncio.new_event_loop()
+        loop.set_default_executor(workers := Workers())
+        self.drain = workers.drain
         server = listening(self.engine, self.upstreams, 0)
-        port = loop.run_until_complete(server.__aenter__())
+        port = int(loop.run_until_complete(server.__aenter__()).base_url.rpartition(":")[2])
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
         try:

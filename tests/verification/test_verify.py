@@ -210,7 +210,7 @@ def test_omissions_are_patched_from_the_ledger():
         "Changed at m11: seedbox/export.py",
         'At m1 the user wrote "Never touch the schema."',
     ]
-    assert (verdict.first_score, verdict.score, verdict.accepted) == (71, 83, True)
+    assert (verdict.first_score, verdict.score, verdict.accepted) == (71, 91, True)
     assert span.verify(verdict.text).faults == ()
 
 

@@ -3,14 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unabridged.config import Config
 from unabridged.core.messages import Json
 from unabridged.core.secrets import mask_secrets
+from unabridged.core.settings import Settings, make_settings
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Session
+
+if TYPE_CHECKING:
+    from unabridged.engine.summarizers import Summarizers
 
 
 class ActionError(Exception):
@@ -53,6 +57,17 @@ class Caller:
     is_model: bool = False
     in_host: bool = False
     """The id is a host's own for a conversation, which may not have made a request yet."""
+    confined: bool = False
+    """It may read no other session."""
+    flags: dict[str, str] = field(default_factory=dict)
+    """Settings given for this one command."""
+    summarizers: "Summarizers | None" = None
+    """Set in a proxy, which holds its sessions' credentials."""
+
+    def settings(self, session: Session) -> Settings:
+        return make_settings(
+            self.config.values(session.last_turn.model) | session.settings | self.flags
+        )
 
     def session(self) -> Session:
         if self.in_host:
@@ -103,6 +118,8 @@ class Caller:
 
     def log(self, name: str = "") -> Log:
         session = self.named(name) if name else self.session()
+        if self.confined and session.id != self.session_id:
+            raise ActionError("only this session can be read")
         if not (log := self.store.log(session.id)):
             raise ActionError(f"session {session.id} has been deleted")
         return log

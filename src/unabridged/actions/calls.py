@@ -58,7 +58,7 @@ def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
     offered = _tool_parameters(action)
     if unknown := given.keys() - offered.keys():
         raise ActionError(f"{name} takes {', '.join(offered)}, not {', '.join(sorted(unknown))}")
-    caller = replace(caller, is_model=True, config=Config())
+    caller = replace(caller, is_model=True, flags={})
     text = encodable(_run(caller, action, given))
     if any(each.name == "page" for each in action.parameters):
         return text
@@ -87,7 +87,7 @@ def run_line(caller: Caller, line: str) -> str:
             raise ActionError(f"{action.name} does not take {rest!r}")
         given[action.parameters[0].name] = re.sub(r"""^(["'])(.*)\1$""", r"\2", rest)
     settings = {key: given.pop(key) for key in TABLE if action.takes_settings and key in given}
-    return printable(_run(replace(caller, config=Config.of(settings)), action, given))
+    return printable(_run(replace(caller, flags=Config.of(settings).flags), action, given))
 
 
 def _run(caller: Caller, action: Action, given: Mapping[str, Any]) -> str:

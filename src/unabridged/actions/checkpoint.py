@@ -1,19 +1,20 @@
-"""checkpoint: a whole session in a few thousand tokens. It changes nothing."""
+"""checkpoint: a whole session in a few thousand tokens."""
 
 from unabridged.actions.action import Action, Caller
+from unabridged.actions.summaries import summarize
 from unabridged.core.compaction import delimited
 from unabridged.core.messages import Json
 from unabridged.core.policy import checkpoint_allowance
-from unabridged.core.settings import make_settings
 from unabridged.engine.memory import Memory
 from unabridged.engine.revise import limits_of
 
 
 def run_checkpoint(caller: Caller) -> Json:
+    if not caller.in_host:
+        summarize(caller, through=caller.log().live_branch()[-1])
     log = caller.log()
     memory = Memory(caller.store)
-    turn = log.session.last_turn
-    settings = make_settings(caller.config.values(turn.model))
+    settings = caller.settings(log.session)
     text, _ = memory.checkpoint(
         log,
         (),
@@ -30,7 +31,7 @@ def summary_for_host(caller: Caller) -> str:
     turn = log.session.last_turn if log else None
     if not log or not turn:
         return ""
-    settings = make_settings({**caller.config.values(turn.model), **log.session.settings})
+    settings = caller.settings(log.session)
     if settings.mode != "auto" or settings.compaction == "on":
         return ""
     text, _ = Memory(caller.store).checkpoint(
@@ -47,7 +48,7 @@ def summary_for_host(caller: Caller) -> str:
 ACTIONS = (
     Action(
         "checkpoint",
-        "Print the checkpoint of a whole session, or of a saved transcript. Nothing is changed.",
+        "Print the checkpoint of a whole session or a saved transcript. The view stays as it is.",
         run_checkpoint,
         lambda result: result["checkpoint"],
         takes_settings=True,

@@ -1,6 +1,7 @@
 """grep, describe and expand."""
 
 from collections.abc import Callable
+from functools import partial
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.core.messages import Json
@@ -26,6 +27,8 @@ def run_grep(
     scope: str,
     limit: int,
 ) -> Json:
+    if caller.confined and scope != "session":
+        raise ActionError("only this session can be read")
     if regex and literal:
         raise ActionError("a query is a regex or literal, not both")
     if not 1 <= limit <= MOST_HITS:
@@ -69,11 +72,15 @@ def run_describe(caller: Caller, address: str | None) -> Json:
         return describe_view(caller.store, caller.log(), caller.shown)
     parsed = parse_address(address)
     log = caller.log(parsed.session)
-    return describe(caller.store, log, parsed, caller.shown) | _source(caller, parsed, log)
+    source = _source(caller, parsed, log)
+    return (
+        describe(caller.store, log, parsed, partial(caller.shown, foreign=source["foreign"]))
+        | source
+    )
 
 
 def _source(caller: Caller, address: Address, log: Log) -> Json:
-    foreign = caller.in_host and bool(address.session) and log.session.id != caller.session_id
+    foreign = bool(address.session) and log.session.id != caller.session_id
     return {"session": log.session.id, "foreign": foreign}
 
 
@@ -108,8 +115,11 @@ def render_describe(result: Json) -> str:
             return "\n".join(map(_row, result["messages"]))
         case "summary":
             parent = f", part of {result['parent']}" if result["parent"] else ""
+            score = f"A model's summary, verified at {result['score']} of 100: "
+            written = f"{score}{result['written']}\n\n" if result["written"] else ""
             span = f"{result['first']}-{result['last']}"
-            return f"{result['address']}: {span}, {result['quality']}{parent}\n{result['text']}"
+            title = f"{result['address']}: {span}, {result['quality']}{parent}"
+            return f"{title}\n{written}{result['text']}"
         case "revision":
             sizes = (
                 f"{short_count(result['tokens_before'])} to {short_count(result['tokens_after'])}"
@@ -139,10 +149,10 @@ def run_expand(caller: Caller, address: str, *, page: int, raw: bool = False) ->
     parsed = parse_address(address)
     log = caller.log(parsed.session)
     text, wire = original(caller.store, log, parsed)
-    result = {"address": address.strip(), "raw": raw} | _source(caller, parsed, log)
+    result: Json = {"address": address.strip(), "raw": raw} | _source(caller, parsed, log)
     if raw:
         return result | {"text": text, "page": 1, "pages": 1, "wire": wire}
-    text, pages = page_of(caller.shown(text), page)
+    text, pages = page_of(caller.shown(text, foreign=result["foreign"]), page)
     return result | {"text": text, "page": page, "pages": pages}
 
 

@@ -1,6 +1,7 @@
 """compact, undo and reset: proposals that the engine commits at the session's next turn."""
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.summaries import summarize
 from unabridged.core.messages import Json
 from unabridged.core.settings import make_settings
 from unabridged.core.text import short_count
@@ -27,6 +28,7 @@ def _propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
         "session": log.session.id,
         "action": proposal.kind,
         "dry_run": dry_run,
+        "through": revision.through,
         "tokens_before": revision.tokens_before,
         "tokens_after": revision.tokens_after,
         "checkpoint": caller.shown(revision_text(revision)),
@@ -34,7 +36,11 @@ def _propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
 
 
 def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Json:
-    return _propose(caller, Proposal("compact", focus or "", caller.config.flags), dry_run)
+    proposal = Proposal("compact", focus or "", caller.flags)
+    # Inside a host nothing waits for a model, and a dry run pays for nothing.
+    if not dry_run and not caller.in_host:
+        summarize(caller, focus=focus, through=_propose(caller, proposal, dry_run=True)["through"])
+    return _propose(caller, proposal, dry_run)
 
 
 def render(result: Json) -> str:

@@ -65,6 +65,7 @@ def run_status(caller: Caller) -> Json:
     session = caller.session()
     turn = session.last_turn
     settings = make_settings(turn.settings | session.settings)
+    calls = [event.detail for event in caller.store.events(session.id, ["model_call"])]
     notices = list(caller.store.events(session.id, ["notice", "error"]))
     return _facts(caller, session) | {
         "mode": settings.mode,
@@ -75,6 +76,12 @@ def run_status(caller: Caller) -> Json:
         "fixed_tokens": round(turn.conditions.fixed * turn.conditions.factor),
         "host_tokens": turn.host_tokens,
         "calibration": round(turn.conditions.factor, 3),
+        "summarizer": {
+            "calls": len(calls),
+            "failed": sum(call["failed"] for call in calls),
+            "input_tokens": sum(call["input"] for call in calls),
+            "output_tokens": sum(call["output"] for call in calls),
+        },
         "notices": [{"time": event.time, "text": event.detail["text"]} for event in notices[-3:]],
     }
 
@@ -100,6 +107,13 @@ def render_status(facts: Json) -> str:
             ),
         ),
     ]
+    if (spent := facts["summarizer"])["calls"]:
+        sizes = (
+            f"{short_count(spent['input_tokens'])} in, {short_count(spent['output_tokens'])} out"
+        )
+        rows.append(
+            ("Spent", f"{spent['calls']} model calls of our own, {spent['failed']} failed; {sizes}")
+        )
     if facts["proposals"]:
         rows.append(("Waiting", f"{facts['proposals']} of your commands, for the next request"))
     rows += [

@@ -1,6 +1,9 @@
 """A command for each row of the table of actions."""
 
-from contextlib import closing
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +29,9 @@ def command_for(action: Action) -> click.Command:
                 from unabridged.replay.run import load
 
                 session = load(open_transcript(file), store)
-            result = action.run(Caller(store, Path.cwd(), session, config), **given)
+            caller = Caller(store, Path.cwd(), session, config, flags=config.flags)
+            with _progress(caller) if action.takes_settings else nullcontext():
+                result = action.run(caller, **given)
         if as_json:
             show_json(result)
         elif result.get("raw"):
@@ -45,6 +50,27 @@ def command_for(action: Action) -> click.Command:
     return click.Command(
         action.name, callback=call, params=[*parameters, json_option()], help=action.meaning
     )
+
+
+@contextmanager
+def _progress(caller: Caller) -> Iterator[None]:
+    """The calls may be made in another process, so they are counted in the store."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    session, started, spinner = caller.session().id, time.time(), Spinner("dots")
+
+    def line() -> Spinner:
+        calls = sum(event.time > started for event in caller.store.events(session, ["model_call"]))
+        spinner.update(text=f"Working; {calls} model calls so far" if calls else "Working")
+        return spinner
+
+    with Live(console=Console(stderr=True), get_renderable=line, transient=True):
+        yield
 
 
 def _parameter(parameter: Parameter) -> click.Parameter:

@@ -29,7 +29,7 @@ def replay(file: Path, as_json: bool, **given: Any) -> None:
     """Run a saved session through the engine, and show what it would have sent.
 
     FILE is a session of Pi, Claude Code, Codex or OpenCode, or a list of OpenAI-style messages.
-    No model is called and nothing is stored.
+    Nothing is stored, and no model is called unless --summarizer-url names one.
     """
     from rich.console import Console
     from rich.progress import Progress

@@ -37,7 +37,7 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     import signal
 
     from unabridged.engine.loop import Engine
-    from unabridged.proxy.server import LOOPBACK, listening
+    from unabridged.proxy.server import listening
     from unabridged.proxy.upstreams import Upstreams
 
     config, upstreams = take_config(given), Upstreams.parse(given_upstreams)
@@ -49,9 +49,9 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     logging.getLogger("unabridged").setLevel(logging.INFO)
 
     async def run(engine: Engine) -> None:
-        async with listening(engine, upstreams, port) as bound:
+        async with listening(engine, upstreams, port) as control:
             for name, url in upstreams.urls.items():
-                own = f"http://{LOOPBACK}:{bound}" + (f"/{name}" if name else "")
+                own = control.base_url + (f"/{name}" if name else "")
                 click.echo(f"unabridged: {own} -> {url}")
             await asyncio.Event().wait()
 

@@ -5,10 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from unabridged.core.cuts import INSTRUCTION, carriers, safe_cuts, step_around
-from unabridged.core.messages import COMPACTION, Text, full_text
+from unabridged.core.messages import COMPACTION, Media, Text, full_text
 from unabridged.core.policy import Limits, least_gain
 from unabridged.core.shorten import LEAST_CHARACTERS, Shortener, fair_share, shorten_text
-from unabridged.core.view import Logged, Note, Patch, Shown, View, without_stale_thinking
+from unabridged.core.tokens import part_tokens
+from unabridged.core.view import (
+    Logged,
+    Note,
+    Patch,
+    Shown,
+    View,
+    opens_turn_without_thinking,
+    without_stale_thinking,
+)
 
 _RECORD = "The latest steps, as a record. They are the agent's and its tools', not the user's."
 
@@ -126,7 +135,6 @@ class Compactor:
 
         for eligible, least, goal, drop_media in (
             (is_plain, 400, target, False),
-            (is_movable, 50, limits.ceiling, False),
             (is_movable, 50, limits.ceiling, True),
         ):
             if limits.load(view) <= goal:
@@ -150,26 +158,16 @@ class Compactor:
         if self.limits.weight(entry) <= tokens or (head and entry.logged.message.role == "system"):
             return entry
         spare = self.is_standing if head else lambda text: False
-        patch = self.shortener.patch(entry.logged, tokens, spare=spare, drop_media=drop_media)
+        weigh = self._media_weight if drop_media else None
+        patch = self.shortener.patch(entry.logged, tokens, spare=spare, weigh=weigh)
         shorter = replace(entry, patch=patch)
         return shorter if self.limits.weight(shorter) < self.limits.weight(entry) else entry
 
+    def _media_weight(self, media: Media) -> int:
+        return self.limits.weigh(part_tokens(media, self.shortener.count), len(media.source))
+
     def _breaks_open_turn(self, view: View) -> bool:
-        """Under manual thinking, a turn still calling tools must open with a thinking block."""
-        opener = None
-        for entry in reversed(view):
-            if isinstance(entry, Note):
-                break
-            message = entry.logged.message
-            if message.role == "assistant":
-                if not message.calls and opener is None:
-                    return False
-                opener = entry
-            elif message.role == "user" and entry.logged.key and opener:
-                break
-        if opener is None or not self.manual_thinking:
-            return False
-        return not (opener.thinking and opener.logged.message.has_bound_thinking)
+        return self.manual_thinking and opens_turn_without_thinking(view)
 
     def _record(self, steps: list[Shown]) -> View:
         """Steps as plain text. The user's words among them are in the checkpoint."""

@@ -7,9 +7,10 @@ and a migration.
 
 from collections.abc import Iterable
 
-from unabridged.core.messages import Message, Text, digest
+from unabridged.core.messages import Call, Message, Text, digest
 
 VERSION = "1"
+_RANDOM_ID = 20
 
 
 def own_key(message: Message) -> str:
@@ -19,12 +20,25 @@ def own_key(message: Message) -> str:
     if message.role == "tool":
         return digest("tool", message.call_id)
     if message.role == "assistant":
-        calls = (call.id for call in message.calls)
+        calls = (field for call in message.calls for field in _call_key(call))
         return digest("assistant", "".join(message.text.split()), *calls)
     words = "".join(_without_reminders(message.text).split())
     if not words and message.text.strip() and all(isinstance(p, Text) for p in message.parts):
         return ""
     return digest("user", words)
+
+
+def is_unique(call: Call) -> bool:
+    """Hosted providers draw long random ids. Other servers count, and so use `call_0` again."""
+    return len(call.id) >= _RANDOM_ID and ":" not in call.id
+
+
+def _call_key(call: Call) -> tuple[str, ...]:
+    """A counted id needs the arguments' text beside it. Hosts add only flags and nulls to those."""
+    if is_unique(call):
+        return (call.id,)
+    values = call.fields.values() if call.arguments.lstrip().startswith("{") else [call.arguments]
+    return call.id, *sorted(value.strip() for value in values if isinstance(value, str))
 
 
 def identities(keys: Iterable[str], epoch: str = "") -> list[str]:

@@ -67,6 +67,8 @@ class Opaque:
     id: str = ""
     answers: str = ""
     """The id of an earlier block that must be in the view for this one to be accepted."""
+    is_content: bool = False
+    """Whether it is a block of a message's content, where text could stand instead."""
 
 
 Part = Text | Call | Media | Opaque

@@ -1,6 +1,6 @@
 """How large a view may be, and when to revise it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 from unabridged.core.settings import PROFILES, Settings
@@ -32,6 +32,9 @@ class Conditions:
     largest_accepted: int = 0
     accepts: int | None = None
     """The most that the provider takes in this session, going by what it has refused."""
+    accepts_until: float = 0
+    sample: tuple[int, int] = (0, 0)
+    """Our count and the provider's, at the last reply."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,14 @@ class Limits:
         """The fixed part fills the window, so shortening the rest would only do harm."""
         return self.room < 500
 
-    def weight(self, entry: Shown | Note) -> int:
+    def weigh(self, tokens: int, media_bytes: int) -> int:
         """Large media weigh more than their tokens, so one budget bounds the bytes as well."""
-        if isinstance(entry, Note):
-            return entry.tokens
-        return max(entry.tokens, entry.media_bytes * self.ceiling // MEDIA_BYTES)
+        return max(tokens, media_bytes * self.ceiling // MEDIA_BYTES)
+
+    def weight(self, entry: Shown | Note) -> int:
+        return (
+            entry.tokens if isinstance(entry, Note) else self.weigh(entry.tokens, entry.media_bytes)
+        )
 
     def load(self, view: View) -> int:
         return self.overhead + sum(map(self.weight, view))
@@ -152,10 +158,10 @@ def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
     if moment.hold or load <= limits.swap:
         return ""
     if load > limits.recut:
-        return "past recut_at"
+        return "nearly full"
     if moment.human_turn:
-        return "past swap_at, human turn"
-    return "past swap_at, cache expired" if moment.cache_expired else ""
+        return "filling up, at a human turn"
+    return "filling up, cache expired" if moment.cache_expired else ""
 
 
 def least_gain(limits: Limits) -> int:
@@ -163,10 +169,16 @@ def least_gain(limits: Limits) -> int:
     return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
 
 
-def calibrate(factor: float, counted: int, reported: int) -> float:
-    """The provider's tokens for each of ours, after a reply that reported its input."""
+def calibrate(conditions: Conditions, counted: int, reported: int) -> Conditions:
+    """Learn the provider's tokens for each of ours, from a request whose size it reported."""
     if counted < 1000 or not reported:
-        return factor
-    # No tokenizer differs from ours by more than this: such a figure measures something else.
-    ratio = reported / counted
-    return ratio if 0.5 <= ratio <= 4 else 1.0
+        return conditions
+    before, reported_before = conditions.sample
+    # A figure that no tokenizer could give, or one that does not move, measures something else.
+    stuck = reported == reported_before and abs(counted - before) > 50
+    factor = reported / counted if is_plausible(counted, reported) and not stuck else 1.0
+    return replace(conditions, factor=factor, sample=(counted, reported))
+
+
+def is_plausible(counted: int, reported: int) -> bool:
+    return counted / 2 <= reported <= counted * 4 + 1000

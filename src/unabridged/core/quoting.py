@@ -99,6 +99,9 @@ def outline(reply: str, length: int, ending: bool = False) -> str:
         return " ".join(items)
     question = " ".join(_items(clip(closing_question(reply), 240)))
     last = _lead(items.pop(), 200) if ending and not question and items[1:] else ""
+    # The question is added whole at the end, so its item must not also give a lead.
+    if question and items[1:] and items[-1].endswith(question):
+        items[-1:] = filter(None, [items[-1].removesuffix(question).strip()])
     parts = [_lead(items[0], min(length, max(160, length // 3)))]
     room, rest = length - len(parts[0]), items[1:]
     # Short items leave their unused share to the long ones.

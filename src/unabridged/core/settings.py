@@ -48,6 +48,9 @@ class Kind:
     read: Callable[[str], Any]
     takes: str
     metavar: str
+    keeps_case: bool = False
+    is_private: bool = False
+    """A project's file may not set it: the file comes with a checkout, from anyone."""
 
 
 def _require(condition: object) -> None:
@@ -103,6 +106,27 @@ def _tokens(least: int) -> Kind:
     return Kind(lambda text: _count(text, least), f"{least} tokens or more, such as 8k", "N")
 
 
+def _models(text: str) -> tuple[str, ...]:
+    # A file can give a TOML list, which arrives in its printed form.
+    names = tuple(name.strip(" []'") for name in text.split(","))
+    _require(all(names) and ("none" not in names or len(names) == 1))
+    return ("none",) if text.lower() in ("none", "off", "false") else names
+
+
+def _name(text: str) -> str:
+    _require(text)
+    return text
+
+
+def _url(text: str) -> str:
+    _require(re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text))
+    return text
+
+
+def _number(unit: str) -> Kind:
+    return Kind(lambda text: _count(text, 1), f"a number of {unit}", "N")
+
+
 _THRESHOLD = Kind(_amount, "a share of the budget (0.7, 70%) or tokens (90k)", "0.7|90k")
 
 
@@ -152,6 +176,31 @@ class Settings:
         "The host's own compaction, under run: auto gives it our checkpoint where the host takes "
         "one; off also stops it from starting by itself; on leaves it alone.",
     )
+    summarizer: tuple[str, ...] = _setting(
+        ("auto",),
+        Kind(_models, "auto, none, or models between commas", "auto|none|MODEL[,MODEL]", True),
+        "The models that write summaries, tried in order. auto is the session's own.",
+        "auto",
+    )
+    summarizer_url: str | None = _setting(
+        None,
+        Kind(_url, "an http or https base URL with no login or query", "URL", True, True),
+        "An OpenAI-compatible server for summaries. Its key is UNABRIDGED_SUMMARIZER_KEY.",
+        "the session's upstream",
+    )
+    explore_model: str | None = _setting(
+        None,
+        Kind(_name, "a model's name", "MODEL", True),
+        "The model that looks into a tangled span before it is summarized.",
+        "the summarizer",
+    )
+    summarizer_concurrency: int | None = _setting(
+        None, _number("calls"), "Calls at once to one server.", "4, or 1 for a local server"
+    )
+    summarizer_timeout: int = _setting(120, _number("seconds"), "How long one call may take.")
+    summarizer_output: int = _setting(
+        4096, _tokens(100), "The output limit of one call, reasoning included."
+    )
 
 
 TABLE: dict[str, Field[Any]] = {entry.name: entry for entry in fields(Settings)}
@@ -164,9 +213,12 @@ def read_setting(name: str, value: object) -> Any:
         raise SettingError(f"unknown setting {name!r}; {hint}")
     kind: Kind = TABLE[name].metadata["kind"]
     try:
-        return kind.read(str(value).strip().lower())
+        text = str(value).strip()
+        return kind.read(text if kind.keeps_case else text.lower())
     except ValueError:
-        raise SettingError(f"{name} takes {kind.takes}, not {value!r}") from None
+        # A URL that is refused may hold a key.
+        given = "" if kind.is_private else f", not {value!r}"
+        raise SettingError(f"{name} takes {kind.takes}{given}") from None
 
 
 def read_settings(values: Mapping[str, object]) -> dict[str, Any]:

@@ -5,7 +5,17 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from unabridged.core.messages import Call, Media, Part, Text, TokenCounter, value_text
+from unabridged.core.messages import (
+    Call,
+    Media,
+    Message,
+    Opaque,
+    Part,
+    Text,
+    TokenCounter,
+    part_text,
+    value_text,
+)
 from unabridged.core.settings import Cap
 from unabridged.core.tokens import part_tokens
 from unabridged.core.view import Logged, Patch
@@ -79,35 +89,46 @@ class Shortener:
         *,
         cap: Cap | None = None,
         spare: Callable[[str], bool] = lambda text: False,
-        drop_media: bool = False,
+        weigh: Callable[[Media], int] | None = None,
     ) -> Patch | None:
-        """Bring the message's text within `tokens`. Text that `spare` accepts is left alone."""
+        """Bring the message within `tokens`, but for text that `spare` accepts.
+
+        Media stay unless `weigh` is given; then the oldest go, as far as need be.
+        """
         message = logged.message
         parts: dict[int, Part] = {
             index: part
             for index, part in enumerate(message.parts)
-            if isinstance(part, Call) or (isinstance(part, Text) and not spare(part.text))
+            if _is_editable(message, part, spare)
         }
-        texts: dict[int, str] = {}
-        if message.role == "tool" and parts:
-            first, *others = parts
-            parts = {first: Text(message.text)}
-        else:
-            others = []
+        prose = {index: part.text for index, part in parts.items() if isinstance(part, Text)}
+        others: list[int] = []
+        # A result is one text however it is packed, as are blocks too many to keep a line each.
+        if prose and (message.role == "tool" or len(prose) * LEAST_CHARACTERS > tokens):
+            first, *others = prose
+            parts = {i: p for i, p in parts.items() if i not in prose} | {
+                first: Text("\n".join(prose.values()))
+            }
         sizes = {index: part_tokens(part, self.count) for index, part in parts.items()}
-        share = fair_share(list(sizes.values()), tokens)
+        media = {i: weigh(p) for i, p in enumerate(message.parts) if weigh and isinstance(p, Media)}
+        texts: dict[int, str] = {}
+        saves = 0
+        for index in list(media):
+            if sum(media.values()) > tokens - min(sum(sizes.values()), tokens // 2):
+                del media[index]
+                part = message.parts[index]
+                texts[index] = (
+                    f"{part_text(part)} left out for lack of room; it is kept in {logged.address}"
+                )
+                saves += part_tokens(part, self.count) - self.count(texts[index])
+        share = fair_share(list(sizes.values()), tokens - sum(media.values()))
         # People put their request after a paste as often as before it.
         head = cap.head_share if cap else 0.5 if message.role == "user" else Cap.head_share
-        saves = 0
         for index, part in parts.items():
             short, size = self._fit(part, sizes[index], share, cap, head, logged.address)
             if short is not None:
-                texts |= {index: short, **dict.fromkeys(others, "")}
+                texts |= {index: short, **dict.fromkeys(others if index in prose else (), "")}
                 saves += sizes[index] - size
-        for index, part in enumerate(message.parts):
-            if drop_media and isinstance(part, Media):
-                texts[index] = f"[{part.kind} left out; it is kept in {logged.address}]"
-                saves += part_tokens(part, self.count) - self.count(texts[index])
         return Patch(message.content_digest, texts, saves) if texts else None
 
     def _fit(
@@ -129,14 +150,22 @@ class Shortener:
         return None, size
 
 
+def _is_editable(message: Message, part: Part, spare: Callable[[str], bool]) -> bool:
+    if isinstance(part, Opaque):
+        # A document or a search result can become text. What the provider wrote or needs cannot.
+        return part.is_content and message.role in ("user", "tool") and not message.carries
+    return isinstance(part, Call) or (isinstance(part, Text) and not spare(part.text))
+
+
 def _editable(part: Part) -> str:
-    return part.arguments if isinstance(part, Call) else part.text if isinstance(part, Text) else ""
+    return part.arguments if isinstance(part, Call) else part_text(part)
 
 
 def _shorten_arguments(call: Call, limit: int, where: str) -> str:
     """JSON stays JSON, with its keys: servers parse it, and the short values name the file."""
     if not call.fields:
-        return shorten_text(call.arguments, limit, where)
+        short = shorten_text(call.arguments, limit, where)
+        return json.dumps([short], ensure_ascii=False) if call.arguments.startswith("[") else short
     texts = {key: value_text(value) for key, value in call.fields.items()}
     share = max(fair_share([len(text) for text in texts.values()], limit), LEAST_CHARACTERS)
     cut = {

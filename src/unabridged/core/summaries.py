@@ -28,6 +28,12 @@ class Summary:
     depth: int = 0
     children: tuple[int, ...] = ()
     quality: str = "mechanical"
+    """Mechanical with no model's text; else clean, clipped (the source was cut) or derived."""
+    written: str = ""
+    """A model's verified text. `text`, the digest, stays beside it."""
+    score: int = 0
+    tried: bool = False
+    """Whether a model has answered for it. If that was rejected, only a heal tries again."""
 
     @property
     def label(self) -> str:

@@ -1,5 +1,6 @@
 """What a message costs, before calibration."""
 
+import base64
 import re
 from collections.abc import Iterable
 
@@ -16,6 +17,7 @@ from unabridged.core.messages import (
 
 FRAME_TOKENS = 4
 IMAGE_TOKENS = 1600
+PAGE_TOKENS = 2500
 # Guesses, which the provider's reported usage then corrects.
 ENCRYPTED_CHARACTERS_PER_TOKEN = 5
 FILE_CHARACTERS_PER_TOKEN = 40
@@ -32,11 +34,20 @@ def part_tokens(part: Part, count: TokenCounter) -> int:
         case Media(kind="image"):
             return IMAGE_TOKENS
         case Media():
-            return max(IMAGE_TOKENS, len(part.source) // FILE_CHARACTERS_PER_TOKEN)
+            by_size = len(part.source) // FILE_CHARACTERS_PER_TOKEN
+            return _pages(part.source) * PAGE_TOKENS or max(IMAGE_TOKENS, by_size)
         case Opaque():
             readable = _ENCRYPTED.sub("", part.json)
             hidden = len(part.json) - len(readable)
             return count(readable) + hidden // ENCRYPTED_CHARACTERS_PER_TOKEN
+
+
+def _pages(source: str) -> int:
+    """Of a PDF given as a data URL. Zero where its page objects are compressed."""
+    try:
+        return len(re.findall(rb"/Type\s?/Page\b", base64.b64decode(source.partition(",")[2])))
+    except ValueError:
+        return 0
 
 
 def thinking_tokens(thinking: Iterable[Thinking], count: TokenCounter) -> int:

@@ -186,3 +186,21 @@ def without_stale_thinking(old: View, new: View) -> View:
         replace(entry, thinking=False) if isinstance(entry, Shown) else entry
         for entry in new[same:]
     ]
+
+
+def opens_turn_without_thinking(view: View) -> bool:
+    """Under manual thinking, a turn still calling tools must open with a thinking block."""
+    opener = None
+    for entry in reversed(view):
+        if isinstance(entry, Note):
+            break
+        message = entry.logged.message
+        if message.role == "assistant":
+            if not message.calls and opener is None:
+                return False
+            opener = entry
+        elif message.role == "user" and entry.logged.key and opener:
+            break
+    if opener is None:
+        return False
+    return not (opener.thinking and opener.logged.message.has_bound_thinking)

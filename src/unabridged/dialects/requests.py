@@ -8,7 +8,7 @@ from typing import Literal
 from unabridged.core.cuts import head_length
 from unabridged.core.messages import COMPACTION, Message, Opaque, Text
 from unabridged.core.text import encodable
-from unabridged.dialects.words import is_host_summary
+from unabridged.dialects.words import OPENCODE_SUMMARY_PROMPT, is_host_summary
 
 Kind = Literal["turn", "compaction", "side"]
 
@@ -54,9 +54,6 @@ _COMPACTION_PROMPTS = (
     "You are performing a CONTEXT CHECKPOINT COMPACTION",
 )
 
-# OpenCode 1 restarts with this question, and gives its summary as the answer.
-_SUMMARY_QUESTION = "What did we do so far?"
-
 _FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
 
 
@@ -72,6 +69,7 @@ def origin(headers: Mapping[str, str]) -> Origin:
     """Header names are in lower case."""
     agent = headers.get("user-agent", "")
     host = next((name for opening, name in _HOSTS.items() if agent.startswith(opening)), "")
+    host = "opencode" if "x-opencode-session-id" in headers else host
     for own, parent in _SESSION_HEADERS:
         if session := encodable(headers.get(own, "").strip()):
             if subagent := encodable(headers.get("x-claude-code-agent-id", "")):
@@ -106,7 +104,7 @@ def compaction_prompt(messages: Sequence[Message]) -> int | None:
     return None
 
 
-def epoch_summary(messages: Sequence[Message]) -> Message | None:
+def epoch_summary(messages: Sequence[Message], host: str) -> Message | None:
     """The summary with which the host restarted this history, if it did."""
     head = head_length(messages)
     for position in reversed(range(head)):
@@ -114,8 +112,10 @@ def epoch_summary(messages: Sequence[Message]) -> Message | None:
         if COMPACTION in message.carries:
             return message
         if is_host_summary(message):
-            answered = message.text.strip() == _SUMMARY_QUESTION
-            return (messages[head] if head < len(messages) else None) if answered else message
+            if message.text.strip() != OPENCODE_SUMMARY_PROMPT:
+                return message
+            # OpenCode 1 restarts with a question that anyone could ask; the summary is the answer.
+            return messages[head] if host == "opencode" and head < len(messages) else None
     return None
 
 

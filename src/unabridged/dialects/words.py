@@ -25,12 +25,10 @@ _HOST_OPENINGS = (
     "## Context Usage\n\n**Model:**",
     "Base directory for this skill:",
     "Caveat: The messages below were generated",
-    "Continue from where you left off.",
     "CRITICAL: Respond with TEXT ONLY",
     "Your task is to create a detailed summary of the conversation",
     "Result of calling the ",
     "Stop hook feedback:",
-    "Tool loaded.",
     "[Image: ",
     "[SYSTEM NOTIFICATION",
     "A background agent completed a task:",
@@ -52,11 +50,13 @@ _HOST_OPENINGS = (
     # Pi
     "The following is a summary of a branch",
 )
+# A person could open with these too, so they are the host's only where nothing follows.
+_HOST_SENTENCES = ("Continue from where you left off.", "Tool loaded.", OPENCODE_SUMMARY_PROMPT)
 # A block that opens with one of these is the host's to its end, whatever follows the closing tag.
 _NOTICE = re.compile(
     r"<(?:observation|task-notification|subagent_notification|teammate-message|local-command-\w+"
-    r"|bash-(?:input|stdout|stderr)|user_shell_command|user_action|path"
-    r"|returncode|INSTRUCTIONS)[ >]"
+    r"|bash-(?:input|stdout|stderr)|user_shell_command|user_action"
+    r"|returncode|INSTRUCTIONS)[ >]|<path>"
     r"|Ran `.{1,2000}?`\n(?:```|\(no output\))",
     re.DOTALL,
 )
@@ -123,8 +123,12 @@ def without_context(text: str) -> str:
     """The text less the host's tagged blocks and any checkpoint of ours that came back."""
     kept, start = [], 0
     while "<" in text and (tag := _CONTEXT.search(text, start)):
+        name = tag[1] or tag[2]
+        # After other words, a tag that never closes is being talked about.
+        if tag.start() and f"</{name}>" not in text:
+            break
         kept.append(text[start : tag.start()])
-        start = _block_end(text, tag[1] or tag[2], tag.end())
+        start = _block_end(text, name, tag.end())
     text = "".join([*kept, text[start:]])
     if echo := _OWN_CHECKPOINT.search(text):
         # Its last section holds no blank line, so the first one after that ends it.
@@ -176,9 +180,10 @@ def _typed(text: str) -> Said | None:
         return _command(text)
     if text.startswith(_IDE_CONTEXT):
         text = text.rpartition(_IDE_REQUEST)[2].strip() if _IDE_REQUEST in text else ""
-    if text.startswith(_HOST_OPENINGS) or _NOTICE.match(text) or text == OPENCODE_SUMMARY_PROMPT:
+    if text.startswith(_HOST_OPENINGS) or _NOTICE.match(text) or text in _HOST_SENTENCES:
         return None
-    if (tag := _WRAPPED.match(text)) and tag[1] not in _HUMAN_TAGS and text.endswith(">"):
+    tag = _WRAPPED.match(text)
+    if tag and tag[1] not in _HUMAN_TAGS and f"</{tag[1]}>" in text and text.endswith(">"):
         return None
     if text in ("", "</image>"):
         return None

@@ -4,7 +4,7 @@ import functools
 import shlex
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from unabridged.core.compaction import without_checkpoint
@@ -29,6 +29,7 @@ class Arrival:
     headers: Mapping[str, str]
     route_kind: str = "turn"
     upstream: str = ""
+    url: str = field(default="", repr=False)
 
     @cached_property
     def origin(self) -> requests.Origin:
@@ -37,6 +38,10 @@ class Arrival:
     @cached_property
     def head(self) -> list[Message]:
         return self.request.messages[: head_length(self.request.messages)]
+
+    @cached_property
+    def folder(self) -> str:
+        return requests.working_folder(self.request.system, self.head)
 
     @cached_property
     def kind(self) -> str:
@@ -64,7 +69,7 @@ class Arrival:
 
     @cached_property
     def summary(self) -> Message | None:
-        return requests.epoch_summary(self.request.messages)
+        return requests.epoch_summary(self.request.messages, self.origin.host)
 
     @cached_property
     def keys(self) -> list[str]:

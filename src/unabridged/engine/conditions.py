@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 
 from unabridged.core.policy import Conditions, calibrate, usable_window
-from unabridged.core.settings import Settings
+from unabridged.core.settings import Settings, make_settings
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.catalog import look_up_window
 from unabridged.store import Store, StoreError
@@ -31,15 +31,17 @@ class Models:
         if window is None and (window := look_up_window(arrival.request.model)) is not None:
             self._learn("window", window)
         same_model = bool(last.time) and last.model == arrival.request.model
-        return Conditions(
+        known = last.conditions if same_model else Conditions(factor=facts.get("factor", 1.0))
+        earlier = make_settings(last.settings)
+        resized = (earlier.budget, earlier.window) != (settings.budget, settings.window)
+        return replace(
+            known,
             overhead=arrival.overhead,
             fixed=arrival.fixed,
-            factor=last.conditions.factor if same_model else facts.get("factor", 1.0),
             output_limit=arrival.request.output_limit,
             window=int(window) if window else None,
             window_stated=stated,
-            largest_accepted=last.conditions.largest_accepted if same_model else 0,
-            accepts=last.conditions.accepts if same_model else None,
+            accepts=None if resized or known.accepts_until < self._now else known.accepts,
         )
 
     def after_reply(self, conditions: Conditions, counted: int, reported: int) -> Conditions:
@@ -51,20 +53,21 @@ class Models:
         self, conditions: Conditions, counted: int, overflow: Overflow
     ) -> Conditions:
         conditions = self._calibrated(conditions, counted, overflow.tokens or 0)
-        refused = counted * conditions.factor
+        refused, output = counted * conditions.factor, conditions.output_limit
         # There is one retry, so with no figure to go by, stay near a size that has passed.
         accepts = int(min(refused * 0.9, max(conditions.largest_accepted, refused / 2)))
-        if overflow.window:
-            self._learn("stated_window", overflow.window)
-            usable = usable_window(overflow.window, conditions.output_limit)
-            accepts = usable if usable < refused else accepts
-        return replace(conditions, accepts=accepts)
+        if window := overflow.window:
+            self._learn("stated_window", window)
+            # Some servers count the whole output limit against the window.
+            limits = (usable_window(window, output), window - (output or 0))
+            accepts = next((max(limit, 1) for limit in limits if limit < refused), accepts)
+        return replace(conditions, accepts=accepts, accepts_until=self._now + _DAY)
 
     def _calibrated(self, conditions: Conditions, counted: int, reported: int) -> Conditions:
-        factor = calibrate(conditions.factor, counted, reported)
-        if abs(factor - conditions.factor) > 0.02:
-            self._learn("factor", factor)
-        return replace(conditions, factor=factor)
+        calibrated = calibrate(conditions, counted, reported)
+        if abs(calibrated.factor - conditions.factor) > 0.02:
+            self._learn("factor", calibrated.factor)
+        return calibrated
 
     def _learn(self, fact: str, value: float) -> None:
         # The turn's own write reports a store that fails.

@@ -1,19 +1,28 @@
 """The stages of one turn that write to the store. Each is committed before it is used."""
 
+import contextlib
 import logging
 from dataclasses import replace
 
 from unabridged.core.patches import first_patches
-from unabridged.core.policy import Moment, reason_to_revise
+from unabridged.core.policy import Limits, Moment, reason_to_revise
 from unabridged.core.settings import make_settings
 from unabridged.core.shorten import Shortener
 from unabridged.core.text import short_count
 from unabridged.core.view import Logged, active_revision, make_view, view_tokens
 from unabridged.dialects.words import is_standing
-from unabridged.engine.append import append, inherit_addresses
+from unabridged.engine.append import append, inherit_addresses, look_up
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.conditions import Models
-from unabridged.engine.revise import RESTORING, Outcome, Refusal, Reviser, limits_of
+from unabridged.engine.revise import (
+    RESTORING,
+    NotYet,
+    Outcome,
+    Refusal,
+    Reviser,
+    is_whole,
+    limits_of,
+)
 from unabridged.engine.sessions import Held
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store import Store
@@ -43,10 +52,27 @@ class Intake:
             or (errand and not arrival.request.tool_names)
         ):
             return False
-        # The first request after `off` is still a turn: it commits the return to the whole history.
-        return not self.settings.mode == last.settings.get("mode") == "off"
+        if self.settings.mode != "off":
+            return True
+        # Going back to the whole history is a revision, so it takes one more turn.
+        look_up(self._log, history := arrival.history())
+        return not is_whole(history, active_revision(history, self._log.revisions))
 
     def log_and_patch(self, history: list[Logged]) -> None:
+        changes, limits = self.patch(history)
+        said = self._last.budget_raised
+        if limits.raised and not said:
+            fixed, budget = short_count(limits.calibrated(limits.fixed)), short_count(limits.budget)
+            notice = f"the system prompt and tools take {fixed} tokens: budget raised to {budget}"
+            self._tell(changes, notice)
+        turn = replace(
+            changes.session.last_turn, budget=limits.budget, budget_raised=limits.raised or said
+        )
+        changes.session = replace(changes.session, last_turn=turn)
+        self._commit(changes, history)
+
+    def patch(self, history: list[Logged]) -> tuple[Changes, Limits]:
+        """Gives the new messages their addresses and patches, and stores nothing."""
         log, arrival, request = self._log, self._arrival, self._arrival.request
         parent = 0
         # A log with messages but no identities was handed over from another session.
@@ -71,14 +97,8 @@ class Intake:
             ).items():
                 history[at].patch = patch
                 changes.patches.append((history[at].number, patch))
-        said = self._last.budget_raised
-        if limits.raised and not said:
-            fixed, budget = short_count(limits.calibrated(limits.fixed)), short_count(limits.budget)
-            notice = f"the system prompt and tools take {fixed} tokens: budget raised to {budget}"
-            self._tell(changes, notice)
-        turn = replace(turn, budget=limits.budget, budget_raised=limits.raised or said)
         changes.session = replace(changes.session, last_turn=turn)
-        self._commit(changes, history)
+        return changes, limits
 
     def recall_earlier_epochs(self, history: list[Logged]) -> None:
         """What the host's summary or a handoff left behind reaches the model as a checkpoint."""
@@ -96,11 +116,15 @@ class Intake:
             self._adopt(reviser.new_epoch(max(left)), history, Changes(log.session))
 
     def settle_proposals(self, history: list[Logged]) -> None:
-        waiting = dict(self._log.proposals) if self._arrival.kind == "turn" else {}
+        # An opening under the session's id is another conversation, such as a request for a title.
+        settles = self._arrival.kind == "turn" and not self._arrival.is_opening
+        waiting = dict(self._log.proposals) if settles else {}
         for number, proposal in waiting.items():
             changes = Changes(self._log.session, settled=[number])
             try:
                 self._adopt(self._reviser(history).proposed(proposal), history, changes)
+            except NotYet:
+                return
             except Refusal as refusal:
                 self._tell(changes, str(refusal))
                 self._commit(changes, history)
@@ -120,8 +144,9 @@ class Intake:
             self._commit(changes, history)
 
     def restore_whole_history(self, history: list[Logged]) -> None:
-        if outcome := self._reviser(history).whole_history():
-            self._adopt(outcome, history, Changes(self._log.session))
+        with contextlib.suppress(NotYet):
+            if outcome := self._reviser(history).whole_history():
+                self._adopt(outcome, history, Changes(self._log.session))
 
     def _measure(self, history: list[Logged]) -> LastTurn:
         arrival, request = self._arrival, self._arrival.request
@@ -164,7 +189,7 @@ class Intake:
         )
 
     def _reviser(self, history: list[Logged]) -> Reviser:
-        return Reviser(self._log, self._memory, history)
+        return Reviser(self._log, self._memory, history, live=True)
 
     def _adopt(self, outcome: Outcome, history: list[Logged], changes: Changes) -> None:
         revision = outcome.revision

@@ -10,7 +10,7 @@ from typing import TypeVar
 from unabridged.config import Config
 from unabridged.core.settings import make_settings
 from unabridged.core.text import encodable
-from unabridged.core.view import active_revision, make_view
+from unabridged.core.view import Logged, active_revision, make_view
 from unabridged.dialects.requests import origin
 from unabridged.engine import replies, upkeep
 from unabridged.engine.append import look_up
@@ -18,6 +18,7 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.host_compaction import advice, flattened_view
 from unabridged.engine.intake import Intake
 from unabridged.engine.sessions import Held, Sessions
+from unabridged.engine.summarizers import Summarizers
 from unabridged.engine.turn import Totals, Turn
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.rows import Event
@@ -39,6 +40,7 @@ class Engine:
         self.store, self.config, self._clock = store, config, clock
         self.sessions = Sessions(store, encodable(folder), clock)
         self._recent: dict[tuple[str, str], Request] = {}
+        self.summarizers = Summarizers(store)
         self.totals = Totals()
         self.recover_history: Callable[[str], None] = lambda session: None
         """Stores what a session held before the host compacted it, if we never saw that."""
@@ -50,19 +52,19 @@ class Engine:
         headers: Mapping[str, str],
         route_kind: str = "turn",
         upstream: str = "",
+        url: str = "",
     ) -> Turn:
         """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
         sender = (protocol.name, origin(headers).session)
         request = split(protocol, body, self._recent.pop(sender, None))
         self._recent = dict([*self._recent.items(), (sender, request)][-_RECENT_REQUESTS:])
-        arrival = Arrival(request, headers, route_kind, upstream)
-        if make_settings(self.config.values(request.model)).mode == "off":
-            return Turn(arrival, body)
+        arrival = Arrival(request, headers, route_kind, upstream, url)
+        is_off = make_settings(self.config.values(request.model)).mode == "off"
         held = None
         try:
             # A subagent that inherits a summary starts from its parent's log instead.
             named = "" if arrival.origin.parent else arrival.origin.session
-            if arrival.summary and named and not self.store.version(named):
+            if arrival.summary and named and not is_off and not self.store.version(named):
                 with self._reporting(None, "the session starts at the host's summary"):
                     self.recover_history(named)
             held = self.sessions.find(arrival)
@@ -78,9 +80,13 @@ class Engine:
         intake = Intake(self.store, held, arrival, values, self._clock())
         if arrival.is_flattened and intake.settings.mode == "auto":
             return Turn(arrival, splice(arrival.request, flattened_view(log, arrival)), held)
-        if not intake.is_turn:
-            return self._stored_view(held, arrival)
         history = arrival.history()
+        if not intake.is_turn:
+            # A count of the conversation's tokens is of what its next turn would send.
+            if arrival.route_kind == "side" and not arrival.is_opening:
+                intake.patch(history)
+                return self._view_only(held, arrival, history)
+            return self._stored_view(held, arrival)
         logged = history[: arrival.loggable]
         intake.log_and_patch(logged)
         if intake.settings.mode == "auto":
@@ -123,6 +129,7 @@ class Engine:
         """Work that neither the host nor the provider should wait for."""
         if (held := turn.held) and turn.history:
             with self._reporting(held, "no request was affected"), held.lock:
+                self.summarizers.after(turn)
                 given = self.store, held.log, held.memory, turn.history, self._clock()
                 upkeep.note_damage(*given)
                 if not any(entry.message.calls for entry in reply.entries):
@@ -141,6 +148,9 @@ class Engine:
         """The active revision and the later messages. It writes nothing."""
         history = arrival.history()
         look_up(held.log, history)
+        return self._view_only(held, arrival, history)
+
+    def _view_only(self, held: Held, arrival: Arrival, history: list[Logged]) -> Turn:
         view = make_view(history, active_revision(history, held.log.revisions))
         return Turn(arrival, splice(arrival.request, view), held)
 

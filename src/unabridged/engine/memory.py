@@ -56,8 +56,7 @@ class Memory:
         """Its text, and the new digests that it names. A caller that stores none asks for none."""
         ledger = self.ledger(log, history)
         existing = [summary for summary in log.summaries_on(self._read) if summary.last <= through]
-        next_number = log.summaries[-1].number + 1 if log.summaries else 1
-        digests = [] if stored_only else grow(ledger, existing, through, next_number)
+        digests = [] if stored_only else grow(ledger, existing, through, log.next_summary)
         text = write_checkpoint(
             ledger,
             existing + digests,

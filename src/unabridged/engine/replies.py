@@ -3,6 +3,8 @@
 from dataclasses import asdict, replace
 
 from unabridged.core.identity import chain_on
+from unabridged.core.policy import is_plausible
+from unabridged.core.text import short_count
 from unabridged.core.view import Logged
 from unabridged.engine.append import append
 from unabridged.engine.conditions import Models
@@ -13,6 +15,8 @@ from unabridged.store.log import Changes, Log
 from unabridged.store.rows import Event
 from unabridged.wire.reply import Overflow, Reply
 
+LEAST_LEARNED_ROOM = 1000
+
 
 def record(store: Store, log: Log, turn: Turn, reply: Reply, now: float) -> None:
     state, usage = turn.state, reply.usage
@@ -20,7 +24,8 @@ def record(store: Store, log: Log, turn: Turn, reply: Reply, now: float) -> None
     if log.session.last_turn == state:
         models = Models(store, turn.arrival, now)
         conditions = models.after_reply(state.conditions, turn.counted, usage.input)
-        last_turn = replace(state, conditions=conditions, reported=usage.input)
+        reported = usage.input if is_plausible(turn.counted, usage.input) else 0
+        last_turn = replace(state, conditions=conditions, reported=reported)
         changes.session = replace(changes.session, last_turn=last_turn)
     else:
         # A later request has moved the session on.
@@ -56,6 +61,11 @@ def learn(store: Store, log: Log, turn: Turn, overflow: Overflow, now: float) ->
     models = Models(store, turn.arrival, now)
     conditions = models.after_overflow(turn.state.conditions, turn.counted, overflow)
     state = replace(turn.state, conditions=conditions)
+    changes = Changes(log.session, events=[Event("overflow", asdict(overflow))])
     # A limit that not even the fixed part meets would only cripple the session's later requests.
-    session = log.session if limits_of(state).hopeless else replace(log.session, last_turn=state)
-    store.commit(log, Changes(session, events=[Event("overflow", asdict(overflow))]), now)
+    if (limits := limits_of(state)).room >= LEAST_LEARNED_ROOM:
+        changes.session = replace(log.session, last_turn=state)
+        budget = short_count(limits.budget)
+        text = f"the provider found a request too long: the budget is {budget} for a day"
+        changes.events.append(Event("notice", {"text": text}))
+    store.commit(log, changes, now)

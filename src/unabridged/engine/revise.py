@@ -19,6 +19,7 @@ from unabridged.core.view import (
     View,
     make_recipe,
     make_view,
+    opens_turn_without_thinking,
     without_stale_thinking,
 )
 from unabridged.dialects.words import is_standing
@@ -31,6 +32,10 @@ RESTORING = ("undo", "reset")
 SWITCHED_OFF = "switched off"
 # The tags around a checkpoint count against its allowance.
 _TAG_TOKENS = 10
+
+
+class NotYet(Exception):
+    """The provider would refuse this view until the model's turn has ended."""
 
 
 class Refusal(Exception):
@@ -47,10 +52,18 @@ def limits_of(turn: LastTurn, overrides: dict[str, str] | None = None) -> Limits
     return make_limits(make_settings(turn.settings | (overrides or {})), turn.conditions)
 
 
+def is_whole(history: Sequence[Logged], active: Revision | None) -> bool:
+    """Whether the view already holds all of the host's text."""
+    return active.reason == SWITCHED_OFF if active else not any(each.patch for each in history)
+
+
 class Reviser:
     """Works from a logged history: a live request's, or one put together from the store."""
 
-    def __init__(self, log: Log, memory: Memory, history: Sequence[Logged]) -> None:
+    def __init__(
+        self, log: Log, memory: Memory, history: Sequence[Logged], *, live: bool = False
+    ) -> None:
+        self._live = live
         self._log, self._memory, self._history = log, memory, history
         self._turn = log.session.last_turn
         self._active = log.revision(self._turn.revision)
@@ -77,8 +90,10 @@ class Reviser:
         if proposal.kind == "compact":
             limits = limits_of(self._turn, proposal.settings)
             outcome, load = self._compact(limits, "user", "compact", proposal.focus)
-            refocused = self._active and outcome.revision.recipe != make_recipe(self.view)
-            if load >= self.load and not (refocused and load <= self.limits.swap):
+            rewritten = any(summary.written for summary in self._log.summaries)
+            asked = proposal.focus or proposal.settings or rewritten
+            refocused = asked and self._active and outcome.revision.recipe != make_recipe(self.view)
+            if load >= self.load * 0.97 and not (refocused and load <= self.limits.swap):
                 recent = short_count(limits.calibrated(limits.recent))
                 raise Refusal(
                     "nothing to compact: the view is no larger than a checkpoint and the recent "
@@ -97,19 +112,22 @@ class Reviser:
             raise Refusal(
                 f"cannot {proposal.kind}: {size} tokens would not fit the budget of {budget}"
             )
+        self._check_open_turn(view)
         revision = self._revision(view, "user", proposal.kind, target.through if target else 0)
         # A second undo goes further back; it does not undo the first.
         return Outcome(replace(revision, base=target.base if target else 0))
 
     def whole_history(self) -> Outcome | None:
         """The host's history with nothing cut, if the view is anything else."""
+        if is_whole(self._history, self._active):
+            return None
         whole: View = [Shown(logged, None, not logged.made_under) for logged in self._history]
-        if self._active and self._active.reason == SWITCHED_OFF:
-            return None
-        if not self._active and not any(logged.patch for logged in self._history):
-            return None
-        view = without_stale_thinking(make_view(self._history, None), whole)
+        self._check_open_turn(view := without_stale_thinking(make_view(self._history, None), whole))
         return Outcome(self._revision(view, "user", SWITCHED_OFF, 0))
+
+    def _check_open_turn(self, view: View) -> None:
+        if self._turn.manual_thinking and self._live and opens_turn_without_thinking(view):
+            raise NotYet
 
     def _compact(
         self, limits: Limits, author: Author, reason: str, focus: str = "", through: int = 0

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from unabridged.dialects.requests import working_folder
+from unabridged.core.identity import is_unique
+from unabridged.core.messages import Message
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.memory import Memory
 from unabridged.store import Store
@@ -54,9 +55,9 @@ class Sessions:
         with self._lock:
             if arrival.origin.session:
                 return self._held.get(arrival.origin.session)
-            for identity in _replies(arrival):
+            for position in _replies(arrival):
                 for held in self._held.values():
-                    if identity in held.log.identities:
+                    if arrival.identities[position] in held.log.identities:
                         return held
         return None
 
@@ -82,7 +83,7 @@ class Sessions:
 
     def _new(self, arrival: Arrival, name: str) -> Session:
         origin, now = arrival.origin, self._clock()
-        project = working_folder(arrival.request.system, arrival.head) or self._folder
+        project = arrival.folder or self._folder
         return Session(name, origin.parent, origin.host, project, self._folder, now, now)
 
     def _joined(self, arrival: Arrival) -> str:
@@ -90,37 +91,49 @@ class Sessions:
             return name
         if arrival.summary:
             # The host compacted, so the chain is new; a call that it kept shows whose it is.
-            entries = reversed(arrival.request.entries)
-            kept = next((entry.key for entry in entries if entry.message.calls), None)
-            if kept and (names := self._store.holding_key(kept)):
-                return names[0]
+            kept = (entry for entry in reversed(arrival.request.entries) if entry.message.calls)
+            if (entry := next(kept, None)) and (
+                name := self._first_of_project(
+                    self._store.holding_key(entry.key), arrival, entry.message
+                )
+            ):
+                return name
         # Two conversations can open alike. An opening joins one only as the retry of a request
         # that got no reply, and a second request only if nothing has continued it.
         opening = arrival.identities[max(len(arrival.head) - 1, 0)].partition("+")[0]
-        for name, has_reply in self._store.unanswered(opening):
-            busy = name in self._held and self._held[name].awaiting_reply
-            if not arrival.is_opening or not (has_reply or busy):
+        waiting = [
+            name
+            for name, has_reply in self._store.unanswered(opening)
+            if not arrival.is_opening or not (has_reply or self._is_busy(name))
+        ]
+        return self._first_of_project(waiting, arrival, Message("user"))
+
+    def _sharing_a_reply(self, arrival: Arrival) -> str:
+        for position in _replies(arrival):
+            names = self._store.holding(arrival.identities[position])
+            if name := self._first_of_project(names, arrival, arrival.request.messages[position]):
                 return name
         return ""
 
-    def _sharing_a_reply(self, arrival: Arrival) -> str:
-        found = (self._store.holding(identity) for identity in _replies(arrival))
-        return next((names[0] for names in found if names), "")
+    def _first_of_project(self, names: list[str], arrival: Arrival, shared: Message) -> str:
+        """Only a random call id proves that requests from two folders are one conversation."""
+        if not arrival.folder or any(map(is_unique, shared.calls)):
+            return next(iter(names), "")
+        sessions = filter(None, map(self._store.session, names))
+        return next((each.id for each in sessions if each.project == arrival.folder), "")
+
+    def _is_busy(self, name: str) -> bool:
+        return name in self._held and self._held[name].awaiting_reply
 
     def _new_name(self, arrival: Arrival) -> str:
         stem = arrival.identities[-1][:8]
         names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        return next(
-            name
-            for name in names
-            if not self._store.version(name)
-            and not (name in self._held and self._held[name].awaiting_reply)
-        )
+        return next(n for n in names if not self._store.version(n) and not self._is_busy(n))
 
 
-def _replies(arrival: Arrival) -> Iterator[str]:
-    """The identities of a request's assistant messages, the latest first."""
+def _replies(arrival: Arrival) -> Iterator[int]:
+    """The positions of a request's assistant messages, the latest first."""
     messages = arrival.request.messages
     for position in reversed(range(len(arrival.head), len(messages))):
         if messages[position].role == "assistant":
-            yield arrival.identities[position]
+            yield position

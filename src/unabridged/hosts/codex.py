@@ -1,7 +1,6 @@
 """Codex CLI. It is asked for its own configuration, and given ours as `-c` flags."""
 
 import json
-import logging
 import os
 import re
 import shlex
@@ -53,9 +52,6 @@ def prepare(launch: Launch) -> None:
     launch.arguments[end:end] = [
         f"--config={key}={_toml(_merge(given.get(key), value))}" for key, value in ours.items()
     ]
-    # The TUI covers what was printed before it, so the notices hook says it again.
-    for warning in launch.warnings:
-        logging.getLogger("unabridged").info(warning)
 
 
 def _parse(arguments: list[str]) -> tuple[str, list[tuple[str, str]]]:

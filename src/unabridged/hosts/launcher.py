@@ -7,7 +7,6 @@ import os
 import shutil
 import signal
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -17,7 +16,7 @@ from unabridged.core.settings import make_settings
 from unabridged.core.text import short_count
 from unabridged.engine.loop import Engine
 from unabridged.hosts.launch import Host, Launch, LaunchError
-from unabridged.proxy.control import Control, Notices
+from unabridged.proxy.control import Control
 from unabridged.proxy.server import LOOPBACK, listening
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.replay.run import import_before_compaction
@@ -43,37 +42,34 @@ async def run(
 ) -> int:
     """The host's exit code."""
     host, program = _find(command[0])
-    engine, upstreams, notices = Engine(store, config, str(Path.cwd())), Upstreams(), Notices()
+    engine, upstreams = Engine(store, config, str(Path.cwd())), Upstreams()
     engine.sessions.handoff = handoff
-    # The host has the terminal, so what we have to say goes to its plugin, and waits for the end.
-    logger = logging.getLogger("unabridged")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(notices)
-    logger.propagate = False
-    launches = data_folder() / "launches"
-    launches.mkdir(mode=0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=launches) as folder:
-        control = Control(engine, upstreams, notices, Path(folder))
-        async with listening(engine, upstreams, 0, control) as port:
-            control.base_url = f"http://{LOOPBACK}:{port}"
-            launch = Launch(
-                program,
-                list(command[1:]),
-                _environment(control),
-                make_settings(config.values()),
-                Path(folder),
-                control.route,
-                _own_environment(control),
+    async with listening(engine, upstreams, 0) as control:
+        # The host has the terminal, so what we have to say goes to its plugin, or waits.
+        logger = logging.getLogger("unabridged")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(control.notices)
+        logger.propagate = False
+        launch = Launch(
+            program,
+            list(command[1:]),
+            _environment(control),
+            make_settings(config.values()),
+            control.folder,
+            control.route,
+            _own_environment(control),
+        )
+        await asyncio.to_thread(_prepare, host, launch)
+        if host:
+            engine.recover_history = lambda session: import_before_compaction(
+                host.saved_session(launch, session), store, session
             )
-            await asyncio.to_thread(_prepare, host, launch)
-            if host:
-                engine.recover_history = lambda session: import_before_compaction(
-                    host.saved_session(launch, session), store, session
-                )
-            for warning in launch.warnings:
-                tell(warning)
-            code = await _wait_for(launch)
-    for problem in notices.problems():
+        for warning in launch.warnings:
+            tell(warning)
+            # A full-screen interface covers that line, so the plugin shows it again.
+            logger.info(warning)
+        code = await _wait_for(launch)
+    for problem in control.notices.problems():
         tell(problem)
     tell(_outcome(engine, upstreams, launch))
     return code

@@ -1,11 +1,11 @@
-"""The routes by which a host's plugin reaches the table of actions. Each needs the token."""
+"""The routes by which plugins and commands reach the table of actions. Each needs the token."""
 
 import asyncio
 import hmac
 import logging
-import os
 import secrets
 from collections import deque
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -45,15 +45,18 @@ class Notices(logging.Handler):
 
 
 class Control:
-    def __init__(
-        self, engine: Engine, upstreams: Upstreams, notices: Notices, folder: Path
-    ) -> None:
-        self._engine, self._upstreams, self._notices = engine, upstreams, notices
+    def __init__(self, engine: Engine, upstreams: Upstreams, folder: Path) -> None:
+        self._engine, self._upstreams = engine, upstreams
         self._token = secrets.token_urlsafe(32)
+        self.notices, self.folder, self.token_file = Notices(), folder, folder / "token"
         self.base_url = ""
-        self.token_file = folder / "token"
-        with os.fdopen(os.open(self.token_file, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-            file.write(self._token)
+
+    def announce(self, base_url: str) -> None:
+        """Lets this user's other processes find the proxy."""
+        self.base_url = base_url
+        for name, text in (("token", self._token), ("url", self.url)):
+            (self.folder / name).touch(0o600)
+            (self.folder / name).write_text(text)
 
     @property
     def url(self) -> str:
@@ -84,13 +87,18 @@ class Control:
         engine = self._engine
         # An empty id finds nothing; a plugin must never be given "the latest" session.
         caller = Caller(
-            engine.store, Path.cwd(), body.get("session") or "", engine.config, in_host=True
+            engine.store,
+            Path.cwd(),
+            body.get("session") or "",
+            engine.config,
+            in_host=True,
+            summarizers=engine.summarizers,
         )
         match name:
             case "route":
                 return {"url": self.route(body["url"])}
             case "notice":
-                if body["text"] not in self._notices.problems():
+                if body["text"] not in self.notices.problems():
                     logging.getLogger("unabridged").warning("%s", body["text"])
                 return {}
             case "commands":
@@ -104,7 +112,7 @@ class Control:
             case "status":
                 return {
                     "line": status_line(caller),
-                    "notices": self._notices.after(body.get("after", 0)),
+                    "notices": self.notices.after(body.get("after", 0)),
                 }
             case "summary":
                 return {"summary": summary_for_host(caller)}
@@ -112,4 +120,10 @@ class Control:
                 return {"tools": tool_definitions()}
             case "tool":
                 return {"text": call_tool(caller, body["name"], body.get("arguments") or {})}
+            case "action":
+                session = caller.session()
+                caller = replace(caller, flags=body["flags"])
+                if not engine.summarizers.models(session.id, caller.settings(session), "any"):
+                    return {}
+                return {"result": ACTIONS[body["name"]].run(caller, **body["arguments"])}
         raise KeyError(name)

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import urllib.request
 from collections.abc import Iterable
 
 import aiohttp
@@ -13,6 +12,7 @@ from yarl import URL
 from unabridged.engine.loop import Engine
 from unabridged.engine.turn import Turn
 from unabridged.wire.codings import stream_decoder
+from unabridged.wire.network import outbound_proxy
 from unabridged.wire.reply import ReplyReader, read_overflow
 
 logger = logging.getLogger("unabridged")
@@ -77,7 +77,7 @@ class Relay:
             headers=headers,
             data=body or None,
             allow_redirects=False,
-            proxy=_outbound_proxy(self._url),
+            proxy=outbound_proxy(str(self._url)),
         )
 
     async def _pass_on(self, answer: aiohttp.ClientResponse, turn: Turn | None) -> None:
@@ -102,13 +102,11 @@ class Relay:
         state = reader.assembler
         # Responses can report an overflow inside a stream, after opening events that carry nothing.
         # Until output starts, only whole events are passed on, so that another try can follow them.
-        watching = streamed and not coding and self._may_retry
-        resumed = self._response.prepared
+        watching = not streamed or (not coding and self._may_retry)
+        resumed = streamed and self._response.prepared
         pending, logged = b"", False
         async for chunk in answer.content.iter_any():
             reader.feed(decode(chunk))
-            if not streamed and answer.content.at_eof():
-                reader.close()
             pending += chunk
             if state.error and watching and not state.has_output:
                 watching = False
@@ -120,15 +118,17 @@ class Relay:
                 # Before the last bytes leave: the host may send its next request at once.
                 logged = True
                 await self._observe(turn, reader)
-            whole = pending.endswith((b"\n\n", b"\r\n\r\n"))
+            # A reply that is not streamed is held whole, but for the blanks that keep it alive.
+            whole = pending.endswith((b"\n\n", b"\r\n\r\n")) if streamed else pending.isspace()
             if not resumed and (whole or state.has_output or not watching):
                 await self._write(answer, turn, pending)
                 pending = b""
         if not logged:
             reader.close()
             if state.error:
-                self._may_retry = False
-                await self._retried(turn, json.dumps(state.error))
+                self._may_retry &= watching and not state.has_output
+                if await self._retried(turn, json.dumps(state.error)):
+                    return
             elif state.done:
                 await self._observe(turn, reader)
         await self._write(answer, turn, pending)
@@ -178,11 +178,3 @@ def _after_opening_events(data: bytes) -> tuple[bytes, bool]:
         if b'"response.created"' not in event and b'"message_start"' not in event:
             return data, False
         data = data[min(ends) :]
-
-
-def _outbound_proxy(url: URL) -> str | None:
-    """HTTPS_PROXY and its kin apply. aiohttp's own support would also send .netrc logins."""
-    host = url.host or ""
-    if host in ("127.0.0.1", "localhost", "::1") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(url.scheme)

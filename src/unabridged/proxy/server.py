@@ -3,12 +3,15 @@
 import asyncio
 import json
 import logging
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 
+from unabridged.config import launches_folder
 from unabridged.engine.loop import Engine
 from unabridged.engine.turn import Turn
 from unabridged.proxy.control import PREFIX, Control
@@ -17,7 +20,7 @@ from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire import PROTOCOLS, find_route
 from unabridged.wire.codings import TOO_LARGE, decode_request
 from unabridged.wire.protocol import Protocol
-from unabridged.wire.request import MAX_BODY_BYTES, Refused, Unreadable
+from unabridged.wire.request import MAX_BODY_BYTES, HeldHistory, Refused, Unreadable
 
 logger = logging.getLogger("unabridged")
 
@@ -31,7 +34,7 @@ class Proxy:
         engine: Engine,
         upstreams: Upstreams,
         client: aiohttp.ClientSession,
-        control: Control | None,
+        control: Control,
     ) -> None:
         self._engine, self._upstreams, self._client = engine, upstreams, client
         self._control = control
@@ -41,7 +44,7 @@ class Proxy:
         protocol = route[0] if route else _protocol_of(request)
         try:
             _check_caller(request)
-            if self._control and request.path.startswith(PREFIX):
+            if request.path.startswith(PREFIX):
                 return await self._control.handle(request)
             if not (target := self._upstreams.resolve(request.raw_path)):
                 names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
@@ -52,7 +55,7 @@ class Proxy:
             turn = None
             if route and request.method == "POST":
                 headers = {name.lower(): value for name, value in request.headers.items()}
-                turn = await asyncio.to_thread(self._prepare, *route, body, headers, upstream)
+                turn = await asyncio.to_thread(self._prepare, *route, body, headers, target)
         except Refused as refusal:
             return _error(protocol, str(refusal), refusal.status)
         relay = Relay(self._engine, self._client, request, url, forwarded_headers(request), body)
@@ -65,13 +68,19 @@ class Proxy:
             return _error(protocol, message, 502)
 
     def _prepare(
-        self, protocol: Protocol, kind: str, body: bytes, headers: dict[str, str], upstream: str
+        self,
+        protocol: Protocol,
+        kind: str,
+        body: bytes,
+        headers: dict[str, str],
+        target: tuple[str, str],
     ) -> Turn | None:
         try:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
-            return self._engine.prepare(protocol, body, headers, kind, upstream)
+            return self._engine.prepare(protocol, body, headers, kind, *target)
         except Unreadable as reason:
-            logger.debug("a request went upstream untouched: %s", reason)
+            if not isinstance(reason, HeldHistory):
+                logger.warning("a request could not be read, and went upstream whole: %s", reason)
             return None
 
 
@@ -109,11 +118,31 @@ def _error(protocol: Protocol, message: str, status: int) -> web.Response:
 
 
 @asynccontextmanager
-async def listening(
-    engine: Engine, upstreams: Upstreams, port: int, control: Control | None = None
-) -> AsyncIterator[int]:
-    """Serves on loopback, and yields the port."""
-    client = aiohttp.ClientSession(
+async def listening(engine: Engine, upstreams: Upstreams, port: int) -> AsyncIterator[Control]:
+    """Serves on loopback. What it yields knows the address."""
+    launches_folder().mkdir(mode=0o700, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=launches_folder()) as folder:
+        control = Control(engine, upstreams, Path(folder))
+        async with _client() as client:
+            server = web.Server(
+                Proxy(engine, upstreams, client, control).handle,
+                handler_cancellation=True,
+                auto_decompress=False,
+                access_log=None,
+                max_field_size=2**16,
+            )
+            runner = web.ServerRunner(server, shutdown_timeout=1)
+            await runner.setup()
+            try:
+                await web.TCPSite(runner, LOOPBACK, port).start()
+                control.announce(f"http://{LOOPBACK}:{runner.addresses[0][1]}")
+                yield control
+            finally:
+                await runner.cleanup()
+
+
+def _client() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
         # A model can think for many minutes; giving up is the host's decision.
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
         connector=aiohttp.TCPConnector(limit=0),
@@ -122,18 +151,3 @@ async def listening(
         auto_decompress=False,
         max_field_size=2**16,
     )
-    server = web.Server(
-        Proxy(engine, upstreams, client, control).handle,
-        handler_cancellation=True,
-        auto_decompress=False,
-        access_log=None,
-        max_field_size=2**16,
-    )
-    runner = web.ServerRunner(server, shutdown_timeout=1)
-    async with client:
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, LOOPBACK, port).start()
-            yield runner.addresses[0][1]
-        finally:
-            await runner.cleanup()

@@ -97,6 +97,8 @@ def _summary(log: Log, summary: Summary, mask: Mask) -> Json:
         "parent": next((f"s{parent.number}" for parent in parents), None),
         "children": [f"s{child}" for child in summary.children],
         "text": mask(summary.text),
+        "written": summary.written or None,
+        "score": summary.score if summary.written else None,
     }
 
 
@@ -119,7 +121,8 @@ def revision_text(revision: Revision) -> str:
 def check_message(log: Log, address: Address) -> None:
     if address.number not in log.messages:
         raise _missing(log, f"m{address.number}", f"its newest is m{log.newest}")
-    if not 1 <= address.variant <= (variants := len(log.bodies[address.number])):
+    variants = len(log.bodies[address.number])
+    if not 1 <= address.variant <= variants:
         raise _missing(
             log, f"m{address.number}.{address.variant}", f"its variants end at {variants}"
         )

@@ -26,7 +26,7 @@ def grep(
     home: str,
     mask: Callable[[str, str], str],
 ) -> Json:
-    """`how` is words, literal or regex. `mask` gets a session and its text, before any cut."""
+    """`how` is words, question, literal or regex. `mask` gets a session and its uncut text."""
     query = encodable(query)
     if not query.strip():
         raise RecallError("the query is empty")
@@ -36,6 +36,12 @@ def grep(
         found = _by_words(store, where, query.split(), whole, patterns, limit)
         pieces = (_compile(piece, ignore_case=True) for piece in re.findall(r"[^\W_]+", query))
         patterns = [whole, *patterns, *pieces]
+    elif how == "question":
+        words = sorted(re.findall(r"[\w./-]{3,}", query), key=len, reverse=True)[:20] or [query]
+        patterns = [_compile(word, ignore_case=True) for word in words]
+        found = chain(
+            ranked(store, where, words, limit * 5, "OR"), _scan(store, where, patterns[:1])
+        )
     else:
         patterns = [_compile(query, regex=how == "regex")]
         found = _scan(store, where, patterns)

@@ -40,6 +40,7 @@ def as_json(name: str, transcript: Transcript, replay: Replay) -> Json:
         "modelled_cost": {
             "with_proxy": round(proxied),
             "without_proxy": round(direct),
+            "summarizer_input": replay.summarizer_tokens,
             "ratio": round(proxied / direct, 3) if direct else 1.0,
         },
     }

@@ -34,6 +34,7 @@ class Replay:
     """Each with the number of the request that made it."""
     messages: int = 0
     shortened: int = 0
+    summarizer_tokens: int = 0
 
     def cost(self, *, proxied: bool) -> float:
         """In input tokens at full price. A revision or an idle cache loses all that was cached."""
@@ -44,7 +45,7 @@ class Replay:
                 cached = 0
             total += cached * CACHE_READ + (tokens - cached) * CACHE_WRITE
             cached, revision = tokens, size.revision
-        return total
+        return total + self.summarizer_tokens * proxied
 
 
 def replay(transcript: Transcript, config: Config, advance: Callable[[], None]) -> Replay:
@@ -65,6 +66,9 @@ def replay(transcript: Transcript, config: Config, advance: Callable[[], None]) 
                 new = log.revisions[len(result.revisions) :]
                 result.revisions += [(len(result.sizes), revision) for revision in new]
                 result.shortened = len(log.patches)
+            if work := engine.summarizers.after(turn):
+                spent = work.result()
+                result.summarizer_tokens += spent["input_tokens"]
             advance()
     result.messages = len(transcript.records)
     return result

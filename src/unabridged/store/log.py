@@ -49,6 +49,10 @@ class Log:
     def newest(self) -> int:
         return next(reversed(self.messages), 0)
 
+    @property
+    def next_summary(self) -> int:
+        return self.summaries[-1].number + 1 if self.summaries else 1
+
     def revision(self, number: int) -> Revision | None:
         return next((each for each in reversed(self.revisions) if each.number == number), None)
 

@@ -99,6 +99,14 @@ CREATE TABLE proposals (
     proposal TEXT NOT NULL
 );
 
+-- Work that only one process may do on a session at a time.
+CREATE TABLE leases (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    work TEXT NOT NULL,
+    expires REAL NOT NULL,
+    PRIMARY KEY (session, work)
+);
+
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
     session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,

@@ -111,7 +111,9 @@ def dump(value: Any) -> str:
 def load_session(row: Any) -> Session:
     turn = json.loads(row[10])
     turn |= {
-        "conditions": Conditions(**turn["conditions"]),
+        "conditions": Conditions(
+            **turn["conditions"] | {"sample": tuple(turn["conditions"]["sample"])}
+        ),
         "path": tuple(map(tuple, turn["path"])),
     }
     return Session(*row[:9], json.loads(row[9]), LastTurn(**turn))  # type: ignore[call-arg]

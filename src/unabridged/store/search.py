@@ -33,10 +33,14 @@ _WHERE = (
 )
 
 
-def ranked(store: Store, where: Filter, words: Sequence[str], limit: int) -> list[Found]:
-    """Bodies that hold every word, the best first."""
+def ranked(
+    store: Store, where: Filter, words: Sequence[str], limit: int, joint: str = "AND"
+) -> list[Found]:
+    """Bodies that hold every word, or with OR any word; the best first."""
     # Quoting keeps the user's text from being read as search syntax.
-    query = " ".join('"{}"'.format(word.replace('"', '""').replace("\0", " ")) for word in words)
+    query = f" {joint} ".join(
+        '"{}"'.format(word.replace('"', '""').replace("\0", " ")) for word in words
+    )
     found = store.database.rows(
         f"SELECT {_COLUMNS} FROM search CROSS JOIN bodies b ON id = search.rowid {_JOIN} "
         f"WHERE search MATCH ?4 AND {_WHERE} ORDER BY rank LIMIT ?5",

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
+from math import inf
 from pathlib import Path
 
 from unabridged.core.messages import Json
+from unabridged.core.summaries import Summary
 from unabridged.core.text import encodable
 from unabridged.store import rows
 from unabridged.store.database import FILE_NAME, Database
@@ -210,6 +212,21 @@ class Store:
             "WHERE id = ?",
             *(dump({name: value}), session_id),
         )
+
+    def update_summaries(self, session_id: str, summaries: Sequence[Summary]) -> None:
+        sql = "UPDATE summaries SET summary = ? WHERE session = ? AND number = ?"
+        with self.database.transaction():
+            for summary in summaries:
+                self.database.rows(sql, dump(summary), session_id, summary.number)
+            self.database.rows("UPDATE sessions SET version = version + 1 WHERE id = ?", session_id)
+
+    def lease(self, session_id: str, work: str, expires: float, unless_after: float = inf) -> bool:
+        """Takes, renews or ends a lease, unless one is held that runs past `unless_after`."""
+        sql = (
+            "INSERT INTO leases VALUES (?1, ?2, ?3) "
+            "ON CONFLICT DO UPDATE SET expires = ?3 WHERE expires <= ?4 RETURNING 1"
+        )
+        return bool(self.database.rows(sql, session_id, work, expires, unless_after))
 
     # Events
 

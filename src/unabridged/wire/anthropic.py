@@ -131,7 +131,7 @@ def _read_content(draft: Draft, content: Any, place: Place) -> None:
                 draft.add(Media(block["type"], _source(block["source"])), here)
             case _:
                 ids = string(block.get("id")), string(block.get("tool_use_id"))
-                draft.add(opaque(block, id=ids[0], answers=ids[1]))
+                draft.add(opaque(block, id=ids[0], answers=ids[1], is_content=not ids[1]), here)
                 draft.carries += _carried(block)
 
 

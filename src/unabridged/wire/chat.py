@@ -4,8 +4,17 @@ from types import MappingProxyType
 from typing import Any
 
 from unabridged.core.messages import Call, Json, Thinking
-from unabridged.wire.openai import ROLES, read_content, read_usage
-from unabridged.wire.protocol import Assembler, Draft, Entry, Protocol, Usage, canonical, string
+from unabridged.wire.openai import read_content, read_usage
+from unabridged.wire.protocol import (
+    ROLES,
+    Assembler,
+    Draft,
+    Entry,
+    Protocol,
+    Usage,
+    canonical,
+    string,
+)
 
 
 class Chat(Protocol):
@@ -84,6 +93,9 @@ class _Assembler(Assembler):
                 self.finished |= bool(choice.get("finish_reason"))
 
     def whole(self, body: Json) -> None:
+        if body.get("error"):
+            self.error = body
+            return
         self._message = body["choices"][0]["message"]
         self._usage = body.get("usage") or {}
         self.done = True

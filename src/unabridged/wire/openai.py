@@ -2,17 +2,8 @@
 
 from typing import Any
 
-from unabridged.core.messages import Json, Media, Role, Text
+from unabridged.core.messages import Json, Media, Text
 from unabridged.wire.protocol import Draft, Place, Usage, canonical, opaque, string
-
-ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
 
 
 def read_content(draft: Draft, content: Any, place: Place) -> None:
@@ -37,7 +28,7 @@ def read_content(draft: Draft, content: Any, place: Place) -> None:
             case "input_audio":
                 draft.add(Media("audio", canonical(block.get("input_audio"))), here)
             case _:
-                draft.add(opaque(block))
+                draft.add(opaque(block, is_content=True), here)
 
 
 def read_usage(usage: Json, input_key: str, output_key: str) -> Usage:

@@ -15,6 +15,16 @@ Place = tuple[str | int, ...]
 """A path into a list of wire items. It ends at a string to replace, or at a whole block."""
 
 
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+
 def canonical(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
 
@@ -31,9 +41,9 @@ def string(value: Any) -> str:
     return value or ""
 
 
-def opaque(block: Json, *, id: str = "", answers: str = "") -> Opaque:
+def opaque(block: Json, *, id: str = "", answers: str = "", is_content: bool = False) -> Opaque:
     stable = {key: value for key, value in block.items() if key != "cache_control"}
-    return Opaque(string(block.get("type")), canonical(stable), id, answers)
+    return Opaque(string(block.get("type")), canonical(stable), id, answers, is_content)
 
 
 @dataclass
@@ -163,9 +173,18 @@ class Protocol(ABC):
         kind = "invalid_request_error" if status < 500 else "api_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
+    def read_any(self, item: Json) -> list[Entry]:
+        """One item of an odd shape must not cost the whole request its view."""
+        try:
+            return self.read(item)
+        except (TypeError, LookupError, AttributeError):
+            draft = Draft()
+            draft.add(opaque(item | {"type": "unreadable"}))
+            return [draft.entry(item, ROLES[item["role"]], string(item.get("tool_call_id")))]
+
     def read_all(self, items: Iterable[Json]) -> list[Entry]:
         entries: list[Entry] = []
-        for entry in (entry for item in items for entry in self.read(item)):
+        for entry in (entry for item in items for entry in self.read_any(item)):
             if entries and (joined := self.join(entries[-1], entry)):
                 entries[-1] = joined
             else:

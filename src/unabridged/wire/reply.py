@@ -1,8 +1,10 @@
 """Reading a copy of a reply as it goes by. Nothing here can disturb the relay."""
 
+import contextlib
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
 
 from unabridged.wire.protocol import Entry, Protocol, Usage
 
@@ -56,7 +58,7 @@ class ReplyReader:
     def reply(self) -> Reply:
         try:
             entries = self._protocol.read_all(self.assembler.items())
-            return Reply(entries, self.assembler.usage())
+            return Reply(entries, Usage(*map(int, astuple(self.assembler.usage()))))
         except _READ_ERRORS:
             return Reply([], Usage())
 
@@ -71,11 +73,12 @@ class Overflow:
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size|(?:prompt|input) is too long"
     r"|maximum (?:context|prompt) length|exceeds? (?:the )?(?:available )?context"
-    r"|input token count.{0,40} exceeds|request_too_large",
+    r"|input token count.{0,40} exceeds",
     re.IGNORECASE,
 )
 _WINDOW = re.compile(
-    r'> (\d+)|"n_ctx": ?(\d+)|(?:context|prompt) length (?:is|of) \(?(\d+)|(\d+) maximum context'
+    r'(?:tokens|\d) > (\d+)|"n_ctx": ?(\d+)|(\d+) maximum context'
+    r"|(?:context|prompt) length (?:is|of) \(?(\d+)"
     r"|exceeds the maximum[a-z ]* \(?(\d+)|context size \((\d+)"
 )
 _TOKENS = re.compile(
@@ -86,11 +89,26 @@ _TOKENS = re.compile(
 
 def read_overflow(error: str) -> Overflow | None:
     """What an error body says, if it says that the request was too long."""
-    if not _OVERFLOW.search(error):
+    with contextlib.suppress(*_READ_ERRORS):
+        error = "\n".join(_own_words(json.loads(error)))
+    if not _OVERFLOW.search(error := error[:2000]):
         return None
-    error = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error.replace("\\u003e", ">"))
+    error = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error)
     window, tokens = (
         int(match[match.lastindex or 0]) if (match := pattern.search(error)) else None
         for pattern in (_WINDOW, _TOKENS)
     )
-    return Overflow(window, tokens)
+    return Overflow(window if window and window >= 1000 else None, tokens)
+
+
+def _own_words(error: object) -> Iterator[str]:
+    """An error can quote the request, whose text proves nothing."""
+    if isinstance(error, str):
+        yield error
+    for each in error if isinstance(error, list) else ():
+        yield from _own_words(each)
+    for key, value in error.items() if isinstance(error, dict) else ():
+        if key in ("n_ctx", "n_prompt_tokens"):
+            yield f'"{key}": {value}'
+        elif key in ("error", "message", "detail", "code", "type", "metadata", "raw"):
+            yield from _own_words(value)

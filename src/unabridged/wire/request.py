@@ -24,6 +24,10 @@ class Unreadable(Exception):
     """The body is not a whole history that we can read. It goes upstream untouched."""
 
 
+class HeldHistory(Unreadable):
+    """The provider holds part of the history, so the body is not ours to change."""
+
+
 class Refused(Exception):
     """The body is too large or too deep to handle."""
 
@@ -127,7 +131,7 @@ def split(protocol: Protocol, body: bytes, previous: Request | None = None) -> R
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise Unreadable(f"{type(error).__name__}: {error}") from None
     if any(request.fields.get(key) for key in protocol.held_history_keys):
-        raise Unreadable("the provider holds the history")
+        raise HeldHistory
     return request
 
 
@@ -168,7 +172,7 @@ class _Splitter:
             if item and self._body.startswith(item.raw, start):
                 self._at += len(item.raw)
             else:
-                entries = self._protocol.read(self._value())
+                entries = self._protocol.read_any(self._value())
                 item = Item(self._body[start : self._at], entries)
             if items and (joined := self._protocol.join(items[-1].entries[-1], item.entries[0])):
                 items[-1] = Item(self._body[last_start : self._at], [joined])

@@ -3,9 +3,10 @@
 from types import MappingProxyType
 
 from unabridged.core.messages import COMPACTION, Call, Json, Media, Role, Thinking, digest
-from unabridged.wire.openai import ROLES, read_content, read_usage
+from unabridged.wire.openai import read_content, read_usage
 from unabridged.wire.protocol import (
     LOADED,
+    ROLES,
     Assembler,
     Draft,
     Entry,

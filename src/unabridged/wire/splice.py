@@ -4,7 +4,7 @@ import copy
 from itertools import groupby
 from typing import Any
 
-from unabridged.core.messages import COMPACTION, Call, Json, Media, Role
+from unabridged.core.messages import COMPACTION, Call, Json, Media, Opaque, Role
 from unabridged.core.view import Note, Shown, View
 from unabridged.wire.protocol import Entry, Place, Protocol, encode
 from unabridged.wire.request import Request
@@ -73,7 +73,7 @@ def _rewrite(protocol: Protocol, entry: Entry, shown: Shown) -> list[Json]:
         holder, key = _holder(items, place)
         if isinstance(part, Call):
             protocol.write_call(holder, key, text)
-        elif isinstance(part, Media):
+        elif isinstance(part, Media | Opaque):
             mark = {name: value for name, value in holder[key].items() if name == "cache_control"}
             holder[key] = protocol.text_block(text) | mark
         elif text:

@@ -123,9 +123,10 @@ def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
     written = (
         (
             (1, top.first),
-            f"s{top.number}, a model's summary, not the user's words: {clip(top.text, 1500)}",
+            f"{top.label}, a model's summary as of then, not the user's words: "
+            f"{clip(top.written, 1500)}",
         )
         for top in reversed(tops)
-        if top.quality != "mechanical"
+        if top.written
     )
     sheet.fill(Section.TOPICS, written, 0.3)

@@ -104,7 +104,9 @@ def write_uncommitted(draft: Draft, share: float) -> None:
     if commits := ledger.noted("commit"):
         since = commits[-1][0]
         changes = ledger.files.changes[position(ledger.files.changes, since) :]
-        if names := [*dict.fromkeys(path.rpartition("/")[2] for _, path in reversed(changes))]:
+        restored = {file.path for file in ledger.files.newest("reverted")}
+        paths = (path for _, path in reversed(changes) if path not in restored)
+        if names := [*dict.fromkeys(path.rpartition("/")[2] for path in paths)]:
             text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
             draft.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
 

@@ -89,6 +89,11 @@ class Files:
         folder = path
         while (folder := folder.rpartition("/")[0]) and folder not in self._folders:
             self._folders.add(folder)
+        # A folder that was deleted is there again once a file in it is.
+        folder = path if action != "deleted" else ""
+        while folder := folder.rpartition("/")[0]:
+            if folder in self.by_path and self.by_path[folder].state == "deleted":
+                del self.by_path[folder]
         if action != "read":
             file.state, file.changed = action, number
             self.changes.append((number, path))

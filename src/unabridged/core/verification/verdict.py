@@ -17,13 +17,13 @@ from unabridged.core.verification.wording import stems, words
 PATCH_BELOW = 85
 ACCEPT_FROM = 75
 
-_INVENTION, _FALSE_CLAIM, _NO_SUMMARY = 10, 20, 40
+_VAGUE, _INVENTION, _FALSE_CLAIM, _NO_SUMMARY = 5, 10, 20, 40
 # The penalty for one omission, and the most for all of its kind.
 _OMISSIONS = {"file": (5, 15), "error": (16, 20), "constraint": (8, 16), "decision": (5, 10)}
 # What the score would lose if all the text were removed, or all of it were patch.
-_ALL_REMOVED, _ALL_PATCH = 60, 40
+_ALL_REMOVED, _ALL_PATCH = 60, 20
 _LONGEST_PATCH = 500
-_FEWEST_TOPICS = 3
+_FEWEST_TOPICS, _FEWEST_WORDS, _FOREIGN_WORDS = 3, 4, 5
 _TROUBLE = stems("fail failure error broken breaks red crash unresolved panic")
 _NAME = re.compile(r"\b\w*?(?:[a-z][A-Z]|[a-z]_[a-z])\w*")
 
@@ -115,11 +115,17 @@ def _emptiness(text: str, evidence: Evidence) -> Iterator[Fault]:
     topics = min(_FEWEST_TOPICS, len(evidence.topics) // 3)
     names = set(_NAME.findall(text))
     strangers = sum(name.lower() not in evidence.text for name in names)
-    if not about or len(about & evidence.topics) < topics:
+    vague = len(about & evidence.topics) < topics
+    foreign = len(about - evidence.vocabulary)
+    # A general account is no fault worth the digest, unless much of its wording is from elsewhere.
+    elsewhere = foreign > _FOREIGN_WORDS and foreign > len(about) * (0.25 if vague else 0.8)
+    if len(about) < _FEWEST_WORDS and (vague or not about):
         yield Fault("off topic", "It says too little about what happened here.", _NO_SUMMARY)
-    elif 5 * len(about & evidence.vocabulary) < len(about) or 2 * strangers > len(names) + 3:
+    elif elsewhere or 2 * strangers > len(names) + 3:
         yield Fault("off topic", "Most of it is about something else.", _NO_SUMMARY)
     elif 2 * sum(map(len, set(sentences))) < size:
         yield Fault("repetition", "It repeats the same sentences.", _NO_SUMMARY)
     elif sum(len(s) for s in sentences if s in evidence.words) > 0.9 * size:
         yield Fault("copy", "It copies the source instead of summarizing it.", _NO_SUMMARY)
+    elif vague:
+        yield Fault("vague", "It names little of what happened here.", _VAGUE)

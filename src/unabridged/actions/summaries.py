@@ -1,0 +1,253 @@
+"""summarize, heal and ask: the actions that call a model."""
+
+import asyncio
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.recall import render_grep, run_describe
+from unabridged.core.messages import Call, Json
+from unabridged.core.text import short_count
+from unabridged.recall.grep import grep
+from unabridged.store.search import Filter
+
+if TYPE_CHECKING:
+    from unabridged.engine.summarizers import Job
+    from unabridged.summarize.client import Client
+    from unabridged.summarize.span import Subject
+
+ASK_SECONDS, ASK_CALLS = 120, 8
+LEAST_ASK, MOST_ASK = 500, 40_000
+NO_MODEL = (
+    "no model is available: set --summarizer-url, or keep the session's proxy running "
+    "with an API key or a local server"
+)
+
+
+def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job", **how: Any) -> Json | None:
+    """Do the job here if this process can call a model, else in the proxy that can."""
+    session = caller.session()
+    settings = caller.settings(session)
+    if caller.summarizers or settings.summarizer_url:
+        from unabridged.engine.summarizers import Summarizers
+
+        summarizers = caller.summarizers or Summarizers(caller.store)
+        models = summarizers.models(session.id, settings, session.last_turn.model)
+        return (
+            summarizers.submit(session.id, models, settings, job, **how).result()
+            if models
+            else None
+        )
+    if settings.summarizer == ("none",) or not caller.store.database.path:
+        return None
+    from unabridged.actions.proxies import run_in_a_proxy
+
+    return run_in_a_proxy(name, session.id, arguments, caller.flags)
+
+
+def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json | None:
+    async def job(subject: "Subject", client: "Client") -> Json:
+        from unabridged.summarize.passes import run_pass
+
+        # Asked for by name, even a short session is summarized.
+        alone = len(subject.summaries()) == 1
+        return await (run_pass(subject, client, 0) if alone else run_pass(subject, client))
+
+    through = through or _before_the_recent_steps(caller)
+    arguments = {"focus": focus, "through": through}
+    return with_a_model(caller, "summarize", arguments, job, through=through, focus=focus or "")
+
+
+def _before_the_recent_steps(caller: Caller) -> int:
+    from unabridged.engine.revise import limits_of
+
+    log = caller.log()
+    branch, room = log.live_branch(), limits_of(log.session.last_turn).recent
+    for at in reversed(range(1, len(branch))):
+        room -= log.bodies[branch[at]][0].tokens
+        if room < 0 and log.messages[branch[at]].role == "assistant":
+            return branch[at - 1]
+    return branch[-1]
+
+
+def run_summarize(caller: Caller, *, focus: str | None, through: int = 0) -> Json:
+    if result := summarize(caller, focus=focus, through=through):
+        return result
+    raise ActionError(NO_MODEL)
+
+
+def _spent(result: Json) -> list[str]:
+    sizes = f"{short_count(result['input_tokens'])} in, {short_count(result['output_tokens'])} out"
+    problem = [f"Stopped early: {result['problem']}."] if result.get("problem") else []
+    return [*problem, f"Model calls: {result['calls']} ({sizes})."]
+
+
+def _listed(result: Json, labels: dict[str, str]) -> list[str]:
+    return [f"{label}: {' '.join(result[key])}" for key, label in labels.items() if result.get(key)]
+
+
+def render_summarize(result: Json) -> str:
+    labels = {"written": "Written", "rejected": "Rejected, so the digest stays", "left": "Not done"}
+    lines = _listed(result, labels) or ["Nothing new to summarize."]
+    later = ["They enter the view with the next revision."] if result["written"] else []
+    return "\n".join([*lines, *later, *_spent(result)])
+
+
+def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
+    from unabridged.engine.memory import Memory
+    from unabridged.engine.summarizers import Summarizers
+    from unabridged.engine.tokenizer import count_tokens
+    from unabridged.summarize import heal
+    from unabridged.summarize.client import HEAL_TOKENS
+
+    store, session = caller.store, caller.session()
+    if max_nodes < 1:
+        raise ActionError("max-nodes takes a number from 1 up")
+    if not apply:
+        subject = Summarizers(store).subject(session.id, Memory(store))
+        return heal.plan(subject, count_tokens, max_nodes) | {"applied": False}
+
+    async def job(subject: "Subject", client: "Client") -> Json:
+        seconds, note = client.settings.summarizer_timeout * 2, client.note
+
+        def note_and_renew(call: Json) -> None:
+            note(call)
+            store.lease(session.id, "heal", time.time() + seconds)
+
+        if not store.lease(session.id, "heal", time.time() + seconds, unless_after=time.time()):
+            raise ActionError(f"another heal of session {session.id} is running")
+        try:
+            report = await heal.heal(subject, replace(client, note=note_and_renew), max_nodes)
+            return report | {"applied": True}
+        finally:
+            store.lease(session.id, "heal", 0)
+
+    arguments = {"apply": True, "max_nodes": max_nodes}
+    if result := with_a_model(caller, "heal", arguments, job, tokens=HEAL_TOKENS, exclusive=False):
+        return result
+    raise ActionError(NO_MODEL)
+
+
+def render_heal(result: Json) -> str:
+    labels = {"repaired": "Repaired", "improved": "Improved", "refused": "Refused, left as it was"}
+    lines = _listed(result, labels)
+    if planned := result.get("would_heal"):
+        listing = ", ".join(f"{each['address']} ({each['quality']})" for each in planned)
+        lines = [f"Would write again: {listing}. Nothing was changed; --apply does it."]
+    lines += [f"Blocked: {each['address']}, {each['reason']}" for each in result["blocked"]]
+    lines += [f"{result['remaining']} more remain; run it again."] * bool(result["remaining"])
+    return "\n".join(
+        (lines or ["Nothing to heal."]) + (_spent(result) if result["applied"] else [])
+    )
+
+
+def run_ask(caller: Caller, question: str, *, address: str | None, tokens: int) -> Json:
+    if not LEAST_ASK <= tokens <= MOST_ASK:
+        raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
+    if not question.strip():
+        raise ActionError("the question is empty")
+    reader = replace(
+        caller, session_id=caller.session().id, is_model=True, in_host=True, confined=True
+    )
+    if address:
+        run_describe(reader, address)
+    arguments = {"question": question, "address": address, "tokens": tokens}
+    job = _reading(reader, question + (f"\nStart at {address}." if address else ""), tokens)
+    result = with_a_model(caller, "ask", arguments, job, exclusive=False)
+    if result and (result["findings"] or "hits" in result):
+        return result
+    return (result or {"findings": None, "problem": None}) | _excerpts(reader, question)
+
+
+def _reading(reader: Caller, task: str, tokens: int) -> "Job":
+    async def job(subject: "Subject", client: "Client") -> Json:
+        from unabridged.actions.calls import FAILURES, call_tool, tool_definitions
+        from unabridged.summarize import prompt
+        from unabridged.summarize.client import Capped, Unavailable
+        from unabridged.summarize.reading import investigate
+
+        tools = [
+            tool for tool in tool_definitions() if tool["name"] in ("grep", "describe", "expand")
+        ]
+
+        def run(call: Call) -> str:
+            try:
+                offered = any(tool["name"] == call.name for tool in tools)
+                return call_tool(reader, call.name, call.fields) if offered else "No such tool."
+            except FAILURES as error:
+                return str(error)
+
+        try:
+            async with asyncio.timeout(ASK_SECONDS):
+                asked = reader.shown(task)
+                found = await investigate(
+                    client, "ask", prompt("ask"), asked, tools, run, calls=ASK_CALLS, tokens=tokens
+                )
+        except (Capped, Unavailable, TimeoutError) as error:
+            limit = "time" if isinstance(error, TimeoutError) else "tokens"
+            return {"findings": None, "problem": str(error) or f"the reader ran out of {limit}"}
+        return {
+            "findings": reader.shown(found) or None,
+            "problem": None if found else "the reader gave no answer",
+        }
+
+    return job
+
+
+def _excerpts(reader: Caller, question: str) -> Json:
+    name = reader.session().id
+    found = grep(
+        reader.store,
+        question,
+        Filter([name]),
+        how="question",
+        limit=8,
+        home=name,
+        mask=lambda _, text: reader.shown(text),
+    )
+    return found | {"truncated": False}
+
+
+def render_ask(result: Json) -> str:
+    if result["findings"]:
+        return f"A model's findings, unchecked; expand an address to confirm.\n{result['findings']}"
+    why = result["problem"] or "no model is available"
+    return f"No answer ({why}). These are the best excerpts.\n{render_grep(result)}"
+
+
+ACTIONS = (
+    Action(
+        "ask",
+        "Have a separate reader search the stored log and answer a question, with addresses.",
+        run_ask,
+        render_ask,
+        (
+            Parameter("question", "What to find out.", positional=True, required=True),
+            Parameter("address", "Where the reader should start."),
+            Parameter("tokens", "The most that the reader may read, 500 to 40000.", int, 10_000),
+        ),
+        is_tool=True,
+        read_only=True,
+        takes_settings=True,
+    ),
+    Action(
+        "summarize",
+        "Have a model write the summaries of old history now.",
+        run_summarize,
+        render_summarize,
+        (Parameter("focus", "What the summaries should say most about."),),
+        takes_settings=True,
+    ),
+    Action(
+        "heal",
+        "List the summaries that are not clean, or with --apply write them again.",
+        run_heal,
+        render_heal,
+        (
+            Parameter("apply", "Call the model and store the results.", bool, False),
+            Parameter("max_nodes", "The most summaries in one run.", int, 32),
+        ),
+        takes_settings=True,
+    ),
+)

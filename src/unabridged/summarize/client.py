@@ -1,0 +1,201 @@
+"""Calling a chain of models, within caps that are checked before anything is paid for."""
+
+import asyncio
+import email.utils
+import json
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import aiohttp
+
+from unabridged.core.messages import Json, Message, TokenCounter
+from unabridged.core.settings import Settings
+from unabridged.core.text import encodable
+from unabridged.summarize.bodies import is_cut_off, request_body
+from unabridged.summarize.endpoints import Endpoint
+from unabridged.wire import PROTOCOLS
+from unabridged.wire.network import is_loopback, outbound_proxy
+from unabridged.wire.protocol import encode
+from unabridged.wire.reply import ReplyReader
+
+CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
+# What a reply is expected to take. Its real size is counted once it has come.
+REPLY_TOKENS = 300
+_RETRIED = (408, 409, 429)
+_LONGEST_WAIT = 30
+_FIRST_REST, _LONGEST_REST = 30, 1800
+
+
+class Unavailable(Exception):
+    """No model of the chain answered."""
+
+
+class Capped(Exception):
+    """The call would pass a cap, so it was not made."""
+
+
+@dataclass
+class Servers:
+    """What all of a process's calls share: the places at each server, and who is resting."""
+
+    places: dict[str, asyncio.Semaphore] = field(default_factory=dict)
+    rests: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
+    """By server and model: until when, and for how long."""
+
+    def is_resting(self, endpoint: Endpoint) -> bool:
+        return self.rests.get((endpoint.server, endpoint.model), (0, 0))[0] > time.monotonic()
+
+    def rest(self, endpoint: Endpoint, asked: float) -> None:
+        key = endpoint.server, endpoint.model
+        if not self.is_resting(endpoint):
+            length = min(max(2 * self.rests.get(key, (0, 0))[1], _FIRST_REST), _LONGEST_REST)
+            self.rests[key] = time.monotonic() + max(length, asked), length
+
+
+@dataclass(frozen=True)
+class Answer:
+    endpoint: Endpoint
+    message: Message
+    items: list[Json]
+    cut_off: bool
+
+    @property
+    def text(self) -> str:
+        """Some servers leave a model's reasoning in its text."""
+        return encodable(
+            re.sub(r"(?s)\A\s*<think>.*?(?:</think>|\Z)", "", self.message.text)
+        ).strip()
+
+
+@dataclass
+class Purse:
+    tokens: int
+    calls: int = 0
+    input: int = 0
+    output: int = 0
+
+    @property
+    def left(self) -> int:
+        return self.tokens - self.input - self.output
+
+
+@dataclass
+class Client:
+    chain: Sequence[Endpoint]
+    settings: Settings
+    servers: Servers
+    purse: Purse
+    count: TokenCounter
+    note: Callable[[Json], None]
+    """Is told of each call that was made."""
+
+    def using(self, model: str | None) -> "Client":
+        return replace(self, chain=[replace(self.chain[0], model=model)]) if model else self
+
+    async def say(self, purpose: str, system: str, text: str) -> Answer:
+        return await self.call(purpose, system, [{"role": "user", "content": encodable(text)}])
+
+    def size(self, system: str, items: list[Json], tools: Sequence[Json]) -> int:
+        plain = len(items) == 1 and not tools
+        rest = items[0]["content"] if plain else json.dumps([items, tools], ensure_ascii=False)
+        return self.count(system) + self.count(rest)
+
+    async def call(
+        self,
+        purpose: str,
+        system: str,
+        items: list[Json],
+        tools: Sequence[Json] = (),
+        last: bool = False,
+    ) -> Answer:
+        size = self.size(system, items, tools)
+        cause = "it failed earlier and is resting"
+        for endpoint in self.chain:
+            # A local server that works on two requests at once slows the host's own.
+            places = self.settings.summarizer_concurrency or (1 if is_loopback(endpoint.url) else 4)
+            async with self.servers.places.setdefault(endpoint.server, asyncio.Semaphore(places)):
+                body = request_body(
+                    endpoint, system, items, tools, self.settings.summarizer_output, last
+                )
+                try:
+                    if not self.servers.is_resting(endpoint):
+                        return await self._with_a_retry(endpoint, purpose, body, size)
+                except Unavailable as error:
+                    cause = str(error)
+        raise Unavailable(f"{self.chain[-1].model}: {cause}")
+
+    async def _with_a_retry(
+        self, endpoint: Endpoint, purpose: str, body: Json, size: int
+    ) -> Answer:
+        for may_retry in (True, False):
+            try:
+                return await self._paid(endpoint, purpose, body, size)
+            except aiohttp.ClientResponseError as error:
+                headers: Mapping[str, str] = error.headers or {}
+                usual = str(error.status in _RETRIED or error.status >= 500).lower()
+                wait, cause = _retry_after(headers), f"status {error.status}"
+                if (
+                    may_retry
+                    and headers.get("x-should-retry", usual) == "true"
+                    and wait <= _LONGEST_WAIT
+                ):
+                    await asyncio.sleep(wait)
+                    continue
+            except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                wait, cause = (
+                    0,
+                    "timed out" if isinstance(error, TimeoutError) else type(error).__name__,
+                )
+            break
+        self.servers.rest(endpoint, wait)
+        raise Unavailable(cause)
+
+    async def _paid(self, endpoint: Endpoint, purpose: str, body: Json, size: int) -> Answer:
+        purse = self.purse
+        if size > CALL_TOKENS or size + REPLY_TOKENS > purse.left:
+            raise Capped
+        purse.calls, purse.input = purse.calls + 1, purse.input + size
+        purse.output += REPLY_TOKENS
+        started, spent = time.monotonic(), {"input": 0, "output": 0}
+        try:
+            data = await self._post(endpoint, body)
+            reader = ReplyReader(PROTOCOLS[endpoint.protocol], streamed=False)
+            reader.feed(data)
+            reader.close()
+            if not reader.assembler.done:
+                raise ValueError("not a reply")
+            reply = reader.reply()
+            message = reply.entries[0].message if reply.entries else Message("assistant")
+            output = reply.usage.output or self.count(message.text)
+            spent = {"input": reply.usage.input or size, "output": output}
+            return Answer(endpoint, message, reader.assembler.items(), is_cut_off(json.loads(data)))
+        finally:
+            purse.input += max(spent["input"] - size, 0)
+            purse.output += spent["output"] - REPLY_TOKENS
+            seconds = round(time.monotonic() - started, 2)
+            facts = {"purpose": purpose, "model": endpoint.model, "seconds": seconds}
+            self.note(facts | spent | {"failed": not spent["input"]})
+
+    async def _post(self, endpoint: Endpoint, body: Json) -> bytes:
+        timeout = aiohttp.ClientTimeout(total=self.settings.summarizer_timeout)
+        async with aiohttp.request(
+            "POST",
+            endpoint.url,
+            data=encode(body),
+            headers={**endpoint.headers, "content-type": "application/json"},
+            timeout=timeout,
+            allow_redirects=False,
+            proxy=outbound_proxy(endpoint.url),
+            raise_for_status=True,
+        ) as response:
+            return await response.read()
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "")):
+            return float(value) * unit
+    date = email.utils.parsedate_tz(headers.get("retry-after", ""))
+    return max(email.utils.mktime_tz(date) - time.time(), 0) if date else 0.5

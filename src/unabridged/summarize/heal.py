@@ -1,0 +1,117 @@
+"""Writing again, from the log, the summaries that are not clean."""
+
+from dataclasses import replace
+
+from unabridged.core.messages import Json, TokenCounter
+from unabridged.core.quoting import clip
+from unabridged.core.summaries import Summary
+from unabridged.summarize import prompt
+from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Unavailable
+from unabridged.summarize.prune import prune
+from unabridged.summarize.span import Subject
+from unabridged.summarize.synthesize import write, write_parent
+
+WINDOW_TOKENS, MOST_WINDOWS = 12_000, 8
+_TOO_LARGE = f"its source is larger than {MOST_WINDOWS} windows"
+
+
+def candidates(subject: Subject) -> list[Summary]:
+    """All that are not clean, and their ancestors: from the bottom up, mechanical first."""
+    chosen: dict[int, Summary] = {}
+    for summary in sorted(subject.summaries(), key=lambda each: each.depth):
+        if summary.quality != "clean" or chosen.keys() & set(summary.children):
+            chosen[summary.number] = summary
+    return sorted(chosen.values(), key=lambda s: (s.depth, s.quality != "mechanical", s.number))
+
+
+def plan(subject: Subject, count: TokenCounter, most: int) -> Json:
+    """A dry run, which needs no model."""
+    todo, blocked = _sorted_out(subject, count)
+    return {
+        "would_heal": [{"address": f"s{s.number}", "quality": s.quality} for s in todo[:most]],
+        "blocked": blocked,
+        "remaining": len(todo[most:]),
+    }
+
+
+async def heal(subject: Subject, client: Client, most: int) -> Json:
+    """Each result is stored as it comes, so a heal that is stopped resumes where it was."""
+    todo, blocked = _sorted_out(subject, client.count)
+    report: Json = {
+        "repaired": [],
+        "improved": [],
+        "refused": [],
+        "blocked": blocked,
+        "problem": None,
+    }
+    failed: set[int] = set()
+    done = 0
+    for summary in todo[:most]:
+        summary = subject.summary(summary.number)
+        address = f"s{summary.number}"
+        try:
+            if failed & set(summary.children):
+                blocked.append({"address": address, "reason": "a child could not be healed"})
+                failed.add(summary.number)
+            elif (new := await _rewritten(subject, client, summary)).written:
+                subject.save(new)
+                report["repaired" if new.quality == "clean" else "improved"].append(address)
+            else:
+                report["refused"].append(address)
+                failed.add(summary.number)
+        except (Capped, Unavailable) as error:
+            report["problem"] = str(error) or "the cap on a heal was reached"
+            break
+        done += 1
+    return report | {"remaining": len(todo) - done}
+
+
+def _sorted_out(subject: Subject, count: TokenCounter) -> tuple[list[Summary], list[Json]]:
+    todo, blocked = [], []
+    for summary in candidates(subject):
+        large = not summary.children and subject.tokens(summary) > WINDOW_TOKENS * MOST_WINDOWS / 2
+        if large and len(_windows(subject, summary, count)) > MOST_WINDOWS:
+            blocked.append({"address": f"s{summary.number}", "reason": _TOO_LARGE})
+        else:
+            todo.append(summary)
+    return todo, blocked
+
+
+async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summary:
+    blank = replace(summary, written="")
+    if summary.children:
+        return await write_parent(subject, client, blank, subject.children(summary))
+    windows = _windows(subject, summary, client.count)
+    lines = windows[0]
+    if len(windows) > 1:
+        # Half a set of windows is worth nothing, so the cap is checked for all of them first.
+        if (
+            sum(client.count("\n".join(each)) + 3 * REPLY_TOKENS for each in windows)
+            > client.purse.left
+        ):
+            raise Capped
+        lines = []
+        for index, window in enumerate(windows, 1):
+            record = "\n".join(["<record>", *window, "</record>", "Write the notes now."])
+            answer = await client.say("window", prompt("prose"), record)
+            if answer.cut_off or not answer.text:
+                return blank
+            lines.append(f"Notes on part {index}: {clip(answer.text, 1500)}")
+    return await write(
+        subject, client, blank, subject.messages(summary.first, summary.last), lines, "clean"
+    )
+
+
+def _windows(subject: Subject, leaf: Summary, count: TokenCounter) -> list[list[str]]:
+    """All that was said, whole. Tools' output is still cut to its head, errors and tail."""
+    span = leaf.first, leaf.last
+    piece = WINDOW_TOKENS // 2
+    windows: list[list[str]] = [[]]
+    used = 0
+    for line in prune(subject.entries(*span), subject.messages(*span), 2**60).lines:
+        for text in (line[start : start + piece] for start in range(0, len(line), piece)):
+            if (used := used + (size := count(text))) > WINDOW_TOKENS:
+                windows.append([])
+                used = size
+            windows[-1].append(text)
+    return windows

@@ -1,0 +1,57 @@
+"""One pass over the digests that no model has tried: explore, leaves in parallel, then parents."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+
+from unabridged.core.messages import Json
+from unabridged.core.summaries import Summary
+from unabridged.summarize.client import Capped, Client, Unavailable
+from unabridged.summarize.explore import explore
+from unabridged.summarize.span import Subject
+from unabridged.summarize.synthesize import write_leaf, write_parent
+
+# Under this, the instructions alone would be a large share of the span.
+SMALLEST_LEAF = 3000
+_EXPLORE_SHARE, _LARGEST_EXPLORE = 0.05, 30_000
+_AT_ONCE = 8
+
+
+async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LEAF) -> Json:
+    report: Json = {"written": [], "rejected": [], "left": [], "problem": None}
+    # The newest are the ones that a checkpoint shows, should a cap stop the pass.
+    untried = [summary for summary in reversed(subject.summaries()) if not summary.tried]
+    leaves = [each for each in untried if not each.children and subject.tokens(each) >= smallest]
+    findings = await _findings(subject, client, leaves)
+    gate = asyncio.Semaphore(_AT_ONCE)
+
+    async def settle(summary: Summary) -> None:
+        async with gate:
+            try:
+                subject.save(done := await writing(summary))
+            except (Capped, Unavailable) as error:
+                report["problem"] = str(error) or "the cap on a pass was reached"
+                report["left"].append(f"s{summary.number}")
+            else:
+                report["written" if done.written else "rejected"].append(f"s{summary.number}")
+
+    def writing(summary: Summary) -> Awaitable[Summary]:
+        if summary.children:
+            return write_parent(subject, client, summary, subject.children(summary))
+        return write_leaf(subject, client, summary, findings)
+
+    await asyncio.gather(*map(settle, leaves))
+    for parent in sorted((each for each in untried if each.children), key=lambda each: each.depth):
+        if not report["left"] and any(child.written for child in subject.children(parent)):
+            await settle(parent)
+    return report
+
+
+async def _findings(subject: Subject, client: Client, leaves: list[Summary]) -> str:
+    if leaves and not subject.is_simple(min(s.first for s in leaves), max(s.last for s in leaves)):
+        tokens = min(int(sum(map(subject.tokens, leaves)) * _EXPLORE_SHARE), _LARGEST_EXPLORE)
+        # With room for less than two calls it could look nothing up.
+        if tokens >= 1500:
+            with contextlib.suppress(Capped, Unavailable):
+                return await explore(subject, client, leaves, tokens)
+    return ""

@@ -1,0 +1,102 @@
+"""The session that is being summarized, and what a summarizer is told beside a span."""
+
+import posixpath
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from unabridged.core.facts import Fact, Said, Touched
+from unabridged.core.ledger import Entry, Ledger, between
+from unabridged.core.ledger.phrases import needs_referent
+from unabridged.core.messages import Json, Message, full_text
+from unabridged.core.quoting import clip
+from unabridged.core.secrets import mask_secrets
+from unabridged.core.summaries import Summary
+from unabridged.core.verification import Evidence, gather_evidence
+from unabridged.recall.describe import find_summary
+from unabridged.recall.originals import read_body
+from unabridged.store import Store
+from unabridged.store.log import Log
+from unabridged.store.rows import Event
+
+
+@dataclass
+class Subject:
+    store: Store
+    log: Log
+    ledger: Ledger
+    project: Json
+    """The project's fingerprint, if it has one."""
+    focus: str = ""
+
+    def summaries(self) -> list[Summary]:
+        return self.log.summaries_on(self.log.live_branch())
+
+    def summary(self, number: int) -> Summary:
+        return find_summary(self.log, number)
+
+    def children(self, parent: Summary) -> list[Summary]:
+        return [self.summary(number) for number in parent.children]
+
+    def save(self, summary: Summary) -> None:
+        """A parent written from the old text is derived from then on."""
+        changed = {summary.number: summary}
+        for parent in self.log.summaries if summary.written else ():
+            if parent.written and changed.keys() & set(parent.children):
+                changed[parent.number] = replace(parent, quality="derived")
+        self.store.update_summaries(self.log.session.id, list(changed.values()))
+        self.log.summaries = [changed.get(each.number, each) for each in self.log.summaries]
+
+    def note(self, event: Event) -> None:
+        self.store.add_event(self.log.session.id, event, time.time())
+
+    def entries(self, first: int, last: int) -> Sequence[Entry]:
+        return between(self.ledger.entries, first - 1, last)
+
+    def tokens(self, summary: Summary) -> int:
+        return sum(entry.tokens for entry in self.entries(summary.first, summary.last))
+
+    def messages(self, first: int, last: int) -> dict[int, Message]:
+        numbers = (entry.number for entry in self.entries(first, last))
+        return {n: read_body(self.store, self.log.session.id, n)[0] for n in numbers}
+
+    def evidence(self, summary: Summary, messages: dict[int, Message]) -> Evidence:
+        source = "\n".join(map(full_text, messages.values()))
+        return gather_evidence(self.ledger, summary.first, summary.last, source)
+
+    def background(self, first: int) -> str:
+        """The project, the focus, the request in hand and earlier decisions."""
+        ledger = self.ledger
+        kind = [self.project.get("language"), self.project.get("framework")]
+        kind += self.project.get("folders", [])[:3]
+        request = ledger.request_behind(first)
+        decided = [
+            each for each in ledger.remarks if each.kind == "decision" and each.number < first
+        ]
+        lines = [
+            any(kind) and f"Project: {', '.join(filter(None, kind))}",
+            self.focus and f"Say most about: {_short(self.focus, 300)}",
+            request and f"Earlier, m{request[0]} user: {_short(request[1].text, 200)}",
+            *(f"Earlier, m{each.number} user: {_short(each.text, 120)}" for each in decided[-2:]),
+        ]
+        return "\n".join(dict.fromkeys(line for line in lines if isinstance(line, str) and line))
+
+    def is_simple(self, first: int, last: int) -> bool:
+        """At most 3 topics, 1 open error, 2 decisions and 2 folders: nothing to explore."""
+        facts: list[Fact] = [fact for entry in self.entries(first, last) for fact in entry.facts]
+        said = [fact for fact in facts if isinstance(fact, Said)]
+        topics = sum(each.manner == "typed" and not needs_referent(each.text) for each in said)
+        decisions = sum(each.manner in ("answer", "plan") for each in said) + sum(
+            each.kind == "decision" and first <= each.number <= last for each in self.ledger.remarks
+        )
+        errors = sum(
+            first <= each.first <= last and not 0 < each.closed <= last
+            for each in self.ledger.checks.failures
+        )
+        changed = (f.path for f in facts if isinstance(f, Touched) and f.action != "read")
+        folders = len({posixpath.dirname(path) for path in changed})
+        return topics <= 3 and errors <= 1 and decisions <= 2 and folders <= 2
+
+
+def _short(text: str, length: int) -> str:
+    return clip(mask_secrets(text), length)

@@ -1,0 +1,97 @@
+"""Writing one summary: prose, then terse bullets, then the digest stays. Each try is verified."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from unabridged.core.messages import Message
+from unabridged.core.quoting import clip
+from unabridged.core.secrets import mask_secrets
+from unabridged.core.summaries import Summary
+from unabridged.core.verification import Evidence, Verdict, ground_truth, rejection, verify
+from unabridged.store.rows import Event
+from unabridged.summarize import prompt
+from unabridged.summarize.client import Answer, Client
+from unabridged.summarize.prune import prune
+from unabridged.summarize.span import Subject
+
+# With the instructions, exploring, parents and second tries, input stays under a quarter.
+LEAF_SHARE = 0.15
+_LARGEST_INPUT = 12_000
+_LONGEST_SUMMARY = 2400
+_CHARACTERS_PER_TOKEN = 3.6
+
+
+async def write_leaf(subject: Subject, client: Client, leaf: Summary, findings: str) -> Summary:
+    messages = subject.messages(leaf.first, leaf.last)
+    tokens = min(subject.tokens(leaf) * LEAF_SHARE, _LARGEST_INPUT)
+    characters = int(tokens * _CHARACTERS_PER_TOKEN)
+    pruned = prune(subject.entries(leaf.first, leaf.last), messages, characters * 4 // 5)
+    noted = [
+        f"Found on a closer look: {clip(line, 300)}"
+        for line in findings.splitlines()
+        if any(leaf.first <= int(n) <= leaf.last for n in re.findall(r"\bm(\d{1,9})\b", line))
+    ]
+    quality = "clipped" if pruned.clipped else "clean"
+    return await write(subject, client, leaf, messages, [*pruned.lines, *noted[:4]], quality)
+
+
+async def write_parent(
+    subject: Subject, client: Client, parent: Summary, children: Sequence[Summary]
+) -> Summary:
+    lines = [
+        f"{child.label}: {clip(mask_secrets(child.written or child.text), 900)}"
+        for child in children
+    ]
+    quality = "clean" if all(child.quality == "clean" for child in children) else "derived"
+    messages = subject.messages(parent.first, parent.last)
+    return await write(subject, client, parent, messages, lines, quality)
+
+
+async def write(
+    subject: Subject,
+    client: Client,
+    summary: Summary,
+    messages: dict[int, Message],
+    lines: Sequence[str],
+    quality: str,
+) -> Summary:
+    """The summary with a verified text, or as it was if the model gave none."""
+    evidence = subject.evidence(summary, messages)
+    record = "\n".join(lines)
+    facts = mask_secrets(ground_truth(evidence, max(len(record) // 5, 300)))
+    given = "\n".join(filter(None, (subject.background(summary.first), facts)))
+    task = f"<facts>\n{given}\n</facts>\n<record>\n{record}\n</record>\nWrite the notes now."
+    verdict, outcome = None, ""
+    for level in ("prose", "terse"):
+        answer = await client.say(level, prompt(level), task)
+        verdict, outcome = _check(answer, evidence, len(task))
+        if verdict:
+            break
+    if verdict and not verdict.accepted:
+        faults = "\n".join(
+            f"- {fault.kind}: {clip(fault.detail, 200)}" for fault in verdict.faults[:8]
+        )
+        notes = f"<facts>\n{given}\n</facts>\n<notes>\n{answer.text}\n</notes>\n"
+        answer = await client.say(
+            "repair", prompt("repair"), mask_secrets(f"{notes}<faults>\n{faults}\n</faults>")
+        )
+        verdict, outcome = _check(answer, evidence, len(task))
+        outcome = "repaired by model" if verdict and verdict.accepted else outcome
+    detail = {"summary": summary.number, "outcome": outcome, "score": verdict and verdict.score}
+    subject.note(Event("summary", detail | {"covers": subject.tokens(summary)}))
+    if not verdict or not verdict.accepted:
+        return replace(summary, tried=True)
+    text = mask_secrets(verdict.text)
+    return replace(summary, written=text, quality=quality, score=verdict.score, tried=True)
+
+
+def _check(answer: Answer, evidence: Evidence, source_length: int) -> tuple[Verdict | None, str]:
+    most = min(_LONGEST_SUMMARY, source_length)
+    reason = "role play" if answer.message.calls else ""
+    if reason := reason or rejection(answer.text, cut_off=answer.cut_off, most_characters=most):
+        return None, f"rejected: {reason}"
+    verdict = verify(answer.text, evidence)
+    if not verdict.accepted:
+        return verdict, "rejected: unfaithful"
+    return verdict, "kept" if verdict.text == answer.text else "repaired by rule"

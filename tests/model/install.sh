@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# Installs llama.cpp and a small model into the folder given. Needs micromamba.
+set -euo pipefail
+folder=$1
+[ -x "$folder/llama/bin/llama-server" ] || micromamba create -q -y -p "$folder/llama" -c conda-forge llama.cpp
+if [ ! -f "$folder/model.gguf" ]; then
+  python3 -m venv "$folder/convert"
+  "$folder/convert/bin/pip" install -q gguf==0.19.0 huggingface-hub==2.8.0
+  HF_HOME="$folder/downloads" "$folder/convert/bin/python" "$(dirname "$0")/convert.py" \
+    HuggingFaceTB/SmolLM2-360M-Instruct "$folder/model.part"
+  mv "$folder/model.part" "$folder/model.gguf"
+fi

@@ -1,0 +1,65 @@
+import pytest
+
+from tests.support.host import prose, sent_text
+from tests.support.provider import Provider, Reply, ToolCall
+from tests.support.rig import cli, cli_json
+
+QUESTION = "Which port does the greenhouse pump use?"
+
+
+def session(rig, protocol="anthropic"):
+    rig.host(protocol, session="other").say("The other session's secret plan.").finish()
+    host = rig.host(protocol).say("Set up the greenhouse.")
+    host.step(f"pump listens on port 7431\n{prose(9000)}")
+    host.finish()
+    rig.drain()
+    rig.provider.exchanges.clear()
+
+
+def test_the_reader_has_three_tools_and_one_session_and_leaves_nothing(start, protocol):
+    rig = start(Provider())
+    session(rig, protocol)
+    calls = [
+        ToolCall("grep", {"query": "pump"}),
+        ToolCall("expand", {"address": "other:m1"}),
+        ToolCall("grep", {"query": "plan", "scope": "all"}),
+        ToolCall("compact", {}),
+    ]
+    rig.provider.queue += [Reply(calls=calls, thinking="Look."), Reply("Port 7431 (m3).")]
+    assert "Port 7431 (m3)." in cli("ask", QUESTION, "--session", "work").stdout
+    first, second = rig.provider.exchanges
+    names = [tool.get("function", tool)["name"] for tool in first.body["tools"]]
+    assert (names, second.error) == (["grep", "describe", "expand"], None)
+    text = sent_text(second)
+    assert "port 7431" in text
+    assert text.count("only this session can be read") == 2
+    assert "No such tool" in text
+    assert len(rig.store.sessions()) == 2
+
+
+@pytest.mark.parametrize("tokens", [500, 3000, 10_000])
+def test_the_token_budget_holds_against_a_reader_that_never_stops(start, tokens):
+    rig = start(Provider(script=lambda _: Reply(calls=[ToolCall("expand", {"address": "m3"})])))
+    session(rig)
+    result = cli_json("ask", QUESTION, "--session", "work", "--tokens", tokens)
+    assert sum(each.tokens for each in rig.provider.exchanges) <= tokens
+    assert result["findings"] is None
+    assert result["hits"][0]["address"] in ("m1", "m3")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(("--address", "s9"), "has no s9"), (("--tokens", "499"), "from 500 to 40000")],
+)
+def test_bad_arguments_are_refused_before_any_call(start, options, message):
+    rig = start()
+    session(rig)
+    assert message in cli("ask", QUESTION, "--session", "work", *options, fails=True).stderr
+    assert not rig.provider.exchanges
+
+
+def test_with_no_model_it_gives_the_best_excerpts_and_says_so(start):
+    session(start(summarizer="none"))
+    text = cli("ask", QUESTION, "--session", "work").stdout
+    assert text.startswith("No answer (no model is available). These are the best excerpts.")
+    assert "port 7431" in text
