@@ -62,6 +62,8 @@ def test_precedence(home, monkeypatch):
     ("content", "message"),
     [
         (b"budget = 64k", "needs straight quotes"),
+        (b'summarizer = "dear-model"', "a project cannot set summarizer"),
+        (b'[models.a]\nsummarizer_url = "https://a.example"', "cannot set summarizer_url"),
         (b'budgte = "64k"', "did you mean budget?"),
         (b'upstream = "https://a.example"', "unknown setting 'upstream'"),
         (b'[models.gpt-5.5]\nbudget = "64k"', "quoted name"),

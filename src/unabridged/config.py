@@ -76,7 +76,13 @@ def load_config(flags: Mapping[str, object], folder: Path) -> Config:
     files = [user_file(), *[path for path in project if path.is_file()][:1]]
     layers = [_file_layer(path) for path in files if path.is_file()]
     for layer in layers:
-        named = {name for values in (layer.values, *layer.models.values()) for name in values}
+        tables = (layer.values, *layer.models.values())
+        named = {
+            name
+            for values in tables
+            for name in values
+            if (name, values[name]) != ("summarizer", "none")
+        }
         private = sorted(name for name in named if TABLE[name].metadata["kind"].is_private)
         if private and layer.source != str(user_file()):
             raise SettingError(

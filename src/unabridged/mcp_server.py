@@ -47,17 +47,17 @@ async def _list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
 async def _call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
     arguments = dict(call.arguments or {})
     try:
-        session = arguments.pop("session", None) or await _session(
-            call.name, arguments, call.meta or {}
-        )
+        session = await _session(call.name, arguments, call.meta or {})
         text = await asyncio.to_thread(_answer, str(session), call.name, arguments)
     except FAILURES as error:
         return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
     return types.CallToolResult(content=[types.TextContent(text=text)])
 
 
-async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str:
-    if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), None):
+async def _session(name: str, arguments: dict[str, Any], meta: Mapping[str, Any]) -> str:
+    # The host's word comes before an argument, which a model could write too.
+    given = arguments.pop("session", None)
+    if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), given):
         return str(supplied)
     call_id = str(meta.get(_CALL_KEY) or "")
     deadline = time.time() + _STREAM_SECONDS

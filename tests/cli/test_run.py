@@ -23,7 +23,8 @@ def post(url, body, headers={}):
     except urllib.error.HTTPError as error:
         return error.code
 def ask(text, session="mine"):
-    body = {"model": "m", "messages": [{"role": "user", "content": text}]}
+    tools = [{"type": "function", "function": {"name": "read"}}]
+    body = {"model": "m", "tools": tools, "messages": [{"role": "user", "content": text}]}
     url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
     post(url, body, {"X-Unabridged-Session": session})
 def control(route, token=open(os.environ["UNABRIDGED_TOKEN_FILE"]).read(), **body):
@@ -131,3 +132,11 @@ def test_a_handoff_from_nothing_is_refused_before_the_host_starts(provider):
     for source in ("nobody", "missing.jsonl"):
         done = run("print('started')", "--from", source)
         assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
+
+
+def test_a_handoff_masks_the_old_sessions_secrets(provider):
+    key = "sk-proj-" + "a1B2" * 8
+    run(f"ask('Deploy with {key} today.', 'old')")
+    run("ask('Go on.', 'new')", "--from", "old")
+    assert "Deploy with [secret] today." in sent_text(provider.exchanges[1])
+    assert b"a1B2" not in provider.exchanges[1].raw

@@ -7,6 +7,6 @@ if [ ! -f "$folder/model.gguf" ]; then
   python3 -m venv "$folder/convert"
   "$folder/convert/bin/pip" install -q gguf==0.19.0 huggingface-hub==2.8.0
   HF_HOME="$folder/downloads" "$folder/convert/bin/python" "$(dirname "$0")/convert.py" \
-    HuggingFaceTB/SmolLM2-360M-Instruct "$folder/model.part"
+    HuggingFaceTB/SmolLM2-135M-Instruct "$folder/model.part"
   mv "$folder/model.part" "$folder/model.gguf"
 fi

@@ -1,8 +1,12 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
+from unabridged.actions.proxies import run_in_a_proxy
 
 QUESTION = "Which port does the greenhouse pump use?"
 
@@ -63,3 +67,27 @@ def test_with_no_model_it_gives_the_best_excerpts_and_says_so(start):
     text = cli("ask", QUESTION, "--session", "work").stdout
     assert text.startswith("No answer (no model is available). These are the best excerpts.")
     assert "port 7431" in text
+
+
+def test_a_budget_too_small_for_tools_sends_the_excerpts_with_the_question(start):
+    rig = start(Provider(script=lambda _: Reply("Port 7431 (m3).")))
+    session(rig)
+    assert cli_json("ask", QUESTION, "--session", "work", "--tokens", 500)["findings"]
+    (exchange,) = rig.provider.exchanges
+    assert ("port 7431" in sent_text(exchange), exchange.tokens <= 500) == (True, True)
+
+
+def test_readers_that_wait_for_a_model_hold_up_no_turn(start, writer):
+    entered, release = threading.Semaphore(0), threading.Event()
+    writer.script = lambda _: release.wait(60) and Reply("Found.")
+    rig = start(summarizer_url=writer.url)
+    session(rig)
+    wait = rig.engine.summarizers.wait
+    rig.engine.summarizers.wait = lambda work: entered.release() or wait(work)
+    with ThreadPoolExecutor(12) as pool:
+        arguments = {"question": QUESTION, "address": None, "tokens": 5000}
+        asks = [pool.submit(run_in_a_proxy, "ask", "work", arguments, {}) for _ in range(12)]
+        assert all(entered.acquire(timeout=60) for _ in asks)
+        rig.host(session="other").say("Still there?").finish()
+        assert not any(ask.done() for ask in asks)
+        release.set()

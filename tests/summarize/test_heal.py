@@ -98,3 +98,9 @@ def test_a_large_source_goes_through_windows_or_is_blocked_with_no_call(
     ]
     assert ("s1" in report["repaired"], len(windows)) == (bool(calls), calls)
     assert bool(report["blocked"]) != bool(calls)
+
+
+def test_a_refused_summary_does_not_hold_up_the_next_heal(rig, writer):
+    writer.queue += [Reply(""), Reply("")]
+    assert heal(writer, "--max-nodes", "1")["refused"] == ["s1"]
+    assert heal(writer, "--max-nodes", "1")["repaired"] == ["s2"]

@@ -65,9 +65,13 @@ class Caller:
     """Set in a proxy, which holds its sessions' credentials."""
 
     def settings(self, session: Session) -> Settings:
-        return make_settings(
-            self.config.values(session.last_turn.model) | session.settings | self.flags
-        )
+        values = self.config.values(session.last_turn.model) | session.settings
+        # A session started with no summarizer keeps that, until a command names one.
+        if make_settings(session.last_turn.settings).summarizer == ("none",):
+            values["summarizer"] = "none"
+        if "summarizer_url" in self.flags and make_settings(values).summarizer == ("none",):
+            values["summarizer"] = "auto"
+        return make_settings(values | self.flags)
 
     def session(self) -> Session:
         if self.in_host:

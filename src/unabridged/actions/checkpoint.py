@@ -1,7 +1,7 @@
 """checkpoint: a whole session in a few thousand tokens."""
 
 from unabridged.actions.action import Action, Caller
-from unabridged.actions.summaries import summarize
+from unabridged.actions.summaries import summarize_first
 from unabridged.core.compaction import delimited
 from unabridged.core.messages import Json
 from unabridged.core.policy import checkpoint_allowance
@@ -10,8 +10,8 @@ from unabridged.engine.revise import limits_of
 
 
 def run_checkpoint(caller: Caller) -> Json:
-    if not caller.in_host:
-        summarize(caller, through=caller.log().live_branch()[-1])
+    # A stored session goes on, so its recent steps are left to be summarized with what follows.
+    said = summarize_first(caller, through=0 if caller.store.database.path else caller.log().newest)
     log = caller.log()
     memory = Memory(caller.store)
     settings = caller.settings(log.session)
@@ -22,7 +22,7 @@ def run_checkpoint(caller: Caller) -> Json:
         allowance=checkpoint_allowance(settings),
         stored_only=True,
     )
-    return memory.ledger(log).state() | {"checkpoint": caller.shown(text)}
+    return memory.ledger(log).state() | {"checkpoint": caller.shown(text)} | said
 
 
 def summary_for_host(caller: Caller) -> str:

@@ -3,29 +3,40 @@
 import contextlib
 import http.client
 import json
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from unabridged.actions.action import ActionError
 from unabridged.config import launches_folder
 from unabridged.core.messages import Json
 
+_PROBE_SECONDS = 2
+
 
 def run_in_a_proxy(name: str, session: str, arguments: Json, flags: dict[str, str]) -> Json | None:
-    """An action's result from the proxy that has a model for the session; None if none has."""
-    body = json.dumps({"name": name, "session": session, "arguments": arguments, "flags": flags})
+    """An action's result from the session's proxy; None if that is gone or has no model."""
+    asked = {"session": session, "flags": flags}
     for address in launches_folder().glob("*/url"):
-        try:
-            url, token = urlsplit(address.read_text()), address.with_name("token").read_text()
-            with contextlib.closing(http.client.HTTPConnection(url.netloc)) as connection:
-                headers = {"Authorization": f"Bearer {token}"}
-                connection.request("POST", f"{url.path}/action", body, headers)
-                response = connection.getresponse()
-                answer = json.load(response) if response.status == 200 else {}
-        except (OSError, ValueError, http.client.HTTPException):
-            # A proxy that was killed leaves its address behind.
-            continue
-        if "error" in answer:
-            raise ActionError(answer["error"])
-        if result := answer.get("result"):
-            return dict(result)
+        if _post(address, "has-model", asked, _PROBE_SECONDS).get("yes"):
+            answer = _post(address, "action", asked | {"name": name, "arguments": arguments}, None)
+            if "result" not in answer:
+                raise ActionError(answer.get("error") or "the session's proxy stopped")
+            return dict(answer["result"])
     return None
+
+
+def _post(address: Path, route: str, body: Json, seconds: float | None) -> Json:
+    try:
+        url, token = urlsplit(address.read_text()), address.with_name("token").read_text()
+        with contextlib.closing(http.client.HTTPConnection(url.netloc, timeout=seconds)) as link:
+            link.request(
+                "POST",
+                f"{url.path}/{route}",
+                json.dumps(body),
+                {"Authorization": f"Bearer {token}"},
+            )
+            response = link.getresponse()
+            return dict(json.load(response)) if response.status == 200 else {}
+    except (OSError, ValueError, http.client.HTTPException):
+        # A proxy that was killed leaves its address behind, and a suspended one does not answer.
+        return {}

@@ -1,7 +1,7 @@
 """compact, undo and reset: proposals that the engine commits at the session's next turn."""
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.summaries import summarize
+from unabridged.actions.summaries import summarize_first
 from unabridged.core.messages import Json
 from unabridged.core.settings import make_settings
 from unabridged.core.text import short_count
@@ -37,10 +37,13 @@ def _propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
 
 def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Json:
     proposal = Proposal("compact", focus or "", caller.flags)
-    # Inside a host nothing waits for a model, and a dry run pays for nothing.
-    if not dry_run and not caller.in_host:
-        summarize(caller, focus=focus, through=_propose(caller, proposal, dry_run=True)["through"])
-    return _propose(caller, proposal, dry_run)
+    tried = _propose(caller, proposal, dry_run=True)
+    # A dry run pays for nothing.
+    if dry_run:
+        return tried
+    return summarize_first(caller, focus=focus, through=tried["through"]) | _propose(
+        caller, proposal
+    )
 
 
 def render(result: Json) -> str:

@@ -1,24 +1,18 @@
-"""summarize, heal and ask: the actions that call a model."""
+"""summarize and heal, and the way to a model for any action that needs one."""
 
-import asyncio
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.recall import render_grep, run_describe
-from unabridged.core.messages import Call, Json
+from unabridged.core.messages import Json
 from unabridged.core.text import short_count
-from unabridged.recall.grep import grep
-from unabridged.store.search import Filter
 
 if TYPE_CHECKING:
     from unabridged.engine.summarizers import Job
     from unabridged.summarize.client import Client
     from unabridged.summarize.span import Subject
 
-ASK_SECONDS, ASK_CALLS = 120, 8
-LEAST_ASK, MOST_ASK = 500, 40_000
 NO_MODEL = (
     "no model is available: set --summarizer-url, or keep the session's proxy running "
     "with an API key or a local server"
@@ -34,11 +28,9 @@ def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job", **how: 
 
         summarizers = caller.summarizers or Summarizers(caller.store)
         models = summarizers.models(session.id, settings, session.last_turn.model)
-        return (
-            summarizers.submit(session.id, models, settings, job, **how).result()
-            if models
-            else None
-        )
+        if not models:
+            return None
+        return summarizers.wait(summarizers.submit(session.id, models, settings, job, **how))
     if settings.summarizer == ("none",) or not caller.store.database.path:
         return None
     from unabridged.actions.proxies import run_in_a_proxy
@@ -57,6 +49,16 @@ def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> 
     through = through or _before_the_recent_steps(caller)
     arguments = {"focus": focus, "through": through}
     return with_a_model(caller, "summarize", arguments, job, through=through, focus=focus or "")
+
+
+def summarize_first(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json:
+    """A pass before another command, and what to say of it. Inside a host nothing waits."""
+    if caller.in_host:
+        return {}
+    if report := summarize(caller, focus=focus, through=through):
+        return {"warnings": _spent(report)} if report["calls"] or report["problem"] else {}
+    asked = caller.flags.get("summarizer", "none") != "none"
+    return {"warnings": [NO_MODEL]} if asked else {}
 
 
 def _before_the_recent_steps(caller: Caller) -> int:
@@ -79,7 +81,7 @@ def run_summarize(caller: Caller, *, focus: str | None, through: int = 0) -> Jso
 
 def _spent(result: Json) -> list[str]:
     sizes = f"{short_count(result['input_tokens'])} in, {short_count(result['output_tokens'])} out"
-    problem = [f"Stopped early: {result['problem']}."] if result.get("problem") else []
+    problem = [f"Not all went well: {result['problem']}."] if result.get("problem") else []
     return [*problem, f"Model calls: {result['calls']} ({sizes})."]
 
 
@@ -142,95 +144,7 @@ def render_heal(result: Json) -> str:
     )
 
 
-def run_ask(caller: Caller, question: str, *, address: str | None, tokens: int) -> Json:
-    if not LEAST_ASK <= tokens <= MOST_ASK:
-        raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
-    if not question.strip():
-        raise ActionError("the question is empty")
-    reader = replace(
-        caller, session_id=caller.session().id, is_model=True, in_host=True, confined=True
-    )
-    if address:
-        run_describe(reader, address)
-    arguments = {"question": question, "address": address, "tokens": tokens}
-    job = _reading(reader, question + (f"\nStart at {address}." if address else ""), tokens)
-    result = with_a_model(caller, "ask", arguments, job, exclusive=False)
-    if result and (result["findings"] or "hits" in result):
-        return result
-    return (result or {"findings": None, "problem": None}) | _excerpts(reader, question)
-
-
-def _reading(reader: Caller, task: str, tokens: int) -> "Job":
-    async def job(subject: "Subject", client: "Client") -> Json:
-        from unabridged.actions.calls import FAILURES, call_tool, tool_definitions
-        from unabridged.summarize import prompt
-        from unabridged.summarize.client import Capped, Unavailable
-        from unabridged.summarize.reading import investigate
-
-        tools = [
-            tool for tool in tool_definitions() if tool["name"] in ("grep", "describe", "expand")
-        ]
-
-        def run(call: Call) -> str:
-            try:
-                offered = any(tool["name"] == call.name for tool in tools)
-                return call_tool(reader, call.name, call.fields) if offered else "No such tool."
-            except FAILURES as error:
-                return str(error)
-
-        try:
-            async with asyncio.timeout(ASK_SECONDS):
-                asked = reader.shown(task)
-                found = await investigate(
-                    client, "ask", prompt("ask"), asked, tools, run, calls=ASK_CALLS, tokens=tokens
-                )
-        except (Capped, Unavailable, TimeoutError) as error:
-            limit = "time" if isinstance(error, TimeoutError) else "tokens"
-            return {"findings": None, "problem": str(error) or f"the reader ran out of {limit}"}
-        return {
-            "findings": reader.shown(found) or None,
-            "problem": None if found else "the reader gave no answer",
-        }
-
-    return job
-
-
-def _excerpts(reader: Caller, question: str) -> Json:
-    name = reader.session().id
-    found = grep(
-        reader.store,
-        question,
-        Filter([name]),
-        how="question",
-        limit=8,
-        home=name,
-        mask=lambda _, text: reader.shown(text),
-    )
-    return found | {"truncated": False}
-
-
-def render_ask(result: Json) -> str:
-    if result["findings"]:
-        return f"A model's findings, unchecked; expand an address to confirm.\n{result['findings']}"
-    why = result["problem"] or "no model is available"
-    return f"No answer ({why}). These are the best excerpts.\n{render_grep(result)}"
-
-
 ACTIONS = (
-    Action(
-        "ask",
-        "Have a separate reader search the stored log and answer a question, with addresses.",
-        run_ask,
-        render_ask,
-        (
-            Parameter("question", "What to find out.", positional=True, required=True),
-            Parameter("address", "Where the reader should start."),
-            Parameter("tokens", "The most that the reader may read, 500 to 40000.", int, 10_000),
-        ),
-        is_tool=True,
-        read_only=True,
-        takes_settings=True,
-    ),
     Action(
         "summarize",
         "Have a model write the summaries of old history now.",

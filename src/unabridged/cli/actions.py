@@ -11,7 +11,7 @@ import click
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.cli.options import json_option, setting_options, take_config
-from unabridged.cli.output import show, show_exactly, show_json
+from unabridged.cli.output import show, show_exactly, show_json, warn
 from unabridged.cli.replay import open_transcript
 from unabridged.config import Config, data_folder
 from unabridged.store import Store
@@ -32,6 +32,8 @@ def command_for(action: Action) -> click.Command:
             caller = Caller(store, Path.cwd(), session, config, flags=config.flags)
             with _progress(caller) if action.takes_settings else nullcontext():
                 result = action.run(caller, **given)
+        for warning in result.pop("warnings", ()):
+            warn(warning)
         if as_json:
             show_json(result)
         elif result.get("raw"):

@@ -1,8 +1,10 @@
 """Masking credentials in text that goes to a model or into another session."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
+from unabridged.core.messages import Call, Message, Part, Text
 from unabridged.core.text import encodable
 
 MASK = "[secret]"
@@ -55,3 +57,12 @@ def mask_secrets(text: str) -> str:
             pieces += [data[at:start].decode(), MASK]
         at = max(at, end)
     return "".join(pieces) + data[at:].decode()
+
+
+def mask_message(message: Message) -> Message:
+    def masked(part: Part) -> Part:
+        if isinstance(part, Call):
+            return replace(part, arguments=mask_secrets(part.arguments))
+        return Text(mask_secrets(part.text)) if isinstance(part, Text) else part
+
+    return replace(message, parts=tuple(map(masked, message.parts)))

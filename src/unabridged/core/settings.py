@@ -50,7 +50,7 @@ class Kind:
     metavar: str
     keeps_case: bool = False
     is_private: bool = False
-    """A project's file may not set it: the file comes with a checkout, from anyone."""
+    """A project's file, which comes from anyone with a checkout, may only turn it off."""
 
 
 def _require(condition: object) -> None:
@@ -178,7 +178,9 @@ class Settings:
     )
     summarizer: tuple[str, ...] = _setting(
         ("auto",),
-        Kind(_models, "auto, none, or models between commas", "auto|none|MODEL[,MODEL]", True),
+        Kind(
+            _models, "auto, none, or models between commas", "auto|none|MODEL[,MODEL]", True, True
+        ),
         "The models that write summaries, tried in order. auto is the session's own.",
         "auto",
     )
@@ -190,7 +192,7 @@ class Settings:
     )
     explore_model: str | None = _setting(
         None,
-        Kind(_name, "a model's name", "MODEL", True),
+        Kind(_name, "a model's name", "MODEL", True, True),
         "The model that looks into a tangled span before it is summarized.",
         "the summarizer",
     )

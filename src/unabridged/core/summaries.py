@@ -34,6 +34,8 @@ class Summary:
     score: int = 0
     tried: bool = False
     """Whether a model has answered for it. If that was rejected, only a heal tries again."""
+    refused: bool = False
+    """Whether its last heal came to nothing, so that others go first."""
 
     @property
     def label(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 from unabridged.core.checkpoint import write_checkpoint
 from unabridged.core.ledger import Ledger
+from unabridged.core.secrets import mask_message
 from unabridged.core.summaries import Summary, grow
 from unabridged.core.view import Logged
 from unabridged.dialects.reader import Reader
@@ -35,6 +36,8 @@ class Memory:
             message = at_hand.get(number)
             if message is None or is_cleared(message):
                 message, _ = read_body(self._store, log.session.id, number)
+            if number <= log.session.inherited:
+                message = mask_message(message)
             self._ledger.add(
                 number, self._reader.read(number, message), log.bodies[number][0].tokens
             )

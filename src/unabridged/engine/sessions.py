@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 
 from unabridged.core.identity import is_unique
@@ -33,6 +33,7 @@ class Sessions:
         self._lock = threading.Lock()
         self.handoff = ""
         """A session whose log the next new conversation takes over."""
+        self.has_handed_off = False
 
     def find(self, arrival: Arrival) -> Held:
         """The session may be new, and is then stored only with its first turn."""
@@ -71,13 +72,16 @@ class Sessions:
             if (name := self._sharing_a_reply(arrival)) and (source := self._store.log(name)):
                 shared = zip(arrival.identities, arrival.keys, strict=True)
                 tip = max(source.identities.get(identity, 0) for identity, key in shared if key)
-                self._store.fork(source, tip, session)
+                self._store.fork(source, tip, replace(session, inherited=source.session.inherited))
                 version = 1
             elif self.handoff and arrival.is_opening and not session.parent:
                 if source := self._store.log(self.handoff):
-                    self._store.fork(source, source.session.tip, session, with_view=False)
-                    version = 1
-                self.handoff = ""
+                    tip = source.session.tip
+                    self._store.fork(source, tip, replace(session, inherited=tip), with_view=False)
+                    version, self.has_handed_off = 1, True
+                # A request with no tools may be an errand that comes before the conversation.
+                if arrival.request.tool_names:
+                    self.handoff = ""
         if version != session.version:
             held.log = self._store.log(session.id) or held.log
 

@@ -38,6 +38,7 @@ _MOST_SESSIONS = 64
 class _Known:
     memory: Memory
     """The engine's own ledger changes under its turns, so this work keeps another."""
+    served: bool = False
     host: Endpoint | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     background: Future[Json] | None = None
@@ -49,6 +50,7 @@ class Summarizers:
     def __init__(self, store: Store) -> None:
         self._store, self._servers = store, Servers()
         self._sessions: dict[str, _Known] = {}
+        self._lock = threading.Lock()
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -56,12 +58,16 @@ class Summarizers:
         threading.Thread(target=loop.run_forever, name="summarizers", daemon=True).start()
         return loop
 
+    def has_served(self, session: str) -> bool:
+        """Whether a turn of the session came through this process."""
+        return session in self._sessions and self._known(session).served
+
     def models(self, session: str, settings: Settings, model: str) -> list[Endpoint]:
         return chain(settings, self._known(session).host, model)
 
     def after(self, turn: Turn) -> Future[Json] | None:
         """Start a pass if history is about to leave the view, or has left it as a digest."""
-        if not turn.held:
+        if not turn.held or turn.arrival.kind != "turn":
             return None
         log, request, settings = (
             turn.held.log,
@@ -70,6 +76,7 @@ class Summarizers:
         )
         name = log.session.id
         known = self._known(name)
+        known.served = True
         key = next((key for key in request.protocol.output_limit_keys if key in request.fields), "")
         known.host = hosts_endpoint(
             request.protocol.name, turn.arrival.url, request.model, turn.arrival.headers, key
@@ -118,10 +125,19 @@ class Summarizers:
 
         return asyncio.run_coroutine_threadsafe(work(), self._loop)
 
+    def wait(self, work: Future[Json]) -> Json:
+        """On Ctrl-C the work is stopped, and given the chance to let go of what it holds."""
+        try:
+            return work.result()
+        except KeyboardInterrupt:
+            work.cancel()
+            asyncio.run_coroutine_threadsafe(asyncio.sleep(0.1), self._loop).result(10)
+            raise
+
     def subject(self, session: str, memory: Memory, through: int = 0, focus: str = "") -> Subject:
         while log := self._store.log(session):
             ledger, branch = memory.ledger(log), log.live_branch()
-            existing = log.summaries_on(branch)
+            existing = [each for each in log.summaries_on(branch) if each.last <= through]
             try:
                 if through in branch and all(summary.last < through for summary in existing):
                     digests = grow(ledger, existing, through, log.next_summary)
@@ -149,8 +165,9 @@ class Summarizers:
         return report
 
     def _known(self, session: str) -> _Known:
-        known = self._sessions.pop(session, None) or _Known(Memory(self._store))
-        self._sessions = dict([*self._sessions.items(), (session, known)][-_MOST_SESSIONS:])
+        with self._lock:
+            known = self._sessions.pop(session, None) or _Known(Memory(self._store))
+            self._sessions = dict([*self._sessions.items(), (session, known)][-_MOST_SESSIONS:])
         return known
 
 

@@ -135,10 +135,12 @@ async def _wait_for(launch: Launch) -> int:
             with contextlib.suppress(ProcessLookupError):
                 child.send_signal(number)
 
-    for name in ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"):
-        if number := getattr(signal, name, None):
-            signal.signal(number, pass_on)
+    names = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    handlers = {number: signal.signal(number, pass_on) for number in numbers}
     code = await child.wait()
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
     # As a shell reports a death by signal.
     return code if code >= 0 else 128 - code
 
@@ -168,6 +170,8 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
         sent += f" in place of {short_count(totals.host_tokens)} ({saved:.0%} fewer)"
     requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
     unused = (
-        "; --from was not used, since no new conversation began" if engine.sessions.handoff else ""
+        "; --from was not used, since no new conversation began"
+        if engine.sessions.handoff and not engine.sessions.has_handed_off
+        else ""
     )
     return f"{requests}, {sent}; session {totals.session} is stored{unused}."

@@ -4,8 +4,12 @@ import asyncio
 import hmac
 import logging
 import secrets
+import threading
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -76,7 +80,7 @@ class Control:
             raise Refused("this route needs the launch's token", 401)
         try:
             body = await request.json()
-            answer = await asyncio.to_thread(self._answer, request.path.removeprefix(PREFIX), body)
+            answer = await _apart(partial(self._answer, request.path.removeprefix(PREFIX), body))
         except FAILURES as error:
             answer = {"error": str(error)}
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -94,6 +98,7 @@ class Control:
             in_host=True,
             summarizers=engine.summarizers,
         )
+        caller = replace(caller, flags=body.get("flags") or {})
         match name:
             case "route":
                 return {"url": self.route(body["url"])}
@@ -120,10 +125,28 @@ class Control:
                 return {"tools": tool_definitions()}
             case "tool":
                 return {"text": call_tool(caller, body["name"], body.get("arguments") or {})}
+            case "has-model":
+                session, summarizers = caller.session(), engine.summarizers
+                settings = caller.settings(session)
+                return {
+                    "yes": summarizers.has_served(session.id)
+                    and bool(summarizers.models(session.id, settings, ""))
+                }
             case "action":
-                session = caller.session()
-                caller = replace(caller, flags=body["flags"])
-                if not engine.summarizers.models(session.id, caller.settings(session), "any"):
-                    return {}
                 return {"result": ACTIONS[body["name"]].run(caller, **body["arguments"])}
         raise KeyError(name)
+
+
+async def _apart(work: Callable[[], Json]) -> Json:
+    """An action can wait minutes for a model: it may hold up neither turns nor the proxy's exit."""
+    future: Future[Json] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -14,6 +14,8 @@ CREATE TABLE sessions (
     version INTEGER NOT NULL,
     -- The newest message of the live branch.
     tip INTEGER NOT NULL,
+    -- The last message that a handoff brought from another session.
+    inherited INTEGER NOT NULL,
     settings TEXT NOT NULL,
     last_turn TEXT NOT NULL
 );

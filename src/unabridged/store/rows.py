@@ -61,6 +61,7 @@ class Session:
     version: int = 0
     """Zero until it is stored."""
     tip: int = 0
+    inherited: int = 0
     settings: dict[str, str] = field(default_factory=dict)
     last_turn: LastTurn = field(default_factory=LastTurn)
 
@@ -109,14 +110,14 @@ def dump(value: Any) -> str:
 
 
 def load_session(row: Any) -> Session:
-    turn = json.loads(row[10])
+    turn = json.loads(row[11])
     turn |= {
         "conditions": Conditions(
             **turn["conditions"] | {"sample": tuple(turn["conditions"]["sample"])}
         ),
         "path": tuple(map(tuple, turn["path"])),
     }
-    return Session(*row[:9], json.loads(row[9]), LastTurn(**turn))  # type: ignore[call-arg]
+    return Session(*row[:10], json.loads(row[10]), LastTurn(**turn))  # type: ignore[call-arg]
 
 
 def load_patch(stored: Json) -> Patch:

@@ -167,10 +167,11 @@ class Store:
 
     def _save_session(self, session: Session) -> None:
         self.database.rows(
-            "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE "
             "SET (updated, version, tip, settings, last_turn) = (excluded.updated, "
             "excluded.version, excluded.tip, excluded.settings, excluded.last_turn)",
-            *astuple(session)[:9],
+            *astuple(session)[:10],
             dump(session.settings),
             dump(session.last_turn),
         )
@@ -214,7 +215,11 @@ class Store:
         )
 
     def update_summaries(self, session_id: str, summaries: Sequence[Summary]) -> None:
-        sql = "UPDATE summaries SET summary = ? WHERE session = ? AND number = ?"
+        # A try that came to nothing must not erase what another has written meanwhile.
+        sql = (
+            "UPDATE summaries SET summary = ?1 WHERE session = ?2 AND number = ?3 AND "
+            "(json_extract(?1, '$.written') != '' OR json_extract(summary, '$.written') = '')"
+        )
         with self.database.transaction():
             for summary in summaries:
                 self.database.rows(sql, dump(summary), session_id, summary.number)

@@ -24,12 +24,17 @@ CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
 # What a reply is expected to take. Its real size is counted once it has come.
 REPLY_TOKENS = 300
 _RETRIED = (408, 409, 429)
+_DECLINED = (400, 413, 422)
 _LONGEST_WAIT = 30
 _FIRST_REST, _LONGEST_REST = 30, 1800
 
 
 class Unavailable(Exception):
     """No model of the chain answered."""
+
+
+class Declined(Unavailable):
+    """The server refused this one request, which says nothing of the next."""
 
 
 class Capped(Exception):
@@ -111,7 +116,7 @@ class Client:
         last: bool = False,
     ) -> Answer:
         size = self.size(system, items, tools)
-        cause = "it failed earlier and is resting"
+        failure = Unavailable(f"{self.chain[-1].model} failed earlier and is resting")
         for endpoint in self.chain:
             # A local server that works on two requests at once slows the host's own.
             places = self.settings.summarizer_concurrency or (1 if is_loopback(endpoint.url) else 4)
@@ -123,8 +128,8 @@ class Client:
                     if not self.servers.is_resting(endpoint):
                         return await self._with_a_retry(endpoint, purpose, body, size)
                 except Unavailable as error:
-                    cause = str(error)
-        raise Unavailable(f"{self.chain[-1].model}: {cause}")
+                    failure = type(error)(f"{endpoint.model}: {error}")
+        raise failure
 
     async def _with_a_retry(
         self, endpoint: Endpoint, purpose: str, body: Json, size: int
@@ -133,6 +138,8 @@ class Client:
             try:
                 return await self._paid(endpoint, purpose, body, size)
             except aiohttp.ClientResponseError as error:
+                if error.status in _DECLINED:
+                    raise Declined(f"status {error.status}") from None
                 headers: Mapping[str, str] = error.headers or {}
                 usual = str(error.status in _RETRIED or error.status >= 500).lower()
                 wait, cause = _retry_after(headers), f"status {error.status}"

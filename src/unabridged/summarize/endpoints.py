@@ -10,15 +10,8 @@ from unabridged.core.settings import Settings
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
 
-_PASSED_ON = (
-    "anthropic-version",
-    "api-key",
-    "authorization",
-    "openai-organization",
-    "openai-project",
-    "x-api-key",
-    "x-goog-api-key",
-)
+# Credentials, a gateway's own among them, and what says whose account and which API they are for.
+_PASSED_ON = re.compile(r"auth|api-?key|^anthropic-version$|^openai-(?:organization|project)$")
 # A subscription is for its own client's use. Each row is a header, or the URL, and a sign of one.
 _SUBSCRIPTION = (
     ("authorization", r"sk-ant-oat|\beyJ|\bgh[ou]_|\btid=|\bya29\."),
@@ -51,7 +44,11 @@ def hosts_endpoint(
     signs = {**headers, "url": url}
     if not url or any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):
         return None
-    passed = {name: headers[name] for name in _PASSED_ON if name in headers}
+    passed = {
+        name: value
+        for name, value in headers.items()
+        if _PASSED_ON.search(name) and "proxy" not in name
+    }
     return Endpoint(protocol, url, model, passed, output_key)
 
 

@@ -6,7 +6,7 @@ from unabridged.core.messages import Json, TokenCounter
 from unabridged.core.quoting import clip
 from unabridged.core.summaries import Summary
 from unabridged.summarize import prompt
-from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Unavailable
+from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, Unavailable
 from unabridged.summarize.prune import prune
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write, write_parent
@@ -21,7 +21,9 @@ def candidates(subject: Subject) -> list[Summary]:
     for summary in sorted(subject.summaries(), key=lambda each: each.depth):
         if summary.quality != "clean" or chosen.keys() & set(summary.children):
             chosen[summary.number] = summary
-    return sorted(chosen.values(), key=lambda s: (s.depth, s.quality != "mechanical", s.number))
+    return sorted(
+        chosen.values(), key=lambda s: (s.refused, s.depth, s.quality != "mechanical", s.number)
+    )
 
 
 def plan(subject: Subject, count: TokenCounter, most: int) -> Json:
@@ -53,10 +55,11 @@ async def heal(subject: Subject, client: Client, most: int) -> Json:
             if failed & set(summary.children):
                 blocked.append({"address": address, "reason": "a child could not be healed"})
                 failed.add(summary.number)
-            elif (new := await _rewritten(subject, client, summary)).written:
+            elif (new := await _unless_declined(subject, client, summary)).written:
                 subject.save(new)
                 report["repaired" if new.quality == "clean" else "improved"].append(address)
             else:
+                subject.save(replace(summary, refused=True))
                 report["refused"].append(address)
                 failed.add(summary.number)
         except (Capped, Unavailable) as error:
@@ -77,8 +80,15 @@ def _sorted_out(subject: Subject, count: TokenCounter) -> tuple[list[Summary], l
     return todo, blocked
 
 
+async def _unless_declined(subject: Subject, client: Client, summary: Summary) -> Summary:
+    try:
+        return await _rewritten(subject, client, summary)
+    except Declined:
+        return replace(summary, written="")
+
+
 async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summary:
-    blank = replace(summary, written="")
+    blank = replace(summary, written="", refused=False)
     if summary.children:
         return await write_parent(subject, client, blank, subject.children(summary))
     windows = _windows(subject, summary, client.count)

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
+from dataclasses import replace
 
 from unabridged.core.messages import Json
 from unabridged.core.summaries import Summary
-from unabridged.summarize.client import Capped, Client, Unavailable
+from unabridged.summarize.client import Capped, Client, Declined, Unavailable
 from unabridged.summarize.explore import explore
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write_leaf, write_parent
@@ -30,8 +31,12 @@ async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LE
             try:
                 subject.save(done := await writing(summary))
             except (Capped, Unavailable) as error:
-                report["problem"] = str(error) or "the cap on a pass was reached"
-                report["left"].append(f"s{summary.number}")
+                report["problem"] = report["problem"] or str(error) or "a cap was reached"
+                if isinstance(error, Declined):
+                    subject.save(replace(summary, tried=True))
+                report["rejected" if isinstance(error, Declined) else "left"].append(
+                    f"s{summary.number}"
+                )
             else:
                 report["written" if done.written else "rejected"].append(f"s{summary.number}")
 

@@ -10,6 +10,7 @@ from unabridged.core.messages import Message, part_text
 from unabridged.core.quoting import line
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.shorten import fair_share, shorten_text
+from unabridged.dialects.words import without_context
 
 _SHORTEST_WORDS, _SHORTEST_OUTPUT, LONGEST_OUTPUT = 120, 300, 1500
 # What is said comes first, then what failed, what was changed, and other output.
@@ -85,7 +86,7 @@ def _rows(entries: Sequence[Entry], messages: Mapping[int, Message]) -> Iterator
             continue
         touched = [fact for fact in facts if isinstance(fact, Touched)]
         if failure := _failure(facts, message):
-            text = "the same failure again" if failure in failures else mask_secrets(message.text)
+            text = "the same failure again" if failure in failures else _output(message)
             failures.add(failure)
             yield _Row(number, "failed", text, _FAILURE)
         elif any(isinstance(fact, Checked) for fact in facts):
@@ -94,7 +95,12 @@ def _rows(entries: Sequence[Entry], messages: Mapping[int, Message]) -> Iterator
             edit = "\n".join(part_text(call) for call in caller.calls if call.id == message.call_id)
             yield _Row(number, "applied", mask_secrets(edit), _EDIT)
         elif message.text and not (touched and all(last_touch[f.path] > number for f in touched)):
-            yield _Row(number, "result", mask_secrets(message.text), _OUTPUT)
+            yield _Row(number, "result", _output(message), _OUTPUT)
+
+
+def _output(result: Message) -> str:
+    """Without the reminders that hosts append, which are orders to a model and no part of it."""
+    return mask_secrets(without_context(result.text))
 
 
 def _failure(facts: Sequence[Fact], result: Message) -> tuple[object, ...]:

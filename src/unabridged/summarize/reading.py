@@ -30,6 +30,8 @@ async def investigate(
         # Each call sends all that came before it again.
         spare = tokens - size - REPLY_TOKENS
         last = not calls_left or spare < 100
+        if last and len(items) == 1:
+            raise Capped
         answer = await client.call(purpose, system, items, tools, last)
         if last or not answer.message.calls:
             return "" if answer.message.calls else answer.text

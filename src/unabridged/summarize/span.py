@@ -41,7 +41,8 @@ class Subject:
     def save(self, summary: Summary) -> None:
         """A parent written from the old text is derived from then on."""
         changed = {summary.number: summary}
-        for parent in self.log.summaries if summary.written else ():
+        rewritten = summary.written != self.summary(summary.number).written
+        for parent in self.log.summaries if rewritten else ():
             if parent.written and changed.keys() & set(parent.children):
                 changed[parent.number] = replace(parent, quality="derived")
         self.store.update_summaries(self.log.session.id, list(changed.values()))

@@ -1,5 +1,6 @@
 """What every format's reader shares: the transcript so far, and the rules for adding to it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from unabridged.transcripts.model import HostCompaction, Record, Transcript
 from unabridged.transcripts.shapes import ShapeError, need_object, string
 
 
-class Reader:
+class Reader(ABC):
     host: str
 
     def __init__(self) -> None:
@@ -22,9 +23,9 @@ class Reader:
         self.just_compacted = False
         """Whether the model has yet to reply after a compaction."""
 
+    @abstractmethod
     def read_record(self, record: Json) -> None:
         """Raises `ShapeError` before it adds anything, so that no record is half read."""
-        raise NotImplementedError
 
     def read_records(self, records: Iterable[object]) -> Transcript:
         for record in records:

@@ -74,6 +74,10 @@ def write_checkpoint(
     talk.referents(most=8)
     talk.replies(700, most=2)
     inventory.read(0.03)
+    if any(top.written for top in tops):
+        # A model's summary takes the room of old replies, so the user's words go before both.
+        talk.whole_messages(TYPED // 3)
+        _write_summaries(sheet, tops, 0.15)
     talk.referents()
     talk.whole_messages(TYPED // 3)
     talk.whole_messages(TYPED)
@@ -82,6 +86,7 @@ def write_checkpoint(
 
     # What room is left.
     _describe_roots(draft, tops)
+    _write_summaries(sheet, tops, 0.3)
     talk.replies(1000, most=1, editing=True)
     progress.write_steps(draft, 0.1)
     talk.replies(100)
@@ -120,6 +125,9 @@ def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
             text += f"{top.label} (changed {files})\n" if files else f"{top.label}, "
         if tops:
             sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)
+
+
+def _write_summaries(sheet: Sheet, tops: list[Summary], share: float) -> None:
     written = (
         (
             (1, top.first),
@@ -129,4 +137,4 @@ def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
         for top in reversed(tops)
         if top.written
     )
-    sheet.fill(Section.TOPICS, written, 0.3)
+    sheet.fill(Section.TOPICS, written, share)
