@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any
 from unabridged.config import Config
 from unabridged.core.messages import Json
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.settings import Settings, make_settings
+from unabridged.core.settings import TABLE, Settings, make_settings
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Session
 
 if TYPE_CHECKING:
     from unabridged.engine.summarizers import Summarizers
+
+
+ALL_SETTINGS = tuple(TABLE)
+MODEL_SETTINGS = tuple(name for name in TABLE if name.startswith(("summarizer", "explore")))
 
 
 class ActionError(Exception):
@@ -43,7 +47,8 @@ class Action:
     on_session: bool = True
     is_tool: bool = False
     read_only: bool = False
-    takes_settings: bool = False
+    settings: tuple[str, ...] = ()
+    """Those that it takes as flags."""
     reads_transcripts: bool = False
 
 

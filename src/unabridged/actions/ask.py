@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
 from unabridged.actions.recall import render_grep, run_describe
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.messages import Call, Json
@@ -130,6 +130,6 @@ ACTIONS = (
         ),
         is_tool=True,
         read_only=True,
-        takes_settings=True,
+        settings=MODEL_SETTINGS,
     ),
 )

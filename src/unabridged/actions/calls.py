@@ -9,7 +9,7 @@ from unabridged.actions import ACTIONS
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.config import Config
 from unabridged.core.messages import Json
-from unabridged.core.settings import TABLE, SettingError
+from unabridged.core.settings import SettingError
 from unabridged.core.text import encodable, printable
 from unabridged.recall.addresses import RecallError
 from unabridged.recall.expand import page_of
@@ -75,9 +75,7 @@ def run_line(caller: Caller, line: str) -> str:
         return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
     given: dict[str, Any] = {}
     flags = {each.name: each.type is bool for each in action.parameters if not each.positional}
-    for flag, is_switch in (
-        flags | dict.fromkeys(TABLE if action.takes_settings else (), False)
-    ).items():
+    for flag, is_switch in (flags | dict.fromkeys(action.settings, False)).items():
         value = r"(?!\S)" if is_switch else r"""[ =]+(?:"([^"]*)"|'([^']*)'|(\S+))"""
         if match := re.search(rf"(?<!\S)--{flag.replace('_', '-')}{value}", rest):
             given[flag] = is_switch or match[match.lastindex or 0]
@@ -86,7 +84,7 @@ def run_line(caller: Caller, line: str) -> str:
         if not action.parameters or action.parameters[0].type is not str:
             raise ActionError(f"{action.name} does not take {rest!r}")
         given[action.parameters[0].name] = re.sub(r"""^(["'])(.*)\1$""", r"\2", rest)
-    settings = {key: given.pop(key) for key in TABLE if action.takes_settings and key in given}
+    settings = {key: given.pop(key) for key in action.settings if key in given}
     return printable(_run(replace(caller, flags=Config.of(settings).flags), action, given))
 
 

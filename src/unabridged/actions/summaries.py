@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
 from unabridged.core.messages import Json
 from unabridged.core.text import short_count
 
@@ -151,7 +151,7 @@ ACTIONS = (
         run_summarize,
         render_summarize,
         (Parameter("focus", "What the summaries should say most about."),),
-        takes_settings=True,
+        settings=MODEL_SETTINGS,
     ),
     Action(
         "heal",
@@ -162,6 +162,6 @@ ACTIONS = (
             Parameter("apply", "Call the model and store the results.", bool, False),
             Parameter("max_nodes", "The most summaries in one run.", int, 32),
         ),
-        takes_settings=True,
+        settings=MODEL_SETTINGS,
     ),
 )

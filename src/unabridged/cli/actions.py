@@ -23,14 +23,14 @@ def command_for(action: Action) -> click.Command:
     ) -> None:
         if file and session:
             raise click.UsageError("give a FILE or --session, not both")
-        config = take_config(given) if action.takes_settings else Config()
+        config = take_config(given) if action.settings else Config()
         with closing(Store(None) if file else Store.existing(data_folder())) as store:
             if file:
                 from unabridged.replay.run import load
 
                 session = load(open_transcript(file), store)
             caller = Caller(store, Path.cwd(), session, config, flags=config.flags)
-            with _progress(caller) if action.takes_settings else nullcontext():
+            with _progress(caller) if action.settings else nullcontext():
                 result = action.run(caller, **given)
         for warning in result.pop("warnings", ()):
             warn(warning)
@@ -47,10 +47,13 @@ def command_for(action: Action) -> click.Command:
     if action.on_session:
         meaning = "A session's id, or its start. Default: the latest in this folder."
         parameters.append(click.Option(["--session"], metavar="ID", help=meaning))
-    if action.takes_settings:
-        parameters += setting_options()
+    parameters += setting_options(action.settings)
     return click.Command(
-        action.name, callback=call, params=[*parameters, json_option()], help=action.meaning
+        action.name,
+        callback=call,
+        params=[*parameters, json_option()],
+        help=action.meaning,
+        short_help=action.meaning.partition(". ")[0].rstrip(".") + ".",
     )
 
 

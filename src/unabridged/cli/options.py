@@ -1,5 +1,6 @@
 """Flags made from the table of settings."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from unabridged.config import Config, load_config
 from unabridged.core.settings import TABLE
 
 
-def setting_options() -> list[click.Parameter]:
+def setting_options(names: Collection[str] = TABLE) -> list[click.Parameter]:
     return [
         click.Option(
             [f"--{name.replace('_', '-')}"],
@@ -17,6 +18,7 @@ def setting_options() -> list[click.Parameter]:
             help=f"{entry.metadata['meaning']} Default: {entry.metadata['default']}.",
         )
         for name, entry in TABLE.items()
+        if name in names
     ]
 
 

@@ -23,7 +23,9 @@ def open_transcript(path: Path) -> Transcript:
     return transcript
 
 
-@click.command(params=[*setting_options(), json_option()])
+@click.command(
+    params=[*setting_options(), json_option()], short_help="Run a saved session through the engine."
+)
 @click.argument("file", type=click.Path(path_type=Path))
 def replay(file: Path, as_json: bool, **given: Any) -> None:
     """Run a saved session through the engine, and show what it would have sent.

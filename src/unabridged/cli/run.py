@@ -14,7 +14,11 @@ from unabridged.config import data_folder
 from unabridged.store import Store
 
 
-@click.command(params=setting_options(), context_settings={"allow_interspersed_args": False})
+@click.command(
+    params=setting_options(),
+    short_help="Run a coding agent behind the proxy.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.option(
     "--from",
     "source",
@@ -52,7 +56,7 @@ def _stored(source: str, store: Store) -> str:
     return Caller(store, Path.cwd()).named(source).id
 
 
-@click.command()
+@click.command(short_help="Serve the model's tools over MCP.")
 def mcp() -> None:
     """Serve the model's tools over MCP, on standard input and output."""
     import asyncio
