@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-PYTEST := $(BIN)/pytest -q -n 2
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 SAMPLE := build/synthetic-session.jsonl
 export HOST_INSTALLS ?= $(CURDIR)/.hosts
 

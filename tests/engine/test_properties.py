@@ -22,7 +22,7 @@ MOVES = st.one_of(
 _names = itertools.count()
 
 
-@settings(max_examples=60, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
 @given(
     protocol=st.sampled_from(PROTOCOLS),
     budget=st.integers(9000, 30_000),

@@ -3,10 +3,10 @@
 import json
 import re
 
+from unabridged.core.messages import full_text
 from unabridged.core.text import encodable
 from unabridged.core.view import Note
-from unabridged.recall.addresses import parse_address
-from unabridged.recall.expand import original
+from unabridged.recall.originals import read_body
 
 _QUOTED_USER = re.compile(r'^m\d+ user[^:\n]*: "(.*)', re.MULTILINE)
 
@@ -17,7 +17,7 @@ class Promises:
         self.typed = []
         self.expects_fault = False
         self.expects_to_fit = True
-        self._unlogged, self._logged, self._read = [], set(), set()
+        self._unlogged, self._logged, self._read = [], set(), 0
         self._previous = None
         self._revision = 0
         self._new_thinking = 0
@@ -78,11 +78,10 @@ class Promises:
         store = self._rig.store
         if not self._unlogged:
             return
-        bodies = "SELECT message, variant FROM bodies WHERE session = ?"
-        log = store.log(session)
-        for number, variant in set(store.database.rows(bodies, session)) - self._read:
-            self._read.add((number, variant))
-            self._logged.add(original(store, log, parse_address(f"m{number}.{variant}"))[0])
+        new = "SELECT id, message, variant FROM bodies WHERE id > ? AND +session = ?"
+        for body, number, variant in store.database.rows(new, self._read, session):
+            self._read = body
+            self._logged.add(full_text(read_body(store, session, number, variant)[0]))
         assert [text[:80] for text in self._unlogged if text not in self._logged] == []
         self._unlogged = []
 
