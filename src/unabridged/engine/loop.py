@@ -59,20 +59,24 @@ class Engine:
         request = split(protocol, body, self._recent.pop(sender, None))
         self._recent = dict([*self._recent.items(), (sender, request)][-_RECENT_REQUESTS:])
         arrival = Arrival(request, headers, route_kind, upstream, url)
-        is_off = make_settings(self.config.values(request.model)).mode == "off"
         held = None
         try:
-            # A subagent that inherits a summary starts from its parent's log instead.
-            named = "" if arrival.origin.parent else arrival.origin.session
-            if arrival.summary and named and not is_off and not self.store.version(named):
-                with self._reporting(None, "the session starts at the host's summary"):
-                    self.recover_history(named)
+            self._recover_if_unseen(arrival)
             held = self.sessions.find(arrival)
             return self._in_turn(held, lambda held: self._take(held, arrival), arrival)
         except Exception as error:
             held = held or self.sessions.held(arrival)
             warning = self._report(held, error, "the request went with the last good view")
             return replace(self._last_good(held, arrival), warning=warning)
+
+    def _recover_if_unseen(self, arrival: Arrival) -> None:
+        # A subagent that inherits a summary starts from its parent's log instead.
+        named = "" if arrival.origin.parent else arrival.origin.session
+        if not arrival.summary or not named or self.store.version(named):
+            return
+        if make_settings(self.config.values(arrival.request.model)).mode != "off":
+            with self._reporting(None, "the session starts at the host's summary"):
+                self.recover_history(named)
 
     def _take(self, held: Held, arrival: Arrival) -> Turn:
         log = held.log
@@ -85,8 +89,9 @@ class Engine:
             # A count of the conversation's tokens is of what its next turn would send.
             if arrival.route_kind == "side" and not arrival.is_opening:
                 intake.patch(history)
-                return self._view_only(held, arrival, history)
-            return self._stored_view(held, arrival)
+            else:
+                look_up(log, history)
+            return self._stored_view(held, arrival, history)
         logged = history[: arrival.loggable]
         intake.log_and_patch(logged)
         if intake.settings.mode == "auto":
@@ -144,20 +149,16 @@ class Engine:
                     return work(held)
         raise StoreError("other processes keep writing to this session")
 
-    def _stored_view(self, held: Held, arrival: Arrival) -> Turn:
+    def _stored_view(self, held: Held, arrival: Arrival, history: list[Logged]) -> Turn:
         """The active revision and the later messages. It writes nothing."""
-        history = arrival.history()
-        look_up(held.log, history)
-        return self._view_only(held, arrival, history)
-
-    def _view_only(self, held: Held, arrival: Arrival, history: list[Logged]) -> Turn:
         view = make_view(history, active_revision(history, held.log.revisions))
         return Turn(arrival, splice(arrival.request, view), held)
 
     def _last_good(self, held: Held | None, arrival: Arrival) -> Turn:
         if held:
             with self._reporting(held, "the request went unchanged"), held.lock:
-                return self._stored_view(held, arrival)
+                look_up(held.log, history := arrival.history())
+                return self._stored_view(held, arrival, history)
         return Turn(arrival, arrival.request.body, held)
 
     @contextlib.contextmanager
