@@ -159,6 +159,12 @@ class Settings:
         "What compact says to the model in mirror mode.",
     )
 
+    recall_scope: str = _hosts(
+        "project",
+        choice("project", "all"),
+        "Which sessions the model's tools can read: those of its own project, or all.",
+        private=True,
+    )
     skill: bool = _hosts(True, SWITCH, "Give the host a skill on editing and recall.")
     commands: bool = _hosts(True, SWITCH, "Give the host the /ctx command.")
     aliases: bool = _hosts(
