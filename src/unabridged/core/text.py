@@ -1,8 +1,14 @@
 """Small operations on text that several layers share."""
 
+import json
 import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """The text of a file that a user saved: UTF-8, or what its byte-order mark says."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def encodable(text: str) -> str:
