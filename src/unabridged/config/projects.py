@@ -1,0 +1,48 @@
+"""Which project a folder belongs to."""
+
+import os
+from pathlib import Path
+
+
+def project_of(folder: str) -> str:
+    """One name for a git repository, its worktrees and their subfolders; outside git, the folder.
+
+    A folder that is gone belongs to the repository that still holds its path, if any.
+    """
+    # An imported session can name no folder, or one in another system's spelling.
+    if not Path(folder).is_absolute():
+        return folder
+    try:
+        real, home = Path(os.path.realpath(folder)), Path.home().resolve()
+        for each in (real, *real.parents):
+            # A repository of dotfiles does not make everything under it one project.
+            if home.is_relative_to(each):
+                break
+            if (each / ".git").exists():
+                return str(main_checkout(each))
+    except (OSError, ValueError, RuntimeError):
+        return folder
+    return str(real)
+
+
+def main_checkout(checkout: Path) -> Path:
+    """The repository of which this is a linked worktree, or else the checkout itself."""
+    link = checkout / ".git"
+    try:
+        entry = _path_in(link, "gitdir:")
+        # Without the link back, any folder could claim to be part of any repository.
+        if _path_in(entry / "gitdir") != link:
+            return checkout
+        common = _path_in(entry / "commondir")
+    except (OSError, ValueError):
+        return checkout
+    if entry.parent != common / "worktrees":
+        return checkout
+    return common.parent if common.name == ".git" else common
+
+
+def _path_in(file: Path, label: str = "") -> Path:
+    if not file.is_file():
+        raise FileNotFoundError(file)
+    written = os.fsdecode(file.read_bytes()).removeprefix(label).strip()
+    return Path(os.path.realpath(file.parent / written))
