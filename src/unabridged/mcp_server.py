@@ -51,29 +51,29 @@ async def _call_tool(context: Any, call: types.CallToolRequestParams) -> types.C
     arguments = dict(call.arguments or {})
     try:
         session = await _session(call.name, arguments, call.meta or {})
-        text = await asyncio.to_thread(_answer, str(session), call.name, arguments)
+        text = await asyncio.to_thread(_answer, session, call.name, arguments)
     except PlainError as error:
         said = types.TextContent(text=encodable(str(error)))
         return types.CallToolResult(content=[said], is_error=True)
     return types.CallToolResult(content=[types.TextContent(text=text)])
 
 
-async def _session(name: str, arguments: dict[str, Any], meta: Mapping[str, Any]) -> str:
-    # The host's word comes before an argument, which a model could write too.
-    given = arguments.pop("session", None)
-    if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), given):
+async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str:
+    """Only the host writes `meta`."""
+    if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), None):
         return str(supplied)
     call_id = str(meta.get(_CALL_KEY) or "")
     deadline = time.time() + _STREAM_SECONDS
     while True:
         with closing(Store.existing(data_folder())) as store:
             streaming = store.awaits_a_reply(time.time() - 5 * _STREAM_SECONDS)
-            if found := session_of_call(store, name, arguments, call_id):
+            if found := session_of_call(store, Path.cwd(), name, arguments, call_id):
                 return found
         if not streaming or time.time() > deadline:
             raise ActionError(
-                "this conversation has not gone through the unabridged proxy, so nothing of it "
-                "is stored; start the agent with `unabridged run`"
+                "this conversation has not gone through the unabridged proxy as a session of "
+                f"{Path.cwd()}; start the agent with `unabridged run`, or start `unabridged mcp` "
+                "in the folder that `unabridged status` shows"
             )
         await asyncio.sleep(0.1)
 

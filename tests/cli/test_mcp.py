@@ -50,7 +50,7 @@ def test_the_session_is_the_one_named_or_the_one_that_made_the_call(start):
         rig.host(session=name).say(f"fruit {name}").send(Reply(calls=[call]))
     _, answers = talk(
         ("grep", {"query": "fruit"}, {"ai.opencode/sessionID": "pear"}),
-        ("grep", {"query": "fruit", "session": "pear"}, None),
+        ("grep", {"query": "fruit"}, {"threadId": "pear"}),
         ("grep", {"query": "fruit"}, {"claudecode/toolUseId": "id_pear"}),
         ("grep", {"query": "fruit", "limit": 5}, None),
         ("grep", {"query": "fruit", "limit": 4}, None),

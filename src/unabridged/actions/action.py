@@ -10,6 +10,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.settings import TABLE, Settings, make_settings
+from unabridged.recall.reach import same_project
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Session
@@ -91,14 +92,9 @@ class Caller:
 
     def session(self) -> Session:
         if self.in_host:
-            if session := self.store.session(self.session_id or ""):
-                return session
-            raise ActionError(
-                "nothing is stored for this conversation yet; its log starts with its first "
-                "request through the proxy"
-            )
+            return self._own()
         if self.session_id is not None:
-            return self.named(self.session_id)
+            return self.store.session(self.session_id) or self.named(self.session_id)
         sessions = self.in_project()
         if not sessions:
             elsewhere = "see `unabridged sessions --all` and pass --session ID"
@@ -111,15 +107,44 @@ class Caller:
 
     def named(self, name: str) -> Session:
         """By its id, or by the start of one."""
-        if session := self.store.session(name):
+        found = [each for each in self.readable() if name and each.id.startswith(name)]
+        if session := next((each for each in found if each.id == name), None):
             return session
-        found = [each for each in self.store.sessions() if name and each.id.startswith(name)]
         ids = {each.id for each in found}
         found = [each for each in found if each.parent not in ids]
         if len(found) != 1:
             problem = f"{len(found)} sessions start with" if found else "no session is named"
-            raise ActionError(f"{problem} {name!r}; see `unabridged sessions --all`")
+            hint = self.limit() or "see `unabridged sessions --all`"
+            raise ActionError(f"{problem} {name!r}; {hint}")
         return found[0]
+
+    def limit(self) -> str:
+        """What keeps this caller from reading every session, in words; empty if nothing does."""
+        if self.confined:
+            return "only this session can be read"
+        if not self.is_model:
+            return ""
+        session = self._own()
+        # The proxy's flags and variables reach another process only through the latest request.
+        values = self.config.values(session.last_turn.model) | session.last_turn.settings
+        if make_settings(values | self.config.flags | session.settings).recall_scope == "all":
+            return ""
+        return "only this project's sessions can be read, unless the user sets recall_scope"
+
+    def readable(self) -> list[Session]:
+        """Every look-up starts from these, so no answer tells of any other. The latest first."""
+        if self.confined:
+            return [self._own()]
+        sessions = self.store.sessions()
+        return same_project(self._own(), sessions) if self.limit() else sessions
+
+    def _own(self) -> Session:
+        if session := self.store.session(self.session_id or ""):
+            return session
+        raise ActionError(
+            "nothing is stored for this conversation yet; its log starts with its first "
+            "request through the proxy"
+        )
 
     def in_project(self) -> list[Session]:
         """The sessions of this folder, or else of the nearest project that holds it."""
@@ -138,8 +163,6 @@ class Caller:
 
     def log(self, name: str = "") -> Log:
         session = self.named(name) if name else self.session()
-        if self.confined and session.id != self.session_id:
-            raise ActionError("only this session can be read")
         if not (log := self.store.log(session.id)):
             raise ActionError(f"session {session.id} has been deleted")
         return log

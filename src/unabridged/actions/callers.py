@@ -1,13 +1,17 @@
 """Which session made a tool call, when the host does not say. It is never "the latest"."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from unabridged.actions.action import ActionError
+from unabridged.config.projects import project_of
+from unabridged.core.identity import is_unique
 from unabridged.core.messages import Call
 from unabridged.dialects.tools import is_recall
 from unabridged.recall.originals import read_body
+from unabridged.recall.reach import projects_of
 from unabridged.store import Store
 
 # Long enough for the user to approve the call.
@@ -15,12 +19,18 @@ _PENDING_SECONDS = 3600
 
 
 def session_of_call(
-    store: Store, name: str, arguments: Mapping[str, Any], call_id: str = ""
+    store: Store, folder: Path, name: str, arguments: Mapping[str, Any], call_id: str = ""
 ) -> str | None:
-    """The session whose last reply holds this call. None if the proxy has not seen it yet."""
+    """The session whose last reply holds this call. None if the proxy has not seen it yet.
+
+    Any model can write the same arguments, so only a random id leads out of `folder`'s project.
+    """
+    projects, here = projects_of(store.sessions()), project_of(str(folder))
     found = []
     for session_id, number, variant in store.awaiting_results(time.time() - _PENDING_SECONDS):
         calls = read_body(store, session_id, number, variant)[0].calls
+        if projects.get(session_id) != here:
+            calls = tuple(call for call in calls if call_id and is_unique(call))
         if any(call.id == call_id if call_id else _is(call, name, arguments) for call in calls):
             found.append(session_id)
     if len(found) > 1:
@@ -37,7 +47,15 @@ def _is(call: Call, name: str, arguments: Mapping[str, Any]) -> bool:
     if call.name.endswith(name) and given(call.fields) == given(arguments):
         return True
     # In code mode the call is a line of a script.
-    texts = (value for value in arguments.values() if isinstance(value, str))
+    texts = _texts_in(arguments)
     return (
         is_recall(call) and f"{name}(" in call.arguments and all(t in call.arguments for t in texts)
     )
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(each)

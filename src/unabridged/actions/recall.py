@@ -10,6 +10,7 @@ from unabridged.recall.addresses import Address, parse_address
 from unabridged.recall.describe import describe, describe_view
 from unabridged.recall.expand import original, page_of
 from unabridged.recall.grep import grep
+from unabridged.recall.reach import same_project
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
 
@@ -28,19 +29,20 @@ def run_grep(
     limit: int,
 ) -> Json:
     if caller.confined and scope != "session":
-        raise ActionError("only this session can be read")
+        raise ActionError(caller.limit())
     if regex and literal:
         raise ActionError("a query is a regex or literal, not both")
     if not 1 <= limit <= MOST_HITS:
         raise ActionError(f"limit takes a number from 1 to {MOST_HITS}")
     if scope == "session" or caller.session_id is not None or caller.in_project():
         home = caller.session()
-        sessions = [home] if scope == "session" else caller.store.sessions()
-        names = [each.id for each in sessions if scope != "project" or each.project == home.project]
-        home_id = home.id
+        sessions = [home] if scope == "session" else caller.readable()
+        if scope == "project":
+            sessions = same_project(home, sessions)
+        names, home_id = [each.id for each in sessions], home.id
     else:
-        names, home_id = [each.id for each in caller.store.sessions() if scope == "all"], ""
-    return grep(
+        names, home_id = [each.id for each in caller.readable() if scope == "all"], ""
+    found = grep(
         caller.store,
         query,
         Filter(names, role or "", tool or ""),
@@ -49,6 +51,9 @@ def run_grep(
         home=home_id,
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
     )
+    if scope == "all" and (narrowed := caller.limit()):
+        return found | {"narrowed": narrowed}
+    return found
 
 
 def render_grep(result: Json) -> str:
@@ -64,7 +69,8 @@ def render_grep(result: Json) -> str:
         lines += [f"    {line}" for line in hit["excerpt"].splitlines() if line.strip()]
     if result["truncated"]:
         lines.append("There are more hits: narrow the query or raise the limit.")
-    return "\n".join(lines) or "No hits."
+    text = "\n".join(lines) or "No hits."
+    return f"{text}\n[Note: {result['narrowed']}.]" if "narrowed" in result else text
 
 
 def run_describe(caller: Caller, address: str | None) -> Json:
