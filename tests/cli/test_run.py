@@ -58,6 +58,20 @@ def test_any_command_gets_base_urls_and_its_exit_code_is_passed_on(provider, hom
     assert not list((home / "launches").iterdir())
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
+def test_another_user_who_knows_the_base_url_cannot_use_it(provider):
+    script = """
+import encodings.idna
+ask("mine")
+os.seteuid(54321)
+ask("theirs")
+print(post(os.environ["OPENAI_BASE_URL"] + "/embeddings", {}))
+"""
+    assert run(script).stdout == "403\n"
+    assert [each.body["messages"][0]["content"] for each in provider.exchanges] == ["mine"]
+    assert not cli_json("grep", "theirs", "--scope", "all")["hits"]
+
+
 def test_it_says_so_when_no_request_arrived(provider):
     assert "no request came through the proxy" in run("").stderr
 

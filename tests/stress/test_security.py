@@ -43,6 +43,7 @@ def test_no_route_serves_a_web_page_even_with_the_token(start, home, path):
     own = {"Authorization": f"Bearer {next(home.glob('launches/*/token')).read_text()}"}
     names = ("localhost.a.example", "127.0.0.1.a.example:80", "localhost:1@a.example", "")
     pages = [{"Origin": "null"}, {"Origin": rig.url}, *({"Host": name} for name in names)]
+    pages += [{"Sec-Fetch-Site": site} for site in ("cross-site", "same-site", "same-origin")]
     assert {rig.post(path, {}, own | page).status for page in pages} == {403}
     assert not rig.provider.exchanges
     assert rig.post(path, {}, own).status == 200

@@ -16,6 +16,7 @@ from unabridged.config import Config, data_folder, mirrors_folder
 from unabridged.core.text import short_count
 from unabridged.engine.loop import Engine
 from unabridged.hosts.launch import Host, Launch, LaunchError
+from unabridged.proxy import peers
 from unabridged.proxy.control import Control
 from unabridged.proxy.server import LOOPBACK, listening
 from unabridged.proxy.upstreams import Upstreams
@@ -46,7 +47,9 @@ async def run(
     host, program = _find(command[0])
     engine, upstreams = Engine(store, config, str(Path.cwd())), Upstreams()
     engine.sessions.handoff = handoff
-    async with listening(engine, upstreams, 0) as control:
+    if not (private := peers.can_be_told(LOOPBACK)):
+        tell("this system does not say who is calling, so its other users can reach the proxy")
+    async with listening(engine, upstreams, 0, private=private) as control:
         # The host has the terminal, so what we have to say goes to its plugin, or waits.
         logger = logging.getLogger("unabridged")
         logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))

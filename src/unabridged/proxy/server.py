@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
+from weakref import WeakSet
 
 import aiohttp
 from aiohttp import web
@@ -16,6 +17,7 @@ from unabridged.core.errors import PlainError
 from unabridged.dialects.requests import origin
 from unabridged.engine.loop import Engine
 from unabridged.engine.turn import Turn
+from unabridged.proxy import peers
 from unabridged.proxy.control import PREFIX, Control
 from unabridged.proxy.launch_folder import launch_folder
 from unabridged.proxy.relay import Relay, cause_of, report_fault
@@ -41,9 +43,11 @@ class Proxy:
         upstreams: Upstreams,
         client: aiohttp.ClientSession,
         control: Control,
+        private: bool,
     ) -> None:
         self._engine, self._upstreams, self._client = engine, upstreams, client
-        self._control = control
+        self._control, self._private = control, private
+        self._own_connections: WeakSet[asyncio.Transport] = WeakSet()
         self._recording: dict[asyncio.Task[None], str] = {}
 
     async def replies_recorded(self, session: str = "") -> None:
@@ -60,6 +64,8 @@ class Proxy:
             if request.path.startswith(PREFIX):
                 await self.replies_recorded()
                 return await self._control.handle(request)
+            if self._private:
+                await self._check_user(request.transport)
             if not (target := self._upstreams.resolve(request.raw_path)):
                 names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
                 raise Refused(f"no upstream serves this path; it must start with {names}", 404)
@@ -81,6 +87,16 @@ class Proxy:
             return _error(protocol, message, 502)
         except Exception as error:
             return _error(protocol, report_fault(error, "the request failed"), 500)
+
+    async def _check_user(self, connection: asyncio.Transport | None) -> None:
+        if connection in self._own_connections:
+            return
+        ends = ("peername", "sockname")
+        if not connection or not await asyncio.to_thread(
+            peers.is_own, *map(connection.get_extra_info, ends)
+        ):
+            raise Refused("only the user who started this proxy may call it", 403)
+        self._own_connections.add(connection)
 
     async def _on_a_thread(
         self, work: Callable[[], tuple[Turn | None, str]]
@@ -131,7 +147,11 @@ def _check_caller(request: web.BaseRequest) -> None:
     """A web page can reach loopback, directly or through a name that it controls."""
     host = request.headers.get("Host", LOOPBACK).lower()
     name, _, port = host.rpartition(":")
-    if "Origin" in request.headers or (name if port.isdigit() else host) not in _OWN_NAMES:
+    # A page's plain GET, as for an image, has no Origin. `none` means that no page asked.
+    from_a_page = (
+        "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none"
+    )
+    if from_a_page or (name if port.isdigit() else host) not in _OWN_NAMES:
         raise Refused("only local programs may call this proxy, at 127.0.0.1 or localhost", 403)
     if request.headers.get("Upgrade", "").lower() == "websocket":
         raise Refused("WebSockets are not supported; send the request over HTTP", 426)
@@ -161,8 +181,10 @@ def _error(protocol: Protocol, message: str, status: int) -> web.Response:
 
 
 @asynccontextmanager
-async def listening(engine: Engine, upstreams: Upstreams, port: int) -> AsyncIterator[Control]:
-    """Serves on loopback. What it yields knows the address."""
+async def listening(
+    engine: Engine, upstreams: Upstreams, port: int, *, private: bool = False
+) -> AsyncIterator[Control]:
+    """Serves on loopback; if `private`, this user alone. What it yields knows the address."""
     async with AsyncExitStack() as stack:
         # While a thread reads a long history, every event of a stream waits this long, twice.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
@@ -171,7 +193,7 @@ async def listening(engine: Engine, upstreams: Upstreams, port: int) -> AsyncIte
             control = Control(engine, upstreams, stack.enter_context(launch_folder()))
         client = await stack.enter_async_context(_client())
         _http_logger.addFilter(_without_the_request)
-        proxy = Proxy(engine, upstreams, client, control)
+        proxy = Proxy(engine, upstreams, client, control, private)
         # So that a call in flight is counted, and the last reply logged, before the store closes.
         stack.push_async_callback(asyncio.to_thread, engine.summarizers.close)
         stack.push_async_callback(proxy.replies_recorded)

@@ -1,0 +1,68 @@
+"""Whose program is at the other end of a connection on loopback.
+
+The system is asked, since a secret in the base URL would not stay one: Codex takes that URL only
+on its command line, which every user can read, and agents print their environment.
+"""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+Endpoint = tuple[str, int]
+
+_LSOF = "/usr/sbin/lsof" if sys.platform == "darwin" else "lsof"
+_LSOF_SECONDS = 30
+# An IPv6 socket that reaches an IPv4 address is listed under ::ffff:ADDRESS.
+_TABLES = {"tcp": b"", "tcp6": bytes(10) + b"\xff\xff"}
+
+
+def is_own(client: Endpoint, server: Endpoint) -> bool:
+    """Whether this user holds the client's socket, or root, who can read the store anyway."""
+    if sys.platform == "win32":
+        return False
+    owners = owners_by_proc if sys.platform == "linux" else owners_by_lsof
+    return any(owner in (os.geteuid(), 0) for owner in owners(client, server))
+
+
+def can_be_told(address: str) -> bool:
+    """Whether this system says who holds a socket, as tried on a connection to ourselves."""
+    with (
+        socket.create_server((address, 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+    ):
+        return is_own(client.getsockname(), server.getsockname())
+
+
+def owners_by_proc(client: Endpoint, server: Endpoint) -> Iterator[int]:
+    for table, prefix in _TABLES.items():
+        ends = [_as_listed(prefix, client), _as_listed(prefix, server)]
+        with suppress(OSError), Path("/proc/net", table).open() as lines:
+            for line in lines:
+                _, *listed, _, _, _, _, owner, _, inode = line.split()[:10]
+                # A socket that its program has closed has no inode, and is listed as root's.
+                if listed == ends and inode != "0":
+                    yield int(owner)
+
+
+def _as_listed(prefix: bytes, endpoint: Endpoint) -> str:
+    words = memoryview(prefix + socket.inet_aton(endpoint[0])).cast("I")
+    return "".join(f"{word:08X}" for word in words) + f":{endpoint[1]:04X}"
+
+
+def owners_by_lsof(client: Endpoint, server: Endpoint) -> Iterator[int]:
+    """Its output has a line `uUID` for each process, then `nFROM->TO` for each socket."""
+    command = [_LSOF, "-bnPw", "-Fun", f"-iTCP:{client[1]}"]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LSOF_SECONDS
+        )
+        owner = -1
+        for line in done.stdout.decode(errors="replace").splitlines():
+            if line.startswith("u"):
+                owner = int(line[1:])
+            elif line == "n{}:{}->{}:{}".format(*client, *server):
+                yield owner
