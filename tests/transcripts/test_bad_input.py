@@ -52,6 +52,25 @@ def test_the_way_a_file_is_saved_changes_nothing(host, saved):
 
 
 @each_host
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_byte_order_mark_names_the_encoding(host, encoding):
+    data = ("\ufeff" + lines(SESSIONS[host])).encode(encoding)
+    for saved, skipped in ((data, 0), (data + '{"é'.encode(encoding)[:-1], 1)):
+        transcript = read_bytes(saved)
+        assert (outline(transcript), transcript.skipped) == (EXPECTED, skipped)
+
+
+@each_host
+@pytest.mark.parametrize("after", [b"\n", b"\r\n", b""])
+@pytest.mark.parametrize("kept", [1, 2, 3])
+def test_a_line_torn_inside_a_character_costs_that_line(host, kept, after):
+    *before, last = SESSIONS[host]
+    torn = b'{"text": "' + "🌷".encode()[:kept] + after
+    transcript = read_bytes(lines(before).encode() + torn + lines([last]).encode())
+    assert (outline(transcript), transcript.skipped) == (EXPECTED, 1)
+
+
+@each_host
 def test_a_last_line_torn_at_any_byte_is_one_skipped_record(host):
     whole, last = lines(SESSIONS[host]).encode(), lines(SESSIONS[host][-2:-1]).encode()
     for length in range(1, len(last) - 1):
@@ -103,9 +122,8 @@ def test_a_lone_surrogate_passes():
     [
         (b"", "the file is empty"),
         (b"\xef\xbb\xbf \r\n", "the file is empty"),
-        (b"SQLite format 3\0", "binary file"),
-        (b"\x89PNG\r\n", "line 1 is not UTF-8"),
-        (lines(CHAT).encode("utf-16"), "not UTF-8"),
+        (b"SQLite format 3\0", "line 1 is not valid JSON"),
+        (b"\x89PNG\r\n", "line 1 is not valid JSON"),
         (b'{}\n{"role": "user", "content": "caf\xe9"}', "line 2 is not UTF-8"),
         (b"[" * 200_000, "nested too deeply"),
         (b"Dear diary\n", "line 1 is not valid JSON"),
@@ -114,7 +132,7 @@ def test_a_lone_surrogate_passes():
         (b'[\n{"role": "user", "content": "a"}\n{"role": "user"}]', "line 3 is not valid JSON"),
         (b'{"name": "a package", "role": "admin"}', "no known format"),
         (b"[]", "no known format"),
-        (lines([{"messages": CHAT}] * 2).encode(), "holds 2 conversations"),
+        (lines([{"messages": CHAT}] * 2).encode(), "line 2 starts a second session"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,24 +1,34 @@
 """Sessions that hosts have saved. The content says which format it is; the file's name never."""
 
 import re
+from collections.abc import Callable, Mapping
+from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from unabridged.core.messages import Json
 from unabridged.transcripts import claude_code, codex, lossless, openai, opencode, pi
-from unabridged.transcripts.decoding import json_values, read_text, reading
-from unabridged.transcripts.model import Transcript, TranscriptError
+from unabridged.transcripts.decoding import json_values, line_of, read_text, reading
+from unabridged.transcripts.model import JOINED, Transcript, TranscriptError
+from unabridged.transcripts.shapes import need_object, string
 
 __all__ = ["Transcript", "TranscriptError", "read_transcript"]
 
 EXPORT_FORMAT = "unabridged-export"
-_FORMATS = (
-    (pi.recognizes, pi.read),
-    (claude_code.recognizes, claude_code.read),
-    (codex.recognizes, codex.read),
-    (opencode.recognizes, opencode.read),
-    (openai.recognizes, openai.read),
-)
 _LISTS = ("messages", "history", "input")
+
+
+class _Format(NamedTuple):
+    recognizes: Callable[[Json], bool]
+    read: Callable[[list[object]], Transcript]
+    second_session: Callable[[list[Json]], int | None]
+    """Which of the format's records opens a file that was joined to the first."""
+
+
+_FORMATS = [
+    _Format(module.recognizes, module.read, module.second_session)
+    for module in (pi, claude_code, codex, opencode, openai)
+]
 
 
 def read_transcript(path: Path) -> Transcript:
@@ -32,6 +42,8 @@ def parse_transcript(text: str) -> Transcript:
     values, unreadable = json_values(text)
     if any(map(lossless.recognizes, values.values())):
         return lossless.read(text, values, unreadable)
+    if (place := _second_session(values)) is not None:
+        raise TranscriptError(f"line {line_of(text, place)} {JOINED}")
     transcript = _read(list(values.values()))
     transcript.skipped += len(unreadable)
     return transcript
@@ -42,22 +54,52 @@ def is_our_export(text: str) -> bool:
     return bool(re.search(rf'"format":\s*"{EXPORT_FORMAT}"|^\W*"row":\s*"', text[:200]))
 
 
+def _second_session(values: Mapping[int, object]) -> int | None:
+    """Where it starts, in files that were joined. A reader would lose one or mix the two."""
+    formats = {place: _format(value) for place, value in values.items()}
+    places = [place for place, value in values.items() if formats[place] or _is_whole(value)]
+    if len(places) < 2:
+        return None
+    if not (first := formats[places[0]]):
+        return places[1]
+    own = list(takewhile(lambda place: formats[place] is first, places))
+    index = first.second_session([need_object(values[place]) for place in own])
+    if index is not None:
+        return own[index]
+    return places[len(own)] if len(own) < len(places) else None
+
+
+def _format(value: object) -> _Format | None:
+    if not isinstance(value, dict):
+        return None
+    return next((each for each in _FORMATS if each.recognizes(value)), None)
+
+
+def _is_whole(value: object) -> bool:
+    """Whether this one value is a session, or the header of an export of ours."""
+    if not isinstance(value, dict):
+        return isinstance(value, list) and any(map(_format, value))
+    if value.get("format") == EXPORT_FORMAT:
+        return True
+    listed = _listed(value)
+    return listed is not None and (opencode.is_export(value) or any(map(_format, listed)))
+
+
 def _read(values: list[object]) -> Transcript:
     if len(values) == 1 and isinstance(values[0], list):
         values = values[0]
-    objects = [value for value in values if isinstance(value, dict)]
-    for record in objects:
-        for recognizes, read in _FORMATS:
-            if recognizes(record):
-                return read(values)
-    documents = [(fields, listed) for fields in objects if (listed := _listed(fields)) is not None]
-    if len(documents) > 1:
-        raise TranscriptError(f"it holds {len(documents)} conversations; save each to its own file")
-    for document, listed in documents:
-        if opencode.is_export(document):
-            return opencode.read(listed, document)
-        if any(isinstance(item, dict) and openai.recognizes(item) for item in listed):
-            return openai.read(listed, document)
+        # A list of plain messages is one conversation, whatever it repeats.
+        hosts = {n: each for n, each in enumerate(values, 1) if not string(each, "role")}
+        if number := _second_session(hosts):
+            raise TranscriptError(f"item {number} of its list {JOINED}")
+    if found := next(filter(None, map(_format, values)), None):
+        return found.read(values)
+    for document in values:
+        if isinstance(document, dict) and (listed := _listed(document)) is not None:
+            if opencode.is_export(document):
+                return opencode.read(listed, document)
+            if any(isinstance(item, dict) and openai.recognizes(item) for item in listed):
+                return openai.read(listed, document)
     raise TranscriptError(
         "it is in no known format (Pi, Claude Code, Codex, OpenCode or a list of messages)"
     )

@@ -19,6 +19,28 @@ def recognizes(record: Json) -> bool:
     return "type" in record and ("parentUuid" in record or "leafUuid" in record)
 
 
+def second_session(records: list[Json]) -> int | None:
+    """A resumed session can go on under a new id, but then it hangs from an earlier record."""
+    has_main = any(_speaks(record) and not _is_subagents(record) for record in records)
+
+    def owner(record: Json) -> tuple[str, str]:
+        session = string(record, "sessionId") or string(record, "session_id")
+        return session, "" if has_main else string(record, "agentId")
+
+    # A file opens with a prompt, which sets it apart from a stray record with a wrong id.
+    first_speakers = {owner(each): each["type"] for each in reversed(records) if _speaks(each)}
+    owners, names = set[tuple[str, str]](), set[str]()
+    for index, record in enumerate(records):
+        name, who = string(record, "uuid"), owner(record)
+        if name:
+            names.add(name)
+        if who[0] and who in first_speakers and who not in owners and (name or _speaks(record)):
+            if owners and first_speakers[who] == "user" and _parent(record) not in names:
+                return index
+            owners.add(who)
+    return None
+
+
 def read(values: list[object]) -> Transcript:
     records = [value for value in values if isinstance(value, dict)]
     reader = _ClaudeCode()
@@ -47,11 +69,16 @@ def _is_subagents(record: Json) -> bool:
 def _without_repeats(records: list[Json]) -> list[Json]:
     """Resuming and compacting can write a record again under its old id."""
     first: dict[str, Json] = {}
-    kept = []
+    kept, times, repeating = [], set[str](), False
     for record in records:
-        original = first.setdefault(name, record) if (name := string(record, "uuid")) else record
-        if original is record or not _is_repeat(record, original):
+        time = string(record, "timestamp")
+        if name := string(record, "uuid"):
+            original = first.setdefault(name, record)
+            repeating = original is not record and _is_repeat(record, original)
+        # A record with no id, such as a queued prompt, is known by its time.
+        if not (repeating and (name or (time and time in times))):
             kept.append(record)
+        times.add(time)
     return kept
 
 

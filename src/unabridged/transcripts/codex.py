@@ -1,6 +1,7 @@
 """Codex's rollout files: Responses items in order, among events that mostly repeat them."""
 
 from dataclasses import replace
+from itertools import takewhile
 
 from unabridged.core.messages import Json, Text
 from unabridged.dialects.words import is_human_turn
@@ -12,6 +13,23 @@ from unabridged.transcripts.shapes import ShapeError, dig, need_object, seconds,
 
 def recognizes(record: Json) -> bool:
     return record.get("type") in ("session_meta", "response_item") and "payload" in record
+
+
+def second_session(records: list[Json]) -> int | None:
+    """A fork opens with its ancestors' headers too, and resuming writes a header again."""
+    opening = list(takewhile(lambda record: record["type"] == "session_meta", records))
+    own = {string(each, "payload", key) for each in opening for key in ("id", "forked_from_id")}
+    began = seconds(records[0].get("timestamp")) or 0
+    items = [record for record in records if record["type"] == "response_item"]
+    starts_over = any(item == items[0] for item in items[1:])
+    for index, record in enumerate(records):
+        if index < len(opening) or record["type"] != "session_meta":
+            continue
+        is_older = (seconds(record.get("timestamp")) or began) < began
+        is_copy = starts_over and record == records[0]
+        if is_older or is_copy or string(record, "payload", "id") not in own:
+            return index
+    return None
 
 
 def read(records: list[object]) -> Transcript:

@@ -6,12 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
+from unabridged.core.text import decoded
 from unabridged.transcripts.model import TranscriptError
 
 _decode = json.JSONDecoder().raw_decode
 # A crash can leave a run of NULs in a file, and joining files leaves a byte-order mark in one.
 _CONTENT = re.compile(r"[^\s\0\ufeff]")
+# Stands for bytes that are not text, so that they cost only their line. No decoder gives it.
+_NOT_TEXT = "\udcff"
+codecs.register_error(__name__, lambda error: (_NOT_TEXT, cast(UnicodeDecodeError, error).end))
 
 
 @contextmanager
@@ -29,15 +34,9 @@ def read_text(path: Path) -> str:
     if path.is_dir():
         raise TranscriptError("it is a directory, not a file")
     try:
-        # The incremental decoder holds back a last character that was only partly written.
-        text = codecs.getincrementaldecoder("utf-8-sig")().decode(path.read_bytes())
+        text = decoded(path.read_bytes(), errors=__name__)
     except OSError as error:
         raise TranscriptError(error.strerror or "it cannot be opened") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise TranscriptError(f"line {line} is not UTF-8 text") from error
-    if "\0" in text[:100].partition("\n")[0]:
-        raise TranscriptError("it is a binary file, not UTF-8 text")
     if not _CONTENT.search(text):
         raise TranscriptError("the file is empty")
     return text
@@ -62,6 +61,9 @@ def json_values(text: str) -> tuple[dict[int, object], list[int]]:
                 if error.pos < len(line):
                     raise
                 value, position = _decode(text, start)
+            # In a record that is not torn, such bytes mean a file in another encoding.
+            if (place := text.find(_NOT_TEXT, start, position)) >= 0:
+                raise TranscriptError(f"line {line_of(text, place)} is not UTF-8 text")
             values[start] = value
         except json.JSONDecodeError as error:
             in_document = error.doc is text

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from unabridged.core.messages import Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.decoding import line_of
-from unabridged.transcripts.model import Transcript, TranscriptError
+from unabridged.transcripts.model import JOINED, Transcript, TranscriptError
 from unabridged.transcripts.reader import Reader
 from unabridged.transcripts.shapes import ShapeError, need_string, seconds, string
 
@@ -24,6 +24,8 @@ def read(text: str, rows: Mapping[int, object], unreadable: Sequence[int]) -> Tr
     for place, row in sorted({**rows, **dict.fromkeys(unreadable)}.items()):
         if isinstance(row, dict) and row.get("v", 1) != 1:
             fault = "is not of version 1, the only one of opencode-lossless that can be read"
+        elif reader.starts_anew(row):
+            fault = JOINED
         elif reader.read_records([row]).skipped:
             fault = "is not a row of opencode-lossless; export it again"
         else:
@@ -38,6 +40,15 @@ class _Lossless(Reader):
     def __init__(self) -> None:
         super().__init__()
         self.reply_name = ""
+        self.first_entry = ""
+
+    def starts_anew(self, row: object) -> bool:
+        if not (entry := _ENTRY.fullmatch(string(row, "entryId"))):
+            return False
+        if not self.first_entry:
+            self.first_entry = entry[0]
+            return False
+        return entry[0] == self.first_entry or not self.first_entry.startswith(f"{entry[1]}:")
 
     def read_record(self, record: Json) -> None:
         # Its summaries were never checked against the messages, and its file rows repeat them.

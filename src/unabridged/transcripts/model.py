@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from unabridged.core.errors import PlainError
 from unabridged.core.messages import Message
 
+JOINED = "starts a second session, or the same one again; save each to its own file"
+
 
 class TranscriptError(PlainError):
     """The file cannot be read as a session. The message names the cause, in one line."""

@@ -24,6 +24,16 @@ def recognizes(record: Json) -> bool:
     return string(record, "role") in (*_ROLES, "tool")
 
 
+def second_session(messages: list[Json]) -> int | None:
+    """Such a list has no header. Only its system prompt, stated anew, shows a second start."""
+    first = messages[0]
+    if _ROLES.get(first["role"]) != "system":
+        return None
+    prompt = first["role"], first.get("content")
+    said = ((each["role"], each.get("content")) for each in messages)
+    return next((index for index, each in enumerate(said) if index and each == prompt), None)
+
+
 def read(items: list[object], document: Json | None = None) -> Transcript:
     document = document or {}
     reader = _MessageList()

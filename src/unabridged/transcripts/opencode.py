@@ -28,6 +28,15 @@ def recognizes(record: Json) -> bool:
     return "parts" in record and bool(string(record, "info", "role"))
 
 
+def second_session(messages: list[Json]) -> int | None:
+    session, name = (string(messages[0], "info", key) for key in ("sessionID", "id"))
+    for index, saved in enumerate(messages[1:], 1):
+        is_copy = name and string(saved, "info", "id") == name
+        if is_copy or string(saved, "info", "sessionID") not in ("", session):
+            return index
+    return None
+
+
 def is_export(document: Json) -> bool:
     return string(document, "info", "id").startswith("ses")
 

@@ -19,6 +19,11 @@ def recognizes(record: Json) -> bool:
     )
 
 
+def second_session(entries: list[Json]) -> int | None:
+    """Pi writes one header, also in a fork."""
+    return next((n for n, entry in enumerate(entries) if n and entry["type"] == "session"), None)
+
+
 def read(entries: list[object]) -> Transcript:
     links = [(string(entry, "id"), _parent(entry)) for entry in entries]
     live = Tree(links).branch(len(entries) - 1)
