@@ -247,6 +247,19 @@ def test_markdown_keeps_stored_text_as_text(start):
     assert "Markdown export" in cli("import", "talk.md", fails=True).stderr
 
 
+def test_markdown_is_masked_and_shows_changes_of_direction(start):
+    start().host().say("Run mysql -ptulip on \u202etxt.exe").finish("password: roses")
+    cli("export", "talk.md")
+    text = Path("talk.md").read_text()
+    assert "Run mysql -p[secret] on \\u202etxt.exe\n" in text
+    assert "password: [secret]\n" in text
+
+
+def test_an_export_saved_as_utf_16_is_imported(old_export):
+    Path("saved.jsonl").write_text(old_export.read_text("utf-8"), "utf-16", newline="\r\n")
+    assert cli_json("import", "saved.jsonl")["added"] == 22
+
+
 @pytest.mark.parametrize("command", [("backup",), ("export", "--session", "work")])
 def test_no_file_is_replaced_unasked_and_the_store_never(old_store, command):
     Path("notes").write_text("mine")

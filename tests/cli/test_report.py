@@ -180,6 +180,18 @@ def test_the_page_is_private_stands_alone_and_shows_stored_text_as_text(start):
     assert "\x1b" not in page.text and KEY not in page.text
 
 
+def test_the_page_masks_passwords_before_it_cuts_and_obeys_no_override(start):
+    rig = start()
+    rig.host(session="s").say("Use password: tulip and curl -u a:tulip").finish("Done.")
+    subject = f"\u202e{'x' * 80} app:tulips-and-roses@tcp(db)"
+    signal = {"kind": "reread", "message": 1, "revision": 1, "subject": subject}
+    rig.store.add_event("s", Event("damage", signal), 0)
+    shown = cli("report", "--html", "out.html").stdout
+    text = Page("out.html").text
+    assert "Use password: [secret] and curl -u a:[secret]" in text and "tulip" not in text
+    assert all("\u202e" not in each and "\\u202exxx" in each for each in (shown, text))
+
+
 def test_an_imported_session_has_no_requests_and_shows_its_checkpoint():
     messages = [{"role": "user", "content": "Never sow."}, {"role": "assistant", "content": "No."}]
     Path("saved.json").write_text(json.dumps(messages))

@@ -3,6 +3,7 @@
 import re
 
 from unabridged.core.ledger.phrases import closing_question, split_sentences
+from unabridged.core.secrets import without_split_secret
 from unabridged.core.text import encodable
 
 CUT = "[…]"
@@ -36,7 +37,7 @@ def _head(text: str, length: int) -> str:
 
 def _tail(text: str, length: int) -> str:
     start = re.search(r"\s", text[-length:][:30])
-    return text[-length:][start.end() if start else 0 :]
+    return without_split_secret(text, text[-length:][start.end() if start else 0 :])
 
 
 def clip(text: str, length: int) -> str:

@@ -4,6 +4,9 @@ import json
 import re
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Embeddings, overrides and isolates reorder what follows them. The marks and joiners that Arabic,
+# Hebrew and emoji need are not among them.
+_DIRECTION = re.compile(r"[\u202a-\u202e\u2066-\u2069]")
 
 
 def decoded(data: bytes, errors: str = "strict") -> str:
@@ -19,8 +22,9 @@ def encodable(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters are shown, not obeyed."""
+    """Control characters and changes of direction are shown, not obeyed."""
     text = encodable(text).replace("\r\n", "\n")
+    text = _DIRECTION.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from unabridged.core.messages import Json
 from unabridged.core.settings import SettingError
+from unabridged.core.text import decoded
 from unabridged.hosts.launch import SERVER_NAME, SKILL, Host, Launch, LaunchError, own_command
 
 # These call no model from the process that we start.
@@ -94,7 +95,7 @@ def _configuration(launch: Launch, flags: list[tuple[str, str]]) -> tuple[Json, 
         if kind == "user" and not ignored and (profile := _last(flags, "-p", "--profile")):
             with suppress(OSError, ValueError):
                 file = _home(launch) / f"{profile}.config.toml"
-                layers.append(tomllib.loads(file.read_text(encoding="utf-8")))
+                layers.append(tomllib.loads(decoded(file.read_bytes())))
     return reduce(_merge, layers, {}), given
 
 

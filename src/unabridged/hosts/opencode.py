@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unabridged.config.importing import parse_jsonc
 from unabridged.core.messages import Json, digest
+from unabridged.core.text import decoded
 from unabridged.hosts.launch import PLUGINS, SKILL, Host, Launch, LaunchError
 
 # These call no model. `service` must not keep a plugin that belongs to one launch.
@@ -113,7 +114,7 @@ def _add_tui_plugin(launch: Launch) -> None:
     source, config = "OPENCODE_TUI_CONFIG", {}
     if (own := Path(launch.environment.get(source, ""))).is_file():
         try:
-            config = _moved(_parse(own.read_text("utf-8-sig"), source), own.absolute().parent)
+            config = _moved(_parse(decoded(own.read_bytes()), source), own.absolute().parent)
         except (OSError, UnicodeError) as error:
             raise LaunchError(f"cannot read {source}: {error}") from None
     _append(config, "plugin", (PLUGINS / "opencode1/tui.tsx").as_uri(), source)

@@ -108,7 +108,7 @@ def _summary(log: Log, summary: Summary, mask: Mask) -> Json:
         "parent": next((f"s{parent.number}" for parent in parents), None),
         "children": [f"s{child}" for child in summary.children],
         "text": mask(summary.text),
-        "written": summary.written or None,
+        "written": mask(summary.written) or None,
         "score": summary.score if summary.written else None,
     }
 

@@ -49,7 +49,8 @@ def _distrust(session: Json, config: Config, warn: Callable[[str], None]) -> Non
         # another place than ours, a path that no settings give makes the engine renew both.
         ours = str(mirror_file(config.settings(), session["started_in"], session["id"]))
         elsewhere = str(mirror_file(Settings(), "imported", session["id"]))
-        brief["mirror"] = ours if session["started_in"] and ours in brief["text"] else elsewhere
+        is_named = ours in brief.get("text", "")
+        brief["mirror"] = ours if session["started_in"] and is_named else elsewhere
 
 
 def _rows_of(transcript: Transcript, config: Config) -> list[Json]:

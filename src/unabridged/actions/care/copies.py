@@ -7,6 +7,7 @@ from pathlib import Path
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.care.files import dated_file, named_file, write_lines
 from unabridged.core.messages import Json
+from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable
 from unabridged.store import Store
 from unabridged.store.database import BACKUPS
@@ -62,7 +63,7 @@ def _markdown(caller: Caller) -> Iterator[str]:
 def _fenced(text: str) -> str:
     """No text can close its own fence, so none is read as Markdown or HTML."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"\n{fence}text\n{printable(text)}\n{fence}"
+    return f"\n{fence}text\n{printable(mask_secrets(text))}\n{fence}"
 
 
 _FORCE = Parameter("force", "Replace the file if it exists.", bool, False)
@@ -78,7 +79,7 @@ ACTIONS = (
     ),
     Action(
         "export",
-        "Write a session to a file. Secrets in it are not masked.",
+        "Write a session to a file. Secrets are masked in Markdown only.",
         run_export,
         lambda result: f"Exported session {result['session']} to {result['file']}.",
         (

@@ -10,10 +10,8 @@ from unabridged.core.text import printable
 
 ACCENT, QUIET, GOOD, BAD, NOTICE = "cyan", "dim", "green", "red", "yellow"
 _MEASURE = Console()
-# Not control characters, but they end a line, or turn the rest of one around.
-_DISRUPTIVE = {
-    code: f"\\u{code:04x}" for code in (*range(0x2028, 0x202F), *range(0x2066, 0x206A))
-} | {ord("\n"): " ", ord("\t"): "    "}
+# Not control characters, but they end a line or shift the rest of one.
+_DISRUPTIVE = str.maketrans({"\u2028": r"\u2028", "\u2029": r"\u2029", "\n": " ", "\t": "    "})
 
 
 class Row(NamedTuple):

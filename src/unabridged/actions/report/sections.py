@@ -7,6 +7,7 @@ from typing import NamedTuple
 from unabridged.actions.pages.lines import counted
 from unabridged.actions.report.cost import CACHE_READ, CACHE_WRITE
 from unabridged.core.messages import Json
+from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import preview, short_count
 
 _COST_ROWS = {
@@ -36,11 +37,11 @@ def of_session(report: Json) -> list[Section]:
         (str(e["request"]), short_count(e["tokens"]), e["reason"]) for e in report["put_off"]
     ]
     edits = [
-        (str(e["request"]), e["via"], "yes" if e["accepted"] else "no", preview(e["text"], 200))
+        (str(e["request"]), e["via"], "yes" if e["accepted"] else "no", _start(e["text"], 200))
         for e in report["edits"]
     ]
     damage = [
-        (e["address"], e["revision"], f"{e['kind'].replace('_', ' ')}: {preview(e['subject'])}")
+        (e["address"], e["revision"], f"{e['kind'].replace('_', ' ')}: {_start(e['subject'], 100)}")
         for e in report["damage"]
     ]
     sections = [
@@ -149,6 +150,10 @@ def _recall(report: Json) -> Section:
     if reader["questions"]:
         rows.append(("The reader", f"answered {reader['answered']} of {reader['questions']}"))
     return Section("Recall", rows)
+
+
+def _start(text: str, length: int) -> str:
+    return preview(mask_secrets(text), length)
 
 
 def _tally(counts: Mapping[str, int]) -> str:
