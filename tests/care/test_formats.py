@@ -107,3 +107,13 @@ def test_with_no_room_for_the_backup_the_store_stays_as_it_was(old_store, home):
     assert "cannot write the backup" in line
     assert "the store is unchanged" in line
     assert (old_store.read_bytes(), list((home / "backups").iterdir())) == (before, [])
+
+
+def test_a_migration_does_not_replace_the_backup_of_an_earlier_one(old_store, home):
+    released = old_store.read_bytes()
+    cli("migrate", "--apply")
+    old_store.write_bytes(released)
+    with closing(sqlite3.connect(old_store)) as database, database:
+        database.execute("DELETE FROM messages")
+    assert format_and_rows(cli_json("migrate", "--apply")["backup"]) == (1, 0)
+    assert format_and_rows(home / "backups/format-1.db") == (1, 77)

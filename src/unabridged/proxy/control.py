@@ -26,6 +26,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.messages import Json, digest
 from unabridged.core.settings import Settings
 from unabridged.engine.loop import Engine
+from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire.request import Refused
 
@@ -53,18 +54,17 @@ class Notices(logging.Handler):
 
 
 class Control:
-    def __init__(self, engine: Engine, upstreams: Upstreams, folder: Path) -> None:
+    def __init__(self, engine: Engine, upstreams: Upstreams, launch: LaunchFolder) -> None:
         self._engine, self._upstreams = engine, upstreams
         self._token = secrets.token_urlsafe(32)
-        self.notices, self.folder, self.token_file = Notices(), folder, folder / "token"
+        self.notices, self.launch = Notices(), launch
+        self.folder, self.token_file = launch.path, launch.path / "token"
         self.base_url = ""
 
     def announce(self, base_url: str) -> None:
         """Lets this user's other processes find the proxy."""
         self.base_url = base_url
-        for name, text in (("token", self._token), ("url", self.url)):
-            (self.folder / name).touch(0o600)
-            (self.folder / name).write_text(text)
+        self.launch.publish(self._token, self.url)
 
     @property
     def url(self) -> str:

@@ -14,8 +14,31 @@ from unabridged.config import launches_folder
 _PREFIX = "locked-"
 
 
+class LaunchFolder:
+    def __init__(self, path: Path, locks: ExitStack) -> None:
+        self.path, self._locks = path, locks
+        self._files: dict[str, str] = {}
+        locks.enter_context(_locked(path))
+
+    def publish(self, token: str, url: str) -> None:
+        self._files = {"token": token, "url": url}
+        for name, text in self._files.items():
+            (self.path / name).touch(0o600)
+            (self.path / name).write_text(text)
+
+    def restore(self) -> None:
+        """If the data folder was deleted, hooks and commands need to find the proxy again."""
+        with suppress(OSError):
+            if all((self.path / name).exists() for name in self._files):
+                return
+            for folder in (self.path.parents[1], self.path.parent, self.path):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._locks.enter_context(_locked(self.path))
+            self.publish(**self._files)
+
+
 @contextmanager
-def launch_folder() -> Iterator[Path]:
+def launch_folder() -> Iterator[LaunchFolder]:
     """It goes when the proxy ends or, after a kill -9, when the next one starts."""
     root = launches_folder()
     root.mkdir(mode=0o700, exist_ok=True)
@@ -24,8 +47,8 @@ def launch_folder() -> Iterator[Path]:
         with _locked(address.parent) as abandoned:
             if abandoned:
                 shutil.rmtree(address.parent, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=root) as name, _locked(Path(name)):
-        yield Path(name)
+    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=root) as name, ExitStack() as locks:
+        yield LaunchFolder(Path(name), locks)
 
 
 @contextmanager

@@ -74,6 +74,7 @@ class Proxy:
             body = await _read_body(request)
             turn, warning = None, ""
             if route and request.method == "POST":
+                self._control.launch.restore()
                 headers = {name.lower(): value for name, value in request.headers.items()}
                 await self.replies_recorded(origin(headers).session)
                 work = partial(self._prepare, *route, body, headers, target)

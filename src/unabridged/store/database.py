@@ -5,16 +5,18 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from itertools import chain
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from unabridged.core.errors import PlainError
+from unabridged.store.files import file_identity, locked_folder, whole_file
 from unabridged.store.migrations import MIGRATIONS
 
 FILE_NAME = "store.db"
 BACKUPS = "backups"
+JOURNAL_SUFFIXES = ("-wal", "-shm")
 _BUSY_SECONDS = 5
 _STILL_BUSY_SECONDS = 0.02
 # Long enough for another opener to back up a large store.
@@ -33,45 +35,42 @@ class StoreError(PlainError):
 
 
 class Database:
-    """One connection, shared by threads. Without a folder it lives in memory."""
+    """One connection, shared by threads. Without a folder it lives in memory.
+
+    It follows its path. SQLite would go on with files that have been deleted or replaced, and
+    what it wrote there no other process could read.
+    """
 
     def __init__(
         self, folder: Path | None, migrations: Sequence[str] = MIGRATIONS, *, migrate: bool = True
     ) -> None:
         self.path = folder / FILE_NAME if folder else None
         self._lock = threading.RLock()
+        self._migrations = migrations if migrate else ()
         self._patience: float = _BUSY_SECONDS
-        with self._errors():
-            if self.path:
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                # SQLite gives its journal files the mode of this one. Closing a descriptor drops
-                # the process's locks on the file, so one that exists is not opened here.
-                if not self.path.exists():
-                    os.close(os.open(self.path, os.O_CREAT, 0o600))
-            self._connection = sqlite3.connect(
-                self.path or ":memory:",
-                timeout=_BUSY_SECONDS,
-                isolation_level=None,
-                check_same_thread=False,
-            )
-            self._use_wal()
-            # A commit survives the death of the process; only a power cut can undo the last few.
-            self._connection.execute("PRAGMA synchronous = NORMAL")
-            self._connection.execute("PRAGMA foreign_keys = ON")
-        if migrate:
-            self.migrate(migrations)
+        self._depth = 0
+        """How many uses of the connection are under way, one inside another."""
+        self._opened: dict[str, object] = {}
+        """The identity of each file that the connection has open, by its path."""
+        self._connection, self._is_migrated = _connect(":memory:"), False
+        if self.path:
+            with self._errors():
+                self._open(self.path)
+        # Any use migrates it. One is made now, so that a store we cannot read is refused now.
+        self.rows("SELECT 1")
 
     def close(self) -> None:
         with self._lock:
+            self._opened = {}
             self._connection.close()
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
-        with self._lock, self._errors():
+        with self._using():
             return self._connection.execute(sql, parameters).fetchall()
 
     def scan(self, sql: str, *parameters: object) -> Iterator[Any]:
         """Rows one at a time, for results too large to hold."""
-        with self._lock, self._errors():
+        with self._using():
             yield from self._connection.execute(sql, parameters)
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
@@ -83,7 +82,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
-        with self._lock, self._errors():
+        with self._using():
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 if write:
@@ -109,17 +108,20 @@ class Database:
         backup = None
         if self.format < len(migrations):
             self._wait_for_locks(_MIGRATION_SECONDS)
-            with self.transaction():
-                # Another process may have done it all while we waited for the lock.
-                steps = migrations[(found := self.format) :]
-                if steps and found and self.path:
-                    # One name for each format, so that failed tries do not fill the disk.
-                    backup = self.path.with_name(BACKUPS) / f"format-{found}.db"
-                    self.back_up(backup, f"; the store is unchanged, at format {found}")
-                for number, step in enumerate(steps, found + 1):
-                    for statement in _statements(step):
-                        self._connection.execute(statement)
-                    self._connection.execute(f"PRAGMA user_version = {number}")
+            with ExitStack() as on_failure:
+                with self.transaction():
+                    # Another process may have done it all while we waited for the lock.
+                    steps = migrations[(found := self.format) :]
+                    if steps and found and self.path:
+                        backup = _unused_name(self.path.with_name(BACKUPS), f"format-{found}")
+                        self.back_up(backup, f"; the store is unchanged, at format {found}")
+                        # A failed try changes nothing, and its backup would only fill the disk.
+                        on_failure.callback(backup.unlink, missing_ok=True)
+                    for number, step in enumerate(steps, found + 1):
+                        for statement in _statements(step):
+                            self._connection.execute(statement)
+                        self._connection.execute(f"PRAGMA user_version = {number}")
+                on_failure.pop_all()
         self.refuse_newer(len(migrations))
         return backup
 
@@ -127,15 +129,13 @@ class Database:
         """A copy of one moment, through a connection of its own, so that no writer waits."""
         import shutil
 
-        from unabridged.store.files import whole_file
-
         try:
             with whole_file(target) as file, closing(self._reader()) as reader:
                 sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
                 (size,), free = reader.execute(sql).fetchone(), shutil.disk_usage(file).free
                 if size > free:
                     raise OSError(f"it needs {size / 1e6:.1f} MB, and {free / 1e6:.1f} MB are free")
-                reader.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(file.absolute()),))
+                _copy(reader, file)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"cannot write the backup {target}: {error}{consequence}") from error
 
@@ -153,19 +153,58 @@ class Database:
     def _reader(self) -> sqlite3.Connection:
         if not self.path:
             raise StoreError("nothing is stored yet")
-        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS)
+        with self._using():
+            return sqlite3.connect(self.path, timeout=_BUSY_SECONDS)
 
-    def _use_wal(self) -> None:
-        # This switch does not wait for a lock, and two processes can make a new store at once.
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        with self._lock, self._errors():
+            self._depth += 1
             try:
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.02)
+                if self._depth == 1 and self.path and self._lost_files():
+                    self._open(self.path)
+                if self._depth == 1 and self._migrations and not self._is_migrated:
+                    self.migrate(self._migrations)
+                    self._is_migrated = True
+                yield
+            finally:
+                self._depth -= 1
+
+    def _lost_files(self) -> list[str]:
+        return [path for path, opened in self._opened.items() if file_identity(path) != opened]
+
+    def _open(self, path: Path) -> None:
+        files = [f"{path}{suffix}" for suffix in ("", *JOURNAL_SUFFIXES)]
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with locked_folder(path.parent):
+            self._put_in_order(path)
+            earlier, self._connection = self._connection, _connect(path)
+            self._opened = {file: file_identity(file) for file in files}
+        earlier.close()
+        self._patience, self._is_migrated = _BUSY_SECONDS, False
+
+    def _put_in_order(self, path: Path) -> None:
+        """Leaves a database at the path, and beside it no journal of another."""
+        journals = [f"{path}{suffix}" for suffix in JOURNAL_SUFFIXES]
+        lost, is_missing = self._lost_files(), not path.exists()
+        if str(path) in lost:
+            # It may only have been moved, and is then to be whole without its journal.
+            with suppress(sqlite3.Error):
+                self._connection.execute("PRAGMA wal_checkpoint")
+        if lost and str(path) not in lost:
+            if (wal := Path(journals[0])).exists() and str(wal) in lost and wal.stat().st_size:
+                raise StoreError(f"{wal} was replaced while this process used it; start it again")
+            # Only a journal is lost, so this connection alone still sees every commit.
+            with whole_file(path) as file:
+                _copy(self._connection, file)
+                _remove(journals)
+        elif is_missing:
+            _remove(journals)
+            # SQLite gives its journal files the mode of this one. Closing a descriptor drops
+            # the process's locks on the file, so one that exists is not opened here.
+            os.close(os.open(path, os.O_CREAT, 0o600))
+        elif lost:
+            _remove([each for each in journals if each not in lost])
 
     def _wait_for_locks(self, seconds: float) -> None:
         with self._lock:
@@ -184,6 +223,46 @@ class Database:
                 self._wait_for_locks(_STILL_BUSY_SECONDS)
             advice = " (see `unabridged diagnose`)" if code.startswith(_DAMAGED) else ""
             raise StoreError(f"cannot use the store {self.path}: {error}{advice}", code) from error
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    _use_wal(connection)
+    # A commit survives the death of the process; only a power cut can undo the last few.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA foreign_keys = ON")
+    # The first read makes the journal files.
+    connection.execute("PRAGMA user_version").fetchall()
+    return connection
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # This switch does not wait for a lock, and two processes can make a new store at once.
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def _copy(connection: sqlite3.Connection, target: Path) -> None:
+    connection.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(target.absolute()),))
+
+
+def _remove(files: Sequence[str]) -> None:
+    for file in files:
+        Path(file).unlink(missing_ok=True)
+
+
+def _unused_name(folder: Path, stem: str) -> Path:
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
+    return next(path for name in names if not (path := folder / f"{name}.db").exists())
 
 
 def _statements(script: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from math import inf
 from pathlib import Path
+from time import time_ns
 
 from unabridged.core.annotations import Annotation
 from unabridged.core.messages import Json
@@ -150,7 +151,9 @@ class Store:
     def commit(self, log: Log, changes: Changes, now: float) -> None:
         """All or nothing. The log in memory changes only once the store has."""
         database, name = self.database, log.session.id
-        changes.session = replace(changes.session, version=log.session.version + 1, updated=now)
+        # From the clock, so that a session which is begun again repeats no version of the old one.
+        version = max(log.session.version + 1, time_ns())
+        changes.session = replace(changes.session, version=version, updated=now)
         with database.transaction():
             if self.version(name) != log.session.version:
                 raise Conflict(name)
