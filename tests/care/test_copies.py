@@ -180,7 +180,7 @@ def test_an_export_cannot_name_a_file_for_the_mirror(start, tmp_path):
     host = start(mode="mirror").host(thinking=thinking).say("Sow.")
     host.work(2, 100)
     cli("export", "work.jsonl")
-    cli("forget", "--apply")
+    cli("forget", "--session", "work", "--apply")
     (notes := tmp_path / "notes").write_text("Mine.")
     cli("import", edited("work.jsonl", edit("session", "last_turn", "brief", mirror=str(notes))))
     host.promises.check = lambda *given: None
@@ -194,7 +194,7 @@ def test_a_session_with_a_mirror_goes_on_here_and_on_another_machine(start, monk
     host.finish()
     path = cli_json("path")["path"]
     cli("export", "first.jsonl")
-    cli("forget", "--apply")
+    cli("forget", "--session", "work", "--apply")
     cli("import", "first.jsonl")
     assert cli_json("path")["path"] == path
 

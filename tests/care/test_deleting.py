@@ -13,7 +13,7 @@ from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.calls import run_line
 from unabridged.config import dumps_folder, mirror_file
 from unabridged.core.settings import Settings
-from unabridged.store import Store
+from unabridged.store import Store, database, maintenance
 
 # The index keeps a word without the start that it shares with the one before, so look for its end.
 SECRET, TRACE = "zqxwombatsecret", b"wombatsecret"
@@ -68,20 +68,13 @@ def test_forget_leaves_no_trace_in_any_file(start, home, tmp_path):
     assert cli_json("diagnose")["problems"] == []
 
 
-def test_forget_says_where_copies_remain(old_store, home, start):
+def test_forget_lists_the_forks_and_the_parent_that_stay(old_store, start):
     child = start().host(session="work")
     child.headers["x-claude-code-agent-id"], child.promises.session = "a", "work.a"
     child.say("Look around.").finish()
-    backup = cli_json("backup")["file"]
+    assert "  parent work" in cli("forget", "--session", "work.a").stdout.splitlines()
     result = cli_json("forget", "--session", "work", "--apply")
-    assert result["remains"] == {
-        "forks": ["fork"],
-        "subagents": ["work.a"],
-        "parent": [],
-        "files": [str(home / "backups/format-1.db"), backup],
-    }
-    assert f"  file {backup}" in cli("forget", "--session", "work.a").stdout.splitlines()
-    assert "format-1.db" not in cli("forget", "--session", "work.a").stdout
+    assert result["remains"] == {"forks": ["fork"], "parent": [], "files": []}
 
 
 def test_forget_run_twice_does_not_take_a_session_with_a_longer_id(old_store):
@@ -116,7 +109,7 @@ def test_a_host_that_goes_on_after_forget_gets_a_whole_new_log(start):
 def test_a_proxy_does_not_write_back_what_it_remembers(start, home):
     rig = start(budget="9k")
     secret_session(rig)
-    cli("forget", "--apply")
+    cli("forget", "--session", "work", "--apply")
     rig.provider.now += 60
     host = rig.host().say("A fresh start.")
     history = [
@@ -135,7 +128,7 @@ def test_a_reply_that_comes_after_forget_is_relayed_and_not_stored(start, home):
     host = secret_session(rig).say("One more thing.")
 
     def forget_meanwhile(exchange):
-        cli("forget", "--apply")
+        cli("forget", "--session", "work", "--apply")
         return Reply(f"About {SECRET}.")
 
     rig.provider.script = forget_meanwhile
@@ -145,15 +138,16 @@ def test_a_reply_that_comes_after_forget_is_relayed_and_not_stored(start, home):
     assert (rig.store.sessions(), holding(home)) == ([], [])
 
 
-def test_forget_admits_it_when_a_reader_keeps_the_text_alive(start, home):
+def test_forget_admits_it_when_a_reader_keeps_the_text_alive(start, home, monkeypatch):
+    monkeypatch.setattr(maintenance, "_CHECKPOINT_SECONDS", 0.1)
     rig = start()
     rig.host().say(SECRET).finish()
     rig.drain()
-    rig.store.database.rows("PRAGMA busy_timeout = 0")
+    monkeypatch.setattr(database, "_BUSY_SECONDS", 0.1)
     with closing(sqlite3.connect(home / "store.db")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM sessions").fetchall()
-        with pytest.raises(ActionError, match="still in the store's files"):
-            run_line(Caller(rig.store, Path.cwd()), "forget --apply")
+        with pytest.raises(ActionError, match="remain in the store's files"):
+            run_line(Caller(rig.store, Path.cwd(), "work"), "forget --apply")
     cli("diagnose", "--repair")
     assert holding(home) == []
 
@@ -184,7 +178,7 @@ def test_gc_exports_and_deletes_only_what_is_old_and_idle(old_store, home, start
     assert {each.id for each in rig.store.sessions()} == {"served", "chat", "responses"}
     assert [path for path in stays + goes if path.exists()] == stays
     assert cli_json("import", exports["work"])["added"] == 22
-    assert exports["work"] in cli_json("forget", "--session", "work")["remains"]["files"]
+    assert exports["work"] in cli_json("forget", "--session", "work")["copies"]
 
 
 def test_gc_deletes_nothing_that_it_cannot_export(old_store, home):

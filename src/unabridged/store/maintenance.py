@@ -1,31 +1,102 @@
 """Deleting sessions for good, checking the database, and rebuilding what is derived."""
 
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from unabridged.store.database import Database, StoreError
-from unabridged.store.rows import Session
+from unabridged.store.rows import Session, dump
 
 SQLITE_VERSION = sqlite3.sqlite_version
+_CHECKPOINT_SECONDS = 20
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 
-def delete_session(database: Database, session: Session, *, unless_changed: bool) -> bool:
-    sql = "DELETE FROM sessions WHERE id = ? AND (version = ? OR NOT ?) RETURNING 1"
-    return bool(database.rows(sql, session.id, session.version, unless_changed))
+class Listed(NamedTuple):
+    """What is needed of a session to forget it. A damaged one, or an old format, has this too."""
+
+    id: str
+    parent: str = ""
+    project: str = ""
+    mirror_dir: str | None = None
 
 
-def delete_fingerprint(database: Database, folder: str) -> None:
-    database.rows("DELETE FROM projects WHERE folder = ?", folder)
+class Copy:
+    """A copy of the store, of any format. It is never migrated, so its release can restore it."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def rows(self, sql: str, *parameters: object) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._connection:
+            self.rows("BEGIN IMMEDIATE")
+            yield
+
+    @property
+    def is_a_store(self) -> bool:
+        sql = "SELECT name FROM sqlite_master WHERE name IN ('sessions', 'identities', 'bodies')"
+        return len(self.rows(sql)) == 3
 
 
-def scrub(database: Database) -> None:
+@contextmanager
+def open_copy(path: Path) -> Iterator[Copy]:
+    try:
+        uri = f"{path.absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            # If we are stopped before the scrub, nothing would show that the copy needs one.
+            connection.execute("PRAGMA secure_delete = ON")
+            yield Copy(connection)
+    except sqlite3.Error as error:
+        raise StoreError(str(error)) from error
+
+
+def listed_sessions(database: Database | Copy) -> list[Listed]:
+    mirror_dir = (
+        "iif(json_valid(last_turn), json_extract(last_turn, '$.settings.mirror_dir'), NULL)"
+    )
+    found = database.rows(f"SELECT id, parent, project, {mirror_dir} FROM sessions")
+    return [Listed(*row) for row in found]
+
+
+def fingerprinted(database: Database | Copy) -> set[str]:
+    return {folder for (folder,) in database.rows("SELECT folder FROM projects")}
+
+
+def erase(database: Database | Copy, sessions: Collection[str], folders: Collection[str]) -> None:
+    """The sessions' rows, and the folders' fingerprints. The files need a `scrub` after it."""
+    with database.transaction():
+        database.rows(f"DELETE FROM sessions WHERE id {_IN_LIST}", dump(list(sessions)))
+        database.rows(f"DELETE FROM projects WHERE folder {_IN_LIST}", dump(list(folders)))
+        _merge_index(database)
+
+
+def delete_unless_changed(database: Database, session: Session) -> bool:
+    sql = "DELETE FROM sessions WHERE id = ? AND version = ? RETURNING 1"
+    return bool(database.rows(sql, session.id, session.version))
+
+
+def scrub(database: Database | Copy) -> None:
     """Deleted text stays in the index, in free pages and in the WAL until each is written anew."""
-    database.rows("INSERT INTO search (search) VALUES ('optimize')")
+    _merge_index(database)
     database.rows("VACUUM")
-    if database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-        raise StoreError("another process is still reading the store", "SQLITE_BUSY")
+    # A large WAL makes the next writer start a checkpoint, and SQLite waits for no checkpoint.
+    deadline = time.monotonic() + _CHECKPOINT_SECONDS
+    while database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        if time.monotonic() > deadline:
+            raise StoreError("another process is still reading it", "SQLITE_BUSY")
+        time.sleep(0.02)
+
+
+def _merge_index(database: Database | Copy) -> None:
+    database.rows("INSERT INTO search (search) VALUES ('optimize')")
 
 
 def leased(database: Database, now: float) -> set[str]:
@@ -44,14 +115,6 @@ def sharing_replies(database: Database, session_id: str) -> list[str]:
         session_id,
     )
     return sorted(name for (name,) in found)
-
-
-def backup_may_hold(backup: Path, session_id: str) -> bool:
-    try:
-        with closing(sqlite3.connect(f"{backup.as_uri()}?immutable=1", uri=True)) as copy:
-            return any(copy.execute("SELECT 1 FROM sessions WHERE id = ?", (session_id,)))
-    except sqlite3.Error:
-        return True
 
 
 def session_ids(database: Database) -> list[str]:

@@ -1,13 +1,33 @@
-"""Choosing a file to write, and writing it for this user alone."""
+"""Choosing a file to write, writing it for this user alone, and finding a session's folders."""
 
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from unabridged.actions.action import ActionError
-from unabridged.config import data_folder
+from unabridged.actions.action import ActionError, Caller
+from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
+from unabridged.core.settings import Settings
 from unabridged.store.database import FILE_NAME
 from unabridged.store.files import whole_file
+
+EXPORTS = "exports"
+# mirror_dir can be a folder with the user's own files, so only names that we make are touched.
+_PROJECT, _SESSION = "[0-9a-f]" * 8, "[0-9a-f]" * 12
+
+
+def session_folders(
+    caller: Caller, session_id: str | None = None, mirror_dir: str | None = None
+) -> set[Path]:
+    """The mirrors and request dumps of one session, or of all.
+
+    An import can name any mirror_dir, so the one that a session names is searched for it alone.
+    """
+    configured = (load_config({}, caller.folder).values(), caller.config.values())
+    given = {None, mirror_dir, *(each.get("mirror_dir") for each in configured)}
+    name = _SESSION if session_id is None else folder_name(session_id)
+    roots = {mirrors_folder(Settings(mirror_dir=each)) for each in given}
+    found = [path for root in roots for path in root.glob(f"{_PROJECT}/{name}")]
+    return set(filter(Path.is_dir, [*found, *dumps_folder("").parent.glob(name)]))
 
 
 def dated_file(folder: str, stem: str, suffix: str) -> Path:
