@@ -45,6 +45,8 @@ _VALUE_OPTION = re.compile(r"-[ojn]|--?(?:timeout|count|reporter|tb|color|format
 
 _SCANNED_CHARACTERS = 30_000
 _LONGEST_LINE = 500
+# The ledger holds each of a script's checks against each of an earlier one's.
+_MOST_CHECKS = 50
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 # Task runners put the task's name before each line.
 _LINE = r"^(?:\[[\w:.-]{1,40}\] )?[ \t]{0,12}"
@@ -131,7 +133,9 @@ def as_check(command: Command) -> Check | None:
             if not _VALUE_OPTION.fullmatch(option):
                 (modes if _MODE.fullmatch(option) else filters).add(f"{option}={value}")
         elif word and word[0] != "-" and not word.isdigit():
-            targets.add(resolve(command.folder or "/", word.removesuffix("...") or "."))
+            if not (target := resolve(command.folder or "/", word.removesuffix("...") or ".")):
+                return None
+            targets.add(target)
     folder = resolve("/", command.folder).rstrip("/")
     is_task = bool(_TASK_RUNNERS.fullmatch(command.program))
     if is_task:
@@ -169,7 +173,7 @@ def _detail(text: str, start: int) -> tuple[str, tuple[str, ...]]:
 def judge(commands: list[Command], output: str, status: int | None) -> Checked | None:
     """The verdict on a script's checks, or nothing if its output and status do not give one."""
     found = [(index, check) for index, c in enumerate(commands) if (check := as_check(c))]
-    if not found or status in _NO_VERDICT:
+    if not found or len(found) > _MOST_CHECKS or status in _NO_VERDICT:
         return None
     checks = tuple(check for _, check in found)
     if len(output) > 2 * _SCANNED_CHARACTERS:
@@ -181,7 +185,7 @@ def judge(commands: list[Command], output: str, status: int | None) -> Checked |
         first = _FAILED_TEST.search(text)
         own_status = bool(status) and found[-1][0] == len(commands) - 1
         # A command before the check may be the one that failed, and then it never ran.
-        alone = all(c.program in ("cd", "export") or as_check(c) for c in commands)
+        alone = all(c.program in ("", "cd", "export") or as_check(c) for c in commands)
         if first or _FAILURE.search(text) or (own_status and alone and "cd:" not in text[:200]):
             tests = _found(_FAILED_TEST, text, 20)
             blamed = tuple(check for check in checks if tests and check.kind == "test")

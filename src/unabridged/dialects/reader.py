@@ -13,21 +13,23 @@ from unabridged.dialects import results, tools, words
 from unabridged.dialects.checks import judge
 from unabridged.dialects.git import git_notes
 from unabridged.dialects.results import Outcome
-from unabridged.dialects.shell import Command, Script, file_effects
+from unabridged.dialects.shell import UNKNOWN, Command, Script, file_effects
 from unabridged.dialects.tools import Action
 
 _ROOT = re.compile(r"(?:<cwd>|orking directory: )((?:/|[A-Za-z]:[\\/])[^\n<]{0,500})")
 _FOLDER_RESET = re.compile(r"Shell cwd was reset to (.+)\s*\Z")
-_FENCED_COMMAND = re.compile(r"```(?:\w*bash\w*|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
+_FENCED_COMMAND = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
 _COMPLAINT = re.compile(
     r"^(?:[\w/]{1,20}: |fatal: |error: ).*(?:No such|cannot|can't|denied|Read-only|not permitted"
     r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*",
     re.MULTILINE,
 )
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
-_HARMLESS = ("cd", "mkdir", "echo", "printf", "export", "chmod", "set")
+_HARMLESS = ("", "cd", "mkdir", "echo", "printf", "export", "chmod", "set")
 _SEARCHES = ("grep", "rg", "diff", "test", "which")
 _LABEL_LENGTH = 140
+# The whole result is searched for each.
+_MOST_QUESTIONS = 50
 
 
 @dataclass
@@ -37,7 +39,7 @@ class _Pending:
     actions: list[Action]
     label: str
     commands: list[Command] = field(default_factory=list)
-    output: str = ""
+    outputs: list[str] = field(default_factory=list)
     handle: str = ""
     folder: str | None = None
     """Where it leaves a shell that keeps its folder."""
@@ -127,8 +129,9 @@ class Reader:
         for action in actions:
             if action.kind == "shell":
                 start = self._folder if action.name == tools.STATEFUL_SHELL else self._root
-                folder = action.text(*tools.FOLDER_KEYS)
-                script = Script(action.command, resolve(start, folder) if folder else start)
+                if folder := action.text(*tools.FOLDER_KEYS):
+                    start = resolve(start, folder) or UNKNOWN
+                script = Script(action.command, start)
                 if pending.commands:
                     pending.commands[-1].then = ";"
                 pending.commands += script.commands
@@ -181,12 +184,12 @@ class Reader:
             reset = _FOLDER_RESET.search(ended.output[-600:])
             self._folder = reset[1].strip() if reset else pending.folder
             pending.folder = None
-        pending.output += ended.output
+        pending.outputs.append(ended.output)
         if ended.running or "<status>running<" in message.text[:300]:
             self._running[ended.running or pending.handle] = pending
             pending.handle = ended.running or pending.handle
             return _named(ended.output, "output")
-        ended = replace(ended, output=pending.output)
+        ended = replace(ended, output="".join(pending.outputs))
         facts: list[Fact] = []
         if ended.failed and not pending.commands:
             return [Noted("failed call", pending.label)]
@@ -220,7 +223,7 @@ class Reader:
                 name = created[1] if created else str(action.fields.get("taskId", ""))
                 yield Todos((Todo(action.text("subject"), action.text("status"), name),), False)
             case "question":
-                questions = action.objects("questions") or [action.fields]
+                questions = action.objects("questions")[:_MOST_QUESTIONS] or [action.fields]
                 for question, answer in results.answers(questions, words.without_context(output)):
                     yield Said(answer, "answer", question)
             case "plan" if output.startswith("User has approved"):
@@ -238,7 +241,9 @@ class Reader:
         for change in tools.changes(action):
             path = resolve(folder, change.path)
             declared = declared_in(path, change.new)
-            removed = tuple(n for n, _ in declared_in(path, change.old) if n not in change.new)
+            earlier = declared_in(path, change.old)
+            kept = set(re.findall(r"\w+", change.new)) if earlier else set()
+            removed = tuple(name for name, _ in earlier if name not in kept)
             source = change.moved_from and resolve(folder, change.moved_from)
             yield Touched(
                 path, "deleted" if change.deleted else "modified", declared, removed, source
@@ -254,9 +259,8 @@ class Reader:
         failed = bool(status or complaints or (verdict and not verdict.passed))
         for command in commands:
             effects = [] if command.conditional else list(file_effects(command))
-            blamed = f"{command.program}: " in complaints or any(
-                effect.path.rpartition("/")[2] in complaints for effect in effects
-            )
+            named = bool(command.program) and f"{command.program}: " in complaints
+            blamed = named or any(e.path.rpartition("/")[2] in complaints for e in effects)
             if not blamed and not (status and command is commands[-1] and not verdict):
                 yield from effects
             # Once a command may have failed, nothing shows that those chained to it ran.

@@ -4,22 +4,16 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING
 
 from unabridged.core.facts import Touched
 from unabridged.core.ledger.files import is_absolute, resolve
-
-if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+from unabridged.dialects.shell_syntax import Statement, Unreadable, parse
 
 UNKNOWN = "$"
 """Stands for a folder that only the running shell knew."""
 
-_LONGEST_SCRIPT = 200_000
-_DEEPEST_NESTING = 100
-_SEQUENCES = ("program", "list", "pipeline", "subshell", "compound_statement", "negated_command")
-_BRANCHES = ("if_statement", "else_clause", "for_statement", "while_statement", "do_group")
+_MOST_COMMANDS = 1000
+_MOST_INNER_SHELLS = 4
 _NOT_LITERAL = re.compile(r"[$`*?{}\n<>|]|^-|^/dev/|^\.{0,2}$")
 # Words that only launch the command after them.
 _LAUNCHER = re.compile(
@@ -54,78 +48,55 @@ class Command:
 
     @property
     def program(self) -> str:
+        """Empty for a bare assignment or redirect."""
         return posixpath.basename(self.words[0]) if self.words else ""
 
 
-@cache
-def _parser() -> "Parser":
-    import tree_sitter_bash
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_bash.language()))
-
-
-def _source(node: "Node") -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
-def _word(node: "Node") -> str:
-    kind = node.type
-    if kind in ("concatenation", "command_name"):
-        return "".join(map(_word, node.children))
-    text = _source(node)
-    return text[1:-1] if kind in ("string", "raw_string") else text.replace("\\", "")
-
-
 class Script:
-    """`folder` ends as the working folder that the script leaves behind."""
+    """`folder` ends as the working folder that the script leaves behind.
+
+    A script that cannot be read has no commands: of a part, the exit status would say nothing.
+    """
 
     def __init__(self, text: str, folder: str) -> None:
         self.commands: list[Command] = []
         self.folder = folder
-        self._parse(text, 0, False)
-        if self.commands and self.commands[-1].then == ";":
-            self.commands[-1].then = ""
+        try:
+            self._walk(parse(text), 0, False)
+        except Unreadable:
+            self.commands, self.folder = [], folder
 
-    def _parse(self, text: str, depth: int, conditional: bool) -> None:
-        tree = _parser().parse(text[:_LONGEST_SCRIPT].encode(errors="replace"))
-        self._walk(tree.root_node, depth, conditional)
-
-    def _walk(self, node: "Node", depth: int, conditional: bool) -> None:
-        kind = node.type
-        if depth > _DEEPEST_NESTING:
-            return
-        if kind == "command":
-            self._command(node, depth, conditional)
-        elif kind in ("&&", "||", "|", "|&", "&") and self.commands:
-            self.commands[-1].then = kind.replace("|&", "|")
-        elif kind == "file_redirect":
-            target = node.child_by_field_name("destination")
-            writes = any(child.type in (">", ">>", "&>", "&>>", ">|") for child in node.children)
-            if target and writes and self.commands:
-                self.commands[-1].writes.append(_word(target))
-        elif kind in (*_SEQUENCES, *_BRANCHES, "redirected_statement", "heredoc_redirect"):
-            folder = self.folder
-            for child in node.children:
-                self._walk(child, depth + 1, conditional or kind in _BRANCHES)
-            if kind == "subshell":
+    def _walk(self, statements: list[Statement], shells: int, in_branch: bool) -> None:
+        after_or = False
+        for statement in statements:
+            folder, known = self.folder, len(self.commands)
+            conditional = in_branch or after_or
+            if statement.keyword:
+                is_group = statement.keyword in ("(", "{")
+                self._walk(statement.body, shells, conditional or not is_group)
+            else:
+                self._command(statement, shells, conditional)
+            if statement.keyword == "(":
                 self.folder = folder
+            if len(self.commands) > known:
+                last = self.commands[-1]
+                last.writes += statement.writes
+                last.then = statement.then or last.then
+            after_or = statement.then == "||" or (after_or and statement.then == "|")
 
-    def _command(self, node: "Node", depth: int, conditional: bool) -> None:
-        name = node.child_by_field_name("name")
-        words = [_word(n) for n in (name, *node.children_by_field_name("argument")) if n]
+    def _command(self, statement: Statement, shells: int, conditional: bool) -> None:
+        words = statement.words
         launcher = _LAUNCHER.match(" ".join(word.replace(" ", "_") for word in words[:12]))
         words = words[launcher[0].count(" ") if launcher else 0 :]
-        command = Command(words, self.folder, _source(node))
+        command = Command(words, self.folder, statement.source, conditional=conditional)
+        if len(self.commands) == _MOST_COMMANDS or shells > _MOST_INNER_SHELLS:
+            raise Unreadable
         if command.program in _SHELLS and len(words) > 2 and words[1] in ("-c", "-lc"):
-            self._parse(words[2], depth + 10, conditional)
+            self._walk(parse(words[2]), shells + 1, conditional)
             self.folder = command.folder
             return
         if self.commands:
-            before = self.commands[-1]
-            before.then = before.then or ";"
-            conditional = conditional or before.then == "||"
-        command.conditional = conditional
+            self.commands[-1].then = self.commands[-1].then or ";"
         if command.program in ("cd", "pushd", "popd"):
             self.folder = _place(self.folder, words[-1] if words[1:] else "") or UNKNOWN
         elif command.program == "git" and words[1:2] == ["-C"] and words[3:]:
@@ -177,7 +148,7 @@ def file_effects(command: Command) -> Iterator[Touched]:
         touched += [Touched(path, "reverted") for path in words[words.index("--") + 1 :]]
     elif program in ("mv", "git mv", "cp", "install") and operands and "-t" not in flags:
         *sources, target = operands
-        for source in sources:
+        for source in sources if _place(command.folder, target) else ():
             name = posixpath.basename(source.rstrip("/"))
             into = len(sources) > 1 or target.endswith(("/", "."))
             moved = _place(command.folder, source) if program.endswith("mv") else ""

@@ -1,10 +1,12 @@
 """Builds, tests and linters: which fail, and what closed those that did."""
 
+import re
 from dataclasses import dataclass
 
 from unabridged.core.facts import Check, Checked
 
 _OPEN_FAILURES_COMPARED = 50
+_SCOPE_END = re.compile(r"(?=/|::|\Z)")
 
 
 @dataclass(slots=True, eq=False)
@@ -27,10 +29,11 @@ class Failure:
 
 def covers(wide: Check, narrow: Check) -> bool:
     """Whether `wide` checks everything that `narrow` does."""
-    if wide.tool != narrow.tool or wide.modes != narrow.modes or wide.filters - narrow.filters:
+    if wide.tool != narrow.tool or wide.modes != narrow.modes or not wide.filters <= narrow.filters:
         return False
+    scopes = _scopes(wide)
     return all(
-        any(f"{target}/".startswith((f"{scope}/", f"{scope}::")) for scope in _scopes(wide))
+        any(target[: end.start()] in scopes for end in _SCOPE_END.finditer(target))
         for target in _scopes(narrow)
     )
 

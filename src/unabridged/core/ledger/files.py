@@ -2,11 +2,16 @@
 
 import posixpath
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from unabridged.core.facts import FileAction, Touched
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
+# Work on a path grows with its length times its depth, and a folder's move with all known files.
+_LONGEST_PATH = 1024
+_DEEPEST_PATH = 64
+_FOLDERS_FOLLOWED_PER_MESSAGE = 50
 
 
 def is_absolute(path: str) -> bool:
@@ -14,8 +19,13 @@ def is_absolute(path: str) -> bool:
 
 
 def resolve(folder: str, path: str) -> str:
+    """Nothing for a path that is longer or deeper than a project's files are."""
     path = path.replace("\\", "/")
-    return posixpath.normpath(path if is_absolute(path) else posixpath.join(folder, path))
+    folder = "" if is_absolute(path) else folder
+    if len(folder) + len(path) > _LONGEST_PATH:
+        return ""
+    path = posixpath.normpath(posixpath.join(folder, path))
+    return path if path.count("/") <= _DEEPEST_PATH else ""
 
 
 def relative(root: str, path: str) -> str:
@@ -44,12 +54,13 @@ class Files:
         """The file in which each name was last seen declared."""
         self.removed_names: set[str] = set()
         self._folders: set[str] = set()
+        self._folders_followed: Counter[int] = Counter()
 
     def add(self, number: int, fact: Touched) -> None:
         if fact.moved_from:
             self._move(number, fact.moved_from, fact.path)
         elif fact.action == "deleted":
-            for path in self._under(fact.path) or [fact.path]:
+            for path in self._under(number, fact.path) or [fact.path]:
                 self._touch(number, path, "deleted")
             return
         else:
@@ -68,20 +79,23 @@ class Files:
         files = [file for file in reversed(self.by_path.values()) if file.state in states]
         return sorted(files, key=lambda file: -file.changed)
 
-    def _under(self, path: str) -> list[str]:
-        if path not in self._folders:
+    def _under(self, number: int, path: str) -> list[str]:
+        followed = self._folders_followed
+        if path not in self._folders or followed[number] == _FOLDERS_FOLLOWED_PER_MESSAGE:
             return [path]
+        followed[number] += 1
         return [known for known in self.by_path if known.startswith(path + "/")]
 
     def _move(self, number: int, source: str, target: str) -> None:
-        for old in self._under(source) or [source]:
+        for old in self._under(number, source) or [source]:
             file = self.by_path.pop(old, File(old))
             if file.state == "deleted" and old != source:
                 self.by_path[old] = file
                 continue
             file.path, file.moved_from = target + old[len(source) :], old
-            self.by_path[file.path] = file
-            self._touch(number, file.path, "modified")
+            if resolve("", file.path):
+                self.by_path[file.path] = file
+                self._touch(number, file.path, "modified")
 
     def _touch(self, number: int, path: str, action: FileAction) -> None:
         file = self.by_path[path] = self.by_path.pop(path, File(path))

@@ -75,6 +75,8 @@ class Ledger:
                     self.steps.append((number, fact))
                     if fact.text and not fact.calls:
                         self.replies.append((number, fact.text))
+                case Touched(path=""):
+                    continue
                 case Touched():
                     path, source = (relative(self.root, p) for p in (fact.path, fact.moved_from))
                     fact = replace(fact, path=path, moved_from=source)
