@@ -17,6 +17,7 @@ TokenCounter = Callable[[str], int]
 
 COMPACTION = "compaction"
 """What a message carries when it holds the provider's own compaction item."""
+_DEEPEST_JSON = 200
 
 
 def digest(*fields: str) -> str:
@@ -27,6 +28,20 @@ def digest(*fields: str) -> str:
         hashed.update(b"%d:" % len(data))
         hashed.update(data)
     return hashed.hexdigest()[:32]
+
+
+def json_object(text: str) -> Json:
+    """Empty if the text is no object, or nests so deeply that printing it could overflow."""
+    try:
+        parsed = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    level: list[Any] = [parsed] if isinstance(parsed, dict) else []
+    for _ in range(_DEEPEST_JSON):
+        inside = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        if not (level := [value for value in inside if isinstance(value, dict | list)]):
+            return parsed if isinstance(parsed, dict) else {}
+    return {}
 
 
 @dataclass(frozen=True)
@@ -46,11 +61,7 @@ class Call:
     @cached_property
     def fields(self) -> Json:
         """The arguments as an object; empty when they are free text."""
-        try:
-            parsed = json.loads(self.arguments)
-        except (ValueError, RecursionError):
-            return {}
-        return parsed if isinstance(parsed, dict) else {}
+        return json_object(self.arguments)
 
 
 @dataclass(frozen=True)

@@ -117,15 +117,16 @@ class Shortener:
         }
         texts: dict[int, str] = {}
         saves = 0
-        for index in list(media):
-            if sum(media.values()) > tokens - min(sum(sizes.values()), tokens // 2):
-                del media[index]
+        weight, room = sum(media.values()), tokens - min(sum(sizes.values()), tokens // 2)
+        for index in media:
+            if weight > room:
+                weight -= media[index]
                 part = message.parts[index]
                 texts[index] = (
                     f"{part_text(part)} left out for lack of room; it is kept in {logged.address}"
                 )
                 saves += part_tokens(part, self.count) - self.count(texts[index])
-        share = fair_share(list(sizes.values()), tokens - sum(media.values()))
+        share = fair_share(list(sizes.values()), tokens - weight)
         # People put their request after a paste as often as before it.
         head = cap.head_share if cap else 0.5 if message.role == "user" else Cap.head_share
         for index, part in parts.items():

@@ -1,10 +1,9 @@
 """A tool's result without the host's wrapping: the output, and how the call ended."""
 
-import json
 import re
 from dataclasses import dataclass
 
-from unabridged.core.messages import Message
+from unabridged.core.messages import Message, json_object
 
 _CLAUDE_REFUSAL = "The user doesn't want to "
 _REFUSALS = (
@@ -56,13 +55,7 @@ class Outcome:
 
 
 def _object(text: str) -> dict[str, object]:
-    if not text.startswith("{") or not text.rstrip().endswith("}"):
-        return {}
-    try:
-        parsed = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
+    return json_object(text) if text.startswith("{") and text.rstrip().endswith("}") else {}
 
 
 def _host_error(text: str) -> str:

@@ -61,6 +61,8 @@ _SCRIPT_TOKEN = re.compile(
     rf"""(?P<value>{_STRING}|\b\d+)""",
     re.DOTALL,
 )
+# The script's whole result is read for each of its calls.
+_MOST_SCRIPT_CALLS = 200
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -151,6 +153,8 @@ def _script_actions(script: str) -> list[Action]:
     patches = []
     for token in _SCRIPT_TOKEN.finditer(script):
         if token["tool"]:
+            if len(calls) == _MOST_SCRIPT_CALLS:
+                return []
             calls.append((token["tool"], {}))
         elif (value := _literal(token["value"])).lstrip().startswith(PATCH_START):
             patches.append(Action("patch", "apply_patch", {"input": value}))

@@ -4,6 +4,8 @@ When in doubt, text is the host's: recall fills a gap, but nothing undoes a fals
 """
 
 import re
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator
 
 from unabridged.core.facts import Said
@@ -67,6 +69,7 @@ _CONTEXT = re.compile(
     r"|<(system-reminder|checkpoint)>(?=\n)",
     re.MULTILINE,
 )
+_TAG = re.compile(r"<(/?)([\w-]{1,40})([ >])")
 # Hosts keep adding tags. They name them with a hyphen or an underscore, and wrap a whole block.
 _WRAPPED = re.compile(r"<([a-zA-Z]{1,30}[-_][\w-]{1,40})[ >]")
 _HUMAN_TAGS = ("user_query", "user_message", "user_request", "pr_description", "issue_description")
@@ -106,10 +109,11 @@ def blocks(message: Message) -> list[str]:
     return [part.text.strip() for part in message.parts if isinstance(part, Text)]
 
 
-def _block_end(text: str, tag: str, start: int) -> int:
-    """Where a tag's block ends. Quoted copies of the tag inside it do not end it early."""
-    depth, end = 1, len(text)
-    for mark in re.compile(f"<(/?){re.escape(tag)}[ >]").finditer(text, start):
+def _block_end(marks: list[re.Match[str]], start: int) -> int | None:
+    """Where a block ends, given all tags of its name. Copies quoted in it do not end it early."""
+    depth, end = 1, None
+    for index in range(bisect_left(marks, start, key=re.Match.start), len(marks)):
+        mark = marks[index]
         if mark[1]:
             depth, end = depth - 1, mark.end()
         elif depth <= 0:
@@ -119,17 +123,30 @@ def _block_end(text: str, tag: str, start: int) -> int:
     return end
 
 
-def without_context(text: str) -> str:
-    """The text less the host's tagged blocks and any checkpoint of ours that came back."""
+def _without_blocks(text: str) -> str:
+    if "<" not in text or not (tag := _CONTEXT.search(text)):
+        return text
+    marks: dict[str, list[re.Match[str]]] = defaultdict(list)
+    closed = set()
+    for mark in _TAG.finditer(text):
+        marks[mark[2]].append(mark)
+        if mark[1] and mark[3] == ">":
+            closed.add(mark[2])
     kept, start = [], 0
-    while "<" in text and (tag := _CONTEXT.search(text, start)):
+    while tag:
         name = tag[1] or tag[2]
         # After other words, a tag that never closes is being talked about.
-        if tag.start() and f"</{name}>" not in text:
+        if tag.start() and name not in closed:
             break
         kept.append(text[start : tag.start()])
-        start = _block_end(text, name, tag.end())
-    text = "".join([*kept, text[start:]])
+        start = _block_end(marks[name], tag.end()) or len(text)
+        tag = _CONTEXT.search(text, start)
+    return "".join([*kept, text[start:]])
+
+
+def without_context(text: str) -> str:
+    """The text less the host's tagged blocks and any checkpoint of ours that came back."""
+    text = _without_blocks(text)
     if echo := _OWN_CHECKPOINT.search(text):
         # Its last section holds no blank line, so the first one after that ends it.
         end = text.find("\n\n", max(echo.end(), text.rfind("\n## ")))

@@ -162,13 +162,14 @@ def _choices(
     ledger: Ledger, first: int, last: int, turns: tuple[Turn, ...]
 ) -> tuple[list[Expected], list[Expected]]:
     """The newest rules and decisions that no later message seems to take back."""
-    later = [
-        (turn.number, stems(sentence))
+    last_doubted = {
+        stem: turn.number
         for turn in turns
         if turn.number >= first
         for sentence in typed_sentences(turn.text)
         if _CHANGE_OF_MIND.search(folded(sentence))
-    ]
+        for stem in stems(sentence)
+    }
     rules = [(r.number, r.text) for r in ledger.rules if r.confidence >= 0.8]
     decisions = [(r.number, r.text) for r in ledger.remarks if r.kind == "decision"]
     decisions += [(number, said.text) for number, said in ledger.said if said.manner == "answer"]
@@ -176,11 +177,11 @@ def _choices(
     def standing(kind: str, rows: list[tuple[int, str]]) -> Iterator[tuple[int, Expected]]:
         for number, text in between(sorted(set(rows)), first - 1, last):
             about = stems(text)
-            if about and not any(at > number and about & other for at, other in later):
+            if about and all(last_doubted.get(stem, 0) <= number for stem in about):
                 line = f'At m{number} the user wrote "{_shown(text)}"'
                 yield number, Expected(kind, line, (), about)
 
-    decided = list(standing("decision", [row for row in decisions if row not in rules]))
+    decided = list(standing("decision", [*set(decisions) - set(rules)]))
     for number, title in between(ledger.noted("plan"), first - 1, last):
         line = f"Plan accepted at m{number}: {_shown(title)}"
         decided.append((number, Expected("decision", line, ("plan",), stems(title))))

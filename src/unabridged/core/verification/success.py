@@ -18,9 +18,12 @@ _SUCCEEDS = (
     r"|resolved|compiles|builds|works)\b|✅|✓|\bno (?:\w+ )?(?:errors|failures|failing tests)\b"
     r"|\bno tests (?:are )?(?:now |still )?failing\b)"
 )
-_LINKS = r"(?:\W+(?:now|all|are|is|were|was|ha\w+|been|r[au]ns?|and \w+|still|again|also|\w+ed))*"
+# Each word is taken one way only: "handed" fits two, and a run of such would double the work.
+_LINKS = (
+    r"(?:\W++(?>(?:now|all|are|is|were|was|ha\w+|been|r[au]ns?|and \w+|still|again|also|\w+ed)\b))*"
+)
 # "The export tests" are some tests; "the tests" are all of them.
-_WHOLE = r"(?:^|[:(]|\b(?:all|the|and|now|full|whole|entire|both|that|with|unit|\d+))\W*"
+_WHOLE = r"(?:^|[:(]|\b(?:all|the|and|now|full|whole|entire|both|that|with|unit|\d+))\W{0,20}"
 _HEDGE = re.compile(
     r"\b(?:not|never|until|unless|if|whether|once|should|must|will|would|may|might|needs?|verify"
     r"|ensure|confirm|make|get|earlier|initially|previously|before|other|only|asked|want\w*|goal"
