@@ -50,6 +50,8 @@ FORMS = r"""password: X
 config.yml:3:  secret: X
 {user: bob, password: X}
 pass: X
+**Password:** X
+password: |⏎  X⏎user: bob
 export db_password=X
 DB_PASS=X
 DB_PASSWORD_PROD='X'
@@ -151,6 +153,8 @@ def test_an_ordinary_password_is_masked_however_deeply_it_is_escaped(form):
         ("DB_PASSWORD={}", "a.b(c"),
         ("DB_PASSWORD={}", "password"),
         ("password: {}", "123456"),
+        ('password = """{}"""', "tulip"),
+        ("Server=db;Password={};User=a", "correct horse"),
         ("password: {}", "correct.horse"),
         ("password: {}", "my_password"),
         ("Password={};", "Tr0ub(4dor"),

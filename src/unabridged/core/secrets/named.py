@@ -11,6 +11,9 @@ _WORD = (
 _VARIANT = r"(?i:[_-]?(?:\d+|prod|production|dev|staging|test|confirmation|base|value))?"
 _NAME = rf"[\w.-]*{_WORD}{_VARIANT}"
 _LINKS = (
+    # A bold label in Markdown, and a block in YAML.
+    r"(?:\*\*:|:\*\*) +",
+    r": +[|>]-? *\r?\n +",
     # An assignment, perhaps with a type, or a field.
     rf"(?:{QUOTE})?\]?(?:: ?(?:str|[Ss]tring|&str)| string)?[ \t]*(?:=>|:=|:-|[:=])[ \t]*",
     # A name and its value as two fields, as in Kubernetes and .NET.
@@ -29,7 +32,7 @@ _SURE = re.compile(
 )
 _SHORT = {"pass", "pw", "pwd"}
 _SWITCHES = {"no", "has", "is", "ask", "needs", "requires"}
-_OPENING = re.compile(rf"""(?:[bru@]?{ESCAPE}*(["'])|(`))?""")
+_OPENING = re.compile(rf"""(?:[bru@]?(?:(?:{ESCAPE}*["']){{2}})?{ESCAPE}*(["'])|(`))?""")
 _VALUES = {
     # A quote inside a word does not close it.
     quote: re.compile(rf"(?:[^\n{quote}{ESCAPE}]|(?<=\w){ESCAPE}*{quote}(?=\w))*", re.ASCII)
@@ -41,6 +44,7 @@ _VALUES = {
 }
 _CLOSING_TAG = re.compile(r"</(?:\w+:)?\Z")
 _ELEMENT = re.compile(r"[^<\n]+</")
+_REST_OF_FIELD = re.compile(r"(?: [\w!@-]+){1,4}(?=;)")
 _PHRASE = re.compile(r"(?: [\w!@-]+){1,4}(?= *\r?(?:\n|\Z))")
 _PLACEHOLDER = re.compile(
     r"\$[{(]|\$(?:[A-Z_][A-Z_\d]*|[a-z_]+|\d|env:\w+)(?!\w)|#?\{[{\w.\[\]' ]*\}|\{\{|<[\w -]*>"
@@ -94,6 +98,9 @@ def secret_after(name: str, link: str, text: str, at: int) -> tuple[int, int] | 
     # YAML and ini files need no quotes around several words.
     is_field = link.strip() in (":", "=") and link[-1] == " " and not before.strip()
     if is_field and (phrase := _PHRASE.match(text, start + len(value))):
+        return start, phrase.end()
+    # Nor do connection strings.
+    if before.endswith(";") and (phrase := _REST_OF_FIELD.match(text, start + len(value))):
         return start, phrase.end()
     return start, start + len(value.rstrip(",;)}"))
 
