@@ -162,6 +162,17 @@ def test_a_session_that_only_a_backup_holds_can_be_forgotten(store_2, home, tmp_
     assert not store_2.exists()
 
 
+def test_another_users_session_of_the_same_id_stays(store_2, home):
+    (theirs := home / "users/theirs").mkdir(parents=True)
+    shutil.copy(store_2, theirs)
+    backup = Path(cli_json("backup")["file"])
+    with closing(Store(theirs)) as store:
+        run_line(Caller(store, Path.cwd(), "epoch", in_host=True), "forget --apply")
+        assert b"Now the labels." in backup.read_bytes()
+        forget("chat")
+        assert (store.session("epoch"), store.session("chat").id) == (None, "chat")
+
+
 def test_what_cannot_be_cleaned_is_named_and_the_rest_is_cleaned(start, home):
     rig = start(budget="9k")
     bystander(rig)

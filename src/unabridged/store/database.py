@@ -16,6 +16,8 @@ from unabridged.store.migrations import MIGRATIONS
 
 FILE_NAME = "store.db"
 BACKUPS = "backups"
+USERS = "users"
+"""Holds a folder for each user of a shared proxy, with a store of their own."""
 JOURNAL_SUFFIXES = ("-wal", "-shm")
 _BUSY_SECONDS = 5
 _STILL_BUSY_SECONDS = 0.02

@@ -12,7 +12,7 @@ from unabridged.actions.care.files import session_folders
 from unabridged.actions.care.holders import holders, reason
 from unabridged.core.messages import Json
 from unabridged.core.text import encodable
-from unabridged.store import StoreError, maintenance
+from unabridged.store import Database, StoreError, maintenance
 from unabridged.store.maintenance import Listed
 
 
@@ -20,7 +20,8 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     # The latest session can be another by now than the one that the dry run showed.
     if apply and caller.session_id is None:
         raise ActionError("--apply needs --session ID; without --apply, forget prints the command")
-    database, copies = caller.store.database, holders()
+    database = caller.store.database
+    copies = holders(database)
     stored = maintenance.listed_sessions(database)
     known = [*stored, *(session for copy in copies for session in copy.sessions)]
     name = _meant(caller, known)
@@ -54,7 +55,7 @@ def run_forget(caller: Caller, apply: bool) -> Json:
         maintenance.erase(database, ids, projects)
         unscrubbed = _failure("the store's files", partial(maintenance.scrub, database))
         failures.append(unscrubbed and f"{unscrubbed}, until `unabridged diagnose --repair`")
-        failures += _clean_copies(ids, projects)
+        failures += _clean_copies(database, ids, projects)
         if any(failures):
             left = "; ".join(filter(None, failures))
             raise ActionError(f"session {name} is forgotten, but its text may remain in {left}")
@@ -87,13 +88,13 @@ def _with_subagents(name: str, known: Sequence[Listed]) -> set[str]:
     return found
 
 
-def _clean_copies(ids: set[str], projects: set[str]) -> list[str]:
+def _clean_copies(database: Database, ids: set[str], projects: set[str]) -> list[str]:
     """They are looked for again, since a backup may have been made in the meantime."""
     return [
         f"{copy.path} ({why})"
         if (why := copy.obstacle(ids))
         else _failure(copy.path, partial(copy.clean, ids, projects))
-        for copy in holders()
+        for copy in holders(database)
         if copy.may_hold(ids, projects)
     ]
 

@@ -18,8 +18,8 @@ from unabridged.config import (
     mirrors_folder,
 )
 from unabridged.core.settings import Settings
-from unabridged.store import StoreError, maintenance
-from unabridged.store.database import BACKUPS, FILE_NAME, JOURNAL_SUFFIXES
+from unabridged.store import Database, StoreError, maintenance
+from unabridged.store.database import BACKUPS, FILE_NAME, JOURNAL_SUFFIXES, USERS
 from unabridged.store.files import PARTIAL, file_identity
 from unabridged.store.maintenance import Listed
 
@@ -64,8 +64,9 @@ class Holder:
             maintenance.scrub(copy)
 
 
-def holders() -> list[Holder]:
-    home = data_folder()
+def holders(database: Database) -> list[Holder]:
+    """Those in this store's folder. Another user's store is no copy of it."""
+    home = database.path.parent if database.path else data_folder()
     # Closing a descriptor of the store would drop this process's locks on it.
     live = {file_identity(home / f"{FILE_NAME}{suffix}") for suffix in ("", *JOURNAL_SUFFIXES)}
     found: list[Holder | None] = []
@@ -94,6 +95,7 @@ def _files(home: Path, unreadable: list[Holder | None]) -> Iterator[Path]:
             unreadable.append(_unreadable(Path(error.filename), error))
 
     without_copies = {launches_folder(), mirrors_folder(Settings()), dumps_folder("").parent}
+    without_copies.add(home / USERS)
     for root in (home, *filter(Path.is_symlink, (home / BACKUPS, home / EXPORTS))):
         for folder, folders, names in os.walk(root, onerror=note):
             folders[:] = sorted(
