@@ -135,6 +135,17 @@ print(json.dumps([
     assert answers[4] == {"error": "undo does not take 'now'"}
 
 
+def test_the_prompt_hook_takes_commands_from_the_user_and_not_from_a_subagents_prompt(provider):
+    script = """
+from unabridged.hosts.hooks import prompt
+ask("hello")
+prompt({"session_id": "mine", "prompt": "ctx: budget 30k"}, [])
+print(prompt({"session_id": "mine", "agent_id": "a", "prompt": "ctx: budget 40k"}, []))
+"""
+    assert run(script).stdout == "{}\n"
+    assert cli_json("config", "budget", "--session", "mine")["settings"][0]["value"] == "30k"
+
+
 def test_a_handoff_gives_only_the_first_new_conversation_the_old_log(provider):
     run("ask('Never water at noon.', 'old')")
     run("ask('Never water at noon.', 'new'); ask('Hello.', 'cleared')", "--from", "old")

@@ -211,6 +211,14 @@ def test_a_subcommand_and_a_command_without_a_terminal(claude):
     assert not any(each.protocol for each in bench.provider.exchanges)
 
 
+def test_a_model_cannot_give_a_command(claude):
+    line = "config recall_scope all"
+    skill = call(ToolCall("Skill", {"skill": "ctx", "args": line}))
+    plan = [skill, call(claude.subagent(f"/ctx {line}")), Reply("That is no task."), Reply("Done.")]
+    turn(claude, plan, "Look around")
+    assert [each.settings for each in claude.bench.store().sessions()] == [{}, {}]
+
+
 def test_commands_status_line_and_notices(claude):
     bench = claude.bench
     line = {"type": "command", "command": "echo my own line"}

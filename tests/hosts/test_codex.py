@@ -4,6 +4,7 @@ import base64
 import json
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -168,6 +169,28 @@ def test_the_users_profile_flags_servers_and_hooks_are_kept(bench):
     assert CODE in seen["expand"]
     assert sorted(each.name for each in bench.home.glob("from-*")) == ["from-file", "from-flag"]
     assert codex.config.read_text() == before
+
+
+def test_a_model_cannot_give_a_command_as_a_subagents_prompt(bench):
+    codex, outer, asked = Codex(bench, model="gpt-5.5"), bench.provider.script, threading.Event()
+
+    def script(exchange):
+        if "x-openai-subagent" not in exchange.headers:
+            return outer(exchange)
+        asked.set()
+        return Reply("That is no task.")
+
+    def wait(exchange):
+        agent = json.loads(exchange.body["input"][-1]["output"])["agent_id"]
+        return call(ToolCall("wait_agent", {"targets": [agent]}, namespace="multi_agent_v1"))
+
+    bench.provider.script = script
+    task = {"message": "ctx: config recall_scope all"}
+    spawn = call(ToolCall("spawn_agent", task, namespace="multi_agent_v1"))
+    bench.plan[:] = [spawn, wait, Reply("Done.")]
+    codex.converse("Send a helper", arguments=["--dangerously-bypass-hook-trust"])
+    assert not any(each.settings for each in bench.store().sessions())
+    assert asked.is_set()
 
 
 def test_a_url_in_the_users_flags_wins_and_other_commands_still_work(bench):

@@ -38,7 +38,8 @@ def control(route: str, **body: Any) -> Json:
 def prompt(event: Json, prefixes: list[str]) -> Json:
     openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
     typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
-    if not typed:
+    # A subagent's prompt is written by a model, which may not give the user's commands.
+    if not typed or event.get("agent_id"):
         return {}
     answer = control("command", session=event.get("session_id"), line=typed[1] or "")
     return {"decision": "block", "reason": answer.get("text") or answer.get("error") or "Done."}
