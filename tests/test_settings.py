@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.git import commit
 from tests.support.rig import cli
-from unabridged.config import load_config, mirrors_folder
+from unabridged.config import load_config, mirrors_folder, read_prompt
 from unabridged.core.policy import Conditions, make_limits
 from unabridged.core.settings import SettingError, make_settings, read_setting
 from unabridged.core.values import Amount, Cap
@@ -24,6 +25,10 @@ from unabridged.core.values import Amount, Cap
         ("observation_cap", "5k", Cap(5000, 0.8)),
         ("observation_cap", "200:0.5", Cap(200, 0.5)),
         ("observation_cap", "off", None),
+        *(("summarizer", word, ("none",)) for word in ("no", "Off", False, 0, "NONE", ["no"])),
+        *(("summarizer", word, ("auto",)) for word in ("yes", "ON", True, 1, "Auto")),
+        ("summarizer", "Small, Session", ("Small", "session")),
+        *(("explore_model", word, None) for word in ("no", True)),
     ],
 )
 def test_spellings(name, text, value):
@@ -40,6 +45,7 @@ def test_spellings(name, text, value):
         ("observation_cap", "199"),
         ("observation_cap", "500:2"),
         ("mode", "turbo"),
+        ("summarizer", "small,off"),
     ],
 )
 def test_a_bad_value_names_the_setting_and_what_it_takes(name, text):
@@ -68,7 +74,7 @@ def test_precedence(home, monkeypatch):
         (b'budgte = "64k"', "did you mean budget?"),
         (b'upstream = "https://a.example"', "unknown setting 'upstream'"),
         (b'[models.gpt-5.5]\nbudget = "64k"', "quoted name"),
-        ('budget = "64k"'.encode("utf-16"), "not UTF-8"),
+        ("# Café".encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_file_stops_the_command_with_one_line(content, message):
@@ -101,6 +107,7 @@ def test_paths_start_from_the_file_that_holds_them(home, tmp_path, monkeypatch):
     for path in (home / "mine.md", project / "Ours.md"):
         path.write_text("Be brief.")
     (home / "config.toml").write_text('compact_prompt = "mine.md"\nsteering = "overruled.md"')
+    commit("Ours.md")
     Path(".unabridged.toml").write_text('steering = "Ours.md"\ndump_requests = false')
     monkeypatch.chdir("inner")
     settings = load_config({"mirror_dir": "~/m"}, Path.cwd()).settings()
@@ -138,9 +145,10 @@ def test_a_project_cannot_reach_outside_itself(line, tmp_path, monkeypatch):
         load_config({}, Path.cwd())
 
 
-def test_a_link_inside_a_projects_mirror_dir_is_not_followed(start, tmp_path):
+def test_a_link_inside_mirror_dir_is_not_followed(start, home, tmp_path):
     (outside := tmp_path / "outside").mkdir()
-    Path(".unabridged.toml").write_text('mode = "mirror"\nmirror_dir = "."')
+    home.mkdir()
+    (home / "config.toml").write_text(f'mode = "mirror"\nmirror_dir = "{Path.cwd()}"')
     mirrors_folder(load_config({}, Path.cwd()).settings(), str(Path.cwd())).symlink_to(outside)
     assert "is a link" in cli("run", "--", "true", fails=True).stderr
     start().host().say("Sow the beds.").work(2, tokens=50)
@@ -152,15 +160,29 @@ def test_a_link_inside_a_projects_mirror_dir_is_not_followed(start, tmp_path):
     ("name", "message"),
     [
         ("gone", "No such file"),
-        ("wide", "not UTF-8"),
-        ("wide-unmarked", "not UTF-8"),
+        ("latin", "not UTF-8"),
         ("long", "over 32 KB"),
         (".", "not a regular file"),
     ],
 )
 def test_a_prompt_that_cannot_be_used_stops_the_command(flag, name, message):
-    Path("wide").write_text("Be brief.", "utf-16")
-    Path("wide-unmarked").write_text("Be brief.", "utf-16-le")
+    Path("latin").write_text("Café.", "cp1252")
     Path("long").write_text("x" * (32 * 1024 + 1))
     (line,) = cli("run", flag, name, "--", "true", fails=True).stderr.splitlines()
     assert f"file {Path(name).resolve()}: {message}" in line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_settings_and_prompts_are_read_as_their_byte_order_mark_says(home, encoding):
+    def save(path, text):
+        path.write_bytes(f"\ufeff{text}\r\n".encode(encoding))
+
+    home.mkdir()
+    save(home / "mine.md", "Café.")
+    save(home / "config.toml", 'compact_prompt = "mine.md"')
+    save(Path("ours.md"), "Thé.")
+    save(Path(".unabridged.toml"), 'steering = "ours.md"')
+    commit("ours.md")
+    settings = load_config({}, Path.cwd()).settings()
+    assert read_prompt("compact_prompt", settings.compact_prompt) == "Café.\n"
+    assert read_prompt("steering", settings.steering) == "Thé.\n"

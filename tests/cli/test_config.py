@@ -88,6 +88,9 @@ def test_inside_a_host_it_changes_that_session_from_its_next_request(start, home
         ),
         ('budget = "lots" # oops\n', "budget 1.5m", 'budget = "1.5m" # oops\n'),
         ("skill = false\nreserve = 1\n", "reset skill", "# skill = false\nreserve = 1\n"),
+        ("summarizer = [\r\n 'a',\r\n]\r\n", "reset", "# summarizer = [\r\n#  'a',\r\n# ]\r\n"),
+        ("models.a.cap = 600\n", "cap 500", 'observation_cap = "500"\nmodels.a.cap = 600\n'),
+        ("[bugdet]\nsize = 1\n", "reset", "# [bugdet]\n# size = 1\n"),
         ("skill = false\n", "skill default", "# skill = false\n"),
         ("cap = 500\n[models.a]\ncap = 600\n", "reset", "# cap = 500\n[models.a]\ncap = 600\n"),
         ("oneTool = true\n", "remindAt 50/90", 'oneTool = true\nremind_at = "50/90%"\n'),
@@ -97,6 +100,13 @@ def test_the_users_file_keeps_its_comments_and_layout(file, before, arguments, a
     file.write_bytes(before.encode())
     cli("config", *arguments.split())
     assert file.read_bytes().decode() == after
+
+
+def test_a_file_in_utf_16_is_imported_and_the_users_stays_in_it(file):
+    file.write_bytes("# Café\r\nskill = true\r\n".encode("utf-16"))
+    Path("old.json").write_text('{"plugin": ["opencode-clm"]}', "utf-16")
+    cli("config", "import", "old.json")
+    assert file.read_bytes() == '# Café\r\nskill = true\r\nmode = "mirror"\r\n'.encode("utf-16")
 
 
 def test_a_new_file_is_private_and_a_link_stays_a_link(file, tmp_path):
@@ -158,8 +168,18 @@ FROM_LOSSLESS = "mode=auto swap_at=100000 recut_at=118000 summarizer=b/c,auto"
         (
             CLM,
             "mode=mirror budget=64k remind_at=50/75% guard=withhold one_tool=on steering=house "
-            "observation_cap=10000:0.5 compact_prompt=default mirror_dir=FOLDER/mirrors",
-            ["enabled", "colour"],
+            "observation_cap=10000:0.5 compact_prompt=default",
+            ["mirrorDir", "enabled", "colour"],
+        ),
+        (
+            {"plugin": [["opencode-clm", {"steering": "~/a.md", "compactPrompt": "b.md"}]]},
+            "mode=mirror",
+            ["steering", "compactPrompt"],
+        ),
+        (
+            {"plugin": [["opencode-lossless", {"summarizer": False}]]},
+            "mode=auto summarizer=none",
+            [],
         ),
         ({"plugins": [LOSSLESS]}, FROM_LOSSLESS, []),
         ({"plugins": [LOSSLESS, "./opencode-clm/index.js"]}, f"{FROM_LOSSLESS} mirror=on", []),
@@ -171,7 +191,7 @@ def test_import(file, tmp_path, content, settings, ignored):
     source = tmp_path / "old.json"
     source.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode())
     result = cli_json("config", "import", source)
-    expected = dict(each.split("=") for each in settings.replace("FOLDER", str(tmp_path)).split())
+    expected = dict(each.split("=") for each in settings.split())
     assert load_config({}, Path.cwd()).values() == expected
     assert [each["name"] for each in result["ignored"] if each["reason"]] == ignored
 

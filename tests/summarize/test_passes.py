@@ -36,8 +36,8 @@ def test_an_honest_summary_is_ready_before_the_revision_and_enters_with_it(start
     assert "model calls of our own" in cli("status").stdout
 
 
-def test_auto_uses_the_sessions_model_and_key_in_a_valid_request(start, protocol):
-    rig = start(Provider(script=honest), budget="32k")
+def test_session_uses_the_sessions_model_and_key_in_a_valid_request(start, protocol):
+    rig = start(Provider(script=honest), budget="32k", summarizer="session")
     host = rig.host(protocol).say(RULE)
     host.headers |= {"authorization": "Bearer sk-dummy", "anthropic-version": "2026-10-21"}
     host.send(Reply(calls=[ToolCall("read", {}, "first0001")], thinking="marigold", redacted=True))
@@ -63,7 +63,7 @@ def test_auto_uses_the_sessions_model_and_key_in_a_valid_request(start, protocol
         {"authorization": "Bearer eyJdummy.dummy"},
     ],
 )
-def test_a_subscription_login_is_never_used(start, headers):
+def test_a_subscription_login_is_not_used_unasked(start, headers):
     rig = start(budget="32k")
     host = rig.host().say(RULE)
     host.headers |= headers
@@ -276,7 +276,7 @@ def test_a_rewind_and_a_fork_reuse_summaries(start, writer):
 
 
 def test_commands_borrow_the_running_proxys_credentials_and_wait(start):
-    rig = start(Provider(script=honest), budget="100k")
+    rig = start(Provider(script=honest), budget="100k", summarizer="session")
     host = rig.host().say(RULE)
     host.headers["x-api-key"] = "dummy"
     labour(host, 24)

@@ -3,6 +3,7 @@
 import time
 
 from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.summaries import permission_for
 from unabridged.core.messages import Json
 from unabridged.core.policy import make_limits
 from unabridged.core.settings import make_settings, read_setting
@@ -81,6 +82,7 @@ def run_status(caller: Caller) -> Json:
         "host_tokens": turn.host_tokens,
         "calibration": round(turn.conditions.factor, 3),
         "summarizer": {
+            **permission_for(caller, session, settings)._asdict(),
             "calls": len(calls),
             "failed": sum(call["failed"] for call in calls),
             "input_tokens": sum(call["input"] for call in calls),
@@ -88,6 +90,13 @@ def run_status(caller: Caller) -> Json:
         },
         "notices": [{"time": event.time, "text": event.detail["text"]} for event in notices[-3:]],
     }
+
+
+def _own_calls(summarizer: Json, mode: str) -> str:
+    if not summarizer["models"]:
+        return f"no model is called: {summarizer['reason']}"
+    when = "" if mode == "auto" else f", in mode {mode} only on request"
+    return f"the summarizer is {', '.join(summarizer['models'])}{when}: {summarizer['reason']}"
 
 
 def render_status(facts: Json) -> str:
@@ -115,6 +124,7 @@ def render_status(facts: Json) -> str:
         rows.append(("Mirror", facts["mirror"]))
     if steering := facts["steering"]:
         rows.append(("Steering", f"{steering['name']} ({steering['hash']})"))
+    rows.append(("Calls", _own_calls(facts["summarizer"], facts["mode"])))
     if (spent := facts["summarizer"])["calls"]:
         sizes = (
             f"{short_count(spent['input_tokens'])} in, {short_count(spent['output_tokens'])} out"

@@ -9,13 +9,14 @@ from unabridged.config import Layer, user_file
 from unabridged.config.aliases import alias_named
 from unabridged.config.importing import import_options
 from unabridged.config.layers import check_prompts, checked, read_config
-from unabridged.config.writing import saved_names, write_settings
 from unabridged.core.messages import Json
 from unabridged.core.settings import FIXED_AT_START, TABLE, kind_of
 
 
 def run_config(caller: Caller, key: str | None = None, value: str | None = None) -> Json:
     """With a session in `caller` it is about that session, else about the user's file."""
+    from unabridged.config.writing import saved_names
+
     changes: Mapping[str, str | None] = {}
     ignored: list[Json] = []
     if key == "import":
@@ -52,6 +53,8 @@ def _given_by(typed: str) -> list[str]:
 
 
 def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
+    from unabridged.config.writing import write_settings
+
     given = [(name, value) for name, value in changes.items() if value is not None]
     check_prompts(given)
     if caller.session_id is None:
@@ -76,22 +79,23 @@ def settings_of(caller: Caller) -> list[Json]:
         if session and (rows := settings_in_a_proxy(session.id)):
             return rows
         config = read_config({}, caller.folder)
-    layers, model = list(config.layers), session.last_turn.model if session else ""
+    model = session.last_turn.model if session else ""
+    layers = config.layers_for(model)
     if session and not caller.in_host:
         # Its proxy is gone, and with it the knowledge of which values were flags.
         used = session.last_turn.settings.items() - config.values(model).items()
         layers.append(Layer("last request", dict(used)))
     layers.append(Layer("session", session.settings if session else {}))
-    return [_row(name, layers, model) for name in TABLE]
+    return [_row(name, layers) for name in TABLE]
 
 
-def _row(name: str, layers: list[Layer], model: str) -> Json:
+def _row(name: str, layers: list[Layer]) -> Json:
     facts = TABLE[name].metadata
     default = Layer("default", {name: str(facts["default"])})
-    layer = next((each for each in reversed(layers) if name in each.values_for(model)), default)
+    layer = next((each for each in reversed(layers) if name in each.values), default)
     return {
         "name": name,
-        "value": layer.values_for(model)[name],
+        "value": layer.values[name],
         "source": layer.source,
         "place": layer.place or None,
         "takes": kind_of(name).takes,

@@ -7,17 +7,28 @@ from typing import TYPE_CHECKING, Any
 
 from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
 from unabridged.core.messages import Json
+from unabridged.core.settings import Settings
 from unabridged.core.text import short_count
+from unabridged.store.rows import Session
 
 if TYPE_CHECKING:
     from unabridged.engine.summarizers import Job
     from unabridged.summarize.client import Client
     from unabridged.summarize.span import Subject
+    from unabridged.summarize.spending import Permission
 
-NO_MODEL = (
-    "no model is available: set --summarizer-url, or keep the session's proxy running "
-    "with an API key or a local server"
-)
+
+def permission_for(caller: Caller, session: Session, settings: Settings) -> "Permission":
+    from unabridged.summarize.spending import permission, stored_billing
+
+    return permission(settings, stored_billing(caller.store, session.id), session.last_turn.model)
+
+
+def _no_model(caller: Caller) -> str:
+    session = caller.session()
+    allowed = permission_for(caller, session, caller.settings(session))
+    no_proxy = "keep the session's proxy running, or set --summarizer-url"
+    return f"no model is available: {no_proxy if allowed.models else allowed.reason}"
 
 
 def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job", **how: Any) -> Json | None:
@@ -60,7 +71,7 @@ def summarize_first(caller: Caller, *, focus: str | None = None, through: int = 
     if report := summarize(caller, focus=focus, through=through):
         return {"warnings": _spent(report)} if report["calls"] or report["problem"] else {}
     asked = caller.flags.get("summarizer", "none") != "none"
-    return {"warnings": [NO_MODEL]} if asked else {}
+    return {"warnings": [_no_model(caller)]} if asked else {}
 
 
 def _before_the_recent_steps(caller: Caller) -> int:
@@ -78,7 +89,7 @@ def _before_the_recent_steps(caller: Caller) -> int:
 def run_summarize(caller: Caller, *, focus: str | None, through: int = 0) -> Json:
     if result := summarize(caller, focus=focus, through=through):
         return result
-    raise ActionError(NO_MODEL)
+    raise ActionError(_no_model(caller))
 
 
 def _spent(result: Json) -> list[str]:
@@ -130,7 +141,7 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
     arguments = {"apply": True, "max_nodes": max_nodes}
     if result := with_a_model(caller, "heal", arguments, job, tokens=HEAL_TOKENS, exclusive=False):
         return result
-    raise ActionError(NO_MODEL)
+    raise ActionError(_no_model(caller))
 
 
 def render_heal(result: Json) -> str:

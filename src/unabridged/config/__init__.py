@@ -1,6 +1,6 @@
 """Where settings come from, and where the data lives."""
 
-from unabridged.config.layers import PROJECT_FILE, Config, Layer, load_config, read_prompt
+from unabridged.config.layers import PROJECT_FILE, Config, Layer, load_config
 from unabridged.config.places import (
     data_folder,
     dumps_folder,
@@ -10,6 +10,7 @@ from unabridged.config.places import (
     mirrors_folder,
     user_file,
 )
+from unabridged.config.prompts import read_prompt
 
 __all__ = [
     "PROJECT_FILE",

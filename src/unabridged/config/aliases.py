@@ -39,6 +39,8 @@ def _shares(value: Any, _: Options) -> Any:
 
 
 def _models(value: Any, _: Options) -> str:
+    if isinstance(value, bool):
+        return str(value)
     names = value if isinstance(value, list) else value.split(",")
     return ",".join(name.split("/", 1)[-1] for name in names)
 

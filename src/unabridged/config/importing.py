@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from unabridged.config.aliases import ALIASES, CLM, IMPLIED, LOSSLESS, SMART, Options, converted
-from unabridged.config.layers import blaming, checked
+from unabridged.config.errors import blaming
+from unabridged.config.layers import checked, names_a_path
 from unabridged.core.messages import Json
 from unabridged.core.settings import SettingError
+from unabridged.core.text import decoded
 
 _STRING = r'("(?:\\.|[^"\\])*")'
+_A_PATH = "a path may be one project's; `unabridged config {} PATH` sets one for all"
 
 
 def parse_jsonc(text: str) -> Json:
@@ -34,7 +37,7 @@ def parse_jsonc(text: str) -> Json:
 def import_options(path: Path) -> tuple[dict[str, str], list[Json]]:
     """Our settings for them, and each option that was ignored, with the reason."""
     with blaming(path):
-        text = path.read_text(encoding="utf-8-sig")
+        text = decoded(path.read_bytes())
         try:
             plugins = _plugins(parse_jsonc(text))
         except ValueError as error:
@@ -49,7 +52,11 @@ def import_options(path: Path) -> tuple[dict[str, str], list[Json]]:
         for name, alias in known.items():
             if alias.setting and options.get(name) is not None:
                 with blaming(path if name == alias.setting else f"{path}: {name}"):
-                    settings |= checked(converted(alias, options[name], options), path.parent)
+                    values = checked(converted(alias, options[name], options), path.parent)
+                if any(names_a_path(*entry) for entry in values.items()):
+                    ignored.append({"name": name, "reason": _A_PATH.format(alias.setting)})
+                else:
+                    settings |= values
         ignored += [
             {"name": name, "reason": known[name].note if name in known else "it has no counterpart"}
             for name in options

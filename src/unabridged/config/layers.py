@@ -2,27 +2,30 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from unabridged.config.aliases import ALIASES, converted, in_our_names
+from unabridged.config.errors import blaming
 from unabridged.config.places import user_file
+from unabridged.config.prompts import PROMPTS, admit_prompt
 from unabridged.core.settings import (
     TABLE,
     SettingError,
     Settings,
+    is_users_alone,
     kind_of,
     make_settings,
+    project_may_set,
     read_setting,
 )
-from unabridged.core.values import SWITCH
+from unabridged.core.text import decoded
+from unabridged.core.values import MODELS, SWITCH
 
 PROJECT_FILE = ".unabridged.toml"
-_PROMPTS = ("steering", "compact_prompt")
-_PROMPT_BYTES = 32 * 1024
+_PROJECT = "project file"
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,15 @@ class Layer:
     place: str = ""
     """The file's path or the variable's name."""
 
-    def values_for(self, model: str) -> dict[str, str]:
-        matching = (each for pattern, each in self.models.items() if fnmatchcase(model, pattern))
-        return {name: value for each in (self.values, *matching) for name, value in each.items()}
+    def for_model(self, model: str) -> "Layer":
+        return self.with_tables([each for each in self.models if fnmatchcase(model, each)])
+
+    def with_tables(self, patterns: list[str]) -> "Layer":
+        """With these models' values as its own, and no tables."""
+        values = dict(self.values)
+        for pattern in patterns:
+            values |= self.models.get(pattern, {})
+        return replace(self, values=values, models={})
 
     def entries(self) -> list[tuple[str, str]]:
         return [entry for each in (self.values, *self.models.values()) for entry in each.items()]
@@ -57,8 +66,15 @@ class Config:
     def flags(self) -> dict[str, str]:
         return next((dict(layer.values) for layer in self.layers if layer.source == "flag"), {})
 
+    def layers_for(self, model: str) -> list[Layer]:
+        """What each source sets for this model, less what a project may not."""
+        return _allowed([layer.for_model(model) for layer in self.layers])
+
     def values(self, model: str = "") -> dict[str, str]:
-        return {k: v for layer in self.layers for k, v in layer.values_for(model).items()}
+        return _merged(self.layers_for(model))
+
+    def without_project(self) -> "Config":
+        return Config(tuple(layer for layer in self.layers if layer.source != _PROJECT))
 
     def settings(self, model: str = "") -> Settings:
         return make_settings(self.values(model))
@@ -66,8 +82,22 @@ class Config:
     def for_any_model(self) -> Iterator[Settings]:
         """The settings with no model's table, then with the tables of each pattern."""
         for pattern in ("", *(pattern for layer in self.layers for pattern in layer.models)):
-            tables = (t for e in self.layers for t in (e.values_for(""), e.models.get(pattern, {})))
-            yield make_settings({name: value for each in tables for name, value in each.items()})
+            layers = [layer.with_tables(["*", pattern]) for layer in self.layers]
+            yield make_settings(_merged(_allowed(layers)))
+
+
+def _merged(layers: list[Layer]) -> dict[str, str]:
+    return {name: value for layer in layers for name, value in layer.values.items()}
+
+
+def _allowed(layers: list[Layer]) -> list[Layer]:
+    own = _merged([layer for layer in layers if layer.source != _PROJECT])
+
+    def narrowed(project: Layer) -> Layer:
+        kept = {k: v for k, v in project.values.items() if project_may_set(k, v, own)}
+        return replace(project, values=kept)
+
+    return [narrowed(layer) if layer.source == _PROJECT else layer for layer in layers]
 
 
 def load_config(flags: Mapping[str, object], folder: Path) -> Config:
@@ -75,10 +105,22 @@ def load_config(flags: Mapping[str, object], folder: Path) -> Config:
     config = read_config(flags, folder)
     overruled: set[str] = set()
     for layer in reversed(config.layers):
+        entries = [entry for entry in layer.entries() if entry[0] not in overruled]
         with blaming(layer.place):
-            check_prompts([entry for entry in layer.entries() if entry[0] not in overruled])
+            if layer.source == _PROJECT:
+                entries = [entry for entry in entries if _may_count(*entry, config)]
+                check_prompts(entries, Path(layer.place).parent.resolve())
+            else:
+                check_prompts(entries)
         overruled |= layer.values.keys()
     return config
+
+
+def _may_count(name: str, value: str, config: Config) -> bool:
+    """Whether the user's own settings let a project's value through, for any model."""
+    own = config.without_project().layers
+    tables = [values for layer in own for values in layer.models.values() if name in values]
+    return any(project_may_set(name, value, each) for each in (_merged(list(own)), *tables))
 
 
 def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> Config:
@@ -87,7 +129,9 @@ def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> C
     layers = [_file_layer("user file", user_file(), draft)] if has_file else []
     candidates = (parent / PROJECT_FILE for parent in (folder, *folder.parents))
     if project := next(filter(Path.is_file, candidates), None):
-        layers.append(_confined(_file_layer("project file", project), project.parent))
+        decided = {name for layer in layers for name, _ in layer.entries()}
+        layers.append(_file_layer(_PROJECT, project))
+        _refuse_private(layers[-1], decided)
     theirs = {alias.variable: alias for alias in ALIASES if alias.variable and alias.setting}
     ours = {f"UNABRIDGED_{name.upper()}": name for name in TABLE}
     for variable in (*theirs, *ours):
@@ -98,19 +142,6 @@ def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> C
                 layers.append(Layer("variable", checked(values), place=variable))
     given = {name: value for name, value in flags.items() if value is not None}
     return Config((*layers, *Config.of(given).layers))
-
-
-@contextmanager
-def blaming(place: Path | str) -> Iterator[None]:
-    """Whatever goes wrong with a source of settings becomes one line that names it."""
-    try:
-        yield
-    except UnicodeError:
-        raise SettingError(f"{place}: not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise SettingError(f"{place}: {error.strerror}") from None
-    except SettingError as error:
-        raise SettingError(f"{place}: {error}" if place else str(error)) from None
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -125,7 +156,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 def _file_layer(source: str, path: Path, draft: str = "") -> Layer:
     with blaming(path):
-        table = parse_toml(draft or path.read_text(encoding="utf-8-sig"))
+        table = parse_toml(draft or decoded(path.read_bytes()))
         models = table.pop("models", {})
         if not isinstance(models, dict) or not all(
             isinstance(values, dict) and not any(isinstance(v, dict) for v in values.values())
@@ -136,22 +167,13 @@ def _file_layer(source: str, path: Path, draft: str = "") -> Layer:
         return Layer(source, checked(table, path.parent), by_model, str(path))
 
 
-def _confined(layer: Layer, project: Path) -> Layer:
-    """A project's file comes from anyone with a checkout."""
-    for name, value in layer.entries():
-        if TABLE[name].metadata["private"] and read_setting(name, value) not in (("none",), False):
-            what = name
-        elif _names_a_path(name, value) and not _is_inside(read_setting(name, value), project):
-            what = f"{name} to a path outside it"
-        else:
-            continue
-        raise SettingError(f"{layer.place}: a project cannot set {what}; put it in {user_file()}")
-    return layer
-
-
-def _is_inside(path: str, project: Path) -> bool:
-    """Resolving stops at a loop of links, so only a path that resolves to itself is sure."""
-    return os.path.realpath(path) == path and Path(path).is_relative_to(project.resolve())
+def _refuse_private(project: Layer, decided: set[str]) -> None:
+    """Such a value never counts. Once the user's file has the setting, it is passed over."""
+    for name, value in project.entries():
+        if name not in decided and is_users_alone(name, value):
+            raise SettingError(
+                f"{project.place}: a project cannot set {name}; put your choice in {user_file()}"
+            )
 
 
 def checked(values: Mapping[str, object], folder: Path = Path()) -> dict[str, str]:
@@ -164,34 +186,23 @@ def _spelled(name: str, value: Any, folder: Path) -> str:
         raise SettingError(f"{name} takes {kind_of(name).takes}, not {value!r}")
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     read = read_setting(name, value)
-    if _names_a_path(name, read):
+    if names_a_path(name, read):
         # Unlike Path's methods, these do not raise for an unknown user or a loop of links.
         return os.path.realpath(folder / os.path.expanduser(str(read)))  # noqa: PTH111
     if kind_of(name) is SWITCH:
         return "on" if read else "off"
+    if kind_of(name) is MODELS:
+        return ",".join(read)
     if isinstance(value, list):
         return ",".join(map(str, value)) or "off"
     return str(read if kind_of(name).is_path else value).strip()
 
 
-def _names_a_path(name: str, value: object) -> bool:
+def names_a_path(name: str, value: object) -> bool:
     return kind_of(name).is_path and value not in kind_of(name).words
 
 
-def check_prompts(entries: list[tuple[str, str]]) -> None:
+def check_prompts(entries: list[tuple[str, str]], project: Path | None = None) -> None:
     for name, value in entries:
-        if name in _PROMPTS and _names_a_path(name, value):
-            read_prompt(name, value)
-
-
-def read_prompt(name: str, path: str) -> str:
-    """The text of the file that a setting names."""
-    with blaming(f"{name} file {path}"):
-        if Path(path).stat().st_size > _PROMPT_BYTES:
-            raise SettingError(f"over {_PROMPT_BYTES // 1024} KB; shorten it")
-        if not Path(path).is_file():
-            raise SettingError("not a regular file")
-        text = Path(path).read_text(encoding="utf-8-sig")
-        if "\0" in text:
-            raise UnicodeError
-        return text
+        if name in PROMPTS and names_a_path(name, value):
+            admit_prompt(name, value, project)

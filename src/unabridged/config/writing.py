@@ -1,21 +1,23 @@
-"""Changing the user's config.toml line by line, so that their comments and layout stay."""
+"""Changing the user's config.toml, so that their comments, layout and encoding stay."""
 
-import codecs
 import json
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 
+import tomlkit
+from tomlkit.items import AoT, Item, Key, Table, Whitespace
+
 from unabridged.config.aliases import alias_named
-from unabridged.config.layers import blaming, parse_toml, read_config
+from unabridged.config.errors import blaming
+from unabridged.config.layers import parse_toml, read_config
 from unabridged.config.places import user_file
+from unabridged.core.text import decoded
 
 
 def saved_names() -> list[str]:
     with blaming(path := user_file()):
-        names = parse_toml(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        names = parse_toml(decoded(path.read_bytes())) if path.exists() else {}
     return [name for name in names if name != "models"]
 
 
@@ -25,8 +27,7 @@ def write_settings(changes: Mapping[str, str | None], folder: Path) -> None:
     path = user_file().resolve()
     with blaming(user_file()):
         before = path.read_bytes() if path.exists() else b""
-        encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
-        text = before.decode(encoding)
+        text = decoded(before)
         aliases = {name: alias_named(name) for name in parse_toml(text)}
         cleared = [name for name, value in changes.items() if value is None]
         outdated = [name for name, alias in aliases.items() if alias and alias.setting in cleared]
@@ -37,7 +38,7 @@ def write_settings(changes: Mapping[str, str | None], folder: Path) -> None:
     if any(value is not None for value in changes.values()):
         read_config({}, folder, draft=text)
     with blaming(user_file()):
-        if (after := text.encode(encoding)) != before:
+        if (after := text.encode(json.detect_encoding(before))) != before:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             draft = path.with_name(f"{path.name}.new")
             draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o600)
@@ -49,38 +50,30 @@ def _changed(text: str, name: str, value: str | None) -> str:
     newline = "\r\n" if "\r\n" in text else "\n"
     if text and not text.endswith("\n"):
         text += newline
-    quoted, end = json.dumps(value, ensure_ascii=False), 0
-    for start, end in _assignments(text):
-        old = text[start:end]
-        if name in parse_toml(old):
-            new = re.sub(r"(?m)^(?=.)", "# ", old) if value is None else _with_value(old, quoted)
-            return text[:start] + new + text[end:]
+    document = tomlkit.parse(text)
+    body = document.body
     if value is None:
-        return text
+        for at, (key, item) in reversed(list(enumerate(body))):
+            if key and key.key == name:
+                lines = tomlkit.document().append(key, item).as_string()
+                body[at : at + 1] = tomlkit.parse(re.sub(r"(?m)^(?=.)", "# ", lines)).body
+    elif name in document:
+        document[name] = value
+    else:
+        at = _place_for_a_setting(body)
+        body[at:at] = tomlkit.parse(tomlkit.dumps({name: value}).replace("\n", newline)).body
+    return document.as_string()
+
+
+def _place_for_a_setting(body: list[tuple[Key | None, Item]]) -> int:
+    """tomlkit's own choice would part the first table from the comment above it."""
+    for at, (key, item) in reversed(list(enumerate(body))):
+        if key and not isinstance(item, Table | AoT):
+            return at + 1
     # With no setting to follow, it stands under the file's opening comment.
-    opening = re.match(r"(?:#.*\n)+(?=\r?\n|\Z)", text)
-    end = end or (opening.end() if opening else 0)
-    return f"{text[:end]}{name} = {quoted}{newline}{text[end:]}"
-
-
-def _assignments(text: str) -> Iterator[tuple[int, int]]:
-    """Where each one before the first table starts and ends. The parser says when one is whole."""
-    start = 0
-    for end in (match.end() for match in re.finditer("\n", text)):
-        if text[start:end].lstrip().startswith("["):
-            return
-        with suppress(tomllib.TOMLDecodeError):
-            if tomllib.loads(text[start:end]):
-                yield start, end
-            start = end
-
-
-def _with_value(assignment: str, quoted: str) -> str:
-    key = re.match(r"[^=]*=[ \t]*", assignment)
-    assert key
-    # The comment starts at the first mark before which the assignment is whole.
-    for rest in re.finditer(r"[ \t]*(?:#|\r?\n)", assignment):
-        with suppress(tomllib.TOMLDecodeError):
-            tomllib.loads(assignment[: rest.start()])
-            break
-    return key[0] + quoted + assignment[rest.start() :]
+    for at, (key, item) in enumerate(body):
+        if key:
+            return 0
+        if isinstance(item, Whitespace):
+            return at
+    return len(body)

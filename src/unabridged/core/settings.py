@@ -29,16 +29,17 @@ PROFILES = {
 def _setting(
     topic: str, default: Any, kind: Kind, meaning: str, shown: str = "", private: bool = False
 ) -> Any:
+    """A private setting can spend, leak or write elsewhere, so a project may only turn it off."""
     spelled = ("on" if default else "off") if kind is SWITCH else default
     metadata = {"topic": topic, "kind": kind, "meaning": meaning, "default": shown or spelled}
     return field(default=default, metadata=metadata | {"private": private or kind.is_private})
 
 
 _view = functools.partial(_setting, "The view")
-_summaries = functools.partial(_setting, "Summaries")
+_summaries = functools.partial(_setting, "Summaries", private=True)
 _editing = functools.partial(_setting, "Editing")
 _hosts = functools.partial(_setting, "Hosts")
-_tracing = functools.partial(_setting, "Tracing")
+_tracing = functools.partial(_setting, "Tracing", private=True)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Settings:
     )
     mode: str = _view(
         "auto",
-        choice("auto", "mirror", "record", "off"),
+        choice("auto", "mirror", "record", "off", levels=("off", "record", "mirror")),
         "auto compacts; mirror leaves that to the model; record only stores; off only forwards.",
     )
     profile: str = _view(
@@ -75,7 +76,7 @@ class Settings:
     )
     compaction: str = _view(
         "auto",
-        choice("auto", "off", "on"),
+        choice("auto", "off", "on", levels=("off", "auto")),
         "The host's own compaction, under run: auto gives it our checkpoint where the host takes "
         "one; off also stops it from starting by itself; on leaves it alone.",
     )
@@ -94,7 +95,8 @@ class Settings:
     summarizer: tuple[str, ...] = _summaries(
         ("auto",),
         values.MODELS,
-        "The models that write summaries, tried in order. auto is the session's own.",
+        "The models that write summaries, tried in order. session is the session's own; auto is "
+        "that too, but only at a known metered API or a local server that takes no key.",
         "auto",
     )
     summarizer_url: str | None = _summaries(
@@ -119,12 +121,16 @@ class Settings:
 
     mirror: bool = _editing(False, SWITCH, "Keep the mirror file in auto mode too.")
     mirror_dir: str | None = _editing(
-        None, path("a folder"), "Where mirror files are kept.", "mirrors in the data folder"
+        None,
+        path("a folder"),
+        "Where mirror files are kept.",
+        "mirrors in the data folder",
+        private=True,
     )
     reasoning: bool = _editing(True, SWITCH, "Show the model's thinking in the mirror.")
     gate: str = _editing(
         "fit",
-        choice("fit", "shrink", "none"),
+        choice("fit", "shrink", "none", levels=("shrink", "fit")),
         "An edit that makes the view larger: fit takes it while the reserve stays free; shrink "
         "refuses it; none takes it.",
     )
@@ -143,14 +149,14 @@ class Settings:
     )
     guard: str = _editing(
         "withhold",
-        choice("withhold", "off"),
+        choice("withhold", "off", levels=("off",)),
         "At the limit in mirror mode: withhold takes out old tool results; off makes a checkpoint.",
     )
     trailer: bool = _editing(False, SWITCH, "End each step's last result with the view's size.")
     one_tool: bool = _editing(False, SWITCH, "Ask the provider for one tool call a reply.")
     steering: str = _editing(
         "none",
-        path("a file, house or none", "house", "none"),
+        path("a file, house or none", "none", "house"),
         "Advice on managing context, added to the system prompt: your file, or our house brief.",
     )
     compact_prompt: str = _editing(
@@ -161,7 +167,7 @@ class Settings:
 
     recall_scope: str = _hosts(
         "project",
-        choice("project", "all"),
+        choice("project", "all", levels=("project",)),
         "Which sessions the model's tools can read: those of its own project, or all.",
         private=True,
     )
@@ -176,7 +182,6 @@ class Settings:
         False,
         SWITCH,
         "Save the latest request bodies as sent, under requests in the data folder.",
-        private=True,
     )
 
     @property
@@ -215,6 +220,26 @@ def read_setting(name: str, value: object) -> Any:
         # A URL that is refused may hold a key.
         given = "" if kind.is_private else f", not {value!r}"
         raise SettingError(f"{name} takes {kind.takes}{given}") from None
+
+
+def level(name: str, value: object) -> int:
+    """How much a value switches on: 0 is off. All values of a size are on one level."""
+    levels, read = kind_of(name).levels, read_setting(name, value)
+    return levels.index(read) if read in levels else len(levels) + 1
+
+
+def is_users_alone(name: str, value: object) -> bool:
+    return bool(TABLE[name].metadata["private"]) and level(name, value) > 0
+
+
+def project_may_set(name: str, value: str, own: Mapping[str, str]) -> bool:
+    """A project's file comes with a clone, so it never goes above what the user has set."""
+    if is_users_alone(name, value):
+        return False
+    # This mode switches the mirror on, whatever the setting of that name says.
+    if name == "mode" and read_setting(name, value) == "mirror" and own.get("mirror") == "off":
+        return False
+    return name not in own or level(name, value) <= level(name, own[name])
 
 
 def read_settings(given: Mapping[str, object]) -> dict[str, Any]:

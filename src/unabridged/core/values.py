@@ -6,6 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _ON, _OFF = ("on", "true", "yes", "1"), ("off", "false", "no", "0")
+# What people write where a model's name goes, and do not mean as one.
+_NOT_A_MODEL = {
+    **dict.fromkeys((*_OFF, "none", "n", "never", "null", "disable", "disabled"), "none"),
+    **dict.fromkeys((*_ON, "auto", "y", "default", "enable", "enabled"), "auto"),
+    "session": "session",
+}
 
 
 class Amount(NamedTuple):
@@ -32,11 +38,13 @@ class Kind(NamedTuple):
     metavar: str
     keeps_case: bool = False
     is_private: bool = False
-    """A project's file, which comes from anyone with a checkout, may only turn it off."""
+    """It names a server, or a model to pay for."""
     words: tuple[str, ...] = ()
     """The values that it knows by name."""
     is_path: bool = False
     """Any other value names a file or a folder."""
+    levels: tuple[Any, ...] = ()
+    """Values from off upwards, each doing more than the last. Any other does more than all."""
 
 
 def _require(condition: object) -> None:
@@ -80,12 +88,13 @@ def _cap(text: str) -> Cap | None:
     return Cap(_count(characters, 200), _share(head) if colon else Cap.head_share)
 
 
-def choice(*names: str) -> Kind:
+def choice(*names: str, levels: tuple[str, ...] = ()) -> Kind:
     def read(text: str) -> str:
         _require(text in names)
         return text
 
-    return Kind(read, f"{', '.join(names[:-1])} or {names[-1]}", "|".join(names), words=names)
+    takes = f"{', '.join(names[:-1])} or {names[-1]}"
+    return Kind(read, takes, "|".join(names), words=names, levels=levels)
 
 
 def tokens(least: int) -> Kind:
@@ -94,14 +103,15 @@ def tokens(least: int) -> Kind:
 
 def _models(text: str) -> tuple[str, ...]:
     # A file can give a TOML list, which arrives in its printed form.
-    names = tuple(name.strip(" []'") for name in text.split(","))
+    given = (name.strip(" []'") for name in text.split(","))
+    names = tuple(_NOT_A_MODEL.get(name.lower(), name) for name in given)
     _require(all(names) and ("none" not in names or len(names) == 1))
-    return ("none",) if text.lower() in ("none", "off", "false") else names
+    return names
 
 
-def _name(text: str) -> str:
+def _model(text: str) -> str | None:
     _require(text)
-    return text
+    return None if text.lower() in _NOT_A_MODEL else text
 
 
 def _url(text: str) -> str:
@@ -135,26 +145,42 @@ def _factor(text: str) -> float:
 
 
 def path(takes: str, *words: str) -> Kind:
+    """Give the words from the one that does least."""
+
     def read(text: str) -> str:
         _require(text and "\0" not in text)
         return text.lower() if text.lower() in words else text
 
-    return Kind(read, takes, "|".join(("PATH", *words)), True, words=words, is_path=True)
+    metavar = "|".join(("PATH", *words))
+    return Kind(read, takes, metavar, True, words=words, is_path=True, levels=words)
 
 
-SWITCH = Kind(_switch, "on or off", "on|off", words=("on", "off"))
+SWITCH = Kind(_switch, "on or off", "on|off", words=("on", "off"), levels=(False,))
 BUDGET = Kind(_budget, "tokens (64k), a share of the window (50%) or window", "64k|50%|window")
 AMOUNT = Kind(_amount, "a share of the budget (0.7, 70%) or tokens (90k)", "0.7|90k")
 AMOUNT_OR_OFF = Kind(
     lambda text: Amount() if text in (*_OFF, "0%") else _amount(text),
     "a share of the budget (10%), tokens (5k) or off",
     "10%|5k|off",
+    levels=(Amount(),),
 )
-SHARES = Kind(_shares, "shares of the budget between commas (50%,75%) or off", "50%,75%|off")
+SHARES = Kind(
+    _shares, "shares of the budget between commas (50%,75%) or off", "50%,75%|off", levels=((),)
+)
 FACTOR = Kind(_factor, "a number from 0.5 to 4", "X")
-CAP = Kind(_cap, "200 characters or more, then a head share if you like (5k:0.8), or off", "N")
-MODELS = Kind(
-    _models, "auto, none, or models between commas", "auto|none|MODEL[,MODEL]", True, True
+CAP = Kind(
+    _cap,
+    "200 characters or more, then a head share if you like (5k:0.8), or off",
+    "N",
+    levels=(None,),
 )
-MODEL = Kind(_name, "a model's name", "MODEL", True, True)
+MODELS = Kind(
+    _models,
+    "auto, session, none, or models between commas",
+    "auto|session|none|MODEL[,MODEL]",
+    keeps_case=True,
+    is_private=True,
+    levels=(("none",),),
+)
+MODEL = Kind(_model, "a model's name", "MODEL", True, True, levels=(None,))
 URL = Kind(_url, "an http or https base URL with no login or query", "URL", True, True)

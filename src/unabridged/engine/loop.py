@@ -38,7 +38,7 @@ class Engine:
         self.store, self.config, self._clock = store, config, clock
         self._folder = encodable(folder)
         self.sessions = Sessions(store, self._folder, clock)
-        self.summarizers = Summarizers(store)
+        self.summarizers = Summarizers(store, config)
         self.totals = Totals()
         self.recover_history: Callable[[str], None] = lambda session: None
         """Stores what a session held before the host compacted it, if we never saw that."""

@@ -7,12 +7,14 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from unabridged.config import Config
 from unabridged.core.cuts import head_length, safe_cuts
 from unabridged.core.digests import grow
 from unabridged.core.messages import Json
+from unabridged.core.policy import make_limits
 from unabridged.core.settings import Settings, make_settings
 from unabridged.engine.memory import Memory
 from unabridged.engine.revise import limits_of
@@ -20,11 +22,12 @@ from unabridged.engine.tokenizer import count_tokens
 from unabridged.engine.turn import Turn
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.log import Changes
-from unabridged.store.rows import Event
+from unabridged.store.rows import Event, LastTurn
 from unabridged.summarize.client import PASS_TOKENS, Client, Purse, Servers
 from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
 from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
 from unabridged.summarize.span import Subject
+from unabridged.summarize.spending import stored_billing
 
 logger = logging.getLogger("unabridged")
 
@@ -48,8 +51,9 @@ class _Known:
 
 
 class Summarizers:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, config: Config | None = None) -> None:
         self._store, self._servers = store, Servers()
+        self._users_config = (config or Config()).without_project()
         self._sessions: dict[str, _Known] = {}
         self._lock = threading.Lock()
 
@@ -102,13 +106,22 @@ class Summarizers:
         name = log.session.id
         known = self._known(name)
         known.served = True
-        known.host = hosts_endpoint(
+        host = hosts_endpoint(
             request.protocol, turn.arrival.url, request.model, turn.arrival.headers, request.fields
         )
+        before, known.host = known.host, host
+        if host.billing != (before.billing if before else stored_billing(self._store, name)):
+            event = Event("billing", {"billing": host.billing})
+            self._store.add_event(name, event, turn.state.time)
         models = self.models(name, settings, request.model)
         busy = known.background and not known.background.done()
         if busy or settings.mode != "auto" or all(map(self._servers.is_resting, models)):
             return None
+        unasked = settings.summarizer == ("auto",) and not settings.summarizer_url
+        if unasked and host.billing == "metered":
+            own = self._users_config.values(request.model) | log.session.settings
+            if _is_due_only_by_project(turn.state, make_settings(own)):
+                return None
         through = _soon_to_leave(turn)
         if through or (log.summaries and log.summaries[-1].number > known.settled):
             known.background = self.submit(
@@ -194,6 +207,15 @@ class Summarizers:
             known = self._sessions.pop(session, None) or _Known(Memory(self._store))
             self._sessions = dict([*self._sessions.items(), (session, known)][-_MOST_SESSIONS:])
         return known
+
+
+def _is_due_only_by_project(state: LastTurn, own: Settings) -> bool:
+    """A project's smaller sizes cut history sooner, but do not bring forward what the user pays."""
+    conditions = state.conditions
+    if own.window != make_settings(state.settings).window:
+        conditions = replace(conditions, window=own.window)
+    swap = make_limits(own, conditions).swap
+    return limits_of(state).swap < swap and state.host_tokens / conditions.factor < swap * _AHEAD
 
 
 def _soon_to_leave(turn: Turn) -> int:

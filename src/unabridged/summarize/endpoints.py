@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from unabridged.core.messages import Json
 from unabridged.core.settings import Settings
+from unabridged.summarize.spending import Billing, billing_of, permission
 from unabridged.wire.protocol import Protocol
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
@@ -19,15 +20,6 @@ _PASSED_ON = re.compile(
 )
 # Where the session's text may be processed and kept: Anthropic's region, OpenRouter's routing.
 _ROUTING = ("inference_geo", "provider")
-# A subscription is for its own client's use. Each row is a header, or the URL, and a sign of one.
-_SUBSCRIPTION = (
-    ("authorization", r"sk-ant-oat|\beyJ|\bgh[ou]_|\btid=|\bya29\."),
-    ("x-api-key", r"sk-ant-oat"),
-    ("anthropic-beta", r"oauth"),
-    ("chatgpt-account-id", r"."),
-    ("copilot-integration-id", r"."),
-    ("url", r"chatgpt\.com|githubcopilot\.com|/backend-api/|/coding/"),
-)
 
 
 @dataclass(frozen=True)
@@ -39,6 +31,7 @@ class Endpoint:
     output_key: str = ""
     """The name under which the host itself limits output, which the server is known to take."""
     routing: Json = field(default_factory=dict)
+    billing: Billing = "unknown"
 
     @property
     def server(self) -> str:
@@ -47,11 +40,8 @@ class Endpoint:
 
 def hosts_endpoint(
     protocol: Protocol, url: str, model: str, headers: Mapping[str, str], fields: Json
-) -> Endpoint | None:
-    """The way that the host reaches its model, unless that is a subscription login."""
-    signs = {**headers, "url": url}
-    if not url or any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):
-        return None
+) -> Endpoint:
+    """The way that the host reaches its model. `chain` says whether we may take it."""
     passed = {
         name: value
         for name, value in headers.items()
@@ -59,18 +49,19 @@ def hosts_endpoint(
     }
     output_key = next((key for key in protocol.output_limit_keys if key in fields), "")
     routing = {key: fields[key] for key in _ROUTING if key in fields}
-    return Endpoint(protocol.name, url, model, passed, output_key, routing)
+    return Endpoint(
+        protocol.name, url, model, passed, output_key, routing, billing_of(url, headers, model)
+    )
 
 
 def chain(settings: Settings, host: Endpoint | None, session_model: str) -> list[Endpoint]:
     """The models to try, in order. The host's credentials never go to `summarizer_url`."""
-    if settings.summarizer == ("none",):
-        return []
+    billing = host.billing if host else "unseen"
+    own = host.model if host and not settings.summarizer_url else session_model or "default"
+    models = permission(settings, billing, own).models
     if settings.summarizer_url:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         headers = {"authorization": f"Bearer {key}"} if key else {}
         url = f"{settings.summarizer_url.rstrip('/')}/chat/completions"
-        host = Endpoint("chat", url, session_model or "default", headers)
-    if host is None:
-        return []
-    return [host if name == "auto" else replace(host, model=name) for name in settings.summarizer]
+        host = Endpoint("chat", url, "", headers)
+    return [replace(host, model=name) for name in models] if host else []

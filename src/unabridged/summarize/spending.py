@@ -1,0 +1,116 @@
+"""Where calls of our own are allowed. A coding plan may ban them, and its key looks like any."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from unabridged.core.settings import Settings
+from unabridged.store import Store
+from unabridged.wire.network import is_loopback
+
+Billing = Literal["metered", "local", "login", "keyed_local", "unknown", "unseen"]
+"""What a session's requests show of how its upstream is paid for."""
+
+# Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
+METERED = (
+    "https://api.anthropic.com/v1",
+    "https://api.openai.com/v1",
+    "https://eu.api.openai.com/v1",
+    "https://us.api.openai.com/v1",
+    "https://openrouter.ai/api/v1",
+    "https://generativelanguage.googleapis.com/v1beta/openai",
+    "https://api.deepseek.com",
+    "https://api.deepseek.com/v1",
+    "https://api.deepseek.com/anthropic/v1",
+    "https://api.groq.com/openai/v1",
+    "https://api.moonshot.ai/v1",
+    "https://api.moonshot.ai/anthropic/v1",
+    "https://api.z.ai/api/paas/v4",
+    "https://open.bigmodel.cn/api/paas/v4",
+    "https://dashscope.aliyuncs.com/compatible-mode/v1",
+    "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+    "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
+)
+_ROUTE = re.compile(r"/(?:messages|chat/completions|responses)$")
+_KEY_HEADER = re.compile(r"^(?!x-unabridged-|idempotency-).*(?:auth|key|token|secret|cookie)")
+# Some relays take their key as a part of the path.
+_KEY_IN_PATH = re.compile(r"[^/]{20}")
+# Each row is a header, or the model's name, and a sign of a subscription.
+_SUBSCRIPTION = (
+    ("authorization", r"sk-ant-oat|sk-sp-|\beyJ|\bgh[ou]_|\btid=|\bya29\."),
+    ("x-api-key", r"sk-ant-oat|sk-sp-"),
+    ("anthropic-beta", r"oauth"),
+    ("chatgpt-account-id", r"."),
+    ("copilot-integration-id", r"."),
+    # Ollama takes no key, and relays these models to its own plan.
+    ("model", r":(?:.*-)?cloud$"),
+)
+
+_SAY_YES = "if its terms allow other calls, set summarizer to session or to a model's name"
+_UNDER_AUTO: dict[Billing, str] = {
+    "metered": "the session's upstream is a known metered API",
+    "local": "the session's upstream is a local server that takes no key",
+    "login": f"the session uses a subscription; {_SAY_YES}",
+    "keyed_local": f"a local server that takes a key may relay a coding plan; {_SAY_YES}",
+    "unknown": f"the session's upstream is not a known metered API; {_SAY_YES}",
+    "unseen": "no upstream is known for the session; set summarizer_url, or use the proxy",
+}
+
+
+class Permission(NamedTuple):
+    models: tuple[str, ...]
+    """Those that may be called, in order."""
+    basis: str
+    """off, named, session, or else the `Billing` that decided."""
+    reason: str
+
+
+def billing_of(url: str, headers: Mapping[str, str], model: str) -> Billing:
+    """Header names are in lower case."""
+    if not url:
+        return "unseen"
+    signs = {**headers, "model": model}
+    if any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):
+        return "login"
+    if _ROUTE.sub("", url.partition("?")[0]) in METERED:
+        return "metered"
+    if not is_loopback(url):
+        return "unknown"
+    return "keyed_local" if _has_key(url, headers) else "local"
+
+
+def stored_billing(store: Store, session: str) -> Billing:
+    """Of the session's latest turn. Unlike its credentials, any process can read this."""
+    noted: list[Billing] = [event.detail["billing"] for event in store.events(session, ["billing"])]
+    return noted[-1] if noted else "unseen"
+
+
+def _has_key(url: str, headers: Mapping[str, str]) -> bool:
+    parts = urlsplit(url)
+    if _KEY_IN_PATH.search(parts.path) or parse_qs(parts.query).keys() - {"beta"}:
+        return True
+    values = (value for name, value in headers.items() if _KEY_HEADER.match(name))
+    return any(value.strip().lower() not in ("", "bearer") for value in values)
+
+
+def permission(settings: Settings, billing: Billing, session_model: str) -> Permission:
+    """The one decision behind every call of ours, and behind what `status` says of them."""
+    wanted = settings.summarizer
+    if wanted == ("none",):
+        return Permission((), "off", "summarizer is none; set it to auto, session or a model")
+    if settings.summarizer_url:
+        basis, reason = "named", "you named a server with summarizer_url"
+    elif billing == "unseen":
+        return Permission((), billing, _UNDER_AUTO[billing])
+    else:
+        if billing not in ("metered", "local"):
+            wanted = tuple(name for name in wanted if name != "auto")
+        if set(wanted) <= {"auto"}:
+            basis, reason = billing, _UNDER_AUTO[billing]
+        elif "session" in wanted:
+            basis, reason = "session", "you set summarizer to session"
+        else:
+            basis, reason = "named", "you named the model with summarizer"
+    models = tuple(session_model if name in ("auto", "session") else name for name in wanted)
+    return Permission(models, basis, reason)
