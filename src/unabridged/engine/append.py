@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unabridged.core.messages import Message, full_text
+from unabridged.core.messages import Call, Message, full_text
 from unabridged.core.text import encodable
 from unabridged.core.tokens import message_tokens, thinking_tokens
 from unabridged.core.view import STALE, Logged, active_revision
@@ -58,6 +58,13 @@ def inherit_addresses(log: Log, history: Sequence[Logged], summary: Message) -> 
             logged.number = earlier[logged.key].pop()
 
 
+def _by_id(calls: Sequence[Call]) -> dict[str, list[Call]]:
+    grouped: dict[str, list[Call]] = {}
+    for call in calls:
+        grouped.setdefault(call.id, []).append(call)
+    return grouped
+
+
 def append(
     log: Log,
     history: Sequence[Logged],
@@ -78,15 +85,13 @@ def append(
     newest = log.newest
     known = history[:start]
     parent = max([parent, *[logged.number for logged in known if logged.key]])
-    calls = next((each.message.calls for each in reversed(known) if each.message.calls), ())
+    calls = _by_id(next((each.message.calls for each in reversed(known) if each.message.calls), ()))
     for logged in history[start:]:
         message = logged.message
-        calls = message.calls or calls
+        calls = _by_id(message.calls) or calls
         if not logged.number:
             logged.number = newest = newest + 1
-            used = message.calls or [
-                c for c in calls if message.call_id == c.id and message.role == "tool"
-            ]
+            used = calls.get(message.call_id, []) if message.role == "tool" else message.calls
             recalled = (
                 bool(used) and all(map(is_recall, used)) and not (message.calls and message.text)
             )
