@@ -1,6 +1,7 @@
 """Where a history may be cut, and what must survive the cut."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from unabridged.core.messages import Message, Opaque
 
@@ -20,19 +21,21 @@ def head_length(messages: Sequence[Message]) -> int:
 def safe_cuts(messages: Sequence[Message]) -> list[int]:
     """The positions at which a step begins and nothing later depends on anything earlier."""
     made: dict[str, int] = {}
-    inside_a_pair: set[int] = set()
+    last_answer = list(range(len(messages)))
     for position, message in enumerate(messages):
         opaque = [part for part in message.parts if isinstance(part, Opaque)]
         ids = [call.id for call in message.calls] + [part.id for part in opaque]
         made |= dict.fromkeys(filter(None, ids), position)
         callers = [call.caller for call in message.calls]
         for answered in (message.call_id, *callers, *(part.answers for part in opaque)):
-            inside_a_pair.update(range(made.get(answered, position) + 1, position + 1))
+            last_answer[made.get(answered, position)] = position
+    # For each position, the furthest that answers something before it.
+    reach = list(accumulate(last_answer, max, initial=-1))
     return [
         position
         for position, message in enumerate(messages)
         if message.role == "assistant"
-        and position not in inside_a_pair
+        and reach[position] < position
         # A provider reads neighbouring assistant messages as one.
         and (position == 0 or messages[position - 1].role != "assistant")
     ]
