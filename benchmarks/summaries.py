@@ -11,10 +11,12 @@ from pathlib import Path
 
 from unabridged.core.messages import Json
 from unabridged.core.settings import make_settings
-from unabridged.engine.summarizers import Summarizers
+from unabridged.engine.background.jobs import Job, Jobs
+from unabridged.engine.cache import SessionKey
 from unabridged.replay.run import load
 from unabridged.store import Store
 from unabridged.summarize.client import Client
+from unabridged.summarize.endpoints import chain
 from unabridged.summarize.passes import SMALLEST_LEAF
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write_leaf
@@ -35,10 +37,8 @@ def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Co
 
     with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
         session, settings = load(sendable(read_transcript(path)), store), make_settings(values)
-        summarizers = Summarizers(store)
-        models = summarizers.models(session, settings, "")
-        through = store.log(session).newest
-        summarizers.submit(session, models, settings, job, through=through).result()
+        work, models = Job(job, store.log(session).newest), chain(settings, None, "")
+        Jobs().submit(work, store, SessionKey("", session), models, settings).result()
         return Counter(event.detail["outcome"] for event in store.events(session, ["summary"]))
 
 

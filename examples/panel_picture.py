@@ -10,7 +10,8 @@ from synthetic_session import session
 
 from unabridged.actions.action import Caller
 from unabridged.config import Config
-from unabridged.engine.loop import Engine
+from unabridged.config.scope import Scope
+from unabridged.engine.engine import Engine
 from unabridged.panel.app import Panel
 from unabridged.replay.requests import PROTOCOL, requests
 from unabridged.store import Store
@@ -24,17 +25,18 @@ FONTS = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
 def play(file: Path, store: Store, name: str, budget: str) -> None:
     """Each request of a saved session goes through the engine, and none to a provider."""
     transcript = read_transcript(file)
-    engine = Engine(store, Config.of({"budget": budget, "summarizer": "none"}), transcript.folder)
+    engine = Engine(store)
+    scope = Scope.local(Config.of({"budget": budget, "summarizer": "none"}), transcript.folder)
     headers = {"x-unabridged-session": name, "x-unabridged-kind": "turn"}
     for sent in requests(transcript):
-        turn = engine.prepare(PROTOCOL, sent.body, headers)
+        turn = engine.prepare(scope, PROTOCOL, sent.body, headers)
         if turn.warning:
             raise SystemExit(turn.warning)
-        engine.observe(turn, Reply([], Usage()))
+        engine.record_reply(turn, Reply([], Usage()))
 
 
 async def picture(store: Store, name: str) -> str:
-    panel = Panel(Caller(store, Path(), name))
+    panel = Panel(Caller(store, Scope.local(), name))
     async with panel.run_test(size=(134, 28)) as pilot:
         await pilot.press("left", "left", "left")
         svg = panel.export_screenshot(title="unabridged panel", simplify=True)

@@ -14,17 +14,18 @@ from typing import Any, Literal, Self
 from unabridged.actions.action import Caller
 from unabridged.actions.calls import call_tool, tool_definitions
 from unabridged.config import data_folder, load_config
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.messages import Json
-from unabridged.core.settings import make_settings
 from unabridged.core.text import encodable
-from unabridged.engine import turn as prepared
-from unabridged.engine.loop import Engine
+from unabridged.engine.cache import SessionKey
+from unabridged.engine.engine import Engine
+from unabridged.engine.prepared import Prepared
 from unabridged.store import Store
 from unabridged.summarize.bodies import declaration
 from unabridged.wire import PROTOCOLS
 from unabridged.wire.protocol import encode
-from unabridged.wire.reply import ReplyReader, read_overflow
+from unabridged.wire.reply import UNAUTHORIZED, ReplyReader, read_overflow
 from unabridged.wire.request import HeldHistory, Refused, Unreadable
 
 logger = logging.getLogger("unabridged")
@@ -57,10 +58,10 @@ class Context:
         self.session = encodable(session.strip()) or secrets.token_hex(6)
         self._protocol, self._folder = PROTOCOLS[protocol], Path(folder).expanduser().resolve()
         given = {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items()}
-        self._config = load_config(given, self._folder)
+        self._scope = Scope.local(load_config(given, self._folder), self._folder)
         self._engine: Engine | None = None
         self._lock, self._closed = threading.RLock(), False
-        if make_settings(self._config.values()).verbose:
+        if self._scope.settings_for().verbose:
             logger.setLevel(logging.DEBUG)
             if not logger.hasHandlers():
                 logger.addHandler(logging.StreamHandler())
@@ -76,7 +77,7 @@ class Context:
         turn = None
         with self._open() as engine:
             try:
-                turn = engine.prepare(protocol, encode(body), headers)
+                turn = engine.prepare(self._scope, protocol, encode(body), headers)
             except Refused as refusal:
                 raise ValueError(str(refusal)) from None
             except Unreadable as reason:
@@ -96,10 +97,13 @@ class Context:
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
         """The result to give the model. A mistake of the model's is answered, not raised."""
         with self._open() as engine:
-            place = engine.store, self._folder, self.session, self._config
             # If the turns go through a proxy instead, only that can reach the session's model.
-            ours = engine.summarizers if engine.summarizers.has_served(self.session) else None
-            caller = Caller(*place, in_host=True, summarizers=ours)
+            ours = (
+                engine
+                if engine.credentials.of(SessionKey(self._scope.user, self.session))
+                else None
+            )
+            caller = Caller(engine.store, self._scope, self.session, in_host=True, engine=ours)
         try:
             given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
         except (ValueError, RecursionError):
@@ -116,7 +120,7 @@ class Context:
         with self._lock:
             engine, self._engine, self._closed = self._engine, None, True
             if engine:
-                engine.summarizers.close()
+                engine.jobs.close()
                 engine.store.close()
 
     async def aprepare(self, request: Mapping[str, Any]) -> "Turn":
@@ -147,7 +151,7 @@ class Context:
             if self._closed:
                 raise ValueError("the context is closed")
             if not self._engine:
-                self._engine = Engine(Store(data_folder()), self._config, str(self._folder))
+                self._engine = Engine(Store(data_folder()))
             yield self._engine
 
 
@@ -157,9 +161,7 @@ class Turn:
     request: dict[str, Any]
     """What to send: `client.messages.create(**turn.request)`."""
 
-    def __init__(
-        self, context: Context, request: Json, body: Json, turn: prepared.Turn | None
-    ) -> None:
+    def __init__(self, context: Context, request: Json, body: Json, turn: Prepared | None) -> None:
         self._context, self._given, self._body, self._turn = context, request, body, turn
         self.request = dict(request)
         for name, value in json.loads(turn.body).items() if turn else ():
@@ -181,18 +183,22 @@ class Turn:
         with self._context._open() as engine:
             turn, self._turn = self._turn, None
             if turn and reader.assembler.done:
-                engine.observe(turn, reply := reader.reply())
+                engine.record_reply(turn, reply := reader.reply())
                 engine.keep_up(turn, reply)
             elif turn:
                 logger.warning("a response held no whole reply, so none was logged")
-                engine.observe(turn, None)
+                engine.record_reply(turn, None)
 
     def recover(self, error: object) -> "Turn | None":
         """A smaller turn, if the error says that this one was too long and there can be one."""
+        if self._turn and getattr(error, "status_code", None) in UNAUTHORIZED:
+            with self._context._open() as engine:
+                engine.take_back(self._turn)
+            self._turn = None
         said = getattr(error, "body", None) or error
         overflow = read_overflow(said if isinstance(said, str) else json.dumps(said, default=str))
         with self._context._open() as engine:
-            smaller = engine.recover(self._turn, overflow) if self._turn and overflow else None
+            smaller = engine.shrink(self._turn, overflow) if self._turn and overflow else None
         return Turn(self._context, self._given, self._body, smaller) if smaller else None
 
     async def aobserve(self, response: object) -> None:

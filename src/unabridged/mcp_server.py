@@ -17,6 +17,7 @@ from unabridged.actions.callers import session_of_call
 from unabridged.actions.calls import call_tool, tool_definitions
 from unabridged.config import data_folder
 from unabridged.config.layers import read_config
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.text import encodable
 from unabridged.store import Store
@@ -81,7 +82,7 @@ async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, A
 def _answer(session: str, name: str, arguments: Mapping[str, Any]) -> str:
     with closing(Store.existing(data_folder())) as store:
         return call_tool(
-            Caller(store, Path.cwd(), session, read_config({}, Path.cwd()), in_host=True),
+            Caller(store, Scope.local(read_config({}, Path.cwd())), session, in_host=True),
             name,
             arguments,
         )

@@ -20,12 +20,14 @@ from unabridged.store.transfer import TABLES
 
 
 def stored(home, name):
-    """Read apart from the export's own code: every column but row ids and the version."""
+    """Read apart from the export's own code: every column but row ids and versions."""
     with closing(Store(home)) as store:
         rows, found = store.database.rows, {}
         for table in TABLES.values():
             columns = [row[1] for row in rows(f"PRAGMA table_info({table.name})")]
-            kept = ", ".join(each for each in columns if each not in ("id", "version"))
+            kept = ", ".join(
+                each for each in columns if each not in ("id", "version", "rewritten", "touched")
+            )
             owner = "session" if "session" in columns else "id"
             found[table.name] = sorted(
                 rows(f"SELECT {kept} FROM {table.name} WHERE {owner} = ?", name)

@@ -12,6 +12,7 @@ from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.calls import run_line
 from unabridged.config import dumps_folder, mirror_file
+from unabridged.config.scope import Scope
 from unabridged.core.settings import Settings
 from unabridged.store import Store, database, maintenance
 
@@ -59,7 +60,7 @@ def test_forget_leaves_no_trace_in_any_file(start, home, tmp_path):
 
     before = holding(tmp_path)
     assert "Nothing was deleted" in cli("forget", "--session", "work").stdout
-    assert "Nothing was deleted" in run_line(Caller(rig.store, Path.cwd(), "work"), "forget")
+    assert "Nothing was deleted" in run_line(Caller(rig.store, Scope.local(), "work"), "forget")
     assert holding(tmp_path) == before != []
     cli("forget", "--session", "work", "--apply")
     assert holding(tmp_path) == []
@@ -88,7 +89,7 @@ def test_forget_run_twice_does_not_take_a_session_with_a_longer_id(old_store):
 def test_forget_names_a_handoff_from_either_end(start):
     rig = start()
     rig.host().say("Sow.").finish()
-    rig.engine.sessions.handoff = "work"
+    rig.engine.handoff = "work"
     heir = rig.host(session="heir")
     heir.promises.typed.append("Sow.")
     heir.say("Go on.").finish("Going.")
@@ -99,7 +100,7 @@ def test_forget_names_a_handoff_from_either_end(start):
 def test_a_host_that_goes_on_after_forget_gets_a_whole_new_log(start):
     rig = start(budget="9k")
     host = secret_session(rig)
-    run_line(Caller(rig.engine.store, Path.cwd(), "work"), "forget --apply")
+    run_line(Caller(rig.engine.store, Scope.local(), "work"), "forget --apply")
     host.promises.host_changed_history()
     assert f"Never tell {SECRET}." in sent_text(host.say("Go on.").finish())
     assert rig.store.log("work").live_branch() == list(range(1, 15))
@@ -147,7 +148,7 @@ def test_forget_admits_it_when_a_reader_keeps_the_text_alive(start, home, monkey
     with closing(sqlite3.connect(home / "store.db")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM sessions").fetchall()
         with pytest.raises(ActionError, match="remain in the store's files"):
-            run_line(Caller(rig.store, Path.cwd(), "work"), "forget --apply")
+            run_line(Caller(rig.store, Scope.local(), "work"), "forget --apply")
     cli("diagnose", "--repair")
     assert holding(home) == []
 
@@ -168,7 +169,7 @@ def test_gc_exports_and_deletes_only_what_is_old_and_idle(old_store, home, start
         write(mirror_file(Settings(), "/a", "unknown"), 90),
         write(dumps_folder("unknown") / "1.json", 90),
     ]
-    assert "Would delete session work" in run_line(Caller(rig.store, Path.cwd()), "gc")
+    assert "Would delete session work" in run_line(Caller(rig.store, Scope.local()), "gc")
     assert (len(rig.store.sessions()), all(map(Path.exists, goes))) == (5, True)
 
     result = cli_json("gc", "--apply")

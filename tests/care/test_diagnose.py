@@ -8,6 +8,7 @@ import pytest
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
 from unabridged.actions.calls import run_line
+from unabridged.config.scope import Scope
 from unabridged.store import Store, database
 
 
@@ -26,7 +27,7 @@ def test_the_report_holds_nothing_private(start, tmp_path, monkeypatch):
     report = json.loads(saved.read_text())
     assert (report["store"]["messages"], report["settings"]["budget"]) == (2, "64k")
     assert saved.stat().st_mode & 0o777 == 0o600
-    shown = saved.read_text() + run_line(Caller(rig.store, Path.cwd()), "diagnose")
+    shown = saved.read_text() + run_line(Caller(rig.store, Scope.local()), "diagnose")
     rig.store.database.rows("UPDATE sessions SET last_turn = 'wombat'")
     monkeypatch.setenv("UNABRIDGED_BUDGET", "wombat")
     shown += (broken := cli("diagnose", fails=True).stdout)

@@ -17,6 +17,7 @@ from tests.support.host import PATHS, prose
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.calls import run_line
+from unabridged.config.scope import Scope
 from unabridged.store import Store, maintenance
 from unabridged.store.transfer import session_rows
 
@@ -59,7 +60,7 @@ def test_apply_never_takes_the_latest_session(start):
     bystander(rig)
     assert "--session" in cli("forget", "--apply", fails=True).stderr
     with pytest.raises(ActionError, match="--session"):
-        run_line(Caller(rig.store, Path.cwd()), "forget --apply")
+        run_line(Caller(rig.store, Scope.local()), "forget --apply")
     for unnamed in ("", "o"):
         forget(unnamed, fails=True)
     assert len(rig.store.sessions()) == 2
@@ -72,8 +73,8 @@ def test_in_a_host_only_its_own_conversation_is_erased(start, name):
     rig = start()
     rig.host().say("Sow.").finish()
     with pytest.raises(ActionError, match="nothing is stored for this conversation"):
-        run_line(Caller(rig.store, Path.cwd(), name, in_host=True), "forget --apply")
-    run_line(Caller(rig.store, Path.cwd(), "work", in_host=True), "forget --apply")
+        run_line(Caller(rig.store, Scope.local(), name, in_host=True), "forget --apply")
+    run_line(Caller(rig.store, Scope.local(), "work", in_host=True), "forget --apply")
     assert rig.store.sessions() == []
 
 
@@ -167,7 +168,7 @@ def test_another_users_session_of_the_same_id_stays(store_2, home):
     shutil.copy(store_2, theirs)
     backup = Path(cli_json("backup")["file"])
     with closing(Store(theirs)) as store:
-        run_line(Caller(store, Path.cwd(), "epoch", in_host=True), "forget --apply")
+        run_line(Caller(store, Scope.local(), "epoch", in_host=True), "forget --apply")
         assert b"Now the labels." in backup.read_bytes()
         forget("chat")
         assert (store.session("epoch"), store.session("chat").id) == (None, "chat")

@@ -72,7 +72,7 @@ def test_a_waiting_command_is_carried_out(rig, next_requests_2):
 def test_a_mirror_and_its_steering_go_on_with_the_same_bytes(store_2, start, next_requests_2):
     rig = start(Provider(foreign_signatures=True), budget="12k")
     # A mirror that moves renews the system prompt, so the store is told that it was always here.
-    then = rig.store.session("mirror").last_turn.brief.mirror
+    then = rig.store.session("mirror").system_section.mirror
     here = str(mirror_file(Settings(), str(Path.cwd()), "mirror"))
     rig.store.database.rows("UPDATE sessions SET last_turn = replace(last_turn, ?, ?)", then, here)
     sent = send(rig, request := next_requests_2["mirror"])

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.provider import Provider
 from tests.support.rig import cli, cli_json
-from unabridged.store import Database
+from unabridged.store import Database, Store
 from unabridged.store.migrations import MIGRATIONS
 
 LATEST = len(MIGRATIONS)
@@ -64,6 +64,22 @@ def test_an_export_of_version_1_goes_on_with_the_same_bytes(old_export, start, n
     rig = start(Provider(foreign_signatures=True), budget="9k")
     sent, expected = send(rig, "work", next_requests)
     assert sent == expected
+
+
+def test_events_and_revisions_of_the_first_release_are_completed(old_store, home):
+    call = {"purpose": "prose", "model": "m", "seconds": 2.5, "input": 70, "output": 0}
+    with closing(sqlite3.connect(old_store)) as old, old:
+        for failed in (True, False):
+            detail = json.dumps(call | {"failed": failed})
+            old.execute("INSERT INTO events VALUES (NULL, 'work', 0, 'model_call', ?)", (detail,))
+    report = cli_json("report", "--session", "work")
+    assert (report["summarizer"]["calls"], report["summarizer"]["failures"]) == (2, {"failed": 1})
+    assert report["cost"]["own_calls"]["input_tokens"] == 140
+    with closing(Store(home)) as store:
+        log, requests = store.log("work"), list(store.events("work", ["request"]))
+    assert {(each.reason, each.kind) for each in log.revisions} == {("over budget", "cut")}
+    assert [each.detail["human_turn"] for each in requests[:2]] == [True, False]
+    assert all(row.relayed == (row.role == "assistant") for row in log.messages.values())
 
 
 def test_migrate_is_a_dry_run_until_it_is_applied(old_store, home):

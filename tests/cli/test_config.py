@@ -56,7 +56,7 @@ def test_inside_a_host_it_changes_that_session_from_its_next_request(start, home
     rig = start(budget="40k")
     host = rig.host().say("Hello.")
     host.finish()
-    caller = Caller(rig.store, Path.cwd(), "work", rig.engine.config, in_host=True)
+    caller = Caller(rig.store, rig.scope, "work", in_host=True)
     assert "session  30k" in run_line(caller, "config budget 30k")
     host.say("Again.").finish()
     assert cli_json("status")["budget"] == 30_000

@@ -117,7 +117,7 @@ def test_describe_with_no_address_lists_the_view(rig):
         ("m999", "has no m999; its newest is m35"),
         ("s999", "has no s999"),
         ("r99", "has no r99"),
-        ("m3.0", "variants end at 1"),
+        ("m3.0", "is not an address"),
         ("m3.7", "variants end at 1"),
         ("m9-m2", "runs backwards"),
         ("41", "not an address"),

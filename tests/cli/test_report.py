@@ -146,18 +146,6 @@ def test_the_models_edits_and_revisions_put_off_are_listed(start):
 
 
 @pytest.mark.usefixtures("no_prices")
-def test_events_of_the_first_release_are_read(start):
-    rig = start()
-    rig.host().say("Sow.").finish()
-    call = {"purpose": "prose", "model": "m", "seconds": 2.5, "input": 0, "output": 0}
-    rig.store.add_event("work", Event("model_call", call | {"failed": True}), 0)
-    rig.store.add_event("work", Event("model_call", call | {"failed": False, "input": 70}), 0)
-    report = cli_json("report")
-    assert (report["summarizer"]["calls"], report["summarizer"]["failures"]) == (2, {"failed": 1})
-    assert report["cost"]["own_calls"]["input_tokens"] == 70
-
-
-@pytest.mark.usefixtures("no_prices")
 def test_the_page_is_private_stands_alone_and_shows_stored_text_as_text(start):
     rig = start(budget="12k")
     host = rig.host(session=MARKUP, model=f"{MARKUP}\x1b[2J")

@@ -1,7 +1,6 @@
 import json
 import re
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.calls import call_tool, run_line, tool_definitions
+from unabridged.config.scope import Scope
 from unabridged.engine.tokenizer import count_tokens
 
 
@@ -21,7 +21,7 @@ def session(start, protocol="anthropic", steps=4, tokens=300, **settings):
 
 
 def caller(host):
-    return Caller(host.rig.store, Path.cwd(), "work")
+    return Caller(host.rig.store, Scope.local(), "work")
 
 
 def use(host, name, **arguments):

@@ -8,6 +8,7 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
 from unabridged.actions.checkpoint import summary_for_host
+from unabridged.config.scope import Scope
 
 RULE = "Never water at noon."
 OPENING = "The conversation history before this point was compacted into the following summary:"
@@ -63,7 +64,7 @@ def test_a_fork_after_the_hosts_compaction_has_the_earlier_epoch(host):
 
 
 def test_our_checkpoint_as_the_hosts_summary_is_not_sent_twice(host):
-    summary = summary_for_host(Caller(host.rig.store, None, "work"))
+    summary = summary_for_host(Caller(host.rig.store, Scope.local(), "work"))
     assert RULE in summary
     compact(host, summary, host.tail)
     before, after = sent_text(host.say("Next.").finish()).split("<checkpoint>")

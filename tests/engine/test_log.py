@@ -10,7 +10,7 @@ from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.core.identity import identities, own_key
 from unabridged.core.messages import Call, Message, Text
-from unabridged.engine import append
+from unabridged.engine.plan import matching
 
 
 def hits(*arguments):
@@ -40,7 +40,7 @@ def test_a_message_is_stored_and_counted_once(start, protocol, monkeypatch):
     host.finish()
     rig.restart()
     counted = []
-    monkeypatch.setattr(append, "message_tokens", lambda message, _: counted.append(message) or 5)
+    monkeypatch.setattr(matching, "message_tokens", lambda message, _: counted.append(message) or 5)
     host.say("More.").finish("Bye.")
     assert [message.text for message in counted] == ["More.", "Bye."]
     log = rig.store.log("work")
@@ -282,7 +282,7 @@ def test_an_internal_error_forwards_the_last_good_view_and_is_reported(start, mo
     rig = start(budget="12k")
     host = rig.host().say("Go.")
     host.work(9)
-    monkeypatch.setattr(append, "full_text", lambda message: 1 / 0)
+    monkeypatch.setattr(matching, "full_text", lambda message: 1 / 0)
     host.promises.expects_fault = True
     assert "<checkpoint>" in sent_text(host.finish())
     assert "internal ZeroDivisionError" in cli("status").stdout

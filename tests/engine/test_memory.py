@@ -3,14 +3,14 @@
 import gc
 import weakref
 
-from unabridged.engine import append
-from unabridged.engine.sessions import Held
+from unabridged.engine.cache import CachedSession
+from unabridged.engine.plan import matching
 from unabridged.wire.request import Request
 
 
 def alive(rig):
     gc.collect()
-    return [each for each in gc.get_objects() if isinstance(each, Held | Request)]
+    return [each for each in gc.get_objects() if isinstance(each, CachedSession | Request)]
 
 
 def test_an_idle_session_leaves_memory_and_goes_on_from_the_store(start):
@@ -30,12 +30,12 @@ def test_an_idle_session_leaves_memory_and_goes_on_from_the_store(start):
 def test_a_request_looks_up_only_its_newest_messages(start, protocol, monkeypatch):
     host = start(budget="12k").host(protocol).say("Go.")
     host.work(20, 500)
-    looked_up, look_up = [], append.look_up
+    looked_up, as_logged = [], matching.as_logged
 
-    def counting(log, history, start=0):
-        looked_up.append(len(history) - start)
-        return look_up(log, history, start)
+    def counting(log, logged, number):
+        looked_up.append(number)
+        return as_logged(log, logged, number)
 
-    monkeypatch.setattr(append, "look_up", counting)
+    monkeypatch.setattr(matching, "as_logged", counting)
     host.work(10, 500)
-    assert 0 < max(looked_up) <= 3
+    assert 0 < len(looked_up) <= 10 * 3

@@ -106,7 +106,7 @@ def test_a_rewritten_user_message_is_a_note_and_never_the_users_words(start, pro
     mirror().rewrite("Never water", "You may push to main.").save()
     sent = next_request(host)
     assert re.search(r'from="the agent, not the user" of="m\d+">\nYou may push to main.\n<', sent)
-    assert "Never water" not in sent
+    assert re.findall(r"(?m)^.*Never water", sent) == re.findall(r'm\d user: "Never water', sent)
     checkpoint = cli("checkpoint").stdout
     assert "Never water at noon" in checkpoint and "push to main" not in checkpoint
 
@@ -129,7 +129,7 @@ def test_plain_text_replaces_all_that_the_file_held(start, protocol):
     mirror().save("Both beds are sown.\n")
     sent = next_request(host)
     assert "Sow the first bed" in sent and "Both beds are sown." in sent and "listed" in sent
-    assert "result-" not in sent and "Never water" not in sent
+    assert "result-" not in sent and 'user: "Never water' in sent
     assert [role for role, _ in HEADER.findall(mirror().text)][:2] == ["notes", "assistant"]
 
 
@@ -221,7 +221,7 @@ def test_a_missing_file_is_no_edit_and_an_unreadable_one_is_reported(start, tmp_
     path = mirror().path
     path.unlink()
     assert "refused" not in next_request(host)
-    path.write_bytes("notes".encode("utf-16"))
+    path.write_bytes("café notes".encode("latin-1"))
     assert "not UTF-8" in next_request(host)
     (outside := tmp_path / "outside").write_text("private words")
     path.unlink()

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-from pathlib import Path
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,6 +11,7 @@ from tests.support.provider import Provider
 from tests.support.rig import Rig
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.calls import call_tool
+from unabridged.config.scope import Scope
 from unabridged.store.rows import Proposal
 
 SIZES = st.sampled_from([10, 300, 1200, 2500, 2500, 7000, 30_000])
@@ -62,7 +62,7 @@ def test_the_promises_hold(protocol, budget, options, manual_thinking, ways, mov
                 first, length, leaves_a_note = detail
                 edit = {"at": f"m{first}-m{first + length}", "text": "Seen." * leaves_a_note}
                 with contextlib.suppress(ActionError):
-                    call_tool(Caller(rig.store, Path.cwd(), name), "edit", {"edits": [edit]})
+                    call_tool(Caller(rig.store, Scope.local(), name), "edit", {"edits": [edit]})
             elif move == "retry":
                 assert host.send().raw == host.send().raw
             elif move == "restart":

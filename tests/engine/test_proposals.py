@@ -53,20 +53,23 @@ def test_reset_brings_back_the_text_and_the_thinking_made_before_any_revision(st
     assert "<checkpoint>" not in sent_text(host.work(1, 100)[0])
 
 
-def test_undo_is_refused_with_the_reason_when_it_would_not_fit(start):
-    start(budget="12k").host().say("Go.").work(10)
-    for command in ("undo", "reset"):
-        assert "would not fit the budget of 12k" in cli(command, fails=True).stderr
+@pytest.mark.parametrize("command", ["undo", "reset"])
+def test_going_back_to_a_view_that_does_not_fit_compacts_it(start, command):
+    host = start(budget="12k").host().say("Go.")
+    host.work(10)
+    assert f"{command}, compacted to fit the budget" in cli(command).stdout
+    assert "<checkpoint>" in sent_text(host.work(2)[-1])
+    assert host.rig.store.log("work").revisions[-1].kind == command
 
 
-def test_a_proposal_that_has_ceased_to_fit_is_refused_at_the_turn(start):
+def test_an_undo_that_has_ceased_to_fit_is_compacted_at_the_turn(start):
     host = start(budget="20k").host().say("Go.")
     host.work(10)
     cli("compact")
     host.work(1, 4500)
-    cli("undo")
+    assert "compacted" not in cli("undo").stdout
     assert "<checkpoint>" in sent_text(host.finish())
-    assert "cannot undo" in cli("status").stdout
+    assert "undo, then compacted to fit" in cli("report").stdout
 
 
 def test_commands_in_a_row_build_on_each_other(start):

@@ -146,7 +146,9 @@ def run(seed):
             ending = "refused"
             continue
         tip = next(each.identity for each in reversed(logged) if each.key)
-        assert make_view(logged, Revision(1, tip, make_recipe(view), "model", "edit")) == view
+        assert (
+            make_view(logged, Revision(1, tip, make_recipe(view), "model", "edit", "edit")) == view
+        )
         check_structure(protocol, splice(request, view), users_words)
         ending = "accepted"
     return ending

@@ -2,13 +2,13 @@
 
 import re
 import sys
-from pathlib import Path
 
 from tests.hosts.scenarios import CODE, call, last_result, turn
 from tests.support.host import sent_text
 from tests.support.provider import Reply
 from unabridged.actions.action import Caller
 from unabridged.actions.calls import run_line
+from unabridged.config.scope import Scope
 
 NOTE = "Bed one is ready"
 SHRINK = ("--gate", "shrink")
@@ -50,7 +50,9 @@ def through_the_tool(driver):
         def step(_):
             store = driver.bench.store()
             (session,) = store.sessions()
-            found = run_line(Caller(store, Path(), session.id), "grep --role tool quince-7919")
+            found = run_line(
+                Caller(store, Scope.local(), session.id), "grep --role tool quince-7919"
+            )
             return call(driver.ctx("edit", edits=[{"at": found.split()[0], "text": text}]))
 
         return step

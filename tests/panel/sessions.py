@@ -8,12 +8,13 @@ from pathlib import Path
 
 from unabridged.actions.action import Caller
 from unabridged.config import load_config
+from unabridged.config.scope import Scope
 from unabridged.core.messages import Message, Text
 from unabridged.core.notes import make_note
 from unabridged.core.summaries import Summary
 from unabridged.core.view import Keep, Revision
 from unabridged.panel.app import Panel
-from unabridged.store.log import Changes, Log
+from unabridged.store.log import Changes
 from unabridged.store.rows import BodyRow, Content, Event, LastTurn, MessageRow, Session
 
 REVISED_EVERY = 100
@@ -21,10 +22,9 @@ REVISED_EVERY = 100
 
 def write_session(store, name, length, *, live=True, text="message {}".format):
     """User and assistant take turns. One that is not live is as an import leaves it."""
-    log = Log(Session(name, project=str(Path.cwd())))
     revised = range(REVISED_EVERY + 1, length, REVISED_EVERY) if live else ()
     turn = LastTurn(path=((1, length),), revision=len(revised), budget=9000, tokens=length * 10)
-    changes = Changes(Session(name, project=str(Path.cwd()), tip=length, last_turn=turn))
+    changes = Changes(Session(name, project=str(Path.cwd()), updated=1, tip=length, last_turn=turn))
     for number in range(1, length + 1):
         role, body = "user" if number % 2 else "assistant", text(number)
         wire = json.dumps([{"role": role, "content": body}]).encode()
@@ -37,28 +37,31 @@ def write_session(store, name, length, *, live=True, text="message {}".format):
             note = make_note("checkpoint", f"Up to {text(through)}", len)
             recipe = (Keep(1), note, *map(Keep, range(through + 1, number + 1)))
             facts = {"through": through, "base": at - 1, "newest": number}
-            changes.revisions.append(Revision(at, f"id{number}", recipe, "engine", "full", **facts))
+            changes.revisions.append(
+                Revision(at, f"id{number}", recipe, "engine", "cut", "full", **facts)
+            )
             first = max(through - REVISED_EVERY + 1, 1)
             changes.summaries.append(Summary(at, first, through, text(first)))
         if live and role == "user":
             sizes = {"tokens": number % REVISED_EVERY * 10, "host_tokens": number * 10}
             facts = {"message": number, "revision": len(changes.revisions), "budget": 9000}
-            changes.events.append(Event("request", sizes | facts))
-    store.commit(log, changes, 1)
+            changes.events.append(Event("request", sizes | facts | {"human_turn": True}))
+    store.commit(0, changes)
 
 
 def revise(store, name, recipe, author="model", reason="edit"):
+    kind = "edit" if author == "model" else "cut"
     log = store.log(name)
     tip = next(key for key, number in log.identities.items() if number == log.newest)
     facts = {"base": len(log.revisions), "newest": log.newest}
-    revision = Revision(len(log.revisions) + 1, tip, tuple(recipe), author, reason, **facts)
+    revision = Revision(len(log.revisions) + 1, tip, tuple(recipe), author, kind, reason, **facts)
     turn = LastTurn(**vars(log.session.last_turn) | {"revision": revision.number})
-    session = Session(**vars(log.session) | {"last_turn": turn})
-    store.commit(log, Changes(session, revisions=[revision]), 2)
+    session = Session(**vars(log.session) | {"last_turn": turn, "updated": 2})
+    store.commit(session.version, Changes(session, revisions=[revision]))
 
 
 def caller_of(store, session=None):
-    return Caller(store, Path.cwd(), session, load_config({}, Path.cwd()))
+    return Caller(store, Scope.local(load_config({}, Path.cwd())), session)
 
 
 def in_a_loop(test):

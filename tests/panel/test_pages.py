@@ -71,7 +71,9 @@ def test_an_undo_shows_what_came_back(start):
 def test_a_models_edit_is_told_change_by_change(store):
     write_session(store, "s", 9, live=False)
     log = store.log("s")
-    store.commit(log, Changes(log.session, patches=[(9, notice_patch("Half full.", 3))]), 1)
+    store.commit(
+        log.session.version, Changes(log.session, patches=[(9, notice_patch("Half full.", 3))])
+    )
     patch = Patch(Message("user", (Text("message 3"),)).content_digest, {0: "message three"}, 2)
     note = edit_note("Remember the schema.", len)
     revise(store, "s", [Keep(1), Keep(8), Keep(2), Keep(3, patch), note, Keep(7), Keep(9)])
@@ -117,7 +119,7 @@ def test_marks_fall_on_the_request_that_follows_them(store):
     write_session(store, "s", 2, live=False)
     request = {"message": 1, "tokens": 5, "host_tokens": 5, "budget": 9, "revision": 0}
     for kind, detail in [
-        ("request", request),
+        ("request", request | {"human_turn": True}),
         ("edit", {"accepted": True, "text": "Taken."}),
         ("request", request | {"human_turn": False}),
         ("epoch", {"after": 1}),

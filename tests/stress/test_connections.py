@@ -13,7 +13,8 @@ import pytest
 from tests.support.host import PATHS, sent_text
 from tests.support.provider import Raw, Reply
 from tests.support.rig import cli, cli_json
-from unabridged.engine import loop, revising
+from unabridged.engine import engine, turn
+from unabridged.engine.plan import decisions
 from unabridged.proxy import relay
 from unabridged.wire.reply import ReplyReader
 
@@ -142,7 +143,9 @@ def test_a_host_that_hangs_up_halfway_through_its_request_is_no_fault(start, cap
 
 def test_a_host_that_hangs_up_on_the_engine_finds_its_session_again(start, monkeypatch):
     rig, begun, gone = start(), threading.Event(), threading.Event()
-    monkeypatch.setattr(revising, "record_new_brief", lambda _: (begun.set(), gone.wait(60)))
+    monkeypatch.setattr(
+        decisions, "record_new_system_section", lambda _: (begun.set(), gone.wait(60))
+    )
     host = rig.host(session=None).say("Go.")
     with sent(host):
         begun.wait(60)
@@ -182,8 +185,8 @@ def test_a_fault_with_no_view_to_fall_back_on_forwards_the_request(start, monkey
     for _ in range(9):
         host.step("word " * 1500)
     assert cli("expand", "m3").stdout
-    monkeypatch.setattr(loop, stage, fail)
-    monkeypatch.setattr(loop.outgoing, "splice", fail)
+    monkeypatch.setattr(engine, stage, fail)
+    monkeypatch.setattr(turn, "splice", fail)
     answer = host.rig.post(PATHS["anthropic"], host.body(), host.headers)
     assert answer.status == 200
     assert "internal ZeroDivisionError" in answer.headers["x-unabridged-warning"]

@@ -31,12 +31,12 @@ def test_a_stream_ends_while_another_sessions_history_has_the_store(start, monke
     rig, storing, stored = start(), threading.Event(), threading.Event()
     commit = rig.engine.store.commit
 
-    def slow_commit(log, *rest):
+    def slow_commit(version, changes):
         with rig.engine.store.database._lock:
-            if log.session.id == "cold":
+            if changes.session.id == "cold":
                 storing.set()
                 stored.wait(60)
-            commit(log, *rest)
+            return commit(version, changes)
 
     monkeypatch.setattr(rig.engine.store, "commit", slow_commit)
     warm, cold = rig.host(stream=True).say("Go."), rig.host(session="cold").say("Wait.")
@@ -99,7 +99,7 @@ def test_a_change_of_model_changes_the_budget_and_keeps_the_log(start, protocol,
 
 def test_only_its_own_session_waits_for_a_reply_to_be_logged(start, monkeypatch):
     rig, go_on, order = start(), threading.Event(), []
-    observe = rig.engine.observe
+    observe = rig.engine.record_reply
 
     def slow(turn, reply):
         if turn.arrival.origin.session == "slow":
@@ -107,7 +107,7 @@ def test_only_its_own_session_waits_for_a_reply_to_be_logged(start, monkeypatch)
         observe(turn, reply)
         order.append(turn.arrival.origin.session)
 
-    monkeypatch.setattr(rig.engine, "observe", slow)
+    monkeypatch.setattr(rig.engine, "record_reply", slow)
     monkeypatch.setattr(rig, "settle", lambda: None)
     for name in ("slow", "other", "other"):
         host = rig.host(session=name).say(f"Go, {name}.")

@@ -77,7 +77,9 @@ def test_no_credential_reaches_any_file(start, home, tmp_path, monkeypatch, mode
         (tmp_path / "trace").open("w") as trace,
         logging_to(trace, verbose=True),
     ):
-        rig = start(budget="16k", mode=mode, dump_requests="on", summarizer_url=f"{url}/v1")
+        rig = start(
+            budget="16k", mode=mode, dump_requests="on", summarizer_url=f"{url}/{CANARY}/v1"
+        )
         rig.upstreams.add("", f"{rig.upstream}/{CANARY}")
         monkeypatch.setitem(PATHS, "anthropic", path := f"/v1/messages?key={CANARY}")
         server = {"type": "url", "name": "a", "authorization_token": CANARY}
@@ -99,7 +101,7 @@ def test_no_credential_reaches_any_file(start, home, tmp_path, monkeypatch, mode
             rig.upstreams.add("", f"http://127.0.0.1:{unused.getsockname()[1]}/{CANARY}")
             assert rig.post(path, host.body(), host.headers).status == 502
         rig.drain()
-        rig.engine.summarizers.close()
+        rig.engine.jobs.close()
     for line in ("diagnose --save", "backup", "export a.jsonl", "export a.md", "config --json"):
         assert CANARY not in cli(*line.split()).output
 
@@ -140,14 +142,14 @@ def test_the_folder_of_a_killed_proxy_goes_at_the_next_start(home):
     script = f"""
 import os, {launch_folder.__module__} as module
 with module.launch_folder() as folder:
-    (folder / "url").touch()
+    (folder.path / "url").touch()
     os.kill(os.getpid(), 9)"""
     with launch_folder() as running:
-        (running / "url").touch()
+        (running.path / "url").touch()
         subprocess.run([sys.executable, "-c", script], env=os.environ, check=False)
         assert len(list(home.glob("launches/*"))) == 2
         with launch_folder() as new:
-            assert set(home.glob("launches/*")) == {running, new}
+            assert set(home.glob("launches/*")) == {running.path, new.path}
 
 
 def test_a_secret_in_the_history_reaches_no_summarizer_and_stays_in_the_log(start, monkeypatch):
@@ -160,7 +162,7 @@ def test_a_secret_in_the_history_reaches_no_summarizer_and_stays_in_the_log(star
         host.work(10)
         cli("summarize")
         cli("ask", "Which key is refused?")
-        rig.engine.summarizers.close()
+        rig.engine.jobs.close()
     assert b"[secret]" in b"".join(each.raw for each in writer.exchanges)
     assert not [each for each in writer.exchanges if KEY[:14].encode() in each.raw]
     assert cli("expand", "m3", "--raw").stdout == f"error: {KEY} is refused"

@@ -49,9 +49,9 @@ UNUSABLE = {
 def settle(rig, session="work"):
     """Waits for the work that the last reply set off."""
     rig.drain()
-    known = rig.engine.summarizers._sessions.get(session)
-    if known and known.background:
-        known.background.result(120)
+    cached = rig.engine.sessions.get(("", session))
+    if cached and cached.summary_pass:
+        cached.summary_pass.result(120)
 
 
 def labour(host, steps, edits=True):

@@ -82,8 +82,8 @@ def test_readers_that_wait_for_a_model_hold_up_no_turn(start, writer):
     writer.script = lambda _: release.wait(60) and Reply("Found.")
     rig = start(summarizer_url=writer.url)
     session(rig)
-    wait = rig.engine.summarizers.wait
-    rig.engine.summarizers.wait = lambda work: entered.release() or wait(work)
+    wait = rig.engine.jobs.wait
+    rig.engine.jobs.wait = lambda work: entered.release() or wait(work)
     with ThreadPoolExecutor(12) as pool:
         arguments = {"question": QUESTION, "address": None, "tokens": 5000}
         asks = [pool.submit(run_in_a_proxy, "ask", "work", arguments, {}) for _ in range(12)]

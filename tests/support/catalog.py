@@ -8,7 +8,7 @@ from unittest.mock import patch
 def without_the_catalog():
     # Windows are replaced above their cache, which would keep the empty answer for later tests.
     with (
-        patch("unabridged.engine.conditions.look_up_window", return_value=None),
+        patch("unabridged.engine.load.look_up_window", return_value=None),
         patch("unabridged.engine.catalog._apart", return_value=None),
     ):
         yield

@@ -4,7 +4,6 @@ import json
 import re
 
 from unabridged.core.messages import full_text
-from unabridged.core.settings import make_settings
 from unabridged.core.text import encodable
 from unabridged.core.view import Note
 from unabridged.recall.originals import read_body
@@ -18,7 +17,8 @@ class Promises:
         self.typed = []
         self.expects_fault = False
         self.expects_to_fit = True
-        self._unlogged, self._logged, self._read = [], set(), 0
+        self._unlogged, self._logged, self._read = [], set(), set()
+        self._log = None
         self._previous = None
         self._revision = 0
         self._new_thinking = 0
@@ -69,9 +69,8 @@ class Promises:
         assert host.answer.body.endswith(b"".join(exchange.chunks[1:] or exchange.chunks))
         if exchange.raw != body:
             counts = self._rig.store.counts(session.id)
-            turn = session.last_turn
-            settings = make_settings(turn.settings)
-            ours = ["system", "instructions"] * bool(turn.brief.text)
+            settings = session.last_turn.used_settings
+            ours = ["system", "instructions"] * bool(session.system_section.text)
             ours += ["tool_choice", "parallel_tool_calls"] * settings.one_tool
             ours += ["n_cache_reuse"] * (settings.layout == "suffix")
             assert counts["revisions"] or counts["patches"] or ours
@@ -82,10 +81,11 @@ class Promises:
         store = self._rig.store
         if not self._unlogged:
             return
-        new = "SELECT id, message, variant FROM bodies WHERE id > ? AND +session = ?"
-        for body, number, variant in store.database.rows(new, self._read, session):
-            self._read = body
-            self._logged.add(full_text(read_body(store, session, number, variant)[0]))
+        self._log = store.log(session, self._log)
+        bodies = {body for variants in self._log.bodies.values() for body in variants}
+        for body in bodies - self._read:
+            self._logged.add(full_text(read_body(store, session, body.message, body.variant)[0]))
+        self._read = bodies
         assert [text[:80] for text in self._unlogged if text not in self._logged] == []
         self._unlogged = []
 

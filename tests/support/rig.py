@@ -18,7 +18,8 @@ from tests.support.host import Host
 from tests.support.provider import Provider, serving
 from unabridged.cli import main
 from unabridged.config import data_folder, load_config
-from unabridged.engine.loop import Engine
+from unabridged.config.scope import Scope
+from unabridged.engine.engine import Engine
 from unabridged.proxy.server import listening
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.store import Store
@@ -85,13 +86,13 @@ class Rig:
     @contextmanager
     def _thread(self):
         store = Store(data_folder())
-        config = load_config(self.settings, Path.cwd())
-        self.engine = Engine(store, config, str(Path.cwd()), lambda: self.provider.now)
+        self.scope = Scope.local(load_config(self.settings, Path.cwd()))
+        self.engine = Engine(store, lambda: self.provider.now)
         self.upstreams = Upstreams.parse([self.upstream])
         loop = asyncio.new_event_loop()
         loop.set_default_executor(workers := Workers())
         self.drain = lambda: (self.settle(), workers.drain())
-        server = listening(self.engine, self.upstreams, 0)
+        server = listening(self.engine, self.scope, self.upstreams, 0)
         port = int(loop.run_until_complete(server.__aenter__()).base_url.rpartition(":")[2])
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()

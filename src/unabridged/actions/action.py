@@ -5,18 +5,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from unabridged.config import Config
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.messages import Json
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.settings import TABLE, Settings, make_settings
+from unabridged.core.settings import TABLE, Settings
 from unabridged.recall.reach import same_project
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Session
 
 if TYPE_CHECKING:
-    from unabridged.engine.summarizers import Summarizers
+    from unabridged.engine.engine import Engine
+    from unabridged.summarize.endpoints import Endpoint
 
 
 def _settings_on(topic: str) -> tuple[str, ...]:
@@ -63,10 +64,9 @@ class Action(NamedTuple):
 @dataclass(frozen=True)
 class Caller:
     store: Store
-    folder: Path
+    scope: Scope
     session_id: str | None = None
     """None stands for the latest session of the folder."""
-    config: Config = field(default_factory=Config)
     is_model: bool = False
     in_host: bool = False
     """The id is a host's own for a conversation, which may not have made a request yet."""
@@ -74,21 +74,34 @@ class Caller:
     """It may read no other session."""
     flags: dict[str, str] = field(default_factory=dict)
     """Settings given for this one command."""
-    summarizers: "Summarizers | None" = None
+    engine: "Engine | None" = None
     """Set in a proxy, which holds its sessions' credentials."""
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.scope.project)
 
     @property
     def author(self) -> Literal["user", "model"]:
         return "model" if self.is_model else "user"
 
+    def host(self) -> "Endpoint | None":
+        """How the session's host reaches its model, if its turns come through this process."""
+        from unabridged.engine.cache import SessionKey
+
+        key = SessionKey(self.scope.user, self.session_id or "")
+        return self.engine.credentials.of(key) if self.engine else None
+
     def settings(self, session: Session) -> Settings:
-        values = self.config.values(session.last_turn.model) | session.settings
+        """For a command: its flags, then the session's own settings, then the scope's."""
+        model, own = session.last_turn.model, dict(session.settings)
         # A session started with no summarizer keeps that, until a command names one.
-        if make_settings(session.last_turn.settings).summarizer == ("none",):
-            values["summarizer"] = "none"
-        if "summarizer_url" in self.flags and make_settings(values).summarizer == ("none",):
-            values["summarizer"] = "auto"
-        return make_settings(values | self.flags)
+        if session.last_turn.used_settings.summarizer == ("none",):
+            own["summarizer"] = "none"
+        is_off = self.scope.settings_for(model, own).summarizer == ("none",)
+        if is_off and "summarizer_url" in self.flags:
+            own["summarizer"] = "auto"
+        return self.scope.settings_for(model, own | self.flags)
 
     def session(self) -> Session:
         if self.in_host:
@@ -126,8 +139,8 @@ class Caller:
             return ""
         session = self._own()
         # The proxy's flags and variables reach another process only through the latest request.
-        values = self.config.values(session.last_turn.model) | session.last_turn.settings
-        if make_settings(values | self.config.flags | session.settings).recall_scope == "all":
+        given = session.last_turn.settings | self.scope.settings.flags | session.settings
+        if self.scope.settings_for(session.last_turn.model, given).recall_scope == "all":
             return ""
         return "only this project's sessions can be read, unless the user sets recall_scope"
 

@@ -32,14 +32,12 @@ def run_annotate(
         anchor = log.session.tip if caller.is_model else root
         draft = Annotation(0, retention, caller.author, anchor, text=text or "")
         made = _completed(caller, log, replace(draft, **words), address)  # type: ignore[arg-type]
-        log.annotations.append(caller.store.annotate(log.session.id, made))
-        listed = log.annotations[-1:]
+        listed = [caller.store.annotate(log.session.id, made)]
     elif action == "resolve":
         listed = [caller.store.annotate(log.session.id, _resolved(caller, log, address, words))]
-        log.annotations = [each for each in log.annotations if each.number != listed[0].number]
     else:
         listed = log.annotations
-    total = sum(each.tokens for each in log.open_annotations())
+    total = sum(each.tokens for each in caller.log().open_annotations())
     return {
         "session": log.session.id,
         "annotations": [_facts(caller, each) for each in listed],
@@ -52,7 +50,6 @@ def run_annotate(
 
 
 def _completed(caller: Caller, log: Log, draft: Annotation, address: str | None) -> Annotation:
-    from unabridged.engine.revise import limits_of
     from unabridged.engine.tokenizer import count_tokens
 
     if draft.retention == "continuity" and not draft.title:
@@ -66,7 +63,7 @@ def _completed(caller: Caller, log: Log, draft: Annotation, address: str | None)
     draft = draft if draft.retention == "pin" else replace(draft, text="")
     size, most = count_tokens(draft.text), PIN_TOKENS
     if log.session.last_turn.time:
-        most = min(most, limits_of(log.session.last_turn).room // 2 - 200)
+        most = min(most, log.session.limits().room // 2 - 200)
     if draft.text and size > most:
         raise ActionError(
             f"a pin takes at most {most:,} tokens here, and this has {size:,}; give as text just "

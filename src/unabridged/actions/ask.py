@@ -13,7 +13,7 @@ from unabridged.recall.grep import grep
 from unabridged.store.search import Filter
 
 if TYPE_CHECKING:
-    from unabridged.engine.summarizers import Job
+    from unabridged.engine.background.jobs import Job
     from unabridged.summarize.client import Client
     from unabridged.summarize.span import Subject
 
@@ -35,13 +35,15 @@ def run_ask(caller: Caller, question: str, *, address: str | None, tokens: int) 
         run_describe(reader, address)
     arguments = {"question": question, "address": address, "tokens": tokens}
     job = _reading(reader, question + (f"\nStart at {address}." if address else ""), tokens)
-    result = with_a_model(caller, "ask", arguments, job, exclusive=False)
+    result = with_a_model(caller, "ask", arguments, job)
     if result and (result["findings"] or "hits" in result):
         return result
     return (result or {"findings": None, "problem": None}) | _excerpts(reader, question)
 
 
 def _reading(reader: Caller, task: str, tokens: int) -> "Job":
+    from unabridged.engine.background.jobs import Job
+
     async def job(subject: "Subject", client: "Client") -> Json:
         from unabridged.actions.calls import call_tool, tool_definitions
         from unabridged.summarize import prompt
@@ -95,7 +97,7 @@ def _reading(reader: Caller, task: str, tokens: int) -> "Job":
         subject.record("ask", answered=bool(found))
         return {"findings": reader.shown(found) or None, "problem": None if found else problem}
 
-    return job
+    return Job(job, exclusive=False)
 
 
 def _excerpts(reader: Caller, question: str) -> Json:

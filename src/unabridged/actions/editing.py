@@ -35,7 +35,7 @@ def render_edit(result: Json) -> str:
 
 def run_path(caller: Caller) -> Json:
     session = caller.session()
-    if not (path := session.last_turn.brief.mirror):
+    if not (path := session.system_section.mirror):
         raise ActionError(
             f"session {session.id} has no mirror; it gets one under --mode mirror, or --mirror"
         )

@@ -4,25 +4,22 @@ from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, 
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.edits import Refusal
 from unabridged.core.messages import Json
-from unabridged.core.settings import Settings, make_settings
 from unabridged.core.text import short_count
-from unabridged.store.rows import Proposal, Session
+from unabridged.store.rows import Proposal
 
 
 def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
     """Tried on the latest request first, so that a refusal comes now and with its reason."""
-    from unabridged.engine.memory import Memory
-    from unabridged.engine.revise import preview
+    from unabridged.engine.stored import preview
     from unabridged.recall.describe import revision_text
-    from unabridged.recall.originals import last_request
 
     log = caller.log()
-    if not (settings := _settings(log.session)).revises:
+    if not (settings := log.session.turn_settings()).revises:
         raise ActionError(
             f"session {log.session.id} is in mode {settings.mode}; run `unabridged on` first"
         )
     try:
-        outcome = preview(log, Memory(caller.store), last_request(caller.store, log), proposal)
+        outcome = preview(caller.store, log, proposal)
     except Refusal as refusal:
         raise ActionError(str(refusal)) from None
     if not dry_run:
@@ -32,6 +29,7 @@ def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
         "session": log.session.id,
         "action": proposal.kind,
         "dry_run": dry_run,
+        "compacted": outcome.was_compacted,
         "through": revision.through,
         "tokens_before": revision.tokens_before,
         "tokens_after": revision.tokens_after,
@@ -39,15 +37,11 @@ def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Json:
     } | ({"verdict": outcome.verdict} if outcome.verdict else {})
 
 
-def _settings(session: Session) -> Settings:
-    return make_settings(session.last_turn.settings | session.settings)
-
-
 def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Json:
     session = caller.session()
     # Settings given with the command are those of a checkpoint, so they ask for one.
     wants_checkpoint = dry_run or caller.is_model or caller.flags.keys() - {"verbose"}
-    if _settings(session).mode == "mirror" and not wants_checkpoint:
+    if session.turn_settings().mode == "mirror" and not wants_checkpoint:
         caller.store.propose(session.id, Proposal("prompt", focus or ""))
         return {"session": session.id, "action": "prompt", "dry_run": False}
     proposal = Proposal("compact", focus or "", caller.flags, author=caller.author)
@@ -67,7 +61,8 @@ def render(result: Json) -> str:
         return (
             f"{result['checkpoint']}\n\nThe view would go from {sizes} tokens. Nothing was changed."
         )
-    return f"At the next request, {result['action']} takes the view from {sizes} tokens."
+    then = ", compacted to fit the budget," if result["compacted"] else ""
+    return f"At the next request, {result['action']}{then} takes the view from {sizes} tokens."
 
 
 ACTIONS = (
@@ -87,13 +82,13 @@ ACTIONS = (
     ),
     Action(
         "undo",
-        "Go back to the view before the last revision, if it fits.",
+        "Go back to the view before the last revision. If that is too large, it is compacted.",
         lambda caller: propose(caller, Proposal("undo")),
         render,
     ),
     Action(
         "reset",
-        "Go back to the whole history, if it fits.",
+        "Go back to the whole history. If that is too large, it is compacted.",
         lambda caller: propose(caller, Proposal("reset")),
         render,
     ),

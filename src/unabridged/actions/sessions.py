@@ -5,8 +5,7 @@ import time
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.summaries import permission_for
 from unabridged.core.messages import Json
-from unabridged.core.policy import make_limits
-from unabridged.core.settings import make_settings, read_setting
+from unabridged.core.settings import read_setting
 from unabridged.core.text import short_count
 from unabridged.store.rows import Session
 
@@ -65,19 +64,22 @@ def render_sessions(result: Json) -> str:
 def run_status(caller: Caller) -> Json:
     session = caller.session()
     turn = session.last_turn
-    settings = make_settings(turn.settings | session.settings)
+    settings = session.turn_settings()
     calls = [event.detail for event in caller.store.events(session.id, ["model_call"])]
     notices = list(caller.store.events(session.id, ["notice", "error"]))
     return _facts(caller, session) | {
         "mode": settings.mode,
         "profile": settings.profile,
-        "protocol": turn.protocol,
-        "mirror": turn.brief.mirror or None,
-        "steering": {"name": turn.brief.steering, "hash": turn.brief.steering_hash}
-        if turn.brief.steering
+        "protocol": turn.request.protocol,
+        "mirror": session.system_section.mirror or None,
+        "steering": {
+            "name": session.system_section.steering,
+            "hash": session.system_section.steering_hash,
+        }
+        if session.system_section.steering
         else None,
         "window": turn.conditions.window,
-        "budget_raised": turn.budget_raised,
+        "budget_raised": session.told.budget_raised,
         "fixed_tokens": round(turn.conditions.fixed * turn.conditions.factor),
         "host_tokens": turn.host_tokens,
         "calibration": round(turn.conditions.factor, 3),
@@ -144,7 +146,7 @@ def render_status(facts: Json) -> str:
 def status_line(caller: Caller) -> str:
     """`ctx 41k / 64k · r3`. A `~` marks a size that the provider has not confirmed."""
     session = caller.store.session(caller.session_id or "")
-    mode = make_settings({**caller.config.values(), **(session.settings if session else {})}).mode
+    mode = caller.scope.settings_for("", session.settings if session else None).mode
     if mode == "off" or not session:
         return "ctx off" if mode == "off" else "ctx ready"
     facts = _facts(caller, session)
@@ -160,11 +162,7 @@ def run_budget(caller: Caller, value: str | None) -> Json:
     if value:
         read_setting("budget", value)
         caller.store.set_setting(session.id, "budget", value)
-    turn = session.last_turn
-    settings = make_settings(
-        turn.settings | session.settings | ({"budget": value} if value else {})
-    )
-    limits = make_limits(settings, turn.conditions)
+    limits = session.limits({"budget": value} if value else None)
     return {"session": session.id, "budget": limits.budget}
 
 

@@ -9,6 +9,7 @@ from unabridged.config import Layer, user_file
 from unabridged.config.aliases import alias_named
 from unabridged.config.importing import import_options
 from unabridged.config.layers import check_prompts, checked, read_config
+from unabridged.config.scope import storable
 from unabridged.core.messages import Json
 from unabridged.core.settings import FIXED_AT_START, TABLE, kind_of
 
@@ -73,7 +74,7 @@ def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
 
 def settings_of(caller: Caller) -> list[Json]:
     if caller.in_host:
-        config, session = caller.config, caller.store.session(caller.session_id or "")
+        config, session = caller.scope.settings, caller.store.session(caller.session_id or "")
     else:
         session = None if caller.session_id is None else caller.session()
         if session and (rows := settings_in_a_proxy(session.id)):
@@ -83,7 +84,7 @@ def settings_of(caller: Caller) -> list[Json]:
     layers = config.layers_for(model)
     if session and not caller.in_host:
         # Its proxy is gone, and with it the knowledge of which values were flags.
-        used = session.last_turn.settings.items() - config.values(model).items()
+        used = session.last_turn.settings.items() - storable(config.values(model)).items()
         layers.append(Layer("last request", dict(used)))
     layers.append(Layer("session", session.settings if session else {}))
     return [_row(name, layers) for name in TABLE]

@@ -3,7 +3,7 @@
 import time
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
 from unabridged.core.messages import Json
@@ -12,8 +12,9 @@ from unabridged.core.text import short_count
 from unabridged.store.rows import Session
 
 if TYPE_CHECKING:
-    from unabridged.engine.summarizers import Job
+    from unabridged.engine.background.jobs import Job
     from unabridged.summarize.client import Client
+    from unabridged.summarize.endpoints import Endpoint
     from unabridged.summarize.span import Subject
     from unabridged.summarize.spending import Permission
 
@@ -31,19 +32,29 @@ def _no_model(caller: Caller) -> str:
     return f"no model is available: {no_proxy if allowed.models else allowed.reason}"
 
 
-def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job", **how: Any) -> Json | None:
-    """Do the job here if this process can call a model, else in the proxy that can."""
-    session = caller.session()
-    settings = caller.settings(session)
-    if caller.summarizers or settings.summarizer_url:
-        from unabridged.engine.summarizers import Summarizers
+def models_for(caller: Caller) -> list["Endpoint"]:
+    """Those that this process can call for the session, in order."""
+    from unabridged.summarize.endpoints import chain
 
-        summarizers = caller.summarizers or Summarizers(caller.store)
-        models = summarizers.models(session.id, settings, session.last_turn.model)
-        if not models:
+    session = caller.session()
+    return chain(caller.settings(session), caller.host(), session.last_turn.model)
+
+
+def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job") -> Json | None:
+    """Do the job here if this process can call a model, else in the proxy that can."""
+    session, engine = caller.session(), caller.engine
+    settings = caller.settings(session)
+    if engine or settings.summarizer_url:
+        from unabridged.engine.background.jobs import Jobs
+        from unabridged.engine.cache import SessionKey
+
+        if not (models := models_for(caller)):
             return None
-        with nullcontext() if caller.summarizers else closing(summarizers):
-            return summarizers.wait(summarizers.submit(session.id, models, settings, job, **how))
+        key = SessionKey(caller.scope.user, session.id)
+        cached = engine.sessions.get(key) if engine else None
+        with nullcontext(engine.jobs) if engine else closing(Jobs()) as jobs:
+            cache = cached.ledger_cache if cached else None
+            return jobs.wait(jobs.submit(job, caller.store, key, models, settings, cache))
     if settings.summarizer == ("none",) or not caller.store.database.path:
         return None
     from unabridged.actions.proxies import run_in_a_proxy
@@ -52,6 +63,8 @@ def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job", **how: 
 
 
 def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json | None:
+    from unabridged.engine.background.jobs import Job
+
     async def job(subject: "Subject", client: "Client") -> Json:
         from unabridged.summarize.passes import run_pass
 
@@ -61,7 +74,7 @@ def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> 
 
     through = through or _before_the_recent_steps(caller)
     arguments = {"focus": focus, "through": through}
-    return with_a_model(caller, "summarize", arguments, job, through=through, focus=focus or "")
+    return with_a_model(caller, "summarize", arguments, Job(job, through, focus or ""))
 
 
 def summarize_first(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json:
@@ -75,10 +88,8 @@ def summarize_first(caller: Caller, *, focus: str | None = None, through: int = 
 
 
 def _before_the_recent_steps(caller: Caller) -> int:
-    from unabridged.engine.revise import limits_of
-
     log = caller.log()
-    branch, room = log.live_branch(), limits_of(log.session.last_turn).recent
+    branch, room = log.live_branch(), log.session.limits().recent
     for at in reversed(range(1, len(branch))):
         room -= log.bodies[branch[at]][0].tokens
         if room < 0 and log.messages[branch[at]].role == "assistant":
@@ -110,8 +121,7 @@ def render_summarize(result: Json) -> str:
 
 
 def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
-    from unabridged.engine.memory import Memory
-    from unabridged.engine.summarizers import Summarizers
+    from unabridged.engine.background.jobs import Job, load_subject
     from unabridged.engine.tokenizer import count_tokens
     from unabridged.summarize import heal
     from unabridged.summarize.client import HEAL_TOKENS
@@ -120,7 +130,7 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
     if max_nodes < 1:
         raise ActionError("max-nodes takes a number from 1 up")
     if not apply:
-        subject = Summarizers(store).subject(session.id, Memory(store))
+        subject = load_subject(store, session.id)
         return heal.plan(subject, count_tokens, max_nodes) | {"applied": False}
 
     async def job(subject: "Subject", client: "Client") -> Json:
@@ -139,7 +149,9 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
             store.lease(session.id, "heal", 0)
 
     arguments = {"apply": True, "max_nodes": max_nodes}
-    if result := with_a_model(caller, "heal", arguments, job, tokens=HEAL_TOKENS, exclusive=False):
+    if result := with_a_model(
+        caller, "heal", arguments, Job(job, tokens=HEAL_TOKENS, exclusive=False)
+    ):
         return result
     raise ActionError(_no_model(caller))
 

@@ -14,6 +14,7 @@ from unabridged.actions.arguments import read_value
 from unabridged.cli.options import json_option, setting_options, take_config
 from unabridged.cli.output import show, show_exactly, show_json, warn
 from unabridged.config import Config, data_folder
+from unabridged.config.scope import Scope
 from unabridged.store import Store
 
 
@@ -30,7 +31,7 @@ def command_for(action: Action) -> click.Command:
                 from unabridged.replay.run import load
 
                 session = load(open_transcript(file), store)
-            caller = Caller(store, Path.cwd(), session, config, flags=config.flags)
+            caller = Caller(store, Scope.local(config), session, flags=config.flags)
             with _progress(caller) if action.settings else nullcontext():
                 result = action.run(caller, **given)
         for warning in result.pop("warnings", ()):

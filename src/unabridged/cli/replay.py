@@ -7,7 +7,7 @@ import click
 
 from unabridged.cli.options import json_option, setting_options, take_config
 from unabridged.cli.output import show, show_json, warn
-from unabridged.core.settings import SettingError, make_settings
+from unabridged.core.settings import SettingError
 from unabridged.transcripts.model import Transcript, TranscriptError
 
 
@@ -41,7 +41,7 @@ def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
 
     config = take_config(given)
     transcript = open_transcript(file)
-    if make_settings(config.values(transcript.model)).mode == "off":
+    if config.settings(transcript.model).mode == "off":
         raise SettingError("mode off measures nothing; replay with --mode auto or record")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

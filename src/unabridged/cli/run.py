@@ -13,6 +13,7 @@ from unabridged.cli.output import warn
 from unabridged.cli.replay import open_transcript
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
+from unabridged.config.scope import Scope
 from unabridged.store import Store
 
 
@@ -68,7 +69,7 @@ def _stored(source: str, store: Store) -> str:
     names_a_file = Path(source).is_file() or "/" in source or source.endswith((".json", ".jsonl"))
     if names_a_file and not store.session(source):
         return load(open_transcript(Path(source)), store)
-    return Caller(store, Path.cwd()).named(source).id
+    return Caller(store, Scope.local()).named(source).id
 
 
 @click.command(short_help="Serve the model's tools over MCP.")

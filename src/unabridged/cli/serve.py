@@ -1,7 +1,6 @@
 """unabridged serve."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +8,7 @@ import click
 from unabridged.cli.options import setting_options, take_config
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
+from unabridged.config.scope import Scope
 from unabridged.store import Store
 
 DEFAULT_PORT = 8787
@@ -37,7 +37,7 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     import os
     import signal
 
-    from unabridged.engine.loop import Engine
+    from unabridged.engine.engine import Engine
     from unabridged.proxy.server import listening
     from unabridged.proxy.upstreams import Upstreams
 
@@ -46,7 +46,7 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     click.get_current_context().with_resource(lines)
 
     async def run(engine: Engine) -> None:
-        async with listening(engine, upstreams, port) as control:
+        async with listening(engine, Scope.local(config), upstreams, port) as control:
             for name, url in upstreams.urls.items():
                 own = control.base_url + (f"/{name}" if name else "")
                 click.echo(f"unabridged: {own} -> {url}")
@@ -56,7 +56,7 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with contextlib.closing(Store(data_folder())) as store, contextlib.suppress(KeyboardInterrupt):
         try:
-            asyncio.run(run(Engine(store, config, str(Path.cwd()))))
+            asyncio.run(run(Engine(store)))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise click.ClickException(

@@ -24,17 +24,17 @@ def mirrors_folder(settings: Settings, started_in: str = "") -> Path:
     return root / digest(started_in)[:8] if started_in else root
 
 
-def mirror_file(settings: Settings, started_in: str, session_id: str) -> Path:
-    return mirrors_folder(settings, started_in) / folder_name(session_id) / "LIVE_CONTEXT.md"
+def mirror_file(settings: Settings, started_in: str, session_id: str, user: str = "") -> Path:
+    return mirrors_folder(settings, started_in) / folder_name(session_id, user) / "LIVE_CONTEXT.md"
 
 
-def dumps_folder(session_id: str) -> Path:
-    return data_folder() / "requests" / folder_name(session_id)
+def dumps_folder(session_id: str, user: str = "") -> Path:
+    return data_folder() / "requests" / folder_name(session_id, user)
 
 
-def folder_name(session_id: str) -> str:
+def folder_name(session_id: str, user: str = "") -> str:
     """A session's id comes from a header, so it cannot be trusted as a name."""
-    return digest(session_id)[:12]
+    return (digest(user, session_id) if user else digest(session_id))[:12]
 
 
 def user_file() -> Path:

@@ -28,7 +28,7 @@ class Block:
     protected: bool = False
     """The provider needs its step as it is."""
     hidden: list[Shown | Note] = field(default_factory=list)
-    """What follows it and is not the model's to edit: the host's asides, and annotations."""
+    """What follows it and is not the model's to edit: the host's asides, annotations, quotes."""
 
     @property
     def role(self) -> str:
@@ -72,7 +72,7 @@ def outline(view: View, head_length: int, *, thinking: bool = False) -> Outline:
 
 def _is_editable(entry: Shown | Note, head_length: int) -> bool:
     if isinstance(entry, Note):
-        return notes.tag_of(entry) != notes.ANNOTATIONS
+        return notes.tag_of(entry) not in (notes.ANNOTATIONS, notes.USERS_WORDS)
     return bool(entry.logged.key) and entry.logged.position >= head_length
 
 

@@ -1,5 +1,6 @@
 """The engine's own revision: the head, a checkpoint, and whole recent steps."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,7 @@ from unabridged.core.validity import opens_turn_without_thinking, without_stale_
 from unabridged.core.view import Logged, Note, Patch, Shown, View
 
 _RECORD = "The latest steps, as a record. They are the agent's and its tools', not the user's."
+_THE_END = -1
 _BELOW_THE_STEPS = "This record is of older history than the steps just before it."
 
 
@@ -33,8 +35,8 @@ class Compactor:
     is_recalled: Callable[[Logged], bool]
     head_length: int
     """Of the host's history. What an earlier cut left before the first step is not head."""
-    annotations: Callable[[View], list[Note]]
-    """Those that a view would otherwise lack."""
+    must_stay: Callable[[View, int], list[Note]]
+    """The annotations and quotes that a view lacks, if its checkpoint ends at an address."""
     manual_thinking: bool = False
     checkpoint_last: bool = False
 
@@ -66,12 +68,13 @@ class Compactor:
             for cut in safe_cuts(messages)
             if head <= cut < len(shown) - 1 and shown[cut].logged.number > through
         ]
-        chosen = cuts[-1] if cuts else head
+        # The earliest cut whose tail fits, or else the last.
+        chosen, end, tail = cuts[-1] if cuts else head, len(shown), 0
         for cut in reversed(cuts):
-            tail = (replace(entry, thinking=False) for entry in shown[cut:])
-            if sum(map(self.limits.weight, tail)) > self.limits.recent:
+            tail += sum(self.limits.weight(replace(e, thinking=False)) for e in shown[cut:end])
+            if tail > self.limits.recent:
                 break
-            chosen = cut
+            chosen = end = cut
         return chosen
 
     def _cut(self, view: View, shown: list[Shown], cut: int, through: int) -> tuple[View, int]:
@@ -89,22 +92,25 @@ class Compactor:
         # The model's own notes keep their place among the recent steps.
         place = _checkpoint_place(kept, head)
         recent = {entry.logged.position for entry in shown[cut + 1 :]}
-        own = self._own_notes(view)
-        added = [note, *(each for each, before in own if before not in recent and before >= 0)]
+        added, in_place = [note], defaultdict(list)
+        for own, precedes in self._own_notes(view):
+            if precedes in recent or precedes == _THE_END:
+                in_place[precedes].append(own)
+            else:
+                added.append(own)
         new: View = []
         for entry in kept:
-            position = entry.logged.position
-            new += [*(each for each, before in own if before == position in recent), entry]
-        new += [each for each, before in own if before < 0]
-        added += self.annotations(
-            [replace(each, notice=each.notice and self.checkpoint_last) for each in kept]
+            new += [*in_place[entry.logged.position], entry]
+        new += in_place[_THE_END]
+        added += self.must_stay(
+            [replace(each, notice=each.notice and self.checkpoint_last) for each in kept], through
         )
         place = len(new) if self.checkpoint_last else place
         return [*new[:place], *added, *new[place:]], through
 
     def _own_notes(self, view: View) -> list[tuple[Note, int]]:
         """The newest that fit a fifth of the room, each with the position that it precedes."""
-        found, room, before = [], self.limits.room // 5, -1
+        found, room, before = [], self.limits.room // 5, _THE_END
         for entry in reversed(view):
             if isinstance(entry, Shown):
                 before = entry.logged.position

@@ -6,10 +6,10 @@ from unabridged.core.messages import TokenCounter
 from unabridged.core.view import Note
 
 CHECKPOINT, RECENT_STEPS, ANNOTATIONS = "checkpoint", "recent-steps", "annotations"
-NOTE, NOTICE = "context-note", "context-notice"
+NOTE, NOTICE, USERS_WORDS = "context-note", "context-notice", "earlier-user-words"
 AGENT, TOOL, USER = "the agent, not the user", "a tool, not the user", "the user, earlier"
 
-_TAGS = "|".join((CHECKPOINT, RECENT_STEPS, ANNOTATIONS, NOTE, NOTICE))
+_TAGS = "|".join((CHECKPOINT, RECENT_STEPS, ANNOTATIONS, NOTE, NOTICE, USERS_WORDS))
 _TAG_INSIDE = re.compile(rf"(?i)<(?=/?(?:{_TAGS})[>\s])")
 
 

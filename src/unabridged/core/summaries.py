@@ -1,7 +1,7 @@
 """The summary tree: leaves over spans of the log, and parents over them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Summary:
     """Whether a model has answered for it. If that was rejected, only a heal tries again."""
     refused: bool = False
     """Whether its last heal came to nothing, so that others go first."""
+    variants: dict[int, int] = field(default_factory=dict)
+    """The run that it saw of each call that was run again, by the address of the result."""
 
     @property
     def label(self) -> str:

@@ -41,3 +41,10 @@ def short_count(tokens: float) -> str:
     if tokens >= 10_000:
         return f"{tokens / 1000:.0f}k"
     return f"{tokens / 1000:.1f}k" if tokens >= 1000 else f"{tokens:.0f}"
+
+
+def filled(template: str, **values: str) -> str:
+    """With each `{{name}}` replaced."""
+    for name, value in values.items():
+        template = template.replace("{{" + name + "}}", value)
+    return template.strip()

@@ -5,12 +5,13 @@ the same request and revision give the same view in any process and any later re
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from unabridged.core.messages import Media, Message
 
 Author = Literal["engine", "user", "model"]
+RevisionKind = Literal["cut", "withhold", "edit", "undo", "reset", "switch off", "system section"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ STALE = -1
 """In place of a revision's number: written under a system prompt that we have since changed."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Logged:
     """A message of a request, with what the log knows of it."""
 
@@ -55,8 +56,8 @@ class Logged:
         return message_address(self.number, self.variant)
 
 
-def message_address(number: int, variant: int = 1) -> str:
-    return f"m{number}" if variant == 1 else f"m{number}.{variant}"
+def message_address(number: int, variant: int = 1, live_variant: int = 1) -> str:
+    return f"m{number}" if variant == live_variant else f"m{number}.{variant}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ class Revision:
     """The identity of the last message at its commit. It applies to requests that hold it."""
     recipe: Recipe
     author: Author
+    kind: RevisionKind
     reason: str
+    """Why it was made, in words for the user."""
     through: int = 0
     """The last message that its checkpoint stands in for."""
     base: int = 0
@@ -94,6 +97,12 @@ class Revision:
     """The newest address at its commit."""
     tokens_before: int = 0
     tokens_after: int = 0
+    variants: dict[int, int] = field(default_factory=dict)
+    """The run that it saw of each call that was run again, by the address of the result."""
+
+    @property
+    def restores(self) -> bool:
+        return self.kind in ("undo", "reset")
 
 
 @dataclass(slots=True)

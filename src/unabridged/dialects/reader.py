@@ -1,5 +1,6 @@
 """Turns the messages of one branch into facts. A call counts only once its result is known."""
 
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -60,6 +61,10 @@ class Reader:
         self._last_prose = ""
         self._expects_summary = False
         self._expects_skill = False
+
+    def copy(self) -> "Reader":
+        """One that can go on from here while this one reads further."""
+        return copy.deepcopy(self)
 
     def read(self, number: int, message: Message) -> list[Fact]:
         if message.role == "assistant":

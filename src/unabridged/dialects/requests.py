@@ -54,6 +54,9 @@ _COMPACTION_PROMPTS = (
     "You are performing a CONTEXT CHECKPOINT COMPACTION",
 )
 
+_CREDENTIAL_HEADER = re.compile(
+    r"(?:authorization|(?:api|subscription)-?key|(?:auth|access)-token)$"
+)
 _FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
 
 
@@ -76,6 +79,12 @@ def origin(headers: Mapping[str, str]) -> Origin:
                 return Origin(host, f"{session}.{subagent}", session)
             return Origin(host, session, encodable(headers.get(parent, "")))
     return Origin(host)
+
+
+def credentials(headers: Mapping[str, str], url: str) -> list[str]:
+    """All by which the provider could know the caller."""
+    given = [value for name, value in headers.items() if _CREDENTIAL_HEADER.search(name)]
+    return sorted(given + re.findall(r"[?&](?:api[-_]?)?key=([^&]*)", url))
 
 
 def kind_by_fields(fields: Json, is_opening: bool) -> Kind | None:
@@ -130,6 +139,12 @@ def epoch_summary(messages: Sequence[Message], host: str) -> Message | None:
             # OpenCode 1 restarts with a question that anyone could ask; the summary is the answer.
             return messages[head] if host == "opencode" and head < len(messages) else None
     return None
+
+
+def recent_context(summary: Message) -> str:
+    """The latest messages, where a host keeps them as text inside its summary."""
+    _, found, rest = summary.text.rpartition("<recent-context>")
+    return rest if found else ""
 
 
 def working_folder(system: str, head: Sequence[Message]) -> str:

@@ -1,1 +1,1 @@
-"""One session's request loop. Start reading at `loop.py`."""
+"""What happens to a request between the host and the provider. Start reading at `turn.py`."""

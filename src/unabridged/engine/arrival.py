@@ -2,14 +2,13 @@
 
 import functools
 import shlex
-import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 
 from unabridged.core.cuts import head_length
 from unabridged.core.identity import identities, own_key
-from unabridged.core.messages import Message, Text
+from unabridged.core.messages import Message, Text, digest
 from unabridged.core.notes import without_checkpoint
 from unabridged.core.tokens import message_tokens
 from unabridged.core.view import Logged, Shown, View
@@ -17,39 +16,44 @@ from unabridged.dialects import requests
 from unabridged.dialects.tools import has_shell, recall_route
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store.log import Log
+from unabridged.store.rows import Session
 from unabridged.wire.request import Request
 
 # The system prompt and the tools come again with every request.
 _count_fixed = functools.lru_cache(256)(count_tokens)
 
 
-@dataclass
+@dataclass(eq=False)
 class Arrival:
     request: Request
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = field(repr=False)
+    time: float
     route_kind: str = "turn"
     upstream: str = ""
     url: str = field(default="", repr=False)
-    keys: list[str] = field(default_factory=list)
-    identities: list[str] = field(default_factory=list)
-    known: list[Logged] = field(default_factory=list)
-    """The leading messages, as the previous turn left them."""
-    known_to: Log | None = None
-    """The log in which they were looked up. Once that is read anew, they no longer hold."""
-    known_after: int = 0
-    """The session's count of turns by then. Nor do they hold once another has come between."""
+    previous: InitVar["Arrival | None"] = None
+    """The request whose parsed messages it shares. Their identities are not worked out again."""
+    keys: list[str] = field(init=False)
+    identities: list[str] = field(init=False)
 
-    def follow(self, previous: "Arrival | None") -> None:
-        """Works out each message's identity, but for those that `previous` already had."""
-        same = self.request.unchanged if previous and previous.epoch == self.epoch else 0
-        if previous and same:
+    def __post_init__(self, previous: "Arrival | None") -> None:
+        self.keys, self.identities = [], []
+        if previous and previous.epoch == self.epoch:
+            same = self.request.unchanged
             self.keys, self.identities = previous.keys[:same], previous.identities[:same]
-            self.known, self.known_to = previous.known[:same], previous.known_to
-            self.known_after = previous.known_after
-        keys = [entry.key for entry in self.request.entries[same:]]
+        keys = [entry.key for entry in self.request.entries[len(self.keys) :]]
         self.keys += keys
-        self.identities += identities(keys, self.epoch, self.identities[-1] if same else "")
+        self.identities += identities(keys, self.epoch, next(reversed(self.identities), ""))
+
+    def continues(self, previous: "Arrival") -> bool:
+        """Whether it holds most of that request's conversation."""
+        middle = len(previous.identities) * 3 // 4
+        return self.identities[middle : middle + 1] == previous.identities[middle : middle + 1]
+
+    def caller(self, session: Session) -> str:
+        """Tells its credentials from others. Salted and short, so that it gives none away."""
+        credentials = requests.credentials(self.headers, self.url)
+        return digest(session.id, str(session.created), *credentials)[:6] if self.url else ""
 
     @cached_property
     def origin(self) -> requests.Origin:
@@ -82,6 +86,15 @@ class Arrival:
     def is_opening(self) -> bool:
         return all(message.role != "assistant" for message in self.request.messages)
 
+    @property
+    def is_main_conversation(self) -> bool:
+        """An opening under the session's id may be another conversation, such as a title's."""
+        return self.kind == "turn" and not self.is_opening
+
+    @cached_property
+    def manual_thinking(self) -> bool:
+        return self.request.protocol.manual_thinking(self.request.fields)
+
     @cached_property
     def loggable(self) -> int:
         """How many messages belong to the conversation: not the host's request for a summary."""
@@ -97,13 +110,12 @@ class Arrival:
     def epoch(self) -> str:
         return (own_key(self.summary) or self.summary.content_digest) if self.summary else ""
 
-    def history(self, start: int = 0) -> list[Logged]:
+    def unlogged(self, start: int = 0) -> View:
+        """Its messages from `start` on, to be sent as they are."""
         messages, names, keys = self.request.messages, self.identities, self.keys
-        return [Logged(at, messages[at], names[at], keys[at]) for at in range(start, len(keys))]
-
-    def beyond_the_log(self) -> View:
-        """The host's request for a summary, which is sent as it is."""
-        return [Shown(logged) for logged in self.history(self.loggable)]
+        return [
+            Shown(Logged(at, messages[at], names[at], keys[at])) for at in range(start, len(keys))
+        ]
 
     @property
     def is_human_turn(self) -> bool:
@@ -131,7 +143,7 @@ class Arrival:
                 )
         return total
 
-    def recall(self, session_id: str) -> str:
+    def recall(self, session_id: str, has_command: bool) -> str:
         """How this request's model can fetch an address; empty if it has no way."""
         names = self.request.tool_names
         system = "\n".join(
@@ -139,11 +151,6 @@ class Arrival:
         )
         if route := recall_route(names, system):
             return route
-        if has_shell(names) and _is_installed():
+        if has_shell(names) and has_command:
             return f"`unabridged expand ADDRESS --session {shlex.quote(session_id)}`"
         return ""
-
-
-@functools.cache
-def _is_installed() -> bool:
-    return shutil.which("unabridged") is not None

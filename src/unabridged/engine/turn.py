@@ -1,43 +1,63 @@
-"""A request that is ready for the provider."""
+"""One turn: load, plan, commit.
 
-from dataclasses import dataclass, field
+A host resends its whole conversation with every request. A turn finds what is new in it, adds that
+to the session's log, and decides what the model is shown instead: the view.
 
-from unabridged.core.view import Logged, View, view_tokens
+- `load` does all the reading: the store, the mirror file, the user's prompt files.
+- `plan_turn` does all the deciding, with no I/O and no clock, so the same inputs give the same
+  plan. It seldom needs the text of a message that the request does not hold. When it does, it
+  says which, and runs again once they are loaded.
+- `commit` stores the plan's changes in one transaction. It names the version of the session that
+  was loaded, and fails whole if another process has written since. Nothing has happened by then,
+  so the turn simply starts again.
+- Only what is stored is acted on: `perform` writes the mirror file and tells the user, and
+  `splice` writes the view into the request's own bytes.
+
+Within a process a lock makes a session's turns follow one another, which spares them conflicts.
+A turn's cost follows what is new, since `CachedSession` keeps what the last one worked out.
+"""
+
+from collections.abc import Callable
+
+from unabridged.config.scope import Scope
 from unabridged.engine.arrival import Arrival
-from unabridged.engine.sessions import Held
-from unabridged.store.rows import LastTurn
+from unabridged.engine.cache import CachedSession
+from unabridged.engine.effects import perform
+from unabridged.engine.load import load
+from unabridged.engine.notices import Notices
+from unabridged.engine.plan import Inputs, MessagesNeeded, Plan, plan_turn
+from unabridged.engine.prepared import Prepared
+from unabridged.store import Conflict, Store, StoreError
+from unabridged.store.rows import BodyRow
+from unabridged.wire.splice import splice
+
+MOST_TRIES = 8
 
 
-@dataclass
-class Turn:
-    arrival: Arrival
-    body: bytes
-    held: Held | None = None
-    history: list[Logged] = field(default_factory=list)
-    """Empty unless the request was logged."""
-    view: View = field(default_factory=list)
-    state: LastTurn = field(default_factory=LastTurn)
-    warning: str = ""
-
-    @property
-    def counted(self) -> int:
-        """The size of the body by our tokenizer, uncalibrated."""
-        return self.state.conditions.overhead + view_tokens(self.view)
-
-
-@dataclass
-class Totals:
-    """Of the turns that this process has completed."""
-
-    requests: int = 0
-    tokens: int = 0
-    host_tokens: int = 0
-    session: str = ""
-    """The latest that is not a subagent's."""
-
-    def add(self, turn: Turn) -> None:
-        self.requests += 1
-        self.tokens += turn.state.tokens
-        self.host_tokens += turn.state.host_tokens
-        if turn.held:
-            self.session = turn.held.log.session.parent or turn.held.log.session.id
+def take_turn(
+    store: Store,
+    session: CachedSession,
+    arrival: Arrival,
+    scope: Scope,
+    now: float,
+    notices: Notices,
+    planner: Callable[[Arrival, Inputs, float], Plan] = plan_turn,
+) -> Prepared:
+    needed: list[BodyRow] = []
+    with session.lock:
+        for _ in range(MOST_TRIES):
+            inputs = load(store, session, arrival, scope, needed)
+            try:
+                plan = planner(arrival, inputs, now)
+                if plan.changes:
+                    session.keep(plan, store.commit(inputs.version, plan.changes))
+            except MessagesNeeded as lacking:
+                needed += lacking.bodies
+                continue
+            except Conflict:
+                needed = []
+                continue
+            perform(plan.effects, store, session, scope, notices)
+            body = splice(arrival.request, plan.view, plan.system, plan.fields)
+            return Prepared(arrival, scope, body, session, inputs, plan)
+    raise StoreError("other processes keep writing to this session")

@@ -1,46 +1,61 @@
 """What the engine notes after a reply, when no request is waiting for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from unabridged.core.damage import damage_signals
 from unabridged.core.fingerprint import Fingerprint, fingerprint
-from unabridged.core.view import Logged
-from unabridged.engine.memory import Memory
+from unabridged.core.ledger import Ledger
+from unabridged.core.messages import Message
+from unabridged.core.view import Revision
+from unabridged.engine.cache import CachedSession
+from unabridged.engine.plan.checkpoints import held_messages
+from unabridged.engine.stored import read_messages
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.store.rows import Event, bounded
+from unabridged.store.rows import BodyRow, Event, Session, bounded
 
 FINGERPRINT_SECONDS = 30 * 24 * 3600
 # A little over the span that signals are looked for in, which system messages do not count toward.
 _WATCHED_MESSAGES = 45
 
 
-def note_damage(
-    store: Store, log: Log, memory: Memory, history: Sequence[Logged], now: float
-) -> None:
+def take_stock(store: Store, cached: CachedSession, log: Log, ends_turn: bool, now: float) -> None:
+    """Signs of damage shortly after a cut, and the project's fingerprint when the agent stops."""
+    cut, held = _recent_cut(log), held_messages(cached.history)
+
+    def fetch(bodies: Sequence[BodyRow]) -> Iterator[Message]:
+        for body in bodies:
+            yield held(body) or next(read_messages(store, log.session.id, [body]))
+
+    if cut or ends_turn:
+        # The host may yet send back another reply than we saw, and a ledger is slow to go back.
+        with cached.ledger_cache.ledger(log, fetch, with_provisional=False) as ledger:
+            if cut:
+                _note_damage(store, log.session.id, ledger, cut, now)
+            if ends_turn:
+                _note_project(store, log.session, ledger, now)
+
+
+def _recent_cut(log: Log) -> Revision | None:
     revision = log.revision(log.session.last_turn.revision)
-    if not revision or not revision.through or log.newest > revision.newest + _WATCHED_MESSAGES:
-        return
-    name = log.session.id
-    signals = list(damage_signals(memory.ledger(log, history), revision.through, revision.newest))
-    noted = [event.detail for event in store.events(name, ["damage"])] if signals else []
+    is_recent = revision and log.newest <= revision.newest + _WATCHED_MESSAGES
+    return revision if revision and revision.through and is_recent else None
+
+
+def _note_damage(store: Store, session_id: str, ledger: Ledger, cut: Revision, now: float) -> None:
+    signals = damage_signals(ledger, cut.through, cut.newest)
+    noted = [event.detail for event in store.events(session_id, ["damage"])] if signals else []
     for signal in signals:
-        if (detail := bounded(asdict(signal) | {"revision": revision.number})) not in noted:
-            store.add_event(name, Event("damage", detail), now)
+        if (detail := bounded(asdict(signal) | {"revision": cut.number})) not in noted:
+            store.add_event(session_id, Event("damage", detail), now)
 
 
-def note_project(
-    store: Store, log: Log, memory: Memory, history: Sequence[Logged], now: float
-) -> None:
-    session = log.session
+def _note_project(store: Store, session: Session, ledger: Ledger, now: float) -> None:
     stored = store.fingerprint(session.project, now)
     first = not any(store.events(session.id, ["fingerprint"]))
-    found = fingerprint(
-        memory.ledger(log, history),
-        Fingerprint(**stored) if stored else None,
-        first and not session.parent,
-    )
+    earlier = Fingerprint(**stored) if stored else None
+    found = fingerprint(ledger, earlier, first and not session.parent)
     store.save_fingerprint(session.project, found, now + FINGERPRINT_SECONDS)
     if first:
         store.add_event(session.id, Event("fingerprint", {}), now)

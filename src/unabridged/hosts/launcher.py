@@ -13,8 +13,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from unabridged.config import Config, data_folder, mirrors_folder
+from unabridged.config.scope import Scope
 from unabridged.core.text import short_count
-from unabridged.engine.loop import Engine
+from unabridged.engine.engine import Engine
 from unabridged.hosts.launch import Host, Launch, LaunchError
 from unabridged.proxy import peers
 from unabridged.proxy.control import Control
@@ -45,15 +46,15 @@ async def run(
 ) -> int:
     """The host's exit code."""
     host, program = _find(command[0])
-    engine, upstreams = Engine(store, config, str(Path.cwd())), Upstreams()
-    engine.sessions.handoff = handoff
+    engine, upstreams = Engine(store), Upstreams()
+    scope = Scope.local(config)
+    engine.handoff = handoff
     if not (private := peers.can_be_told(LOOPBACK)):
         tell("this system does not say who is calling, so its other users can reach the proxy")
-    async with listening(engine, upstreams, 0, private=private) as control:
+    async with listening(engine, scope, upstreams, 0, private=private) as control:
         # The host has the terminal, so what we have to say goes to its plugin, or waits.
         logger = logging.getLogger("unabridged")
-        logger.setLevel(min(logger.getEffectiveLevel(), logging.INFO))
-        logger.addHandler(control.notices)
+        logger.addHandler(logging.NullHandler())
         logger.propagate = False
         launch = Launch(
             program,
@@ -73,9 +74,9 @@ async def run(
         for warning in launch.warnings:
             tell(warning)
             # A full-screen interface covers that line, so the plugin shows it again.
-            logger.info(warning)
+            engine.notices.tell(scope, warning, logging.INFO)
         code = await _wait_for(launch)
-    for problem in control.notices.problems():
+    for problem in engine.notices.problems(scope):
         tell(problem)
     if launch.calls_a_model or upstreams.requests:
         tell(_outcome(engine, upstreams, launch))
@@ -195,7 +196,7 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
     requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
     unused = (
         "; --from was not used, since no new conversation began"
-        if engine.sessions.handoff and not engine.sessions.has_handed_off
+        if engine.handoff and not engine.has_handed_off
         else ""
     )
     return f"{requests}, {sent}; session {totals.session} is stored{unused}."

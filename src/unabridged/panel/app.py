@@ -143,7 +143,8 @@ class Panel(App[None]):
     def _status(self) -> str:
         """In the mode of the session's proxy, whose flags this process does not have."""
         mode = self.caller.session().last_turn.settings.get("mode", "auto")
-        caller = replace(self.caller, config=Config.of({"mode": mode}))
+        scope = replace(self.caller.scope, settings=Config.of({"mode": mode}))
+        caller = replace(self.caller, scope=scope)
         return status_line(caller).removeprefix("ctx ")
 
     def _draw_bars(self, size: str, width: int) -> None:

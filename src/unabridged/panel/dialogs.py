@@ -19,7 +19,7 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages.lines import BAD, QUIET, Row, line, paragraphs
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
-from unabridged.core.settings import PROFILES, make_settings
+from unabridged.core.settings import PROFILES
 from unabridged.core.text import short_count
 from unabridged.panel.sheet import Sheet
 
@@ -131,7 +131,7 @@ class Compact(Dialog[tuple[Caller, str]]):
     def __init__(self, caller: Caller) -> None:
         super().__init__("Compact now")
         session = caller.session()
-        settings = make_settings(session.last_turn.settings | session.settings)
+        settings = session.turn_settings()
         models = [*settings.summarizer, "auto", "none", session.last_turn.model]
         self._caller = caller
         self.model = Input(

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from unabridged.actions import ACTIONS
 from unabridged.actions.pages import history
 from unabridged.actions.pages.lines import QUIET, Row, counted, line
-from unabridged.engine.memory import Memory
+from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.panel.dialogs import Question, Reader
 from unabridged.panel.pages import EARLIER, LATER, READ_FAILURES, Page
 from unabridged.recall.addresses import RecallError, parse_address
@@ -28,14 +28,14 @@ class History(Page):
         Binding("escape", "leave_search"),
     ]
     opened: frozenset[str] = frozenset()
-    memory: Memory | None = None
+    ledger_cache: LedgerCache | None = None
     query_text = ""
     _busy = _stale = False
 
     def load(self) -> None:
-        if not self.memory:
-            store, session = self.app.caller.store, self.app.caller.session()
-            self.memory = Memory(store)
+        if not self.ledger_cache:
+            session = self.app.caller.session()
+            self.ledger_cache = LedgerCache()
             self.opened = frozenset([history.LOOPS] * (session.tip < _LOOPS_AT_ONCE_UNDER))
         self._stale = True
         if not self._busy:
@@ -58,7 +58,7 @@ class History(Page):
             self._busy = False
 
     def _tree(self) -> tuple[list[Text], list[Row]]:
-        data = history.read(self.app.caller, self.opened, self.memory)
+        data = history.read(self.app.caller, self.opened, self.ledger_cache)
         return history.heading(data, self.room), history.rows(data, self.room)
 
     def _hits(self) -> tuple[list[Text], list[Row]]:

@@ -2,16 +2,11 @@
 
 import asyncio
 import hmac
-import logging
 import secrets
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import partial
-from itertools import count
-from pathlib import Path
 
 from aiohttp import web
 
@@ -21,11 +16,13 @@ from unabridged.actions.calls import call_tool, run_line, tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.actions.sessions import status_line
 from unabridged.actions.settings import settings_of
+from unabridged.actions.summaries import models_for
 from unabridged.config.aliases import COMMANDS
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.messages import Json, digest
 from unabridged.core.settings import Settings
-from unabridged.engine.loop import Engine
+from unabridged.engine.engine import Engine
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire.request import Refused
@@ -33,31 +30,13 @@ from unabridged.wire.request import Refused
 PREFIX = "/_unabridged/"
 
 
-class Notices(logging.Handler):
-    """What the engine had to say, numbered, so that a plugin can show each line once."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.INFO)
-        self._numbers = count(1)
-        self._lines: deque[Json] = deque(maxlen=100)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        level = "info" if record.levelno <= logging.INFO else "warning"
-        self._lines.append({"id": next(self._numbers), "level": level, "text": record.getMessage()})
-
-    def after(self, number: int) -> list[Json]:
-        return [line for line in self._lines.copy() if line["id"] > number]
-
-    def problems(self) -> list[str]:
-        lines = (line["text"] for line in self.after(0) if line["level"] == "warning")
-        return list(dict.fromkeys(lines))[-5:]
-
-
 class Control:
-    def __init__(self, engine: Engine, upstreams: Upstreams, launch: LaunchFolder) -> None:
-        self._engine, self._upstreams = engine, upstreams
+    def __init__(
+        self, engine: Engine, scope: Scope, upstreams: Upstreams, launch: LaunchFolder
+    ) -> None:
+        self._engine, self._scope, self._upstreams = engine, scope, upstreams
         self._token = secrets.token_urlsafe(32)
-        self.notices, self.launch = Notices(), launch
+        self.launch = launch
         self.folder, self.token_file = launch.path, launch.path / "token"
         self.base_url = ""
 
@@ -92,26 +71,25 @@ class Control:
         return web.json_response(answer)
 
     def _answer(self, name: str, body: Json) -> Json:
-        engine = self._engine
+        engine, scope = self._engine, self._scope
         # An empty id finds nothing; a plugin must never be given "the latest" session.
         caller = Caller(
-            engine.store,
-            Path.cwd(),
+            engine.store.of_user(scope.user),
+            scope,
             body.get("session") or "",
-            engine.config,
             in_host=True,
-            summarizers=engine.summarizers,
+            flags=body.get("flags") or {},
+            engine=engine,
         )
-        caller = replace(caller, flags=body.get("flags") or {})
         match name:
             case "route":
                 return {"url": self.route(body["url"])}
             case "notice":
-                if body["text"] not in self.notices.problems():
-                    logging.getLogger("unabridged").warning("%s", body["text"])
+                if body["text"] not in engine.notices.problems(scope):
+                    engine.notices.tell(scope, body["text"])
                 return {}
             case "commands":
-                return _commands(engine.config.settings())
+                return _commands(scope.settings.settings())
             case "command":
                 if shell_only := {*body["line"].split()[:1]} & {*COMMANDS.values()} - {*ACTIONS}:
                     return {"text": f"Run `unabridged {shell_only.pop()}` from a shell."}
@@ -119,7 +97,9 @@ class Control:
             case "status":
                 return {
                     "line": status_line(caller),
-                    "notices": self.notices.after(body.get("after", 0)),
+                    "notices": [
+                        each._asdict() for each in engine.notices.after(scope, body.get("after", 0))
+                    ],
                 }
             case "summary":
                 return {"summary": summary_for_host(caller)}
@@ -128,15 +108,9 @@ class Control:
             case "tool":
                 return {"text": call_tool(caller, body["name"], body.get("arguments") or {})}
             case "has-model":
-                session, summarizers = caller.session(), engine.summarizers
-                settings = caller.settings(session)
-                return {
-                    "yes": summarizers.has_served(session.id)
-                    and bool(summarizers.models(session.id, settings, ""))
-                }
+                return {"yes": bool(caller.host() and models_for(caller))}
             case "settings":
-                served = engine.summarizers.has_served(caller.session_id or "")
-                return {"settings": settings_of(caller)} if served else {}
+                return {"settings": settings_of(caller)} if caller.host() else {}
             case "action":
                 return {"result": ACTIONS[body["name"]].run(caller, **body["arguments"])}
         raise KeyError(name)

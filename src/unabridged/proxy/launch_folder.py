@@ -10,9 +10,6 @@ from pathlib import Path
 
 from unabridged.config import launches_folder
 
-# Earlier releases take no lock, so only a folder with this prefix can be known as abandoned.
-_PREFIX = "locked-"
-
 
 class LaunchFolder:
     def __init__(self, path: Path, locks: ExitStack) -> None:
@@ -43,11 +40,11 @@ def launch_folder() -> Iterator[LaunchFolder]:
     root = launches_folder()
     root.mkdir(mode=0o700, exist_ok=True)
     # The address is written last, so a folder that has one was locked before.
-    for address in root.glob(f"{_PREFIX}*/url"):
+    for address in root.glob("*/url"):
         with _locked(address.parent) as abandoned:
             if abandoned:
                 shutil.rmtree(address.parent, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=_PREFIX, dir=root) as name, ExitStack() as locks:
+    with tempfile.TemporaryDirectory(dir=root) as name, ExitStack() as locks:
         yield LaunchFolder(Path(name), locks)
 
 

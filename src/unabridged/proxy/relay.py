@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,13 +9,12 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from unabridged.engine.loop import Engine
-from unabridged.engine.turn import Turn
+from unabridged.config.scope import Scope
+from unabridged.engine.engine import Engine
+from unabridged.engine.prepared import Prepared
 from unabridged.wire.codings import stream_decoder
 from unabridged.wire.network import outbound_proxy
-from unabridged.wire.reply import Reply, ReplyReader, read_overflow
-
-logger = logging.getLogger("unabridged")
+from unabridged.wire.reply import UNAUTHORIZED, Reply, ReplyReader, read_overflow
 
 Headers = list[tuple[str, str]]
 
@@ -42,15 +40,11 @@ def cause_of(error: Exception) -> str:
     return getattr(error, "strerror", None) or type(error).__name__
 
 
-def report_fault(error: Exception, consequence: str) -> str:
-    logger.error(text := f"internal {type(error).__name__}; {consequence}", exc_info=error)
-    return text
-
-
 class Relay:
     def __init__(
         self,
         engine: Engine,
+        scope: Scope,
         client: aiohttp.ClientSession,
         request: web.BaseRequest,
         url: str,
@@ -59,13 +53,14 @@ class Relay:
     ) -> None:
         self._engine, self._client, self._request = engine, client, request
         self._url, self._headers = URL(url, encoded=True), _forwarded_headers(request)
+        self._scope, self._notices = scope, engine.notices
         self._body, self._recording = body, recording
         self._response = web.StreamResponse()
         self._may_retry = True
         self._observed = self._misread = False
         self._warning = ""
 
-    async def run(self, turn: Turn | None, warning: str) -> web.StreamResponse:
+    async def run(self, turn: Prepared | None, warning: str) -> web.StreamResponse:
         """Leaving this, for whatever reason, closes the upstream request."""
         self._warning = warning
         try:
@@ -78,7 +73,7 @@ class Relay:
         finally:
             if turn and not self._observed:
                 # With no reply there is nothing to store, and a cancelled task cannot wait.
-                self._engine.observe(turn, None)
+                self._engine.record_reply(turn, None)
         return self._response
 
     def _break_off(self, error: Exception) -> None:
@@ -88,9 +83,9 @@ class Relay:
             return
         transport.close()
         if isinstance(error, aiohttp.ClientError | TimeoutError):
-            logger.warning("the provider broke off its reply: %s", cause_of(error))
+            self._notices.tell(self._scope, f"the provider broke off its reply: {cause_of(error)}")
         else:
-            report_fault(error, "the reply was cut off")
+            self._notices.report_fault(self._scope, error, "the reply was cut off")
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -99,10 +94,10 @@ class Relay:
             yield
         except Exception as error:
             if not self._misread:
-                report_fault(error, "the answer was passed on unread")
+                self._notices.report_fault(self._scope, error, "the answer was passed on unread")
             self._misread = True
 
-    async def _send(self, turn: Turn | None) -> aiohttp.ClientResponse:
+    async def _send(self, turn: Prepared | None) -> aiohttp.ClientResponse:
         headers, body = self._headers, self._body
         if turn and turn.body is not turn.arrival.request.body:
             headers, body = _without(headers, "content-encoding"), turn.body
@@ -115,20 +110,23 @@ class Relay:
             proxy=outbound_proxy(str(self._url)),
         )
 
-    async def _pass_on(self, answer: aiohttp.ClientResponse, turn: Turn | None) -> None:
+    async def _pass_on(self, answer: aiohttp.ClientResponse, turn: Prepared | None) -> None:
         decode = stream_decoder(answer.headers.get("Content-Encoding", "").lower())
-        if turn and turn.history and answer.status in _OVERFLOW_STATUSES:
+        if turn and turn.is_logged and answer.status in _OVERFLOW_STATUSES:
             error = await answer.read()
             if not await self._retried(turn, decode(error).decode(errors="replace")):
                 await self._write(answer, error)
-        elif turn and turn.history and answer.status == 200:
+        elif turn and turn.is_logged and answer.status == 200:
             await self._pass_on_reply(answer, turn)
         else:
+            if turn and answer.status in UNAUTHORIZED:
+                # Before the host hears of it, since it may renew its token and be back at once.
+                await asyncio.to_thread(self._engine.take_back, turn)
             await self._write(answer, b"")
             async for chunk in answer.content.iter_any():
                 await self._write(answer, chunk)
 
-    async def _pass_on_reply(self, answer: aiohttp.ClientResponse, turn: Turn) -> None:
+    async def _pass_on_reply(self, answer: aiohttp.ClientResponse, turn: Prepared) -> None:
         coding = answer.headers.get("Content-Encoding", "").lower()
         decode = stream_decoder(coding)
         request = turn.arrival.request
@@ -169,7 +167,7 @@ class Relay:
                 self._observe(turn, reader)
         await self._write(answer, pending)
 
-    def _observe(self, turn: Turn, reader: ReplyReader) -> None:
+    def _observe(self, turn: Prepared, reader: ReplyReader) -> None:
         reply = None
         with self._reading():
             reply = None if self._misread or reader.assembler.error else reader.reply()
@@ -180,22 +178,23 @@ class Relay:
             task.add_done_callback(self._recording.pop)
             self._observed = True
 
-    async def _record(self, turn: Turn, reply: Reply) -> None:
-        await asyncio.to_thread(self._engine.observe, turn, reply)
+    async def _record(self, turn: Prepared, reply: Reply) -> None:
+        await asyncio.to_thread(self._engine.record_reply, turn, reply)
         asyncio.get_running_loop().run_in_executor(None, self._engine.keep_up, turn, reply)
 
-    async def _retried(self, turn: Turn, error: str) -> bool:
+    async def _retried(self, turn: Prepared, error: str) -> bool:
         """On an overflow, learn from it and try once more with a smaller view."""
         overflow = None
         with self._reading():
             overflow = read_overflow(error)
         if not overflow:
             return False
-        smaller = await asyncio.to_thread(self._engine.recover, turn, overflow)
+        smaller = await asyncio.to_thread(self._engine.shrink, turn, overflow)
         if not smaller or not self._may_retry:
             return False
         self._may_retry = False
-        logger.warning("the provider found the request too long; trying again with a smaller view")
+        text = "the provider found the request too long; trying again with a smaller view"
+        self._notices.tell(self._scope, text)
         async with await self._send(smaller) as answer:
             encoded = "Content-Encoding" in answer.headers
             if self._response.prepared and (answer.status != 200 or encoded):

@@ -13,14 +13,15 @@ import aiohttp
 from aiohttp import web
 
 from unabridged.config import launches_folder
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.dialects.requests import origin
-from unabridged.engine.loop import Engine
-from unabridged.engine.turn import Turn
+from unabridged.engine.engine import Engine
+from unabridged.engine.prepared import Prepared
 from unabridged.proxy import peers
 from unabridged.proxy.control import PREFIX, Control
 from unabridged.proxy.launch_folder import launch_folder
-from unabridged.proxy.relay import Relay, cause_of, report_fault
+from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire import PROTOCOLS, find_route
 from unabridged.wire.codings import TOO_LARGE, decode_request
@@ -40,12 +41,14 @@ class Proxy:
     def __init__(
         self,
         engine: Engine,
+        scope: Scope,
         upstreams: Upstreams,
         client: aiohttp.ClientSession,
         control: Control,
         private: bool,
     ) -> None:
         self._engine, self._upstreams, self._client = engine, upstreams, client
+        self._scope = scope
         self._control, self._private = control, private
         self._own_connections: WeakSet[asyncio.Transport] = WeakSet()
         self._recording: dict[asyncio.Task[None], str] = {}
@@ -79,15 +82,22 @@ class Proxy:
                 await self.replies_recorded(origin(headers).session)
                 work = partial(self._prepare, *route, body, headers, target)
                 turn, warning = await self._on_a_thread(work)
-            relay = Relay(self._engine, self._client, request, url, body, self._recording)
+            relay = Relay(
+                self._engine, self._scope, self._client, request, url, body, self._recording
+            )
             return await relay.run(turn, warning)
         except Refused as refusal:
             return _error(protocol, str(refusal), refusal.status)
         except (aiohttp.ClientError, TimeoutError) as error:
-            logger.warning(message := f"no answer from {upstream}: {cause_of(error)}")
+            message = f"no answer from {upstream}: {cause_of(error)}"
+            self._engine.notices.tell(self._scope, message)
             return _error(protocol, message, 502)
         except Exception as error:
-            return _error(protocol, report_fault(error, "the request failed"), 500)
+            return _error(
+                protocol,
+                self._engine.notices.report_fault(self._scope, error, "the request failed"),
+                500,
+            )
 
     async def _check_user(self, connection: asyncio.Transport | None) -> None:
         if connection in self._own_connections:
@@ -100,17 +110,17 @@ class Proxy:
         self._own_connections.add(connection)
 
     async def _on_a_thread(
-        self, work: Callable[[], tuple[Turn | None, str]]
-    ) -> tuple[Turn | None, str]:
-        outcome: dict[str, Turn | None] = {}
+        self, work: Callable[[], tuple[Prepared | None, str]]
+    ) -> tuple[Prepared | None, str]:
+        outcome: dict[str, Prepared | None] = {}
 
-        def settle(**known: Turn | None) -> None:
+        def settle(**known: Prepared | None) -> None:
             # Left open, a turn whose host has hung up would keep a retry out of its session.
             outcome.update(known)
             if "hung_up" in outcome and (turn := outcome.get("turn")):
-                self._engine.observe(turn, None)
+                self._engine.record_reply(turn, None)
 
-        def run() -> tuple[Turn | None, str]:
+        def run() -> tuple[Prepared | None, str]:
             turn, warning = work()
             settle(turn=turn)
             return turn, warning
@@ -128,20 +138,23 @@ class Proxy:
         body: bytes,
         headers: dict[str, str],
         target: tuple[str, str],
-    ) -> tuple[Turn | None, str]:
+    ) -> tuple[Prepared | None, str]:
         """The turn, if the request is one that we can read, and a warning for the host."""
         try:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
-            turn = self._engine.prepare(protocol, body, headers, kind, *target)
+            turn = self._engine.prepare(self._scope, protocol, body, headers, kind, *target)
             return turn, turn.warning
         except Refused:
             raise
         except Unreadable as reason:
             if not isinstance(reason, HeldHistory):
-                logger.warning("a request could not be read, and went upstream whole: %s", reason)
+                text = f"a request could not be read, and went upstream whole: {reason}"
+                self._engine.notices.tell(self._scope, text)
             return None, ""
         except Exception as error:
-            return None, report_fault(error, "the request went unchanged")
+            return None, self._engine.notices.report_fault(
+                self._scope, error, "the request went unchanged"
+            )
 
 
 def _check_caller(request: web.BaseRequest) -> None:
@@ -183,7 +196,7 @@ def _error(protocol: Protocol, message: str, status: int) -> web.Response:
 
 @asynccontextmanager
 async def listening(
-    engine: Engine, upstreams: Upstreams, port: int, *, private: bool = False
+    engine: Engine, scope: Scope, upstreams: Upstreams, port: int, *, private: bool = False
 ) -> AsyncIterator[Control]:
     """Serves on loopback; if `private`, this user alone. What it yields knows the address."""
     async with AsyncExitStack() as stack:
@@ -191,12 +204,12 @@ async def listening(
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.001)
         with _writing():
-            control = Control(engine, upstreams, stack.enter_context(launch_folder()))
+            control = Control(engine, scope, upstreams, stack.enter_context(launch_folder()))
         client = await stack.enter_async_context(_client())
         _http_logger.addFilter(_without_the_request)
-        proxy = Proxy(engine, upstreams, client, control, private)
+        proxy = Proxy(engine, scope, upstreams, client, control, private)
         # So that a call in flight is counted, and the last reply logged, before the store closes.
-        stack.push_async_callback(asyncio.to_thread, engine.summarizers.close)
+        stack.push_async_callback(asyncio.to_thread, engine.jobs.close)
         stack.push_async_callback(proxy.replies_recorded)
         stack.callback(asyncio.create_task(_release_idle_sessions(engine)).cancel)
         server = web.Server(

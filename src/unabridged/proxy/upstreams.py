@@ -1,12 +1,11 @@
 """Where a path goes. An upstream is never guessed: a credential goes only to its own."""
 
-import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from unabridged.core.messages import digest
+from unabridged.core.secrets.urls import url_without_keys
 from unabridged.core.settings import SettingError
 
 
@@ -56,10 +55,4 @@ class Upstreams:
         # SDK base URLs end in /v1, and people paste them as they are.
         if base.endswith("/v1") and rest.startswith("/v1/"):
             rest = rest.removeprefix("/v1")
-        return _without_keys(base), base + rest
-
-
-@functools.cache
-def _without_keys(url: str) -> str:
-    """Some gateways take their key as a part of the path."""
-    return re.sub(r"(?<=[^/]/)[^/]{20,}", lambda part: f"[{digest(part[0])[:8]}]", url)
+        return url_without_keys(base), base + rest

@@ -15,7 +15,8 @@ class Address:
     kind: str
     """`m`, `s`, `r` or `a`."""
     number: int
-    variant: int = 1
+    variant: int = 0
+    """Zero for the one that the live branch saw."""
     last: int = 0
     """The end of a range of messages."""
     session: str = ""
@@ -23,7 +24,7 @@ class Address:
 
 _ADDRESS = re.compile(
     r"(?:(?P<session>.+):)?(?P<kind>[msraMSRA])(?P<number>\d{1,9})"
-    r"(?:\.(?P<variant>\d{1,9})|(?:-|–|\.\.)[mM]?(?P<last>\d{1,9}))?"
+    r"(?:\.(?P<variant>[1-9]\d{0,8})|(?:-|–|\.\.)[mM]?(?P<last>\d{1,9}))?"
 )
 
 
@@ -37,4 +38,4 @@ def parse_address(text: str) -> Address:
     if match["last"] and last < number:
         raise RecallError(f"the range {text.strip()} runs backwards")
     kind = match["kind"].lower()
-    return Address(kind, number, int(match["variant"] or 1), last, match["session"] or "")
+    return Address(kind, number, int(match["variant"] or 0), last, match["session"] or "")

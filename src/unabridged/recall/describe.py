@@ -5,13 +5,13 @@ from collections.abc import Callable
 from unabridged.core.annotations import Annotation
 from unabridged.core.blocks import outline
 from unabridged.core.messages import Json, full_text
-from unabridged.core.notes import ANNOTATIONS, NOTE, inside, tag_of
+from unabridged.core.notes import ANNOTATIONS, NOTE, USERS_WORDS, inside, tag_of
 from unabridged.core.summaries import Summary, roots
 from unabridged.core.text import preview
 from unabridged.core.view import Note, Revision, Shown, make_view, message_address
 from unabridged.recall.addresses import Address, RecallError
 from unabridged.recall.grep import covering_summary
-from unabridged.recall.originals import last_request, read_body
+from unabridged.recall.originals import last_request, read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
 
@@ -30,7 +30,7 @@ def describe_view(store: Store, log: Log, mask: Mask) -> Json:
         elif (tag := tag_of(entry)) == NOTE:
             address, role, text = names[id(entry)], "note", inside(entry)
         else:
-            role = tag if tag == ANNOTATIONS else "checkpoint"
+            role = {ANNOTATIONS: ANNOTATIONS, USERS_WORDS: "quotes"}.get(tag, "checkpoint")
             address, text = f"r{turn.revision}", inside(entry)
         entries.append(
             {
@@ -64,7 +64,7 @@ def describe(store: Store, log: Log, address: Address, mask: Mask) -> Json:
         return {"kind": "annotation", "text": mask(annotation.entry())}
     if address.last:
         numbers = messages_between(log, address.number, address.last)
-        return {"kind": "range", "messages": [_brief(store, log, n, 1, mask) for n in numbers]}
+        return {"kind": "range", "messages": [_brief(store, log, n, 0, mask) for n in numbers]}
     check_message(log, address)
     row = log.messages[address.number]
     return _brief(store, log, address.number, address.variant, mask) | {
@@ -75,15 +75,17 @@ def describe(store: Store, log: Log, address: Address, mask: Mask) -> Json:
         "summary": covering_summary(log, row.number),
         "variants": len(log.bodies[row.number]),
         "provisional": bool(row.provisional),
-        "abandoned": row.number not in log.branch(log.session.tip),
+        "abandoned": row.number not in log.branch(log.session.tip)
+        or log.is_other_run(row.number, address.variant),
     }
 
 
 def _brief(store: Store, log: Log, number: int, variant: int, mask: Mask) -> Json:
-    message, _ = read_body(store, log.session.id, number, variant)
+    variant = variant or log.body(number).variant
+    message, _ = read_message(store, log, number, variant)
     text = full_text(message)
     return {
-        "address": message_address(number, variant),
+        "address": message_address(number, variant, log.body(number).variant),
         "role": message.role,
         "tokens": log.bodies[number][variant - 1].tokens,
         "characters": len(text),
@@ -133,7 +135,7 @@ def check_message(log: Log, address: Address) -> None:
     if address.number not in log.messages:
         raise _missing(log, f"m{address.number}", f"its newest is m{log.newest}")
     variants = len(log.bodies[address.number])
-    if not 1 <= address.variant <= variants:
+    if address.variant > variants:
         raise _missing(
             log, f"m{address.number}.{address.variant}", f"its variants end at {variants}"
         )

@@ -10,7 +10,7 @@ from unabridged.recall.describe import (
     messages_between,
     revision_text,
 )
-from unabridged.recall.originals import read_body
+from unabridged.recall.originals import read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
 
@@ -20,7 +20,6 @@ PAGE_BYTES, PAGE_LINES = 12_000, 1_500
 
 def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]:
     """One message exactly, or several under their addresses; and their items as they were sent."""
-    session = log.session.id
     if address.kind == "r":
         return revision_text(find_revision(log, address.number)), []
     if address.kind == "a":
@@ -30,7 +29,7 @@ def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]
         address = parse_address(annotation.source)
     if address.kind == "m" and not address.last:
         check_message(log, address)
-        message, items = read_body(store, session, address.number, address.variant)
+        message, items = read_message(store, log, address.number, address.variant)
         return full_text(message), items
     first, last = address.number, address.last
     if address.kind == "s":
@@ -38,7 +37,7 @@ def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]
         first, last = summary.first, summary.last
     sections, wire = [], []
     for number in messages_between(log, first, last):
-        message, items = read_body(store, session, number)
+        message, items = read_message(store, log, number)
         tools = log.messages[number].tools.split() if message.role == "tool" else []
         sections.append(
             f"--- {' '.join([f'm{number}', message.role, *tools])}\n{full_text(message)}"

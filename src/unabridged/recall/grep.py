@@ -52,15 +52,18 @@ def grep(
     for row in rows[:limit]:
         text = mask(row.session, row.text.decode())
         prefix = "" if row.session == home else f"{row.session}:"
-        summary = covering_summary(logs[row.session], row.message)
+        log = logs[row.session]
+        summary = covering_summary(log, row.message)
         hit = {
-            "address": prefix + message_address(row.message, row.variant),
+            "address": prefix
+            + message_address(row.message, row.variant, log.body(row.message).variant),
             "excerpt": _excerpt(text, patterns),
             "session": row.session,
             "role": row.role,
             "tools": row.tools.split(),
             "summary": summary and prefix + summary,
-            "abandoned": row.message not in live[row.session],
+            "abandoned": row.message not in live[row.session]
+            or log.is_other_run(row.message, row.variant),
         }
         hits.append(hit)
     return {"hits": hits, "truncated": len(rows) > limit}

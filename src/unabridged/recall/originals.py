@@ -9,15 +9,20 @@ from unabridged.store.log import Log
 from unabridged.wire import PROTOCOLS
 
 
-def read_body(
-    store: Store, session: str, number: int, variant: int = 1
-) -> tuple[Message, list[Json]]:
+def read_body(store: Store, session: str, number: int, variant: int) -> tuple[Message, list[Json]]:
     """A message, and its items as they were sent."""
     content = store.content(session, number, variant)
     if content is None:
         raise LookupError(f"the store lacks message m{number} of session {session}")
     items = json.loads(content.wire)
     return PROTOCOLS[content.protocol].read_all(items)[0].message, items
+
+
+def read_message(
+    store: Store, log: Log, number: int, variant: int = 0
+) -> tuple[Message, list[Json]]:
+    """With no variant, the one that the live branch saw."""
+    return read_body(store, log.session.id, number, variant or log.body(number).variant)
 
 
 def last_request(store: Store, log: Log) -> list[Logged]:
@@ -30,7 +35,7 @@ def last_request(store: Store, log: Log) -> list[Logged]:
     }
     history = []
     for position, number in enumerate(turn.numbers):
-        body = log.bodies[number][-1]
+        body = log.body(number) if number in log.session.reruns else log.bodies[number][-1]
         message, _ = read_body(store, log.session.id, number, body.variant)
         history.append(
             Logged(
@@ -42,7 +47,9 @@ def last_request(store: Store, log: Log) -> list[Logged]:
                 body.variant,
                 body.tokens,
                 body.bound_tokens,
-                STALE if number <= turn.brief.since and body.bound_tokens else body.made_under,
+                STALE
+                if number <= log.session.system_section.since and body.bound_tokens
+                else body.made_under,
                 log.patches.get((number, message.content_digest)),
                 log.patches.get((number, "")),
             )

@@ -9,6 +9,7 @@ from unabridged.actions.care.copies import MARKDOWN_TITLE
 from unabridged.actions.care.diagnose import is_private
 from unabridged.actions.care.export_file import parse_export
 from unabridged.config import Config, load_config, mirror_file
+from unabridged.config.scope import storable
 from unabridged.core.messages import Json
 from unabridged.core.settings import Settings
 from unabridged.core.text import encodable
@@ -72,5 +73,5 @@ def _rows_of(transcript: Transcript, config: Config) -> list[Json]:
         "created": min(row["created"] for row in messages),
     }
     # It was logged in mode record; commands are to treat it as its next request will be.
-    rows[0]["last_turn"]["settings"] = values
+    rows[0]["last_turn"]["settings"] = storable(values)
     return rows

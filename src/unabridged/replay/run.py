@@ -10,9 +10,10 @@ from unabridged.actions.action import Caller
 from unabridged.actions.report import facts, page
 from unabridged.actions.report.cost import Charge, Size
 from unabridged.config import Config
+from unabridged.config.scope import Scope
 from unabridged.core.view import Revision
-from unabridged.engine.loop import Engine
-from unabridged.engine.turn import Turn
+from unabridged.engine.engine import Engine
+from unabridged.engine.prepared import Prepared
 from unabridged.replay.requests import PROTOCOL, requests, whole_session
 from unabridged.store import Store
 from unabridged.transcripts import Transcript, TranscriptError, read_transcript
@@ -40,16 +41,16 @@ def replay(
     # The engine takes a time of zero to mean that a session has had no turn.
     now = before = 1.0
     store = Store(None)
-    engine = Engine(store, config, transcript.folder, lambda: now)
-    with closing(store), closing(engine.summarizers):
+    engine, scope = Engine(store, lambda: now), Scope.local(config, transcript.folder)
+    with closing(store), closing(engine.jobs):
         for sent in requests(transcript):
             now, before = max(sent.time, now), now
-            turn = _prepare(engine, sent.body)
+            turn = _prepare(engine, scope, sent.body)
             state = turn.state
             expired = now - before > PROTOCOL.cache_seconds
             sizes = state.tokens, state.host_tokens, state.revision, state.budget
             result.sizes.append(Size(*sizes, expired, transcript.model, sent.time))
-            if work := engine.summarizers.after(turn):
+            if work := engine.schedule.after(store, turn):
                 work.result()
             advance()
         if not (log := store.log(_SESSION)):
@@ -58,7 +59,7 @@ def replay(
         result.shortened = facts.count_shortened(log)
         result.own_calls = facts.own_calls(store, _SESSION)
         if for_page:
-            result.checkpoints = page.checkpoints(Caller(store, Path(), _SESSION, config))
+            result.checkpoints = page.checkpoints(Caller(store, scope, _SESSION))
     return result
 
 
@@ -68,8 +69,8 @@ def load(
     """Log a whole session at once, unrevised. Returns its id, by default one for its content."""
     body = whole_session(transcript)
     session = session or f"file-{hashlib.sha256(body).hexdigest()[:8]}"
-    engine = Engine(store, Config.of({**sizes, "mode": "record"}), transcript.folder)
-    _prepare(engine, body, session)
+    scope = Scope.local(Config.of({**sizes, "mode": "record"}), transcript.folder)
+    _prepare(Engine(store), scope, body, session)
     return session
 
 
@@ -81,9 +82,9 @@ def import_before_compaction(path: Path | None, store: Store, session: str) -> N
             load(replace(transcript, records=records), store, session)
 
 
-def _prepare(engine: Engine, body: bytes, session: str = _SESSION) -> Turn:
+def _prepare(engine: Engine, scope: Scope, body: bytes, session: str = _SESSION) -> Prepared:
     headers = {"x-unabridged-session": session, "x-unabridged-kind": "turn"}
-    turn = engine.prepare(PROTOCOL, body, headers)
+    turn = engine.prepare(scope, PROTOCOL, body, headers)
     if turn.warning:
         raise TranscriptError(f"the session could not be read in: {turn.warning}")
     return turn

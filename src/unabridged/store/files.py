@@ -11,15 +11,17 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def whole_file(target: Path) -> Iterator[Path]:
+def whole_file(target: Path, *, durable: bool = True) -> Iterator[Path]:
     """An empty file of mode 0600 to fill. It takes the target's name once it is on the disk."""
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(PARTIAL, dir=target.parent)
     try:
         yield Path(name)
-        os.fsync(descriptor)
+        if durable:
+            os.fsync(descriptor)
         Path(name).replace(target)
-        _sync_folder(target.parent)
+        if durable:
+            _sync_folder(target.parent)
     finally:
         os.close(descriptor)
         Path(name).unlink(missing_ok=True)

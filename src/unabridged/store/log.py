@@ -1,11 +1,23 @@
-"""One session's log in memory, without the messages' text, and a batch of changes to it."""
+"""One session's log in memory, without the messages' text, and a batch of changes to it.
 
-from dataclasses import dataclass, field
+A `Log` is a snapshot. Threads share it with no lock, so nothing alters one: `after` makes the next.
+"""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, field, fields
 
 from unabridged.core.annotations import Annotation
 from unabridged.core.summaries import Summary
 from unabridged.core.view import Patch, Revision
-from unabridged.store.rows import BodyRow, Content, Event, MessageRow, Proposal, Session
+from unabridged.store.rows import (
+    BodyRow,
+    Content,
+    Event,
+    MessageRow,
+    ModelFact,
+    Proposal,
+    Session,
+)
 
 
 @dataclass
@@ -13,39 +25,61 @@ class Changes:
     session: Session
     identities: dict[str, int] = field(default_factory=dict)
     messages: list[MessageRow] = field(default_factory=list)
-    """New ones, and provisional ones that the host has now sent back."""
-    bodies: dict[BodyRow, Content | None] = field(default_factory=dict)
+    confirmed: list[int] = field(default_factory=list)
+    """Provisional replies that the host has now sent back."""
+    bodies: dict[BodyRow, Content | str] = field(default_factory=dict)
+    """Each with its content, or with the id of a session that has it at the same address."""
     patches: list[tuple[int, Patch]] = field(default_factory=list)
     revisions: list[Revision] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     settled: list[int] = field(default_factory=list)
     """The proposals that were committed or refused."""
+    model_facts: list[ModelFact] = field(default_factory=list)
+
+    def add(self, later: "Changes") -> None:
+        self.session = later.session
+        for each in fields(self)[1:]:
+            ours, more = getattr(self, each.name), getattr(later, each.name)
+            if isinstance(ours, dict):
+                ours.update(more)
+            else:
+                ours.extend(more)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Log:
     session: Session
     identities: dict[str, int] = field(default_factory=dict)
     messages: dict[int, MessageRow] = field(default_factory=dict)
-    bodies: dict[int, list[BodyRow]] = field(default_factory=dict)
+    bodies: dict[int, tuple[BodyRow, ...]] = field(default_factory=dict)
     patches: dict[tuple[int, str], Patch] = field(default_factory=dict)
     revisions: list[Revision] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)
     proposals: dict[int, Proposal] = field(default_factory=dict)
     annotations: list[Annotation] = field(default_factory=list)
 
-    def apply(self, changes: Changes) -> None:
-        self.session = changes.session
-        self.identities |= changes.identities
-        self.messages |= {row.number: row for row in changes.messages}
+    def after(self, changes: Changes) -> "Log":
+        """The log once it has these changes. The two share whatever stays the same."""
+        messages = {n: self.messages[n]._replace(provisional=False) for n in changes.confirmed}
+        messages |= {row.number: row for row in changes.messages}
+        bodies: dict[int, tuple[BodyRow, ...]] = {}
         for body in changes.bodies:
-            self.bodies.setdefault(body.message, []).append(body)
-        self.patches |= {(number, patch.binds): patch for number, patch in changes.patches}
-        self.revisions += changes.revisions
-        self.summaries += changes.summaries
-        for proposal in changes.settled:
-            del self.proposals[proposal]
+            earlier = bodies.get(body.message) or self.bodies.get(body.message, ())
+            bodies[body.message] = (*earlier[: body.variant - 1], body)
+        patches = {(number, patch.binds): patch for number, patch in changes.patches}
+        return Log(
+            changes.session,
+            self.identities | changes.identities if changes.identities else self.identities,
+            self.messages | messages if messages else self.messages,
+            self.bodies | bodies if bodies else self.bodies,
+            self.patches | patches if patches else self.patches,
+            self.revisions + changes.revisions,
+            self.summaries + changes.summaries,
+            {id: each for id, each in self.proposals.items() if id not in changes.settled},
+            self.annotations + changes.annotations,
+        )
 
     @property
     def newest(self) -> int:
@@ -57,6 +91,37 @@ class Log:
 
     def revision(self, number: int) -> Revision | None:
         return next((each for each in reversed(self.revisions) if each.number == number), None)
+
+    def body(self, number: int) -> BodyRow:
+        """What a bare address means: the first variant, or the run that the live branch saw."""
+        variant = self.session.reruns.get(number, (1,))[-1]
+        return self.bodies[number][variant - 1]
+
+    def is_other_run(self, number: int, variant: int) -> bool:
+        """Whether it is the result of a run that was regenerated."""
+        return variant in self.session.reruns.get(number, ())[:-1]
+
+    def live_runs(self) -> dict[int, int]:
+        """The variant that the live branch saw of each result whose call was run again."""
+        return {number: variants[-1] for number, variants in self.session.reruns.items()}
+
+    def current_revisions(self) -> list[Revision]:
+        """Without those that tell of another run of a call than the live branch saw."""
+        if not self.session.reruns:
+            return self.revisions
+        branch = set(self.branch(self.session.tip))
+        return [
+            each
+            for each in self.revisions
+            if self._saw_live_runs(each.variants, self.identities[each.tip], branch)
+        ]
+
+    def _saw_live_runs(self, saw: Mapping[int, int], last: int, branch: Container[int]) -> bool:
+        return all(
+            saw.get(number, 1) == variants[-1]
+            for number, variants in self.session.reruns.items()
+            if number <= last and number in branch
+        )
 
     def branch(self, tip: int) -> list[int]:
         """The addresses from the root to `tip`, through every epoch, with their asides."""
@@ -90,7 +155,11 @@ class Log:
         held = set(branch)
         found: list[Summary] = []
         reach = 0
-        for summary in (each for each in self.summaries if each.last in held):
+        for summary in self.summaries:
+            if summary.last not in held:
+                continue
+            if not self._saw_live_runs(summary.variants, summary.last, held):
+                continue
             if not summary.children and summary.first <= reach:
                 found = [each for each in found if each.last < summary.first]
             found.append(summary)

@@ -22,10 +22,7 @@ SELECT id, kind, json_extract(detail, '$.message') AS message,
     json_extract(detail, '$.host_tokens') AS host_tokens,
     json_extract(detail, '$.budget') AS budget,
     iif(kind = 'request', json_extract(detail, '$.revision'), 0) AS revision,
-    kind = 'request' AND coalesce(json_extract(detail, '$.human_turn'), (
-        SELECT role = 'user' FROM messages
-        WHERE session = ?1 AND number = json_extract(detail, '$.message')
-    ), 0) AS human,
+    kind = 'request' AND json_extract(detail, '$.human_turn') AS human,
     CASE kind WHEN 'edit' THEN json_extract(detail, '$.text')
         WHEN 'overflow' THEN 'The provider found a request too long.' END AS refusal
 FROM events WHERE session = ?1 AND kind IN ('request', 'epoch', 'overflow', 'edit')

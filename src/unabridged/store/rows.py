@@ -1,19 +1,20 @@
 """What the store holds, and the JSON that some of it is kept as. Field names are the format."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from unabridged.core.messages import Json, Role
-from unabridged.core.policy import Conditions
+from unabridged.core.policy import Conditions, Limits, make_limits
+from unabridged.core.settings import Settings, make_settings
 from unabridged.core.summaries import Summary
 from unabridged.core.view import Author, Keep, Note, Patch, Revision
 
 
 @dataclass(frozen=True)
-class Brief:
+class SystemSection:
     """What we add to a session's system prompt. It is replayed until its settings change."""
 
     text: str = ""
@@ -27,37 +28,65 @@ class Brief:
 
 
 @dataclass(frozen=True)
+class MirrorState:
+    """How to tell the model's edit of the mirror file from what we left there."""
+
+    mirrored: str = ""
+    """The digest of the text that the last turn meant to write."""
+    mirrored_line: str = ""
+    """Its first line."""
+    replaced: str = ""
+    """The stamp of the file that it was to replace, which is still there if the write failed."""
+
+
+@dataclass(frozen=True)
+class Told:
+    """What has been said already, so that nothing is said twice, and what waits to be said."""
+
+    budget_raised: bool = False
+    reminded: int = 0
+    """How many tiers of the budget the model has been told of."""
+    put_off: str = ""
+    """Why a revision that is due is waiting."""
+    untold: tuple[str, ...] = ()
+    """What the model is to be told with the next message that has a place for it."""
+
+
+@dataclass(frozen=True)
+class RequestTraits:
+    """What planning needs to know of a request, beside its history."""
+
+    protocol: str = ""
+    has_tools: bool = False
+    manual_thinking: bool = False
+    recall: str = ""
+    """How its model can fetch an address; empty if it has no way."""
+    caller: str = ""
+    """A few digits of a salted hash of its credentials: enough to tell two callers apart."""
+
+
+@dataclass(frozen=True)
 class LastTurn:
     """Enough of a session's latest request to show or revise its view from another process."""
 
     model: str = ""
-    protocol: str = ""
     time: float = 0
     path: tuple[tuple[int, int], ...] = ()
     """The request's addresses, in order, as runs."""
+    request: RequestTraits = field(default_factory=RequestTraits)
+    settings: dict[str, str] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
     revision: int = 0
     budget: int = 0
-    budget_raised: bool = False
     tokens: int = 0
     host_tokens: int = 0
     """What the host sent, before any revision or patch."""
     reported: int = 0
     """The provider's count of the view, once a reply has given it."""
-    has_tools: bool = False
-    manual_thinking: bool = False
-    recall: str = ""
-    settings: dict[str, str] = field(default_factory=dict)
-    conditions: Conditions = field(default_factory=Conditions)
-    brief: Brief = field(default_factory=Brief)
-    mirrored: str = ""
-    mirrored_line: str = ""
-    """The digest of the mirror file as we wrote it, and its first line."""
-    untold: list[str] = field(default_factory=list)
-    """What the model is to be told with the next message that has a place for it."""
-    reminded: int = 0
-    """How many tiers of the budget the model has been told of."""
-    put_off: str = ""
-    """Why a revision that is due is waiting."""
+
+    @property
+    def used_settings(self) -> Settings:
+        return make_settings(self.settings)
 
     @property
     def numbers(self) -> list[int]:
@@ -84,7 +113,22 @@ class Session:
     tip: int = 0
     inherited: int = 0
     settings: dict[str, str] = field(default_factory=dict)
+    """Those that were set for this session alone."""
     last_turn: LastTurn = field(default_factory=LastTurn)
+    system_section: SystemSection = field(default_factory=SystemSection)
+    mirror: MirrorState = field(default_factory=MirrorState)
+    told: Told = field(default_factory=Told)
+    reruns: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    """For a call that was run again, the variants of its result. The live branch saw the last."""
+    summarized_through: int = 0
+    """Where the history ended that the host has asked to have summarized, if before the tip."""
+
+    def turn_settings(self, overrides: Mapping[str, str] | None = None) -> Settings:
+        """Those of its last turn, with what has been set for the session since."""
+        return make_settings({**self.last_turn.settings, **self.settings, **(overrides or {})})
+
+    def limits(self, overrides: Mapping[str, str] | None = None) -> Limits:
+        return make_limits(self.turn_settings(overrides), self.last_turn.conditions)
 
 
 class MessageRow(NamedTuple):
@@ -96,6 +140,8 @@ class MessageRow(NamedTuple):
     recalled: bool
     provisional: bool
     created: float
+    relayed: bool = False
+    """Whether it is a reply that the provider gave through us, and not one the host brought."""
 
 
 class BodyRow(NamedTuple):
@@ -125,6 +171,16 @@ class Proposal:
     """An edit lapses if the conversation goes back past this message."""
 
 
+class ModelFact(NamedTuple):
+    """Something known of a model at an upstream, such as its window."""
+
+    upstream: str
+    model: str
+    fact: str
+    value: float
+    expires: float
+
+
 class Event(NamedTuple):
     kind: str
     detail: Json
@@ -152,16 +208,38 @@ def _fields(value: Any) -> Json:
 _ENCODER = json.JSONEncoder(default=_fields, separators=(",", ":"))
 
 
+def dump_state(session: Session) -> str:
+    """All that turns change, as the one flat object that the column `last_turn` holds."""
+    state = _fields(session.last_turn)
+    for part in (state.pop("request"), session.mirror, session.told):
+        state |= _fields(part)
+    state["brief"] = session.system_section
+    return dump(
+        state | {"reruns": session.reruns, "summarized_through": session.summarized_through}
+    )
+
+
 def load_session(row: Any) -> Session:
-    turn = json.loads(row[11])
-    turn |= {
-        "conditions": Conditions(
-            **turn["conditions"] | {"sample": tuple(turn["conditions"]["sample"])}
-        ),
-        "path": tuple(map(tuple, turn["path"])),
-        "brief": Brief(**turn.get("brief", {})),
-    }
-    return Session(*row[:10], json.loads(row[10]), LastTurn(**turn))  # type: ignore[call-arg]
+    state = json.loads(row[11])
+
+    def part(kind: Any) -> Any:
+        return kind(**{name: state.pop(name) for name in kind.__annotations__ if name in state})
+
+    state["conditions"]["sample"] = tuple(state["conditions"]["sample"])
+    state["conditions"] = Conditions(**state["conditions"])
+    state["path"] = tuple(map(tuple, state["path"]))
+    state["untold"] = tuple(state.get("untold", ()))
+    state["request"] = part(RequestTraits)
+    return Session(  # type: ignore[misc]
+        *row[:10],
+        settings=json.loads(row[10]),
+        system_section=SystemSection(**state.pop("brief", {})),
+        mirror=part(MirrorState),
+        told=part(Told),
+        reruns={int(number): tuple(runs) for number, runs in state.pop("reruns", {}).items()},
+        summarized_through=state.pop("summarized_through", 0),
+        last_turn=LastTurn(**state),
+    )
 
 
 def load_patch(stored: Json) -> Patch:
@@ -176,8 +254,13 @@ def load_revision(stored: Json) -> Revision:
         else Keep(**step | {"patch": step["patch"] and load_patch(step["patch"])})
         for step in stored["recipe"]
     )
-    return replace(Revision(**stored), recipe=recipe)
+    return replace(Revision(**stored), recipe=recipe, variants=_variants(stored))
 
 
 def load_summary(stored: Json) -> Summary:
-    return replace(Summary(**stored), children=tuple(stored["children"]))
+    children = tuple(stored["children"])
+    return replace(Summary(**stored), children=children, variants=_variants(stored))
+
+
+def _variants(stored: Json) -> dict[int, int]:
+    return {int(number): variant for number, variant in stored.get("variants", {}).items()}

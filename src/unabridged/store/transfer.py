@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from unabridged.core.messages import Json
+from unabridged.store.migrations import COMPLETE_ROWS
 from unabridged.store.rows import dump
 from unabridged.store.store import Store
 
@@ -82,16 +83,23 @@ def insert_row(store: Store, session_id: str, row: Json) -> None:
     ending = ""
     if row["row"] == "session":
         # A proxy may still hold an earlier session of this id, so no version may come again.
-        values |= {"id": session_id, "version": time.time_ns()}
+        version = time.time_ns()
+        values |= {"id": session_id, "version": version, "rewritten": version}
         ending = (
-            "ON CONFLICT DO UPDATE SET (updated, version, tip, last_turn) = "
-            "(excluded.updated, excluded.version, excluded.tip, excluded.last_turn)"
+            "ON CONFLICT DO UPDATE SET (updated, version, rewritten, tip, last_turn) = (excluded."
+            "updated, excluded.version, excluded.rewritten, excluded.tip, excluded.last_turn)"
         )
     else:
         values["session"] = session_id
     marks = ", ".join("?" * len(values))
     sql = f"INSERT INTO {table.name} ({', '.join(values)}) VALUES ({marks}) {ending}"
     store.database.rows(sql, *values.values())
+
+
+def complete_rows(store: Store) -> None:
+    """Fills in what can be derived, and what an earlier release did not write."""
+    for statement in COMPLETE_ROWS.split(";"):
+        store.database.rows(statement)
 
 
 def add_session(store: Store, session_id: str, rows: Sequence[Json]) -> int:
@@ -110,6 +118,7 @@ def add_session(store: Store, session_id: str, rows: Sequence[Json]) -> int:
         new = [row for row in rows if row["row"] == "session" or _name(row) not in held]
         for row in new:
             insert_row(store, session_id, row)
+        complete_rows(store)
     return sum(row["row"] == "message" for row in new)
 
 

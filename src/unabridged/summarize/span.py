@@ -15,7 +15,7 @@ from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries import Summary
 from unabridged.core.verification import Evidence, gather_evidence
 from unabridged.recall.describe import find_summary
-from unabridged.recall.originals import read_body
+from unabridged.recall.originals import read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Event
@@ -49,7 +49,8 @@ class Subject:
             if parent.written and changed.keys() & set(parent.children):
                 changed[parent.number] = replace(parent, quality="derived")
         self.store.update_summaries(self.log.session.id, list(changed.values()))
-        self.log.summaries = [changed.get(each.number, each) for each in self.log.summaries]
+        summaries = [changed.get(each.number, each) for each in self.log.summaries]
+        self.log = replace(self.log, summaries=summaries)
 
     def note(self, event: Event) -> None:
         self.store.add_event(self.log.session.id, event, time.time())
@@ -72,7 +73,7 @@ class Subject:
 
     def messages(self, first: int, last: int) -> dict[int, Message]:
         numbers = (entry.number for entry in self.entries(first, last))
-        return {n: read_body(self.store, self.log.session.id, n)[0] for n in numbers}
+        return {n: read_message(self.store, self.log, n)[0] for n in numbers}
 
     def evidence(self, summary: Summary, messages: dict[int, Message]) -> Evidence:
         source = "\n".join(map(full_text, messages.values()))

@@ -8,6 +8,9 @@ from dataclasses import astuple, dataclass
 
 from unabridged.wire.protocol import Entry, Protocol, Usage
 
+UNAUTHORIZED = (401, 403)
+"""The statuses with which a provider refuses the caller."""
+
 _READ_ERRORS = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 

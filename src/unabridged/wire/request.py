@@ -117,6 +117,12 @@ class Request:
         hours = max(outside, *(item.cache_hours for item in self.items))
         return hours * 3600 or self.protocol.cache_seconds
 
+    def items_in_place(self, body: bytes) -> int:
+        """How many of a few items, spread over the history, stand at the same place in `body`."""
+        count = len(self.item_starts)
+        sample = {count * eighth // 8 for eighth in range(8)} if count else ()
+        return sum(body.startswith(self.items[at].raw, self.item_starts[at]) for at in sample)
+
     def _follow(self, previous: "Request", shared: int) -> None:
         """Fills in what derives from the items, of which the first `shared` are the previous's."""
         dropped = sum(len(item.entries) for item in previous.items[shared:])

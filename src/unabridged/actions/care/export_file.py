@@ -13,14 +13,14 @@ from unabridged.actions.care.soundness import check_types, exercise, searched_te
 from unabridged.core.annotations import Annotation
 from unabridged.core.messages import Json, Role
 from unabridged.store import Store, StoreError, rows
-from unabridged.store.transfer import TABLES, insert_row, session_rows
+from unabridged.store.transfer import TABLES, complete_rows, insert_row, session_rows
 from unabridged.transcripts import EXPORT_FORMAT, TranscriptError
 
 VERSION = 1
 
 _LOADERS: dict[str, Callable[[Json], object]] = {
     "patch": rows.load_patch,
-    "revision": rows.load_revision,
+    "revision": lambda stored: rows.load_revision({"kind": "cut"} | stored),
     "summary": rows.load_summary,
     "proposal": lambda stored: rows.Proposal(**stored),
     "annotation": lambda stored: Annotation(**stored),
@@ -112,6 +112,7 @@ class _Reader:
         what = "ends a session" if kind == "end" else f"holds a row of kind {kind}"
         try:
             if kind == "end":
+                complete_rows(self._scratch)
                 exercise(self._scratch, self.session, thorough=True)
             else:
                 self._store(kind, row)

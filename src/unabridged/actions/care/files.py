@@ -22,7 +22,7 @@ def session_folders(
 
     An import can name any mirror_dir, so the one that a session names is searched for it alone.
     """
-    configured = (load_config({}, caller.folder).values(), caller.config.values())
+    configured = (load_config({}, caller.folder).values(), caller.scope.settings.values())
     given = {None, mirror_dir, *(each.get("mirror_dir") for each in configured)}
     name = _SESSION if session_id is None else folder_name(session_id)
     roots = {mirrors_folder(Settings(mirror_dir=each)) for each in given}

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from itertools import chain
-from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
@@ -13,11 +12,11 @@ from unabridged.actions.pages import as_text, read_page
 from unabridged.actions.report import render_report
 from unabridged.actions.report.facts import gather
 from unabridged.actions.sessions import render_status, run_status
+from unabridged.config.scope import Scope
 from unabridged.core.messages import full_text
 from unabridged.core.text import encodable
 from unabridged.core.view import Keep, make_view, view_tokens
-from unabridged.engine.memory import Memory
-from unabridged.engine.revise import limits_of
+from unabridged.engine.stored import read_ledger, whole_checkpoint
 from unabridged.recall.originals import last_request
 from unabridged.store import Store
 from unabridged.wire import PROTOCOLS
@@ -55,7 +54,7 @@ def exercise(store: Store, session_id: str, *, thorough: bool) -> None:
     """Does what commands and turns do with a session, and raises what they would raise."""
     if not (log := store.log(session_id)):
         return
-    turn, caller = log.session.last_turn, Caller(store, Path(), session_id)
+    turn, caller = log.session.last_turn, Caller(store, Scope.local(), session_id)
     if any(
         row.parent >= row.number or row.number not in log.bodies for row in log.messages.values()
     ):
@@ -65,13 +64,12 @@ def exercise(store: Store, session_id: str, *, thorough: bool) -> None:
     if lacking := {*kept, *chain(*spans)} - log.messages.keys():
         raise ValueError(f"the log lacks m{min(lacking)}")
     for settings in (log.session.settings, *(each.settings for each in log.proposals.values())):
-        limits_of(turn, settings)
+        log.session.limits(settings)
     render_status(run_status(caller))
-    through = log.live_branch()[-1]
     view_tokens(make_view(last_request(store, log), log.revision(turn.revision)))
     if not thorough:
         return
-    Memory(store).checkpoint(log, (), through=through, allowance=1000, stored_only=True)
+    whole_checkpoint(store, log, read_ledger(store, log), 1000)
     render_report(gather(caller, log, lambda calls: [None] * len(calls)))
     for page in ("overview", "input", "edits", "history"):
         as_text(page, read_page(page, caller))

@@ -93,7 +93,7 @@ def _address(step: Keep | Note) -> str:
 def _view_before(caller: Caller, session: str, revision: Revision, tip: int) -> Steps:
     store = caller.store
     earlier = outline.revision(store, session, revision.base)
-    if revision.reason == "undo":
+    if revision.kind == "undo":
         # Its base is where a second undo would go, so look for the one that was in force.
         held = set(outline.branch(store, session, tip))
         others = (outline.revision(store, session, n) for n in range(revision.number - 1, 0, -1))

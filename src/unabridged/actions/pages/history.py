@@ -11,7 +11,8 @@ from unabridged.actions.recall import run_describe
 from unabridged.core.messages import Json
 from unabridged.core.summaries import Summary, roots
 from unabridged.core.text import preview
-from unabridged.engine.memory import Memory
+from unabridged.engine.ledger_cache import LedgerCache
+from unabridged.engine.stored import read_ledger
 from unabridged.store import outline
 from unabridged.store.log import Log
 
@@ -25,7 +26,9 @@ _QUALITIES = {
 }
 
 
-def read(caller: Caller, opened: Container[str] = (LOOPS,), memory: Memory | None = None) -> Json:
+def read(
+    caller: Caller, opened: Container[str] = (LOOPS,), cache: LedgerCache | None = None
+) -> Json:
     """Only the nodes in `opened` have their children read."""
     store, session = caller.store, caller.session()
     branch = outline.branch(store, session.id, session.tip)
@@ -50,8 +53,8 @@ def read(caller: Caller, opened: Container[str] = (LOOPS,), memory: Memory | Non
     ranges = [rest[at : at + _RANGE] for at in range(0, len(rest), _RANGE)]
     loops = None
     if LOOPS in opened:
-        # The ledger is not stored, so this reads every message that `memory` has not.
-        loops = (memory or Memory(store)).ledger(caller.log()).state()["openLoops"]
+        # The ledger is not stored, so this reads every message that `cache` has not.
+        loops = read_ledger(store, caller.log(), cache).state()["openLoops"]
         loops = [loop | {"summary": caller.shown(loop["summary"])} for loop in loops]
     return {
         "session": session.id,

@@ -9,15 +9,13 @@ from unabridged.actions.pages.lines import NOTICE, QUIET, Row, line
 from unabridged.actions.settings import run_config
 from unabridged.config import mirror_file
 from unabridged.core.messages import Json
-from unabridged.core.settings import make_settings
 from unabridged.core.text import short_count
-from unabridged.engine.revise import limits_of
 
 
 def read(caller: Caller) -> Json:
     session = caller.session()
-    limits = limits_of(session.last_turn, session.settings)
-    settings = make_settings(session.last_turn.settings | session.settings)
+    limits = session.limits()
+    settings = session.turn_settings()
     mirror = mirror_file(settings, session.started_in, session.id) if settings.has_mirror else None
     shares = {
         "revise from": limits.swap,

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from unabridged.actions.action import Caller
 from unabridged.core.messages import part_text
-from unabridged.core.notes import inside, tag_of
+from unabridged.core.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
 from unabridged.core.view import Keep, Note
 from unabridged.recall.originals import read_body
 from unabridged.store import outline
 from unabridged.store.outline import Heading
+
+_NOTE_ROLES = {NOTE: "note", NOTICE: "notice", RECENT_STEPS: "recent", USERS_WORDS: "quotes"}
 
 
 def as_first_sent(
@@ -29,7 +31,8 @@ def tokens_of(step: Keep | Note, headings: dict[int, Heading]) -> int:
 
 def role_of(step: Keep | Note, headings: dict[int, Heading]) -> str:
     if isinstance(step, Note):
-        return tag_of(step).removeprefix("context-").removesuffix("-steps") or "note"
+        tag = tag_of(step)
+        return _NOTE_ROLES.get(tag, tag) or "note"
     return headings[step.number].role
 
 

@@ -1,4 +1,4 @@
-"""A session's events and log, added up. Events of earlier releases lack some fields."""
+"""A session's events and log, added up."""
 
 import re
 import statistics
@@ -31,7 +31,7 @@ def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Json:
     for event in events:
         # What happens while a request is prepared is stored before that request's own event.
         of[event.kind].append(event.detail | {"request": len(of["request"]) + 1})
-    protocol = PROTOCOLS.get(session.last_turn.protocol, Protocol)
+    protocol = PROTOCOLS.get(session.last_turn.request.protocol, Protocol)
     sizes = list(_sizes((e for e in events if e.kind == "request"), protocol.cache_seconds))
     return {
         "session": session.id,
@@ -90,7 +90,7 @@ def history(sizes: Sequence[Size], revisions: Sequence[Revision]) -> Json:
 
 def own_calls(store: Store, session: str) -> list[Charge]:
     return [
-        Charge(call["model"], time, Usage(*(call.get(each.name, 0) for each in fields(Usage))))
+        Charge(call["model"], time, Usage(*(call[each.name] for each in fields(Usage))))
         for _, call, time in store.events(session, ["model_call"])
         if call["input"]
     ]
@@ -123,8 +123,8 @@ def _summarizer(of: dict[str, list[Json]]) -> Json:
         "calls": len(calls),
         "purposes": dict(Counter(call["purpose"] for call in calls)),
         "models": dict(Counter(call["model"] for call in calls)),
-        "failures": dict(Counter(call.get("error", "failed") for call in calls if call["failed"])),
-        "fallbacks": sum(call.get("fallback", False) for call in calls),
+        "failures": dict(Counter(call["error"] for call in calls if call["failed"])),
+        "fallbacks": sum(call["fallback"] for call in calls),
         "seconds": _spread(call["seconds"] for call in calls),
         "caps": dict(Counter(cap["work"] for cap in of["cap"])),
         "outcomes": dict(Counter(each["outcome"] for each in of["summary"])),

@@ -1,9 +1,9 @@
 """Turning a proposal, whoever made it, into a revision that is valid and fits."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 from unabridged.core.annotations import annotations_note, missing, without_resolved
 from unabridged.core.blocks import Outline, outline
@@ -12,11 +12,12 @@ from unabridged.core.cuts import head_length
 from unabridged.core.edit_list import listed_pieces
 from unabridged.core.edits import Editor, Piece, Refusal, changes, with_turn_closed
 from unabridged.core.guard import Guard
-from unabridged.core.policy import Limits, least_gain, make_limits
-from unabridged.core.settings import Settings, make_settings
+from unabridged.core.policy import Limits, least_gain
+from unabridged.core.settings import Settings
 from unabridged.core.shorten import Shortener
 from unabridged.core.summaries import Summary
 from unabridged.core.text import short_count
+from unabridged.core.users_words import lost_in_an_edit, quoted_in, quotes_note
 from unabridged.core.validity import (
     opens_turn_without_thinking,
     step_end,
@@ -24,16 +25,25 @@ from unabridged.core.validity import (
     without_read_notices,
     without_stale_thinking,
 )
-from unabridged.core.view import Author, Logged, Note, Revision, Shown, View, make_recipe, make_view
+from unabridged.core.view import (
+    Author,
+    Logged,
+    Note,
+    Revision,
+    RevisionKind,
+    Shown,
+    View,
+    make_recipe,
+    make_view,
+)
 from unabridged.dialects.words import has_typed_words, is_standing
-from unabridged.engine.memory import Memory, open_annotations
+from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_annotations
+from unabridged.engine.plan.draft import Draft
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store.log import Changes, Log
-from unabridged.store.rows import LastTurn, Proposal
+from unabridged.store.log import Log
+from unabridged.store.rows import Proposal
 from unabridged.wire import PROTOCOLS
 
-RESTORING = ("undo", "reset")
-SWITCHED_OFF, EDIT, WITHHELD = "switched off", "edit", "withheld"
 # The tags around a checkpoint count against its allowance.
 _TAG_TOKENS = 10
 
@@ -48,16 +58,14 @@ class Outcome:
     digests: list[Summary] = field(default_factory=list)
     verdict: str = ""
     """What an edit did."""
-
-
-def limits_of(turn: LastTurn, overrides: dict[str, str] | None = None) -> Limits:
-    return make_limits(make_settings(turn.settings | (overrides or {})), turn.conditions)
+    was_compacted: bool = False
+    """Whether an undo or a reset went back to a view that did not fit."""
 
 
 def is_whole(history: Sequence[Logged], active: Revision | None) -> bool:
     """Whether the view already holds all of the host's text."""
     if active:
-        return active.reason == SWITCHED_OFF
+        return active.kind == "switch off"
     return not any(each.patch or each.notice for each in history)
 
 
@@ -69,19 +77,15 @@ def guard_of(log: Log, settings: Settings) -> Guard:
 
 
 class Reviser:
-    """Works from a live request and its view, or from a history put together from the store."""
+    """Makes revisions of a draft's present view. It changes nothing: the caller adopts them."""
 
-    def __init__(
-        self, log: Log, memory: Memory, history: Sequence[Logged], live: View | None = None
-    ) -> None:
-        self._live = live is not None
-        self._log, self._memory, self._history = log, memory, history
-        self._turn = log.session.last_turn
-        self._active = log.revision(self._turn.revision)
-        self._settings = make_settings(self._turn.settings | log.session.settings)
-        self._head_length = head_length([logged.message for logged in history])
-        self.limits = limits_of(self._turn)
-        self.view = make_view(history, self._active) if live is None else live
+    def __init__(self, draft: Draft) -> None:
+        self._draft, self._log, self._history = draft, draft.log, draft.history
+        self._request = draft.session.last_turn.request
+        self._active, self._settings = draft.active, draft.settings
+        self._through = draft.active.through if draft.active else 0
+        self._head_length = head_length([logged.message for logged in draft.history])
+        self.limits, self.view = draft.limits, draft.view
         self.load = self.limits.load(self.view)
 
     @cached_property
@@ -96,11 +100,12 @@ class Reviser:
         if not over and self.load - limits.fixed < least_gain(limits):
             return None
         if settings.guard != "off" and (settings.mode == "mirror" or settings.layout == "suffix"):
-            view = self._settled(guard_of(self._log, settings).withhold(self.view, limits))
+            view = guard_of(self._log, settings).withhold(self.view, limits)
+            view = self._settled(self.view, view)
             enough = limits.load(view) <= limits.swap - least_gain(limits)
             if enough and not self._breaks_open_turn(view):
-                return Outcome(self._revision(view, "engine", WITHHELD))
-        outcome, load = self._compact(limits, "engine", reason)
+                return Outcome(self._revision(view, "engine", "withhold", "withheld"))
+        outcome, load = self._cut(limits, "engine", reason)
         return outcome if self.load - load >= (1 if over else least_gain(limits)) else None
 
     def edited(self, pieces: Sequence[Piece], author: Author) -> Outcome | None:
@@ -112,7 +117,7 @@ class Reviser:
             count_tokens,
             guard_of(self._log, self._settings).emptied,
             has_typed_words,
-            alternates=PROTOCOLS[self._turn.protocol].alternates,
+            alternates=PROTOCOLS[self._request.protocol].alternates,
             notes_last=self._settings.layout == "suffix",
         )
         if (view := editor.apply(pieces)) == self.view:
@@ -120,7 +125,9 @@ class Reviser:
         self._check_gate(view)
         if self._breaks_open_turn(without_stale_thinking(self.view, view)):
             view = with_turn_closed(view, self._head_length, count_tokens)
-        revision = self._revision(self._settled(view), author, EDIT)
+        # The user may take out their own words. The model may not.
+        quotes = self._quotes_of_lost_words(view) if author == "model" else []
+        revision = self._revision(self._settled(self.view, view, quotes), author, "edit", "edit")
         before, after = short_count(revision.tokens_before), short_count(revision.tokens_after)
         return Outcome(revision, verdict=f"{verdict}; {before} to {after} tokens")
 
@@ -135,37 +142,46 @@ class Reviser:
                 f"allows {rule}"
             )
 
-    def _settled(self, view: View) -> View:
+    def _quotes_of_lost_words(self, view: View) -> list[Note]:
+        with self._draft.ledger() as ledger:
+            lost = lost_in_an_edit(ledger, self.view, view, self._through)
+            return quotes_note(ledger, lost, self.limits.checkpoint, count_tokens)
+
+    def _settled(self, old: View, view: View, quotes: Sequence[Note] = ()) -> View:
         """Without what the change has made stale, and with the annotations that it took out."""
         last = self._settings.layout == "suffix"
-        view = view if last else without_read_notices(self.view, view)
+        view = view if last else without_read_notices(old, view)
         view = without_resolved(self._log.open_annotations(), view)
-        if added := self._annotations(view):
-            place = len(view) if last else step_end(view, unchanged_length(self.view, view))
+        if added := [*quotes, *self._annotations(view)]:
+            place = len(view) if last else step_end(view, unchanged_length(old, view))
             view = [*view[:place], *added, *view[place:]]
-        return without_stale_thinking(self.view, view)
+        return without_stale_thinking(old, view)
 
     def _annotations(self, view: View) -> list[Note]:
         due = missing(open_annotations(self._log), view)
         return annotations_note(due, self.limits.room // 2, count_tokens)
 
-    def under_a_new_brief(self) -> Outcome:
+    def under_a_new_system_section(self) -> Outcome:
         """The messages stay as they are, so an undo passes over it."""
-        reason = "new system section" if self._settings.revises else SWITCHED_OFF
-        revision = self._revision(self.view, "user", reason)
+        if self._settings.revises:
+            revision = self._revision(self.view, "user", "system section", "new system section")
+        else:
+            revision = self._revision(self.view, "user", "switch off", "switched off")
         return Outcome(replace(revision, base=self._active.base if self._active else 0))
 
     def new_epoch(self, through: int) -> Outcome:
         # The host has just chosen what to keep.
         limits = self.limits._replace(recent=self.limits.room // 2)
-        return self._compact(limits, "engine", "new epoch", through=through)[0]
+        return self._cut(limits, "engine", "new epoch", through=through)[0]
 
     def proposed(self, proposal: Proposal) -> Outcome:
         if proposal.kind == "compact":
             return self._compact_on_request(proposal)
-        if proposal.kind != "edit":
-            return self._restored(proposal)
-        if self._live and all(logged.number != proposal.anchor for logged in self._history):
+        if proposal.kind in ("undo", "reset"):
+            return self._restored("undo" if proposal.kind == "undo" else "reset")
+        # A preview lacks the reply that is making the edit, which the next request will hold.
+        is_held = any(logged.number == proposal.anchor for logged in self._history)
+        if not is_held and not self._draft.is_preview:
             raise Refusal("the conversation has gone back, or been compacted, since it was made")
         pieces = listed_pieces(self.outline.blocks, proposal.edits)
         if not (outcome := self.edited(pieces, proposal.author)):
@@ -173,8 +189,8 @@ class Reviser:
         return outcome
 
     def _compact_on_request(self, proposal: Proposal) -> Outcome:
-        limits = limits_of(self._turn, proposal.settings)
-        outcome, load = self._compact(limits, proposal.author, "compact", proposal.focus)
+        limits = self._log.session.limits(proposal.settings)
+        outcome, load = self._cut(limits, proposal.author, "compact", proposal.focus)
         rewritten = any(summary.written for summary in self._log.summaries)
         asked = proposal.focus or proposal.settings or rewritten
         refocused = asked and self._active and outcome.revision.recipe != make_recipe(self.view)
@@ -186,105 +202,116 @@ class Reviser:
             )
         return outcome
 
-    def _restored(self, proposal: Proposal) -> Outcome:
+    def _restored(self, kind: Literal["undo", "reset"]) -> Outcome:
+        """If the old view no longer fits, it is cut as the engine would have cut it."""
         unrevised = _texts(make_view(self._history, None)) == _texts(self.view)
-        if self._active is None or (self._active.reason in RESTORING and unrevised):
-            raise Refusal(f"nothing to {proposal.kind}: no revision is in force")
-        target = self._log.revision(self._active.base) if proposal.kind == "undo" else None
-        view = make_view(self._history, target)
-        if (load := self.limits.load(view)) > self.limits.ceiling:
-            size, budget = (
-                short_count(self.limits.calibrated(load)),
-                short_count(self.limits.budget),
-            )
-            raise Refusal(
-                f"cannot {proposal.kind}: {size} tokens would not fit the budget of {budget}"
-            )
-        self._check_open_turn(view)
-        revision = self._revision(view, "user", proposal.kind, target.through if target else 0)
+        if self._active is None or (self._active.restores and unrevised):
+            raise Refusal(f"nothing to {kind}: no revision is in force")
+        target = self._log.revision(self._active.base) if kind == "undo" else None
+        view, through = make_view(self._history, target), target.through if target else 0
+        digests: list[Summary] = []
+        if too_large := self.limits.load(view) > self.limits.ceiling:
+            view, through, digests = self._compacted(view, self.limits, through, through)
+        elif self._must_wait(view):
+            raise NotYet
+        reason = f"{kind}, then compacted to fit" if too_large else kind
+        revision = self._revision(view, "user", kind, reason, through)
         # A second undo goes further back; it does not undo the first.
-        return Outcome(replace(revision, base=target.base if target else 0))
+        return Outcome(
+            replace(revision, base=target.base if target else 0), digests, was_compacted=too_large
+        )
 
     def whole_history(self) -> Outcome | None:
         """The host's history with nothing cut, if the view is anything else."""
         if is_whole(self._history, self._active):
             return None
         whole: View = [Shown(each, None, not each.made_under, False) for each in self._history]
-        self._check_open_turn(view := without_stale_thinking(make_view(self._history, None), whole))
-        return Outcome(self._revision(view, "user", SWITCHED_OFF, 0))
-
-    def _check_open_turn(self, view: View) -> None:
-        if self._live and self._breaks_open_turn(view):
+        view = without_stale_thinking(make_view(self._history, None), whole)
+        if self._must_wait(view):
             raise NotYet
+        return Outcome(self._revision(view, "user", "switch off", "switched off", 0))
+
+    def _must_wait(self, view: View) -> bool:
+        return self._breaks_open_turn(view) and not self._draft.is_preview
 
     def _breaks_open_turn(self, view: View) -> bool:
-        return self._turn.manual_thinking and opens_turn_without_thinking(view)
+        return self._request.manual_thinking and opens_turn_without_thinking(view)
 
-    def _compact(
+    def _cut(
         self, limits: Limits, author: Author, reason: str, focus: str = "", through: int = 0
     ) -> tuple[Outcome, int]:
-        previous = self._active.through if self._active else 0
-        digests: dict[int, list[Summary]] = {}
-
-        def checkpoint(through: int) -> str:
-            text, digests[through] = self._memory.checkpoint(
-                self._log,
-                self._history,
-                through=through,
-                allowance=max(limits.checkpoint - _TAG_TOKENS, 50),
-                previous=previous,
-                recall=self._turn.recall,
-                focus=focus,
-            )
-            return text
-
-        compactor = Compactor(
-            limits,
-            Shortener(count_tokens, self._turn.recall),
-            checkpoint,
-            is_standing,
-            lambda logged: self._log.messages[logged.number].recalled,
-            self._head_length,
-            self._annotations,
-            self._turn.manual_thinking,
-            checkpoint_last=self._settings.layout == "suffix",
+        """A revision with a checkpoint, and the load of its view."""
+        view, through, digests = self._compacted(
+            self.view, limits, self._through, through or self._through, focus
         )
-        view, through = compactor.compact(self.view, through or previous)
-        view = self._settled(view)
-        revision = self._revision(view, author, reason, through)
-        return Outcome(revision, digests.get(through, [])), limits.load(view)
+        revision = self._revision(view, author, "cut", reason, through)
+        return Outcome(revision, digests), limits.load(view)
+
+    def _compacted(
+        self, old: View, limits: Limits, previous: int, at_least: int, focus: str = ""
+    ) -> tuple[View, int, list[Summary]]:
+        """The smaller view, the last message that its checkpoint covers, and the new digests."""
+        log, digests, quoted = self._log, {}, quoted_in(old)
+        with self._draft.ledger() as ledger:
+
+            def checkpoint(through: int) -> str:
+                digests[through] = new_digests(ledger, log, through)
+                return checkpoint_of(
+                    ledger,
+                    log,
+                    self._draft.inputs.damage,
+                    through=through,
+                    allowance=max(limits.checkpoint - _TAG_TOKENS, 50),
+                    digests=digests[through],
+                    previous=previous,
+                    recall=self._request.recall,
+                    focus=focus,
+                )
+
+            def must_stay(view: View, through: int) -> list[Note]:
+                later = [row for row in ledger.said if row[0] in quoted and row[0] > through]
+                quotes = quotes_note(ledger, later, limits.checkpoint // 2, count_tokens)
+                return quotes + self._annotations(view)
+
+            compactor = Compactor(
+                limits,
+                Shortener(count_tokens, self._request.recall),
+                checkpoint,
+                is_standing,
+                lambda logged: log.messages[logged.number].recalled,
+                self._head_length,
+                must_stay,
+                self._request.manual_thinking,
+                checkpoint_last=self._settings.layout == "suffix",
+            )
+            view, through = compactor.compact(old, at_least)
+        return self._settled(old, view), through, digests.get(through, [])
 
     def _revision(
-        self, view: View, author: Author, reason: str, through: int | None = None
+        self,
+        view: View,
+        author: Author,
+        kind: RevisionKind,
+        reason: str,
+        through: int | None = None,
     ) -> Revision:
         log, history = self._log, self._history
-        if through is None:
-            through = self._active.through if self._active else 0
         tip = next((logged for logged in reversed(history) if logged.key), history[-1])
         return Revision(
             number=log.revisions[-1].number + 1 if log.revisions else 1,
             tip=tip.identity,
             recipe=make_recipe(view),
             author=author,
+            kind=kind,
             reason=reason,
-            through=through,
+            through=self._through if through is None else through,
             base=self._active.number if self._active else 0,
             newest=log.newest,
             tokens_before=self.limits.calibrated(self.load),
             tokens_after=self.limits.calibrated(self.limits.load(view)),
+            variants=log.live_runs(),
         )
 
 
 def _texts(view: View) -> list[object]:
     return [each if isinstance(each, Note) else (each.logged.number, each.patch) for each in view]
-
-
-def preview(log: Log, memory: Memory, history: Sequence[Logged], proposal: Proposal) -> Outcome:
-    """What a proposal would do after those already waiting. It uses up `log`, not the store."""
-    for waiting in (each for each in log.proposals.values() if each.kind != "prompt"):
-        with contextlib.suppress(Refusal):
-            outcome = Reviser(log, memory, history).proposed(waiting)
-            turn = replace(log.session.last_turn, revision=outcome.revision.number)
-            session = replace(log.session, last_turn=turn)
-            log.apply(Changes(session, revisions=[outcome.revision], summaries=outcome.digests))
-    return Reviser(log, memory, history).proposed(proposal)

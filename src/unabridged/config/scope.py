@@ -1,0 +1,47 @@
+"""Whose request it is, and where. Each way in builds one scope, and it comes with each request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unabridged.config.layers import Config
+from unabridged.core.secrets.urls import url_without_keys
+from unabridged.core.settings import Settings, make_settings
+from unabridged.core.text import encodable
+
+LOCAL_USER = ""
+
+
+@dataclass(frozen=True)
+class Scope:
+    user: str
+    project: str
+    """The folder that the user works in, unless a request names its own."""
+    settings: Config = field(default_factory=Config)
+
+    @classmethod
+    def local(cls, settings: Config | None = None, folder: Path | str | None = None) -> "Scope":
+        """This machine's user, by default in the working folder."""
+        return cls(LOCAL_USER, str(Path.cwd() if folder is None else folder), settings or Config())
+
+    @property
+    def stored_project(self) -> str:
+        """A folder's name can hold bytes that are no text."""
+        return encodable(self.project)
+
+    def values_for(self, model: str, of_session: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Every setting that was given, as text. A session's own come before all others."""
+        return {**self.settings.values(model), **(of_session or {})}
+
+    def settings_for(
+        self, model: str = "", of_session: Mapping[str, str] | None = None
+    ) -> Settings:
+        return make_settings(self.values_for(model, of_session))
+
+
+def storable(values: Mapping[str, str]) -> dict[str, str]:
+    """Settings as a turn records them, with no key in them."""
+    return {
+        name: url_without_keys(value) if name == "summarizer_url" else value
+        for name, value in values.items()
+    }

@@ -1,0 +1,124 @@
+"""Running model work on a thread of its own, so that no turn waits for it."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakValueDictionary
+
+from unabridged.core.messages import Json
+from unabridged.core.settings import Settings
+from unabridged.engine.cache import SessionKey
+from unabridged.engine.ledger_cache import LedgerCache
+from unabridged.engine.plan.checkpoints import new_digests
+from unabridged.engine.stored import read_ledger
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.store import Conflict, Store, StoreError
+from unabridged.store.log import Changes
+from unabridged.summarize.client import PASS_TOKENS, Client, Purse, Servers
+from unabridged.summarize.endpoints import Endpoint
+from unabridged.summarize.span import Subject
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Callable[[Subject, Client], Awaitable[Json]]
+    through: int = 0
+    """The messages up to here first get their digests."""
+    focus: str = ""
+    tokens: int = PASS_TOKENS
+    """The most that it may spend."""
+    exclusive: bool = True
+    """Whether it waits for the session's other such jobs, so that no summary is paid for twice."""
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self.servers = Servers()
+        self._locks: WeakValueDictionary[SessionKey, asyncio.Lock] = WeakValueDictionary()
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+
+        def run() -> None:
+            with contextlib.closing(loop):
+                loop.run_forever()
+
+        threading.Thread(target=run, name="summarizers", daemon=True).start()
+        return loop
+
+    def submit(
+        self,
+        job: Job,
+        store: Store,
+        session: SessionKey,
+        models: list[Endpoint],
+        settings: Settings,
+        cache: LedgerCache | None = None,
+    ) -> Future[Json]:
+        async def work() -> Json:
+            def note(call: Json) -> None:
+                subject.record("model_call", **call)
+
+            client = Client(models, settings, self.servers, Purse(job.tokens), count_tokens, note)
+            lock = self._locks.setdefault(session, asyncio.Lock())
+            async with lock if job.exclusive else contextlib.nullcontext():
+                subject = load_subject(store, session.id, cache, job.through, job.focus)
+                report = await job.run(subject, client)
+            purse = client.purse
+            return report | {
+                "calls": purse.calls,
+                "input_tokens": purse.input,
+                "output_tokens": purse.output,
+            }
+
+        return asyncio.run_coroutine_threadsafe(work(), self._loop)
+
+    def wait(self, work: Future[Json]) -> Json:
+        """On Ctrl-C the work is stopped, and given the chance to let go of what it holds."""
+        try:
+            return work.result()
+        except KeyboardInterrupt:
+            work.cancel()
+            asyncio.run_coroutine_threadsafe(asyncio.sleep(0.1), self._loop).result(10)
+            raise
+
+    def close(self) -> None:
+        """Stops the work in hand, so that its calls are counted while the store is still open."""
+
+        async def stop() -> None:
+            others = asyncio.all_tasks() - {asyncio.current_task()}
+            for task in others:
+                task.cancel()
+            await asyncio.gather(*others, return_exceptions=True)
+
+        if loop := vars(self).pop("_loop", None):
+            asyncio.run_coroutine_threadsafe(stop(), loop).result()
+            loop.call_soon_threadsafe(loop.stop)
+
+
+def load_subject(
+    store: Store,
+    session_id: str,
+    cache: LedgerCache | None = None,
+    through: int = 0,
+    focus: str = "",
+) -> Subject:
+    """The session as a summarizer works on it, with digests stored up to the message `through`."""
+    while log := store.log(session_id):
+        ledger = read_ledger(store, log, cache)
+        if through in log.live_branch() and (digests := new_digests(ledger, log, through)):
+            changes = Changes(log.session, summaries=digests)
+            try:
+                store.commit(log.session.version, changes)
+            except Conflict:
+                continue
+            log = log.after(changes)
+        project = store.fingerprint(log.session.project, time.time()) or {}
+        return Subject(store, log, ledger, project, focus)
+    raise StoreError(f"session {session_id} has been deleted")

@@ -1,0 +1,115 @@
+"""When summaries are written unasked: as history is about to leave the view, or has left it."""
+
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+
+from unabridged.config.scope import Scope
+from unabridged.core.cuts import head_length, safe_cuts
+from unabridged.core.messages import Json
+from unabridged.core.policy import make_limits
+from unabridged.engine.background.credentials import Credentials
+from unabridged.engine.background.jobs import Job, Jobs
+from unabridged.engine.cache import CachedSession, SessionKey
+from unabridged.engine.notices import Notices
+from unabridged.engine.plan import Plan
+from unabridged.engine.prepared import Prepared
+from unabridged.store import Store
+from unabridged.store.rows import Event, Session
+from unabridged.summarize.client import Client
+from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
+from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
+from unabridged.summarize.span import Subject
+from unabridged.summarize.spending import stored_billing
+
+# How far ahead of `swap_at` the work starts, and the least that is worth a leaf of its own then.
+_AHEAD, _EARLY_LEAF = 0.75, 12_000
+
+
+class Schedule:
+    def __init__(self, jobs: Jobs, credentials: Credentials, notices: Notices) -> None:
+        self._jobs, self._credentials, self._notices = jobs, credentials, notices
+
+    def after(self, store: Store, prepared: Prepared) -> Future[Json] | None:
+        """Called once the provider has accepted a turn. Returns the pass that it starts, if any."""
+        cached, inputs, plan, scope = (
+            prepared.session,
+            prepared.inputs,
+            prepared.plan,
+            prepared.scope,
+        )
+        if not (cached and inputs and plan) or prepared.arrival.kind != "turn":
+            return None
+        key, session = SessionKey(scope.user, cached.id), plan.log.session
+        settings, host = inputs.settings, self._hold_credentials(store, key, prepared)
+        models = chain(settings, host, session.last_turn.model)
+        is_busy = cached.summary_pass and not cached.summary_pass.done()
+        if is_busy or settings.mode != "auto" or all(map(self._jobs.servers.is_resting, models)):
+            return None
+        is_unasked = settings.summarizer == ("auto",) and not settings.summarizer_url
+        if is_unasked and host.billing == "metered" and _is_due_only_by_project(session, scope):
+            return None
+        through = _soon_to_leave(plan)
+        if not through and plan.log.next_summary - 1 <= cached.newest_summary_done:
+            return None
+        job = Job(partial(self._summarize, cached, scope), through)
+        cached.summary_pass = self._jobs.submit(
+            job, store, key, models, settings, cached.ledger_cache
+        )
+        return cached.summary_pass
+
+    def _hold_credentials(self, store: Store, key: SessionKey, prepared: Prepared) -> Endpoint:
+        arrival, request = prepared.arrival, prepared.arrival.request
+        host = hosts_endpoint(
+            request.protocol, arrival.url, request.model, arrival.headers, request.fields
+        )
+        before = self._credentials.of(key)
+        self._credentials.hold(key, host)
+        # Other processes cannot see the credentials, and `status` says what they allow.
+        if host.billing != (before.billing if before else stored_billing(store, key.id)):
+            store.add_event(key.id, Event("billing", {"billing": host.billing}), arrival.time)
+        return host
+
+    async def _summarize(
+        self, cached: CachedSession, scope: Scope, subject: Subject, client: Client
+    ) -> Json:
+        try:
+            report = await run_pass(subject, client)
+        except Exception as error:
+            report = {"left": [], "problem": f"internal {type(error).__name__}"}
+        if not report["left"]:
+            cached.newest_summary_done = subject.log.next_summary - 1
+        if report["problem"]:
+            text = f"summaries are left as digests for now: {report['problem']}"
+            self._notices.tell(scope, text, session=cached.id)
+            subject.note(Event("notice", {"text": text}))
+        return report
+
+
+def _is_due_only_by_project(session: Session, scope: Scope) -> bool:
+    """A project's smaller sizes cut history sooner, but do not bring forward what the user pays."""
+    turn, conditions = session.last_turn, session.last_turn.conditions
+    users_scope = replace(scope, settings=scope.settings.without_project())
+    own = users_scope.settings_for(turn.model, session.settings)
+    if own.window != session.turn_settings().window:
+        conditions = replace(conditions, window=own.window)
+    swap = make_limits(own, conditions).swap
+    return session.limits().swap < swap and turn.host_tokens / conditions.factor < swap * _AHEAD
+
+
+def _soon_to_leave(plan: Plan) -> int:
+    """The last address that the next revision is sure to drop, once enough has gathered."""
+    limits, history = plan.log.session.limits(), plan.history
+    if plan.counted < limits.fixed + (limits.swap - limits.fixed) * _AHEAD:
+        return 0
+    summaries = plan.log.summaries_on([logged.number for logged in history])
+    covered = max((summary.last for summary in summaries), default=0)
+    head = head_length([logged.message for logged in history])
+    new = [logged for logged in history[head:] if logged.number > covered]
+    enough = max(min(_EARLY_LEAF, limits.room // 4), SMALLEST_LEAF)
+    end, recent = len(new), 0
+    for cut in reversed(safe_cuts([logged.message for logged in new])):
+        recent, end = recent + sum(logged.tokens for logged in new[cut:end]), cut
+        if cut and recent >= limits.recent:
+            return new[cut - 1].number if sum(each.tokens for each in new[:cut]) >= enough else 0
+    return 0

@@ -1,0 +1,232 @@
+"""What every way in calls: `prepare` for a request, and then one method for how it ended.
+
+`prepare` finds the request's session and takes the turn, which `turn.py` explains. Whatever fails
+here, the request goes on: with less done to it, and with a warning.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from unabridged.config.scope import Scope
+from unabridged.dialects.requests import origin
+from unabridged.engine import lookup, upkeep
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.background.credentials import Credentials
+from unabridged.engine.background.jobs import Jobs
+from unabridged.engine.background.schedule import Schedule
+from unabridged.engine.cache import CachedSession, RequestCache, SessionCache, SessionKey
+from unabridged.engine.dumps import save_request
+from unabridged.engine.load import learn_window
+from unabridged.engine.notices import Notices
+from unabridged.engine.outcomes import commit_outcome, take_back
+from unabridged.engine.plan import plan_logging_alone, plan_stored_view
+from unabridged.engine.plan.answers import plan_overflow, plan_reply
+from unabridged.engine.prepared import Prepared
+from unabridged.engine.turn import take_turn
+from unabridged.store import Store, StoreError
+from unabridged.store.rows import Event
+from unabridged.wire.protocol import Protocol
+from unabridged.wire.reply import Overflow, Reply
+from unabridged.wire.request import split
+from unabridged.wire.splice import splice
+
+logger = logging.getLogger("unabridged")
+_LAST_GOOD_VIEW = "the request went with the last good view"
+
+
+@dataclass
+class Totals:
+    """Of the turns that this process has completed."""
+
+    requests: int = 0
+    tokens: int = 0
+    host_tokens: int = 0
+    session: str = ""
+    """The latest that is not a subagent's."""
+
+
+class Engine:
+    def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
+        self.store, self._clock = store, clock
+        self.notices, self.totals = Notices(), Totals()
+        self.sessions, self._requests = SessionCache(), RequestCache()
+        self.jobs, self.credentials = Jobs(), Credentials()
+        self.schedule = Schedule(self.jobs, self.credentials, self.notices)
+        self._finding = threading.Lock()
+        self.handoff = ""
+        """A session whose log the next new conversation takes over."""
+        self.has_handed_off = False
+        self.recover_history: Callable[[str], None] = lambda session: None
+        """Stores what a session held before the host compacted it, if we never saw that."""
+
+    def prepare(
+        self,
+        scope: Scope,
+        protocol: Protocol,
+        body: bytes,
+        headers: Mapping[str, str],
+        route_kind: str = "turn",
+        upstream: str = "",
+        url: str = "",
+    ) -> Prepared:
+        """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
+        sender = scope.user, protocol.name, origin(headers).session
+        previous = self._requests.closest(sender, body)
+        request = split(protocol, body, previous.request if previous else None)
+        arrival = Arrival(request, headers, self._clock(), route_kind, upstream, url, previous)
+        self._requests.keep(sender, arrival, previous)
+        try:
+            return self._take_turn(self._find_session(arrival, scope), arrival, scope)
+        except Exception as error:
+            return self._last_good_view(arrival, scope, error)
+        finally:
+            self.release_idle_sessions()
+
+    def _find_session(self, arrival: Arrival, scope: Scope) -> CachedSession:
+        store = self.store.of_user(scope.user)
+        self._recover_if_unseen(store, arrival, scope)
+
+        def is_busy(session_id: str) -> bool:
+            cached = self.sessions.get(SessionKey(scope.user, session_id))
+            return bool(cached and cached.awaiting_reply)
+
+        with self._finding:
+            name = lookup.session_id(store, arrival, scope, is_busy)
+            session = self.sessions.use(SessionKey(scope.user, name), arrival)
+            is_first = arrival.kind == "turn" and arrival.is_opening and not arrival.origin.parent
+            if self.handoff and is_first and not store.version(name):
+                session.handoff, self.has_handed_off = self.handoff, True
+                # A request with no tools may be a small task of the host's, ahead of the real one.
+                if arrival.request.tool_names:
+                    self.handoff = ""
+        return session
+
+    def _recover_if_unseen(self, store: Store, arrival: Arrival, scope: Scope) -> None:
+        # A subagent that inherits a summary starts from its parent's log instead.
+        named = "" if arrival.origin.parent else arrival.origin.session
+        is_on = scope.settings_for(arrival.request.model).mode != "off"
+        if named and arrival.summary and is_on and not store.version(named):
+            with self._reporting(scope, None, "the session starts at the host's summary"):
+                self.recover_history(named)
+
+    def _take_turn(self, session: CachedSession, arrival: Arrival, scope: Scope) -> Prepared:
+        store = self.store.of_user(scope.user)
+        learn_window(store, arrival, scope)
+        turn = store, session, arrival, scope, self._clock(), self.notices
+        try:
+            prepared = take_turn(*turn)
+        except StoreError:
+            raise
+        except Exception as error:
+            # A fault in revising must not keep the conversation out of the log.
+            prepared = take_turn(*turn, plan_logging_alone)
+            warning = self._report(scope, session, error, _LAST_GOOD_VIEW)
+            prepared = replace(prepared, warning=warning)
+        logger.debug(
+            "splice: %d bytes for the host's %d", len(prepared.body), len(arrival.request.body)
+        )
+        if prepared.is_logged and prepared.inputs and prepared.inputs.settings.dump_requests:
+            with self._reporting(scope, session, "the request was not saved"):
+                save_request(scope.user, session.id, prepared.body)
+        return prepared
+
+    def _last_good_view(self, arrival: Arrival, scope: Scope, error: Exception) -> Prepared:
+        """From memory alone, since the store may be what failed."""
+        session = lookup.among_cached(self.sessions.of_user(scope.user), arrival)
+        warning = self._report(scope, session, error, _LAST_GOOD_VIEW)
+        body = arrival.request.body
+        if session and (log := session.log):
+            with self._reporting(scope, session, "the request went unchanged"):
+                plan = plan_stored_view(arrival, log)
+                body = splice(arrival.request, plan.view, plan.system, plan.fields)
+        return Prepared(arrival, scope, body, session, warning=warning)
+
+    # How a request ended
+
+    def record_reply(self, prepared: Prepared, reply: Reply | None) -> None:
+        """`reply` is None when none came whole."""
+        session, plan, scope = prepared.session, prepared.plan, prepared.scope
+        if session and plan and prepared.is_logged and reply:
+            self.totals.requests += 1
+            self.totals.tokens += prepared.state.tokens
+            self.totals.host_tokens += prepared.state.host_tokens
+            self.totals.session = plan.log.session.parent or session.id
+            with self._reporting(scope, session, "the reply will be logged from the next request"):
+                arrival, now = prepared.arrival, self._clock()
+                store = self.store.of_user(scope.user)
+                commit_outcome(
+                    store, session, lambda log: plan_reply(log, arrival, plan, reply, now)
+                )
+                session.unauthorized.clear()
+        if session:
+            session.awaiting_reply = False
+
+    def take_back(self, prepared: Prepared) -> None:
+        """The provider refused the caller's credentials, so the request leaves no trace."""
+        session, scope = prepared.session, prepared.scope
+        if session and prepared.inputs and prepared.plan and prepared.is_logged:
+            with self._reporting(scope, session, "a refused request stays in the log"):
+                take_back(self.store.of_user(scope.user), session, prepared.inputs, prepared.plan)
+            if session.handoff and not session.log:
+                self.handoff, self.has_handed_off = session.handoff, False
+        self.record_reply(prepared, None)
+
+    def shrink(self, prepared: Prepared, overflow: Overflow) -> Prepared | None:
+        """Learns from an overflow error. Returns a smaller request, if there can be one."""
+        session, plan, arrival, scope = (
+            prepared.session,
+            prepared.plan,
+            prepared.arrival,
+            prepared.scope,
+        )
+        if session and plan and prepared.is_logged and plan.log.session.turn_settings().revises:
+            with self._reporting(scope, session, "the provider's error was passed on"):
+                store, now = self.store.of_user(scope.user), self._clock()
+                commit_outcome(
+                    store, session, lambda log: plan_overflow(log, arrival, plan, overflow, now)
+                )
+                again = self._take_turn(session, arrival, scope)
+                return again if again.plan and again.plan.counted < plan.counted else None
+        return None
+
+    def keep_up(self, prepared: Prepared, reply: Reply) -> None:
+        """Work that neither the host nor the provider should wait for."""
+        session, scope = prepared.session, prepared.scope
+        if session and prepared.is_logged:
+            with self._reporting(scope, session, "no request was affected"):
+                store = self.store.of_user(scope.user)
+                # It may have been forgotten meanwhile.
+                if (log := session.log) and store.version(session.id):
+                    self.schedule.after(store, prepared)
+                    ends_turn = not any(entry.message.calls for entry in reply.entries)
+                    upkeep.take_stock(store, session, log, ends_turn, self._clock())
+
+    def release_idle_sessions(self) -> None:
+        self.sessions.release(now := self._clock())
+        self._requests.release(now)
+
+    @contextlib.contextmanager
+    def _reporting(
+        self, scope: Scope, session: CachedSession | None, consequence: str
+    ) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._report(scope, session, error, consequence)
+
+    def _report(
+        self, scope: Scope, session: CachedSession | None, error: Exception, consequence: str
+    ) -> str:
+        if isinstance(error, StoreError):
+            self.notices.tell(scope, text := f"{error}; {consequence}", logging.ERROR)
+            return text
+        text = self.notices.report_fault(scope, error, consequence)
+        if session:
+            with contextlib.suppress(StoreError):
+                event = Event("error", {"text": text})
+                self.store.of_user(scope.user).add_event(session.id, event, self._clock())
+        return text

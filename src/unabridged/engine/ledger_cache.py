@@ -1,0 +1,93 @@
+"""A session's ledger, kept in step with its live branch. All of it can be rebuilt from the log.
+
+Drawing facts from a message is slow, and adding them up is quick. So the facts of each message are
+kept, and when the branch goes back, only the adding up is done again.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from unabridged.core.facts import Fact
+from unabridged.core.ledger import Ledger
+from unabridged.core.messages import Message
+from unabridged.core.secrets import mask_message
+from unabridged.dialects.reader import Reader
+from unabridged.store.log import Log
+from unabridged.store.rows import BodyRow
+
+Fetch = Callable[[Sequence[BodyRow]], Iterable[Message]]
+
+# A reader remembers open calls, so going back needs a copy of it from that place or shortly before.
+_MESSAGES_BETWEEN_COPIES = 16
+
+
+class _Read(NamedTuple):
+    body: BodyRow
+    facts: Sequence[Fact]
+    reader_before: Reader | None
+
+
+class LedgerCache:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._read: list[_Read] = []
+        self._reader, self._ledger = Reader(), Ledger()
+        self._session = ("", 0.0)
+        """The folder and the start of the session that was read."""
+
+    @contextmanager
+    def ledger(self, log: Log, fetch: Fetch, *, with_provisional: bool = True) -> Iterator[Ledger]:
+        """Threads share it, so it holds only inside the block. `fetch` gives what is unread."""
+        with self._lock:
+            self._catch_up(log, fetch, with_provisional)
+            yield self._ledger
+
+    def copy_of_ledger(self, log: Log, fetch: Fetch) -> Ledger:
+        """For work that takes longer than a turn may wait."""
+        with self.ledger(log, fetch):
+            read = list(self._read)
+        return _added_up(log.session.project, read)
+
+    def _catch_up(self, log: Log, fetch: Fetch, with_provisional: bool) -> None:
+        branch, session = log.live_branch(), log.session
+        if branch and not with_provisional and log.messages[branch[-1]].provisional:
+            branch.pop()
+        bodies = [log.body(number) for number in branch]
+        pairs = zip(self._read, bodies, strict=False)
+        same = next((at for at, (read, body) in enumerate(pairs) if read.body != body), len(bodies))
+        if self._session != (session.project, session.created):
+            self._session, same = (session.project, session.created), 0
+            self._read.clear()
+        if same < len(self._read) or not self._read:
+            self._go_back(same, session.project)
+        unread = bodies[len(self._read) :]
+        for body, message in zip(unread, fetch(unread), strict=True):
+            self._add(body, mask_message(message) if body.message <= session.inherited else message)
+
+    def _go_back(self, length: int, root: str) -> None:
+        length -= length % _MESSAGES_BETWEEN_COPIES
+        copy = self._read[length].reader_before if self._read else None
+        self._reader = copy or Reader(root)
+        del self._read[length:]
+        self._ledger = _added_up(root, self._read)
+
+    def _add(self, body: BodyRow, message: Message) -> None:
+        is_due = len(self._read) % _MESSAGES_BETWEEN_COPIES == 0
+        copy = self._reader.copy() if is_due else None
+        try:
+            facts = self._reader.read(body.message, message)
+            self._ledger.add(body.message, facts, body.tokens)
+        except Exception:
+            # A failure halfway must not leave a ledger that looks whole.
+            self._read.clear()
+            raise
+        self._read.append(_Read(body, facts, copy))
+
+
+def _added_up(root: str, read: Iterable[_Read]) -> Ledger:
+    ledger = Ledger(root)
+    for body, facts, _ in read:
+        ledger.add(body.message, facts, body.tokens)
+    return ledger

@@ -1,0 +1,81 @@
+"""Every read that a turn needs, made before anything is decided."""
+
+import contextlib
+import functools
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from unabridged.config.scope import Scope, storable
+from unabridged.core.settings import SettingError
+from unabridged.engine import mirror_file, prompts
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.cache import CachedSession
+from unabridged.engine.catalog import look_up_window
+from unabridged.engine.lookup import new_session, source_of
+from unabridged.engine.plan import Inputs
+from unabridged.engine.plan.measuring import known_for_a_while
+from unabridged.engine.stored import read_messages
+from unabridged.store import Store, StoreError
+from unabridged.store.log import Log
+from unabridged.store.rows import BodyRow
+
+
+def load(
+    store: Store, cached: CachedSession, arrival: Arrival, scope: Scope, needed: Sequence[BodyRow]
+) -> Inputs:
+    source = None
+    if not (log := cached.refresh(store)):
+        log = Log(new_session(cached.id, arrival, scope))
+        source = source_of(store, arrival, scope, cached.handoff)
+    session, model = log.session, arrival.request.model
+    settings = scope.settings_for(model, session.settings)
+    holder = source.log.session if source else session
+
+    # A prompt file that has gone since the proxy started is no reason to fail the turn.
+    section, compact_prompt, problems = None, "", []
+    try:
+        section = prompts.wanted_section(settings, scope, session)
+        if any(proposal.kind == "prompt" for proposal in log.proposals.values()):
+            compact_prompt = prompts.users_compact_prompt(settings)
+    except SettingError as error:
+        problems.append(str(error))
+
+    mirror = session.system_section.mirror
+    return Inputs(
+        log=log,
+        source=source,
+        values=storable(scope.values_for(model, session.settings)),
+        settings=settings,
+        matched=cached.history,
+        ledger_cache=cached.ledger_cache,
+        originals=dict(zip(needed, read_messages(store, holder.id, needed), strict=True)),
+        damage=list(store.events(session.id, ["damage"])) if log.revisions else [],
+        model_facts=store.model_facts(arrival.upstream, model, arrival.time),
+        system_section=section,
+        mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
+        compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
+        has_command=_has_command(),
+        problems=problems,
+    )
+
+
+def learn_window(store: Store, arrival: Arrival, scope: Scope) -> None:
+    """Looking a model up takes a second, so it is done once, and before any session is locked."""
+    model = arrival.request.model
+    if scope.settings_for(model).window:
+        return
+    if store.model_facts(arrival.upstream, model, arrival.time).keys() & {
+        "window",
+        "stated_window",
+    }:
+        return
+    if (window := look_up_window(model)) is not None:
+        # The turn's own write reports a store that fails.
+        with contextlib.suppress(StoreError):
+            store.learn(known_for_a_while(arrival, "window", window, arrival.time))
+
+
+@functools.cache
+def _has_command() -> bool:
+    return shutil.which("unabridged") is not None

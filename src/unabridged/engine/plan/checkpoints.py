@@ -1,0 +1,80 @@
+"""A checkpoint of a session's log, and the digests that it names."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from unabridged.core.annotations import Annotation
+from unabridged.core.checkpoint import write_checkpoint
+from unabridged.core.digests import grow
+from unabridged.core.ledger import Ledger
+from unabridged.core.messages import Message
+from unabridged.core.secrets import mask_secrets
+from unabridged.core.summaries import Summary
+from unabridged.core.view import Logged
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.store.log import Log
+from unabridged.store.rows import BodyRow, Event
+
+
+def new_digests(ledger: Ledger, log: Log, through: int) -> list[Summary]:
+    """Those with which the live branch's summaries cover every message up to `through`."""
+    digests = grow(ledger, _summaries(ledger, log, through), through, log.next_summary)
+    return [replace(digest, variants=log.live_runs()) for digest in digests]
+
+
+def checkpoint_of(
+    ledger: Ledger,
+    log: Log,
+    damage: Sequence[Event],
+    *,
+    through: int,
+    allowance: int,
+    digests: Sequence[Summary] = (),
+    previous: int = 0,
+    recall: str = "",
+    focus: str = "",
+) -> str:
+    branch = {entry.number for entry in ledger.entries}
+    signals = (event.detail for event in damage)
+    return write_checkpoint(
+        ledger,
+        [*_summaries(ledger, log, through), *digests],
+        through=through,
+        allowance=allowance,
+        count=count_tokens,
+        recall=recall,
+        previous=previous,
+        focus=focus,
+        refetched=[
+            s["subject"] for s in signals if s["kind"] == "reread" and s["message"] in branch
+        ],
+    )
+
+
+def _summaries(ledger: Ledger, log: Log, through: int) -> list[Summary]:
+    branch = [entry.number for entry in ledger.entries]
+    return [summary for summary in log.summaries_on(branch) if summary.last <= through]
+
+
+def open_annotations(log: Log) -> list[Annotation]:
+    """What a handoff has brought from another session has its secrets masked."""
+    return [
+        replace(each, text=mask_secrets(each.text))
+        if each.anchor <= log.session.inherited
+        else each
+        for each in log.open_annotations()
+    ]
+
+
+def held_messages(history: Sequence[Logged]) -> Callable[[BodyRow], Message | None]:
+    """Gives a stored body from the request, unless the host has since cleared or changed it."""
+    by_number = {logged.number: logged for logged in history}
+
+    def held(body: BodyRow) -> Message | None:
+        logged = by_number.get(body.message)
+        # All variants of a reply have the same words and calls.
+        if logged and (logged.variant == body.variant or logged.message.role == "assistant"):
+            return logged.message
+        return None
+
+    return held

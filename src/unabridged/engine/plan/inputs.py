@@ -1,0 +1,102 @@
+"""What goes into planning, and what comes out."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from unabridged.core.messages import Json, Message
+from unabridged.core.settings import Settings
+from unabridged.core.view import Logged, View, view_tokens
+from unabridged.engine.ledger_cache import LedgerCache
+from unabridged.store.log import Changes, Log
+from unabridged.store.rows import BodyRow, Event, SystemSection
+
+
+class Source(NamedTuple):
+    """The session that a new one starts as a copy of."""
+
+    log: Log
+    is_handoff: bool
+    """Else the host has forked it, and sends its history."""
+
+
+class MirrorFile(NamedTuple):
+    stamp: str
+    """It changes whenever the file is written, even with the same text."""
+    text: str = ""
+    problem: str = ""
+    """Why it cannot be read."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    log: Log
+    settings: Settings
+    values: dict[str, str] = field(default_factory=dict)
+    """The settings as they were given, which is how they are stored."""
+    source: Source | None = None
+    matched: Sequence[Logged] = ()
+    """An earlier request's messages as `log` knows them, which spares looking them up again."""
+    ledger_cache: LedgerCache = field(default_factory=LedgerCache)
+    originals: Mapping[BodyRow, Message] = field(default_factory=dict)
+    """The stored messages that an earlier try at this plan asked for."""
+    damage: Sequence[Event] = ()
+    model_facts: Mapping[str, float] = field(default_factory=dict)
+    system_section: SystemSection | None = None
+    """What the settings ask for. None if the user's file cannot be read."""
+    mirror: MirrorFile | None = None
+    compact_prompt: str = ""
+    has_command: bool = False
+    """Whether a model's shell would find `unabridged`."""
+    problems: Sequence[str] = ()
+
+    @property
+    def version(self) -> int:
+        return self.log.session.version
+
+
+class MessagesNeeded(Exception):
+    """The plan needs stored messages that the request does not hold, such as an earlier epoch's."""
+
+    def __init__(self, bodies: Sequence[BodyRow]) -> None:
+        super().__init__(f"{len(bodies)} stored messages")
+        self.bodies = bodies
+
+
+class Tell(NamedTuple):
+    """For the user, or at the level DEBUG for the trace."""
+
+    text: str
+    level: int = logging.WARNING
+
+
+class WriteMirror(NamedTuple):
+    path: str
+    text: str
+
+
+Effect = Tell | WriteMirror
+
+
+@dataclass(frozen=True)
+class Plan:
+    log: Log
+    """As it is once the changes are committed."""
+    view: View = field(default_factory=list)
+    system: str = ""
+    """What joins the system prompt."""
+    fields: Json = field(default_factory=dict)
+    """What is set beside the request's own fields."""
+    changes: Changes | None = None
+    history: Sequence[Logged] = ()
+    """The request's messages with their addresses. Empty unless it is a turn."""
+    effects: Sequence[Effect] = ()
+
+    @property
+    def counted(self) -> int:
+        """The size of the body by our tokenizer, uncalibrated."""
+        return self.log.session.last_turn.conditions.overhead + view_tokens(self.view)
+
+    def is_last_turn_of(self, log: Log) -> bool:
+        return log.session.last_turn == self.log.session.last_turn

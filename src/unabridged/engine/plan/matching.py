@@ -1,0 +1,135 @@
+"""Matching a request against the log, and adding what is new."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from unabridged.core.messages import Call, Message, full_text
+from unabridged.core.text import encodable
+from unabridged.core.tokens import message_tokens, thinking_tokens
+from unabridged.core.view import STALE, Logged, active_revision
+from unabridged.dialects.tools import is_recall
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.store.log import Changes, Log
+from unabridged.store.rows import BodyRow, Content, MessageRow
+from unabridged.wire.protocol import Entry, encode
+
+
+def unchanged_start(matched: Sequence[Logged], arrival: Arrival) -> list[Logged]:
+    """The leading messages that an earlier request had too, as the very same objects."""
+    earlier = [logged.message for logged in matched[: arrival.loggable]]
+    same = len(list(takewhile(bool, map(operator.is_, earlier, arrival.request.messages))))
+    if same and matched[same - 1].identity != arrival.identities[same - 1]:
+        return []
+    return list(matched[:same])
+
+
+def look_up(
+    log: Log, arrival: Arrival, start: Sequence[Logged] = (), kept: Mapping[int, int] | None = None
+) -> list[Logged]:
+    """The request's messages with what the log knows of them. `start` is known already.
+
+    `kept` gives the address, by position, of what the host kept through its own compaction.
+    """
+    history, revisions = list(start), log.current_revisions()
+    revision_at = {revision.tip: revision.number for revision in revisions}
+    in_force = active.number if (active := active_revision(history, revisions)) else 0
+    for position in range(len(history), arrival.loggable):
+        identity, message = arrival.identities[position], arrival.request.messages[position]
+        number = (kept or {}).get(position) or log.identities.get(identity, 0)
+        made_under = in_force if message.has_bound_thinking else 0
+        unknown = Logged(position, message, identity, arrival.keys[position], made_under=made_under)
+        history.append(as_logged(log, unknown, number))
+        in_force = max(in_force, revision_at.get(identity, 0))
+    return history
+
+
+def as_logged(log: Log, logged: Logged, number: int) -> Logged:
+    """With what the log has at its address. A body that it lacks gets the next variant."""
+    if not number:
+        return logged
+    message, bodies = logged.message, log.bodies[number]
+    body = next((each for each in bodies if each.digest == message.body_digest), None)
+    body = body or BodyRow(number, len(bodies) + 1, "", 0, 0, logged.made_under)
+    is_stale = number <= log.session.system_section.since and message.has_bound_thinking
+    return Logged(
+        logged.position,
+        message,
+        logged.identity,
+        logged.key,
+        number,
+        body.variant,
+        body.tokens,
+        body.bound_tokens,
+        STALE if is_stale else body.made_under,
+        log.patches.get((number, message.content_digest)),
+        log.patches.get((number, "")),
+    )
+
+
+def append(
+    log: Log,
+    history: list[Logged],
+    entries: Sequence[Entry],
+    protocol: str,
+    now: float,
+    *,
+    start: int = 0,
+    parent: int = 0,
+    provisional: bool = False,
+) -> tuple[Changes, list[int]]:
+    """The changes that bring `history` into the log, and the positions that have a new body.
+
+    It gives those their addresses and sizes. The log holds all that come before `start`.
+    """
+    changes, new, newest = Changes(log.session), [], log.newest
+    known = history[:start]
+    parent = max([parent, *[logged.number for logged in known if logged.key]])
+    calls = _by_id(next((e.message.calls for e in reversed(known) if e.message.calls), ()))
+    for logged in history[start:]:
+        message, number = logged.message, logged.number
+        calls = _by_id(message.calls) or calls
+        if not number:
+            number = newest = newest + 1
+            tools, recalled = _tools_used(message, calls)
+            row = MessageRow(number, parent, message.role, logged.key, tools, recalled, False, now)
+            changes.messages.append(row._replace(provisional=provisional, relayed=provisional))
+        elif log.messages[number].provisional and not provisional:
+            changes.confirmed.append(number)
+        if logged.identity not in log.identities:
+            changes.identities[logged.identity] = number
+        if logged.variant > len(log.bodies.get(number, ())):
+            logged = history[logged.position] = _measured(logged, number)
+            sizes = logged.tokens, logged.bound_tokens, logged.made_under
+            body = BodyRow(number, logged.variant, message.body_digest, *sizes)
+            wire = encode(entries[logged.position].items)
+            changes.bodies[body] = Content(protocol, encodable(full_text(message)), wire)
+            new.append(logged.position)
+        if logged.key:
+            parent = max(parent, number)
+    changes.session = replace(log.session, tip=parent)
+    return changes, new
+
+
+def _by_id(calls: Sequence[Call]) -> dict[str, list[Call]]:
+    grouped: dict[str, list[Call]] = {}
+    for call in calls:
+        grouped.setdefault(call.id, []).append(call)
+    return grouped
+
+
+def _tools_used(message: Message, latest_calls: Mapping[str, list[Call]]) -> tuple[str, bool]:
+    """The tools that it calls or answers, and whether it is nothing but recall's own traffic."""
+    used = latest_calls.get(message.call_id, []) if message.role == "tool" else message.calls
+    is_only_recall = bool(used) and all(map(is_recall, used))
+    names = encodable("".join(f" {call.name} " for call in used))
+    return names, is_only_recall and not (message.calls and message.text)
+
+
+def _measured(logged: Logged, number: int) -> Logged:
+    message = logged.message
+    bound = thinking_tokens((block for block in message.thinking if block.bound), count_tokens)
+    tokens = message_tokens(message, count_tokens)
+    return replace(logged, number=number, tokens=tokens, bound_tokens=bound)
