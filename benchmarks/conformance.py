@@ -20,11 +20,11 @@ from compaction_kit.runner import run_conformance
 from compaction_kit.session import Turn, build_seeded_session
 
 from benchmarks.sessions import build_ledger
+from unabridged.core.budget.policy import checkpoint_allowance
 from unabridged.core.checkpoint import write_checkpoint
-from unabridged.core.digests import grow
-from unabridged.core.messages import Message, Text
-from unabridged.core.policy import checkpoint_allowance
-from unabridged.core.settings import make_settings
+from unabridged.core.model.messages import Message, Text
+from unabridged.core.settings.table import make_settings
+from unabridged.core.summaries.digests import grow
 from unabridged.engine.tokenizer import count_tokens
 
 ROUNDS, SEEDS, SMALL_ALLOWANCE = 5, range(1, 13), 500

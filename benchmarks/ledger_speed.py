@@ -16,10 +16,10 @@ from pathlib import Path
 
 from benchmarks.sessions import build_ledger, session_files
 from unabridged.core.checkpoint import write_checkpoint
-from unabridged.core.digests import grow
 from unabridged.core.ledger import names
-from unabridged.core.messages import Call, Message
-from unabridged.core.summaries import roots
+from unabridged.core.model.messages import Call, Message
+from unabridged.core.summaries.digests import grow
+from unabridged.core.summaries.tree import roots
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.transcripts import read_transcript
 

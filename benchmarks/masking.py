@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from benchmarks.sessions import session_files
-from unabridged.core.messages import full_text
+from unabridged.core.model.messages import full_text
 from unabridged.core.secrets import MASK, mask_secrets
 from unabridged.transcripts import read_transcript
 

@@ -7,7 +7,7 @@ way to a score.
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from unabridged.core.messages import Message
+from unabridged.core.model.messages import Message
 
 _FILE = re.compile(
     r"(?<![\w.-])[\w.-]{1,120}\.(?:py|go|rs|[cm]?[jt]sx?|java|kt|swift|rb|php|cs|c|h|[ch]pp|cc|lua"

@@ -24,8 +24,8 @@ from benchmarks import names
 from benchmarks.sessions import session_files
 from benchmarks.stand_in import stand_in
 from unabridged.actions.report.cost import CACHE_READ, CACHE_WRITE
-from unabridged.core.messages import Message
-from unabridged.core.tokens import message_tokens
+from unabridged.core.budget.tokens import message_tokens
+from unabridged.core.model.messages import Message
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.transcripts import read_transcript
 from unabridged.transcripts.repair import sendable
@@ -64,7 +64,7 @@ class Meter:
         for at, message in enumerate(messages):
             total += self._measure(message)[0]
             unbroken &= at < len(self._previous) and (
-                self._previous[at].body_digest == message.body_digest
+                self._previous[at].body_hash == message.body_hash
             )
             cached = total if unbroken else cached
         self.cost += cached * CACHE_READ + (total - cached) * CACHE_WRITE
@@ -75,10 +75,10 @@ class Meter:
         return set().union(*(self._measure(message)[1] for message in messages))
 
     def _measure(self, message: Message) -> tuple[int, set[str]]:
-        if message.body_digest not in self._known:
+        if message.body_hash not in self._known:
             measured = message_tokens(message, count_tokens), names.shown([message])
-            self._known[message.body_digest] = measured
-        return self._known[message.body_digest]
+            self._known[message.body_hash] = measured
+        return self._known[message.body_hash]
 
 
 class Recorder(BaseHTTPRequestHandler):

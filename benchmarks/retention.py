@@ -16,8 +16,8 @@ from benchmarks import names
 from benchmarks.sessions import build_ledger, session_files
 from benchmarks.stand_in import stand_in
 from unabridged.core.checkpoint import write_checkpoint
-from unabridged.core.digests import grow
-from unabridged.core.messages import Message, Text
+from unabridged.core.model.messages import Message, Text
+from unabridged.core.summaries.digests import grow
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.transcripts import read_transcript
 from unabridged.transcripts.model import HostCompaction, Transcript, TranscriptError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
-from unabridged.dialects.reader import Reader
+from unabridged.core.model.messages import Message
+from unabridged.dialects.reader import FactReader
 
 
 def session_files(folder: Path, smallest: int = 0) -> list[Path]:
@@ -15,7 +15,7 @@ def session_files(folder: Path, smallest: int = 0) -> list[Path]:
 
 def build_ledger(messages: Sequence[Message], root: str) -> Ledger:
     """Sizes only place the ends of leaves, so an estimate stands in for the stored counts."""
-    reader, ledger = Reader(root), Ledger(root)
+    reader, ledger = FactReader(root), Ledger(root)
     for number, message in enumerate(messages, 1):
         size = len(message.text) + sum(len(call.arguments) for call in message.calls)
         ledger.add(number, reader.read(number, message), size // 4)

@@ -9,8 +9,8 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from unabridged.core.messages import Json
-from unabridged.core.settings import make_settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import make_settings
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import SessionKey
 from unabridged.replay.run import load

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from benchmarks.sessions import build_ledger, session_files
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message, full_text
-from unabridged.core.verification import Evidence, gather_evidence, verify
+from unabridged.core.model.messages import Message, full_text
+from unabridged.core.summaries.verification import Evidence, gather_evidence, verify
 from unabridged.transcripts import read_transcript
 from unabridged.transcripts.model import TranscriptError
 

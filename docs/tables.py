@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 from unabridged.config.aliases import ALIASES, COMMANDS
-from unabridged.core.settings import TABLE
+from unabridged.core.settings.table import TABLE
 
 _BLOCK = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -16,7 +16,7 @@ from unabridged.actions.calls import call_tool, tool_definitions
 from unabridged.config import data_folder, load_config
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import encodable
 from unabridged.engine.cache import SessionKey
 from unabridged.engine.engine import Engine

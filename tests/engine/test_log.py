@@ -8,8 +8,8 @@ import pytest
 from tests.support.host import PATHS, PROTOCOLS, prose, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.core.identity import identities, own_key
-from unabridged.core.messages import Call, Message, Text
+from unabridged.core.model.identity import identities, own_key
+from unabridged.core.model.messages import Call, Message, Text
 from unabridged.engine.plan import matching
 
 
@@ -30,7 +30,7 @@ def test_identities_are_stored_so_they_may_never_change():
         "b5e55e919b9d2d91c31b5ac3628b42a6",
         "ab5bdeb78e707742159b4d5e51e5a8f2",
     ]
-    assert messages[3].body_digest == "821e24025c16f22a7f9a855623dc1f53"
+    assert messages[3].body_hash == "821e24025c16f22a7f9a855623dc1f53"
 
 
 def test_a_message_is_stored_and_counted_once(start, protocol, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.host import prose, sent_text
 from tests.support.rig import cli
-from unabridged.core.shorten import fair_share, shorten_text
+from unabridged.core.budget.shorten import fair_share, shorten_text
 
 ERROR = "ERROR linker: undefined symbol sow_row"
 

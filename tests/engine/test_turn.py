@@ -9,7 +9,7 @@ from tests.support.host import prose, sent_text
 from tests.support.mirror import Copy
 from tests.support.provider import Provider, Reply
 from tests.support.rig import cli
-from unabridged.dialects.reader import Reader
+from unabridged.dialects.reader import FactReader
 from unabridged.engine import mirror_file
 from unabridged.engine.plan import decisions, matching
 from unabridged.wire import protocol as wire
@@ -183,7 +183,7 @@ def test_only_what_is_new_is_read_whatever_came_between(start, monkeypatch, sess
 
     count_calls(wire.Protocol, "read_any")
     count_calls(matching, "as_logged")
-    count_calls(Reader, "read")
+    count_calls(FactReader, "read")
     body = json.dumps(host.body()).encode()
     headers = {name.lower(): value for name, value in host.headers.items()}
     provider.queue.append(Reply("Done at last."))

@@ -7,13 +7,13 @@ import json
 import sys
 import time
 
+from tests.core.ledger.session import Session, message
 from tests.fuzz.hostile import cap_memory
-from tests.ledger.session import Session, message
-from unabridged.core import notes
+from unabridged.core.budget.shorten import shorten_text
+from unabridged.core.model import notes
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.shorten import shorten_text
-from unabridged.core.verification.evidence import gather_evidence
-from unabridged.core.verification.verdict import verify
+from unabridged.core.summaries.verification.evidence import gather_evidence
+from unabridged.core.summaries.verification.verdict import verify
 from unabridged.dialects.requests import working_folder
 from unabridged.engine.tokenizer import count_tokens
 

@@ -5,8 +5,8 @@
 
 import json
 
+from tests.core.ledger.session import Session, message
 from tests.fuzz.hostile import characters, damaged, fuzz, scraps
-from tests.ledger.session import Session, message
 from unabridged.dialects import requests, words
 
 _TAGS = ("system-reminder", "ide_0", "environment_context", "a0-hook", "skill", "checkpoint")

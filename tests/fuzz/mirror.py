@@ -11,13 +11,13 @@ import time
 from collections import Counter
 
 from tests.support.mirror import Copy
-from unabridged.core.blocks import outline
-from unabridged.core.cuts import head_length
-from unabridged.core.edits import Editor, Refusal, changes
-from unabridged.core.guard import Guard
-from unabridged.core.identity import identities
-from unabridged.core.mirror import Mirror
-from unabridged.core.view import Logged, Revision, make_recipe, make_view
+from unabridged.core.compaction.guard import Guard
+from unabridged.core.editing.blocks import outline
+from unabridged.core.editing.edits import Editor, Refusal, changes
+from unabridged.core.editing.mirror import Mirror
+from unabridged.core.model.cuts import head_length
+from unabridged.core.model.identity import identities
+from unabridged.core.model.view import Logged, Revision, make_recipe, make_view
 from unabridged.dialects.words import has_typed_words
 from unabridged.wire import PROTOCOLS
 from unabridged.wire.request import split

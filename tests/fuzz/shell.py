@@ -7,8 +7,8 @@ import json
 import re
 import shlex
 
+from tests.core.ledger.session import Session
 from tests.fuzz.hostile import damaged, fuzz, scraps
-from tests.ledger.session import Session
 from unabridged.dialects.shell import Script
 
 _PIECES = (

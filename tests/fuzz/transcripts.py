@@ -18,8 +18,8 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from tests.care.exports import signed
-from tests.care.test_import_lossless import ROWS
+from tests.actions.admin.exports import signed
+from tests.actions.admin.test_import_lossless import ROWS
 from tests.support.catalog import without_the_catalog
 from tests.support.rig import Rig, cli
 from tests.support.shared import shared_paths

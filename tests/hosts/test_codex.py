@@ -12,7 +12,7 @@ from tests.hosts import editing, scenarios
 from tests.hosts.scenarios import CODE, RULE, SMALL, call, recall, turn
 from tests.support.host import sent_text
 from tests.support.provider import Raw, Reply, ToolCall
-from unabridged.core.settings import Settings
+from unabridged.core.settings.table import Settings
 from unabridged.hosts.codex import HOST
 from unabridged.hosts.launch import Launch
 

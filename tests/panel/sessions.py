@@ -9,10 +9,10 @@ from pathlib import Path
 from unabridged.actions.action import Caller
 from unabridged.config import load_config
 from unabridged.config.scope import Scope
-from unabridged.core.messages import Message, Text
-from unabridged.core.notes import make_note
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Keep, Revision
+from unabridged.core.model.messages import Message, Text
+from unabridged.core.model.notes import make_note
+from unabridged.core.model.view import Keep, Revision
+from unabridged.core.summaries.tree import Summary
 from unabridged.panel.app import Panel
 from unabridged.store.log import Changes
 from unabridged.store.rows import BodyRow, Content, Event, LastTurn, MessageRow, Session
@@ -28,7 +28,7 @@ def write_session(store, name, length, *, live=True, text="message {}".format):
     for number in range(1, length + 1):
         role, body = "user" if number % 2 else "assistant", text(number)
         wire = json.dumps([{"role": role, "content": body}]).encode()
-        digest = Message(role, (Text(body),)).body_digest
+        digest = Message(role, (Text(body),)).body_hash
         changes.identities[f"id{number}"] = number
         changes.messages.append(MessageRow(number, number - 1, role, f"k{number}", "", 0, 0, 1))
         changes.bodies[BodyRow(number, 1, digest, 10, 0, 0)] = Content("chat", body, wire)

@@ -12,9 +12,9 @@ from unabridged.actions.calls import call_tool, run_line
 from unabridged.actions.pages import PAGES, edits, overview
 from unabridged.actions.pages import input as sent
 from unabridged.actions.pages.diff import diff
-from unabridged.core.messages import Message, Text
-from unabridged.core.notes import edit_note
-from unabridged.core.view import Keep, Patch, notice_patch
+from unabridged.core.model.messages import Message, Text
+from unabridged.core.model.notes import edit_note
+from unabridged.core.model.view import Keep, Patch, notice_patch
 from unabridged.store.log import Changes
 from unabridged.store.rows import Event
 
@@ -74,7 +74,7 @@ def test_a_models_edit_is_told_change_by_change(store):
     store.commit(
         log.session.version, Changes(log.session, patches=[(9, notice_patch("Half full.", 3))])
     )
-    patch = Patch(Message("user", (Text("message 3"),)).content_digest, {0: "message three"}, 2)
+    patch = Patch(Message("user", (Text("message 3"),)).content_hash, {0: "message three"}, 2)
     note = edit_note("Remember the schema.", len)
     revise(store, "s", [Keep(1), Keep(8), Keep(2), Keep(3, patch), note, Keep(7), Keep(9)])
     caller = caller_of(store)

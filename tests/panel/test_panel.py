@@ -9,9 +9,9 @@ from tests.support.host import sent_text
 from tests.support.rig import cli
 from unabridged.actions.action import ActionError
 from unabridged.actions.pages import PAGES
-from unabridged.core.notes import edit_note
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Keep
+from unabridged.core.model.notes import edit_note
+from unabridged.core.model.view import Keep
+from unabridged.core.summaries.tree import Summary
 from unabridged.panel.app import Panel
 from unabridged.store import Store
 from unabridged.store.rows import Event

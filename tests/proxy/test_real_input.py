@@ -7,7 +7,7 @@ import pytest
 from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
-from unabridged.core.messages import full_text
+from unabridged.core.model.messages import full_text
 from unabridged.recall.originals import read_body
 from unabridged.replay.requests import count_requests
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.host import PATHS, sent_text
 from tests.support.provider import Raw, Reply
 from tests.support.rig import cli, cli_json
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 from unabridged.proxy import server
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire import codings

@@ -3,9 +3,9 @@
 import json
 import re
 
-from unabridged.core.messages import full_text
+from unabridged.core.model.messages import full_text
+from unabridged.core.model.view import Note
 from unabridged.core.text import encodable
-from unabridged.core.view import Note
 from unabridged.recall.originals import read_body
 
 _QUOTED_USER = re.compile(r'^m\d+ user[^:\n]*: "(.*)', re.MULTILINE)

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from unabridged.core.messages import Text, full_text
+from unabridged.core.model.messages import Text, full_text
 from unabridged.transcripts import read_transcript
 
 

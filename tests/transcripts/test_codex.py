@@ -1,5 +1,5 @@
 from tests.transcripts.files import messages, outline, read_lines, reminder
-from unabridged.core.messages import Call, Media, Message, Text, Thinking
+from unabridged.core.model.messages import Call, Media, Message, Text, Thinking
 from unabridged.transcripts.model import HostCompaction
 
 CONTEXT = "<environment_context>\n<cwd>/repo</cwd>\n</environment_context>"

@@ -8,7 +8,7 @@ from tests.transcripts.files import (
     read_lines,
     reminder,
 )
-from unabridged.core.messages import Call, Media, Message, Text, Thinking
+from unabridged.core.model.messages import Call, Media, Message, Text, Thinking
 
 
 def say(role, content, **fields):

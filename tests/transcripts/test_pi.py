@@ -1,7 +1,7 @@
 import pytest
 
 from tests.transcripts.files import messages, outline, read_lines, reminder, text
-from unabridged.core.messages import Call, Media, Message, Text, Thinking
+from unabridged.core.model.messages import Call, Media, Message, Text, Thinking
 from unabridged.transcripts.model import HostCompaction
 
 HEADER = {"type": "session", "id": "s1", "cwd": "/repo"}

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.transcripts.files import assert_sendable, messages, observation
-from unabridged.core.messages import Call, Message, Text, Thinking, full_text
+from unabridged.core.model.messages import Call, Message, Text, Thinking, full_text
 from unabridged.transcripts.model import HostCompaction, Record, Transcript
 from unabridged.transcripts.repair import sendable
 

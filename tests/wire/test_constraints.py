@@ -7,7 +7,7 @@ import pytest
 from tests.support.host import PATHS, prose, sent_text
 from tests.support.provider import Reply
 from tests.support.rig import cli, cli_json
-from unabridged.core.cuts import safe_cuts
+from unabridged.core.model.cuts import safe_cuts
 from unabridged.wire import PROTOCOLS
 
 
@@ -38,7 +38,7 @@ def test_a_refusal_is_counted_and_changes_no_digest(start):
         host.history.append(reply | {"refusal": prose(4000, str(turn))})
         assert host.say("Why not?").send().tokens <= 12_000
     refusal, empty = map(PROTOCOLS["chat"].read, (host.history[1], reply))
-    assert refusal[0].message.body_digest == empty[0].message.body_digest
+    assert refusal[0].message.body_hash == empty[0].message.body_hash
 
 
 def test_a_screenshot_that_cannot_be_left_out_stays_counted(start):

@@ -8,7 +8,7 @@ import pytest
 from tests.support.host import prose, sent_text
 from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli
-from unabridged.core.tokens import PAGE_TOKENS, message_tokens
+from unabridged.core.budget.tokens import PAGE_TOKENS, message_tokens
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.wire import PROTOCOLS
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.settings import TABLE, Settings
+from unabridged.core.settings.table import TABLE, Settings
 from unabridged.recall.reach import same_project
 from unabridged.store import Store
 from unabridged.store.log import Log

@@ -3,8 +3,8 @@
 from dataclasses import asdict, replace
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.core.annotations import PIN_TOKENS, Annotation, Retention
-from unabridged.core.messages import Json
+from unabridged.core.editing.annotations import PIN_TOKENS, Annotation, Retention
+from unabridged.core.model.messages import Json
 from unabridged.core.text import preview, short_count
 from unabridged.recall.addresses import parse_address
 from unabridged.store.log import Log

@@ -8,7 +8,7 @@ from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Calle
 from unabridged.actions.recall import render_grep, run_describe
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Call, Json
+from unabridged.core.model.messages import Call, Json
 from unabridged.recall.grep import grep
 from unabridged.store.search import Filter
 
@@ -68,7 +68,7 @@ def _reading(reader: Caller, task: str, tokens: int) -> "Job":
                     client, "ask", system, asked, tools, run, calls=ASK_CALLS, tokens=tokens
                 )
             except (Capped, Declined):
-                if client.purse.output:
+                if client.expenses.output:
                     raise
             # With no room for tools, or a server that has none, the excerpts go with the question.
             hits = _excerpts(reader, task)["hits"]

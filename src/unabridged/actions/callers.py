@@ -7,8 +7,8 @@ from typing import Any
 
 from unabridged.actions.action import ActionError
 from unabridged.config.projects import project_of
-from unabridged.core.identity import is_unique
-from unabridged.core.messages import Call
+from unabridged.core.model.identity import is_unique
+from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import is_recall
 from unabridged.recall.originals import read_body
 from unabridged.recall.reach import projects_of

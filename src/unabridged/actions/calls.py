@@ -9,7 +9,7 @@ from unabridged.actions import ACTIONS
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.arguments import JSON_TYPES, read_value
 from unabridged.config import Config
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import encodable, printable
 from unabridged.recall.expand import page_of
 

@@ -2,10 +2,11 @@
 
 from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, Caller
 from unabridged.actions.summaries import summarize_first
-from unabridged.core.annotations import annotations_section
-from unabridged.core.messages import Json
-from unabridged.core.notes import CHECKPOINT, delimited
-from unabridged.core.policy import checkpoint_allowance
+from unabridged.core.budget.policy import checkpoint_allowance
+from unabridged.core.editing.annotations import annotations_section
+from unabridged.core.ledger.state import ledger_state
+from unabridged.core.model.messages import Json
+from unabridged.core.model.notes import CHECKPOINT, delimited
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.stored import read_ledger, whole_checkpoint
 
@@ -20,7 +21,7 @@ def run_checkpoint(caller: Caller) -> Json:
     )
     text = whole_checkpoint(caller.store, log, ledger, allowance)
     text += annotations_section(open_annotations(log))
-    return ledger.state() | {"checkpoint": caller.shown(text)} | said
+    return ledger_state(ledger) | {"checkpoint": caller.shown(text)} | said
 
 
 def summary_for_host(caller: Caller) -> str:

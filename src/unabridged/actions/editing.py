@@ -4,9 +4,9 @@ import time
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.revisions import propose
-from unabridged.core.edit_list import checked
-from unabridged.core.edits import Refusal
-from unabridged.core.messages import Json
+from unabridged.core.editing.edit_list import checked
+from unabridged.core.editing.edits import Refusal
+from unabridged.core.model.messages import Json
 from unabridged.store.rows import Proposal, edit_event
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from unabridged.actions.action import ActionError
 from unabridged.config import launches_folder
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 
 _PROBE_SECONDS = 2
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 from unabridged.recall.addresses import Address, parse_address
 from unabridged.recall.describe import describe, describe_view

@@ -2,8 +2,8 @@
 
 from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, Caller, Parameter
 from unabridged.actions.summaries import summarize_first
-from unabridged.core.edits import Refusal
-from unabridged.core.messages import Json
+from unabridged.core.editing.edits import Refusal
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 from unabridged.store.rows import Proposal
 

@@ -4,8 +4,8 @@ import time
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.summaries import permission_for
-from unabridged.core.messages import Json
-from unabridged.core.settings import read_setting
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import read_setting
 from unabridged.core.text import short_count
 from unabridged.store.rows import Session
 

@@ -10,8 +10,8 @@ from unabridged.config.aliases import alias_named
 from unabridged.config.importing import import_options
 from unabridged.config.layers import check_prompts, checked, read_config
 from unabridged.config.scope import storable
-from unabridged.core.messages import Json
-from unabridged.core.settings import FIXED_AT_START, TABLE, kind_of
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import FIXED_AT_START, TABLE, kind_of
 
 
 def run_config(caller: Caller, key: str | None = None, value: str | None = None) -> Json:

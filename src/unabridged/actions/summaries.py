@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
-from unabridged.core.messages import Json
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.core.text import short_count
 from unabridged.store.rows import Session
 

@@ -16,7 +16,7 @@ _OWN = {
     "serve": ("serve",),
     "replay": ("replay",),
     "panel": ("panel",),
-    "care": ("import", "migrate", "diagnose"),
+    "admin": ("import", "migrate", "diagnose"),
 }
 
 

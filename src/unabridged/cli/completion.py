@@ -8,7 +8,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from unabridged.config import data_folder
-from unabridged.core.settings import TABLE, kind_of
+from unabridged.core.settings.table import TABLE, kind_of
 from unabridged.store import Store, StoreError
 
 _FILES = CompletionItem("", type="file")

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from unabridged.config import Config, load_config
-from unabridged.core.settings import TABLE
-from unabridged.core.values import SWITCH
+from unabridged.core.settings.table import TABLE
+from unabridged.core.settings.values import SWITCH
 
 
 def setting_options(names: Collection[str] = TABLE) -> list[click.Parameter]:

@@ -7,7 +7,7 @@ import click
 
 from unabridged.cli.options import json_option, setting_options, take_config
 from unabridged.cli.output import show, show_json, warn
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 from unabridged.transcripts.model import Transcript, TranscriptError
 
 

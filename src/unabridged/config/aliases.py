@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from unabridged.core.settings import TABLE, SettingError
+from unabridged.core.settings.table import TABLE, SettingError
 
 CLM, LOSSLESS, SMART = "opencode-clm", "opencode-lossless", "pi-smart-compact"
 

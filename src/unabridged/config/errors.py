@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 
 
 @contextmanager

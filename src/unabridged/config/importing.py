@@ -8,8 +8,8 @@ from typing import Any
 from unabridged.config.aliases import ALIASES, CLM, IMPLIED, LOSSLESS, SMART, Options, converted
 from unabridged.config.errors import blaming
 from unabridged.config.layers import checked, names_a_path
-from unabridged.core.messages import Json
-from unabridged.core.settings import SettingError
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import SettingError
 from unabridged.core.text import decoded
 
 _STRING = r'("(?:\\.|[^"\\])*")'

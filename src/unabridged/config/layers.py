@@ -11,7 +11,7 @@ from unabridged.config.aliases import ALIASES, converted, in_our_names
 from unabridged.config.errors import blaming
 from unabridged.config.places import user_file
 from unabridged.config.prompts import PROMPTS, admit_prompt
-from unabridged.core.settings import (
+from unabridged.core.settings.table import (
     TABLE,
     SettingError,
     Settings,
@@ -21,8 +21,8 @@ from unabridged.core.settings import (
     project_may_set,
     read_setting,
 )
+from unabridged.core.settings.values import MODELS, SWITCH
 from unabridged.core.text import decoded
-from unabridged.core.values import MODELS, SWITCH
 
 PROJECT_FILE = ".unabridged.toml"
 _PROJECT = "project file"

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from unabridged.core.messages import digest
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import stable_hash
+from unabridged.core.settings.table import Settings
 
 
 def data_folder() -> Path:
@@ -21,7 +21,7 @@ def launches_folder() -> Path:
 def mirrors_folder(settings: Settings, started_in: str = "") -> Path:
     """Each project has a folder of its own here, so that a host is given no other's mirrors."""
     root = Path(settings.mirror_dir) if settings.mirror_dir else data_folder() / "mirrors"
-    return root / digest(started_in)[:8] if started_in else root
+    return root / stable_hash(started_in)[:8] if started_in else root
 
 
 def mirror_file(settings: Settings, started_in: str, session_id: str, user: str = "") -> Path:
@@ -34,7 +34,7 @@ def dumps_folder(session_id: str, user: str = "") -> Path:
 
 def folder_name(session_id: str, user: str = "") -> str:
     """A session's id comes from a header, so it cannot be trusted as a name."""
-    return (digest(user, session_id) if user else digest(session_id))[:12]
+    return (stable_hash(user, session_id) if user else stable_hash(session_id))[:12]
 
 
 def user_file() -> Path:

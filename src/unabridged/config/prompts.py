@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from unabridged.config.errors import blaming
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 from unabridged.core.text import decoded
 
 PROMPTS = ("steering", "compact_prompt")

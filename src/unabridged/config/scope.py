@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unabridged.config.layers import Config
 from unabridged.core.secrets.urls import url_without_keys
-from unabridged.core.settings import Settings, make_settings
+from unabridged.core.settings.table import Settings, make_settings
 from unabridged.core.text import encodable
 
 LOCAL_USER = ""

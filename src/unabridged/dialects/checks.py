@@ -4,7 +4,7 @@ import posixpath
 import re
 from itertools import dropwhile, islice
 
-from unabridged.core.facts import Check, Checked, CheckKind
+from unabridged.core.ledger.facts import Check, Checked, CheckKind
 from unabridged.core.ledger.files import resolve
 from unabridged.core.text import preview
 from unabridged.dialects.shell import Command

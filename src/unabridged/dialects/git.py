@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from unabridged.core.facts import Noted
+from unabridged.core.ledger.facts import Noted
 from unabridged.core.text import preview
 from unabridged.dialects.shell import Command
 

@@ -5,10 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from unabridged.core.facts import Fact, Named, Noted, Said, Source, Step, Todo, Todos, Touched
+from unabridged.core.ledger.facts import (
+    Fact,
+    Named,
+    Noted,
+    Said,
+    Source,
+    Step,
+    Todo,
+    Todos,
+    Touched,
+)
 from unabridged.core.ledger.files import relative, resolve
 from unabridged.core.ledger.names import declared_in, names_in
-from unabridged.core.messages import Message
+from unabridged.core.model.messages import Message
 from unabridged.core.text import preview
 from unabridged.dialects import results, tools, words
 from unabridged.dialects.checks import judge
@@ -53,7 +63,7 @@ def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]
     return [Named(names, source, paths)] if (names := names_in(text)) else []
 
 
-class Reader:
+class FactReader:
     def __init__(self, root: str = "") -> None:
         self._root = self._folder = resolve("", root) if root else ""
         self._calls: dict[str, _Pending] = {}
@@ -62,7 +72,7 @@ class Reader:
         self._expects_summary = False
         self._expects_skill = False
 
-    def copy(self) -> "Reader":
+    def copy(self) -> "FactReader":
         """One that can go on from here while this one reads further."""
         return copy.deepcopy(self)
 

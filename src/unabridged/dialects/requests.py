@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from unabridged.core.cuts import head_length
-from unabridged.core.messages import COMPACTION, Json, Message, Opaque, Text
+from unabridged.core.model.cuts import head_length
+from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text
 from unabridged.core.text import encodable
 from unabridged.dialects.words import OPENCODE_SUMMARY_PROMPT, is_host_summary
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from unabridged.core.messages import Message, json_object
+from unabridged.core.model.messages import Message, json_object
 
 _CLAUDE_REFUSAL = "The user doesn't want to "
 _REFUSALS = (

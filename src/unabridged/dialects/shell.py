@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from unabridged.core.facts import Touched
+from unabridged.core.ledger.facts import Touched
 from unabridged.core.ledger.files import is_absolute, resolve
 from unabridged.dialects.shell_syntax import Statement, Unreadable, parse
 

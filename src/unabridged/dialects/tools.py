@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from unabridged.core.messages import Call, Json
+from unabridged.core.model.messages import Call, Json
 
 Kind = Literal[
     "read", "edit", "delete", "patch", "shell", "poll", "todos", "task", "question", "plan",

@@ -8,8 +8,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 
-from unabridged.core.facts import Said
-from unabridged.core.messages import Message, Text
+from unabridged.core.ledger.facts import Said
+from unabridged.core.model.messages import Message, Text
 
 OPENCODE_SUMMARY_PROMPT = "What did we do so far?"
 _SUMMARIES = (

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import InitVar, dataclass, field
 from functools import cached_property
 
-from unabridged.core.cuts import head_length
-from unabridged.core.identity import identities, own_key
-from unabridged.core.messages import Message, Text, digest
-from unabridged.core.notes import without_checkpoint
-from unabridged.core.tokens import message_tokens
-from unabridged.core.view import Logged, Shown, View
+from unabridged.core.budget.tokens import message_tokens
+from unabridged.core.model.cuts import head_length
+from unabridged.core.model.identity import identities, own_key
+from unabridged.core.model.messages import Message, Text, stable_hash
+from unabridged.core.model.notes import without_checkpoint
+from unabridged.core.model.view import Logged, Shown, View
 from unabridged.dialects import requests
 from unabridged.dialects.tools import has_shell, recall_route
 from unabridged.dialects.words import is_human_turn, is_standing
@@ -53,7 +53,7 @@ class Arrival:
     def caller(self, session: Session) -> str:
         """Tells its credentials from others. Salted and short, so that it gives none away."""
         credentials = requests.credentials(self.headers, self.url)
-        return digest(session.id, str(session.created), *credentials)[:6] if self.url else ""
+        return stable_hash(session.id, str(session.created), *credentials)[:6] if self.url else ""
 
     @cached_property
     def origin(self) -> requests.Origin:
@@ -108,7 +108,7 @@ class Arrival:
 
     @cached_property
     def epoch(self) -> str:
-        return (own_key(self.summary) or self.summary.content_digest) if self.summary else ""
+        return (own_key(self.summary) or self.summary.content_hash) if self.summary else ""
 
     def unlogged(self, start: int = 0) -> View:
         """Its messages from `start` on, to be sent as they are."""

@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from unabridged.core.messages import Json
-from unabridged.core.view import Logged
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Logged
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan import Inputs, Plan

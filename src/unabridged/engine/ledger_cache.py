@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from unabridged.core.facts import Fact
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
+from unabridged.core.ledger.facts import Fact
+from unabridged.core.model.messages import Message
 from unabridged.core.secrets import mask_message
-from unabridged.dialects.reader import Reader
+from unabridged.dialects.reader import FactReader
 from unabridged.store.log import Log
 from unabridged.store.rows import BodyRow
 
@@ -26,14 +26,14 @@ _MESSAGES_BETWEEN_COPIES = 16
 class _Read(NamedTuple):
     body: BodyRow
     facts: Sequence[Fact]
-    reader_before: Reader | None
+    reader_before: FactReader | None
 
 
 class LedgerCache:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._read: list[_Read] = []
-        self._reader, self._ledger = Reader(), Ledger()
+        self._reader, self._ledger = FactReader(), Ledger()
         self._session = ("", 0.0)
         """The folder and the start of the session that was read."""
 
@@ -69,7 +69,7 @@ class LedgerCache:
     def _go_back(self, length: int, root: str) -> None:
         length -= length % _MESSAGES_BETWEEN_COPIES
         copy = self._read[length].reader_before if self._read else None
-        self._reader = copy or Reader(root)
+        self._reader = copy or FactReader(root)
         del self._read[length:]
         self._ledger = _added_up(root, self._read)
 

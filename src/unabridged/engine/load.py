@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unabridged.config.scope import Scope, storable
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 from unabridged.engine import mirror_file, prompts
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession

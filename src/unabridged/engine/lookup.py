@@ -9,8 +9,8 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator
 
 from unabridged.config.scope import Scope
-from unabridged.core.identity import is_unique
-from unabridged.core.messages import Message
+from unabridged.core.model.identity import is_unique
+from unabridged.core.model.messages import Message
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.inputs import Source

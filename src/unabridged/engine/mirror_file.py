@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from unabridged.core.messages import digest
+from unabridged.core.model.messages import stable_hash
 from unabridged.core.text import decoded
 from unabridged.engine.plan.inputs import MirrorFile
 from unabridged.store.files import whole_file
@@ -22,7 +22,7 @@ def read(path: Path) -> MirrorFile | None:
         if status.st_size > _MOST_BYTES:
             return MirrorFile(stamp, problem="it is larger than any context")
         text = decoded(path.read_bytes())
-        return MirrorFile(digest(stamp, text), text)
+        return MirrorFile(stable_hash(stamp, text), text)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except UnicodeDecodeError:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from unabridged.config import mirror_file, read_prompt
 from unabridged.config.scope import Scope
-from unabridged.core.messages import digest
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import stable_hash
+from unabridged.core.settings.table import Settings
 from unabridged.core.text import filled
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.rows import Session, SystemSection
@@ -27,7 +27,7 @@ def wanted_section(settings: Settings, scope: Scope, session: Session) -> System
     steering = hashed = ""
     if name:
         steering = bundled(name) if name == "house" else read_prompt("steering", name).strip()
-        hashed = digest(steering)[:12]
+        hashed = stable_hash(steering)[:12]
     if same_sources and is_complete and hashed == last.steering_hash:
         return last
     protocol = filled(bundled("mirror"), mirror=mirror) if mirror else ""

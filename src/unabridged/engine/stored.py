@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
+from unabridged.core.model.messages import Message
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan import Inputs, MessagesNeeded
 from unabridged.engine.plan.checkpoints import checkpoint_of

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from unabridged.core.damage import damage_signals
-from unabridged.core.fingerprint import Fingerprint, fingerprint
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
-from unabridged.core.view import Revision
+from unabridged.core.ledger.damage import damage_signals
+from unabridged.core.ledger.fingerprint import Fingerprint, fingerprint
+from unabridged.core.model.messages import Message
+from unabridged.core.model.view import Revision
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.stored import read_messages

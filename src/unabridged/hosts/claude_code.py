@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from unabridged.actions.calls import tool_definitions
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.hosts import claude_settings as user
 from unabridged.hosts.launch import PLUGINS, SERVER_NAME, SKILL, Host, Launch, LaunchError
 from unabridged.proxy.server import LOOPBACK

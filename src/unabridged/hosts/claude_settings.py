@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.hosts.launch import LaunchError
 
 MANAGED = Path(

@@ -12,8 +12,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from unabridged.core.messages import Json
-from unabridged.core.settings import SettingError
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import SettingError
 from unabridged.core.text import decoded
 from unabridged.hosts.launch import SERVER_NAME, SKILL, Host, Launch, LaunchError, own_command
 

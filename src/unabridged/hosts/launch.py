@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unabridged.core.settings import Settings
+from unabridged.core.settings.table import Settings
 
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"

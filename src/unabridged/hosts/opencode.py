@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from unabridged.config.importing import parse_jsonc
-from unabridged.core.messages import Json, digest
+from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.text import decoded
 from unabridged.hosts.launch import PLUGINS, SKILL, Host, Launch, LaunchError
 
@@ -150,7 +150,7 @@ def saved_session(launch: Launch, session: str) -> Path | None:
     export = (
         ["export", "--pure"] if _is_version_1(launch) else ["session", "export", "--standalone"]
     )
-    path = launch.folder / f"{digest(session)}.json"
+    path = launch.folder / f"{stable_hash(session)}.json"
     # A file, because OpenCode can exit before a pipe has taken a long export.
     with path.open("wb") as file:
         try:

@@ -20,7 +20,7 @@ from unabridged.actions.pages.lines import BAD, NOTICE, QUIET, fitted, line
 from unabridged.actions.sessions import status_line
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.panel.dialogs import Choice, Compact
 from unabridged.panel.history import History
 from unabridged.panel.pages import Edits, Input, Overview, Page, Settings

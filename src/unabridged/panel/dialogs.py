@@ -19,7 +19,7 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages.lines import BAD, QUIET, Row, line, paragraphs
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
-from unabridged.core.settings import PROFILES
+from unabridged.core.settings.table import PROFILES
 from unabridged.core.text import short_count
 from unabridged.panel.sheet import Sheet
 
@@ -87,7 +87,7 @@ class Question(Dialog[str]):
         self.dismiss(event.value.strip())
 
 
-class Reader(Dialog[None]):
+class TextDialog(Dialog[None]):
     """An original, page by page. A summary's own text comes first."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

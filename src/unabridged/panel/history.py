@@ -11,7 +11,7 @@ from unabridged.actions import ACTIONS
 from unabridged.actions.pages import history
 from unabridged.actions.pages.lines import QUIET, Row, counted, line
 from unabridged.engine.ledger_cache import LedgerCache
-from unabridged.panel.dialogs import Question, Reader
+from unabridged.panel.dialogs import Question, TextDialog
 from unabridged.panel.pages import EARLIER, LATER, READ_FAILURES, Page
 from unabridged.recall.addresses import RecallError, parse_address
 
@@ -75,7 +75,7 @@ class History(Page):
         if query := await self.app.push_screen_wait(asked):
             try:
                 parse_address(query)
-                self.app.push_screen(Reader(self.app.caller, query))
+                self.app.push_screen(TextDialog(self.app.caller, query))
             except RecallError:
                 self._search(query)
 
@@ -99,6 +99,6 @@ class History(Page):
     def action_open(self) -> None:
         try:
             parse_address(self.sheet.target)
-            self.app.push_screen(Reader(self.app.caller, self.sheet.target))
+            self.app.push_screen(TextDialog(self.app.caller, self.sheet.target))
         except RecallError:
             self.action_toggle_one()

@@ -16,8 +16,8 @@ from unabridged.actions.pages import input as sent
 from unabridged.actions.pages.lines import BAD, QUIET, Row, fitted, line
 from unabridged.actions.settings import run_config
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json
-from unabridged.panel.dialogs import Choice, Question, Reader
+from unabridged.core.model.messages import Json
+from unabridged.panel.dialogs import Choice, Question, TextDialog
 from unabridged.panel.sheet import Sheet
 from unabridged.store.outline import ZOOMS
 
@@ -118,7 +118,7 @@ class Overview(Page):
             self.app.query_one(Edits).number = column["made"]["number"]
             self.app.action_show("edits")
         else:
-            self.app.push_screen(Reader(self.app.caller, f"m{column['message']}"))
+            self.app.push_screen(TextDialog(self.app.caller, f"m{column['message']}"))
 
 
 class Input(Page):
@@ -148,7 +148,7 @@ class Input(Page):
 
     def action_open(self) -> None:
         if self.sheet.target:
-            self.app.push_screen(Reader(self.app.caller, self.sheet.target))
+            self.app.push_screen(TextDialog(self.app.caller, self.sheet.target))
 
 
 class Edits(Page):

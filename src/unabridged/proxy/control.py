@@ -20,8 +20,8 @@ from unabridged.actions.summaries import models_for
 from unabridged.config.aliases import COMMANDS
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json, digest
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json, stable_hash
+from unabridged.core.settings.table import Settings
 from unabridged.engine.engine import Engine
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.upstreams import Upstreams
@@ -53,7 +53,7 @@ class Control:
         """The base URL that reaches `url` through the proxy."""
         if url.startswith(f"{self.base_url}/"):
             return url
-        name = digest(url.rstrip("/"))[:12]
+        name = stable_hash(url.rstrip("/"))[:12]
         self._upstreams.add(name, url)
         return f"{self.base_url}/{name}"
 

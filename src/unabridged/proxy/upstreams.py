@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from unabridged.core.secrets.urls import url_without_keys
-from unabridged.core.settings import SettingError
+from unabridged.core.settings.table import SettingError
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from unabridged.core.annotations import Annotation
-from unabridged.core.blocks import outline
-from unabridged.core.messages import Json, full_text
-from unabridged.core.notes import ANNOTATIONS, NOTE, USERS_WORDS, inside, tag_of
-from unabridged.core.summaries import Summary, roots
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.editing.blocks import outline
+from unabridged.core.model.messages import Json, full_text
+from unabridged.core.model.notes import ANNOTATIONS, NOTE, USERS_WORDS, inside, tag_of
+from unabridged.core.model.view import Note, Revision, Shown, make_view, message_address
+from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
-from unabridged.core.view import Note, Revision, Shown, make_view, message_address
 from unabridged.recall.addresses import Address, RecallError
 from unabridged.recall.grep import covering_summary
 from unabridged.recall.originals import last_request, read_message

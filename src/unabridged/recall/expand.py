@@ -1,6 +1,6 @@
 """The original text behind an address."""
 
-from unabridged.core.messages import Json, full_text
+from unabridged.core.model.messages import Json, full_text
 from unabridged.recall.addresses import Address, RecallError, parse_address
 from unabridged.recall.describe import (
     check_message,

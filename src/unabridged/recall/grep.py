@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import message_address
 from unabridged.core.text import encodable
-from unabridged.core.view import message_address
 from unabridged.recall.addresses import RecallError
 from unabridged.store import Store
 from unabridged.store.log import Log

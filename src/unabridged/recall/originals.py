@@ -2,8 +2,8 @@
 
 import json
 
-from unabridged.core.messages import Json, Message
-from unabridged.core.view import STALE, Logged
+from unabridged.core.model.messages import Json, Message
+from unabridged.core.model.view import STALE, Logged
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.wire import PROTOCOLS
@@ -50,7 +50,7 @@ def last_request(store: Store, log: Log) -> list[Logged]:
                 STALE
                 if number <= log.session.system_section.since and body.bound_tokens
                 else body.made_under,
-                log.patches.get((number, message.content_digest)),
+                log.patches.get((number, message.content_hash)),
                 log.patches.get((number, "")),
             )
         )

@@ -5,13 +5,13 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from unabridged.actions.care.copies import MARKDOWN_TITLE
-from unabridged.actions.care.diagnose import is_private
-from unabridged.actions.care.export_file import parse_export
+from unabridged.actions.admin.copies import MARKDOWN_TITLE
+from unabridged.actions.admin.diagnose import is_private
+from unabridged.actions.admin.export_file import parse_export
 from unabridged.config import Config, load_config, mirror_file
 from unabridged.config.scope import storable
-from unabridged.core.messages import Json
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
 from unabridged.replay.run import load
 from unabridged.store import Store

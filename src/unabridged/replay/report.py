@@ -11,7 +11,7 @@ from unabridged.actions.report.cost import (
     modelled,
 )
 from unabridged.actions.report.sections import Section
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 from unabridged.replay.run import Replay
 from unabridged.transcripts.model import Transcript

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from unabridged.core.messages import Call, Json, Media, Message, Opaque, Part, Text
+from unabridged.core.model.messages import Call, Json, Media, Message, Opaque, Part, Text
 from unabridged.transcripts.model import Transcript
 from unabridged.wire import PROTOCOLS
 from unabridged.wire.protocol import encode

@@ -11,7 +11,7 @@ from unabridged.actions.report import facts, page
 from unabridged.actions.report.cost import Charge, Size
 from unabridged.config import Config
 from unabridged.config.scope import Scope
-from unabridged.core.view import Revision
+from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.replay.requests import PROTOCOL, requests, whole_session

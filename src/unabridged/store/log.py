@@ -6,9 +6,9 @@ A `Log` is a snapshot. Threads share it with no lock, so nothing alters one: `af
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, fields
 
-from unabridged.core.annotations import Annotation
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Patch, Revision
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.view import Patch, Revision
+from unabridged.core.summaries.tree import Summary
 from unabridged.store.rows import (
     BodyRow,
     Content,

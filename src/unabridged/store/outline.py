@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Patch, Revision
+from unabridged.core.model.view import Patch, Revision
+from unabridged.core.summaries.tree import Summary
 from unabridged.store.rows import dump, load_patch, load_revision, load_summary
 from unabridged.store.store import Store
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
-from unabridged.core.messages import Json, Role
-from unabridged.core.policy import Conditions, Limits, make_limits
-from unabridged.core.settings import Settings, make_settings
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Author, Keep, Note, Patch, Revision
+from unabridged.core.budget.policy import Conditions, Limits, make_limits
+from unabridged.core.model.messages import Json, Role
+from unabridged.core.model.view import Author, Keep, Note, Patch, Revision
+from unabridged.core.settings.table import Settings, make_settings
+from unabridged.core.summaries.tree import Summary
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class MirrorState:
     """How to tell the model's edit of the mirror file from what we left there."""
 
     mirrored: str = ""
-    """The digest of the text that the last turn meant to write."""
+    """The hash of the text that the last turn meant to write."""
     mirrored_line: str = ""
     """Its first line."""
     replaced: str = ""

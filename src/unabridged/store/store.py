@@ -9,9 +9,9 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from unabridged.core.annotations import Annotation
-from unabridged.core.messages import Json, digest
-from unabridged.core.summaries import Summary
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.messages import Json, stable_hash
+from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
 from unabridged.store import rows
 from unabridged.store.database import FILE_NAME, USERS, Database
@@ -57,7 +57,7 @@ class Store:
             return self
         with self._lock:
             if user not in self._of_users:
-                folder = self._folder / USERS / digest(user) if self._folder else None
+                folder = self._folder / USERS / stable_hash(user) if self._folder else None
                 self._of_users[user] = Store(folder)
             return self._of_users[user]
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.store.migrations import COMPLETE_ROWS
 from unabridged.store.rows import dump
 from unabridged.store.store import Store

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.summarize.endpoints import Endpoint
 
 _STOPPED_EARLY = (

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 import aiohttp
 
-from unabridged.core.messages import Json, Message, TokenCounter
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json, Message, TokenCounter
+from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
 from unabridged.summarize.bodies import is_cut_off, request_body
 from unabridged.summarize.endpoints import Endpoint
@@ -43,20 +43,20 @@ class Capped(Exception):
 
 @dataclass
 class Servers:
-    """What all of a process's calls share: the places at each server, and who is resting."""
+    """What a process's calls share: the places at each server, and which models are paused."""
 
     places: dict[str, asyncio.Semaphore] = field(default_factory=dict)
-    rests: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
+    pauses: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     """By server and model: until when, and for how long."""
 
-    def is_resting(self, endpoint: Endpoint) -> bool:
-        return self.rests.get((endpoint.server, endpoint.model), (0, 0))[0] > time.monotonic()
+    def is_paused(self, endpoint: Endpoint) -> bool:
+        return self.pauses.get((endpoint.server, endpoint.model), (0, 0))[0] > time.monotonic()
 
-    def rest(self, endpoint: Endpoint, asked: float) -> None:
+    def pause(self, endpoint: Endpoint, asked: float) -> None:
         key = endpoint.server, endpoint.model
-        if not self.is_resting(endpoint):
-            length = min(max(2 * self.rests.get(key, (0, 0))[1], _FIRST_REST), _LONGEST_REST)
-            self.rests[key] = time.monotonic() + max(length, asked), length
+        if not self.is_paused(endpoint):
+            length = min(max(2 * self.pauses.get(key, (0, 0))[1], _FIRST_REST), _LONGEST_REST)
+            self.pauses[key] = time.monotonic() + max(length, asked), length
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Answer:
 
 
 @dataclass
-class Purse:
+class Expenses:
     tokens: int
     calls: int = 0
     input: int = 0
@@ -91,7 +91,7 @@ class Client:
     chain: Sequence[Endpoint]
     settings: Settings
     servers: Servers
-    purse: Purse
+    expenses: Expenses
     count: TokenCounter
     note: Callable[[Json], None]
     """Is told of each call that was made."""
@@ -116,7 +116,7 @@ class Client:
         last: bool = False,
     ) -> Answer:
         size = self.size(system, items, tools)
-        failure = Unavailable(f"{self.chain[-1].model} failed earlier and is resting")
+        failure = Unavailable(f"{self.chain[-1].model} failed earlier and is paused")
         for endpoint in self.chain:
             # A local server that works on two requests at once slows the host's own.
             places = self.settings.summarizer_concurrency or (1 if is_loopback(endpoint.url) else 4)
@@ -125,7 +125,7 @@ class Client:
                     endpoint, system, items, tools, self.settings.summarizer_output, last
                 )
                 try:
-                    if not self.servers.is_resting(endpoint):
+                    if not self.servers.is_paused(endpoint):
                         return await self._with_a_retry(endpoint, purpose, body, size)
                 except Unavailable as error:
                     failure = type(error)(f"{endpoint.model}: {error}")
@@ -153,15 +153,15 @@ class Client:
             except (aiohttp.ClientError, TimeoutError, ValueError) as error:
                 wait, cause = 0, _cause(error)
             break
-        self.servers.rest(endpoint, wait)
+        self.servers.pause(endpoint, wait)
         raise Unavailable(cause)
 
     async def _paid(self, endpoint: Endpoint, purpose: str, body: Json, size: int) -> Answer:
-        purse = self.purse
-        if size > CALL_TOKENS or size + REPLY_TOKENS > purse.left:
+        expenses = self.expenses
+        if size > CALL_TOKENS or size + REPLY_TOKENS > expenses.left:
             raise Capped
-        purse.calls, purse.input = purse.calls + 1, purse.input + size
-        purse.output += REPLY_TOKENS
+        expenses.calls, expenses.input = expenses.calls + 1, expenses.input + size
+        expenses.output += REPLY_TOKENS
         started, spent, error = time.monotonic(), Usage(), ""
         try:
             data = await self._post(endpoint, body)
@@ -181,8 +181,8 @@ class Client:
             spent = Usage(size if isinstance(failure, TimeoutError | asyncio.CancelledError) else 0)
             raise
         finally:
-            purse.input += max(spent.input - size, 0)
-            purse.output += spent.output - REPLY_TOKENS
+            expenses.input += max(spent.input - size, 0)
+            expenses.output += spent.output - REPLY_TOKENS
             seconds = round(time.monotonic() - started, 2)
             facts = {"purpose": purpose, "model": endpoint.model, "seconds": seconds}
             facts |= {"failed": bool(error), "error": error, "fallback": endpoint != self.chain[0]}

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from unabridged.core.messages import Json
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.summarize.spending import Billing, billing_of, permission
 from unabridged.wire.protocol import Protocol
 

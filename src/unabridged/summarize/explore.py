@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from unabridged.core.digests import headline
-from unabridged.core.facts import Checked, Touched
 from unabridged.core.ledger import Entry, between
-from unabridged.core.messages import Call, Json, full_text
+from unabridged.core.ledger.facts import Checked, Touched
+from unabridged.core.model.messages import Call, Json, full_text
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.summaries import Summary
+from unabridged.core.summaries.digests import headline
+from unabridged.core.summaries.tree import Summary
 from unabridged.recall.addresses import RecallError
 from unabridged.recall.grep import grep
 from unabridged.store.search import Filter

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from unabridged.core.messages import Json, TokenCounter
-from unabridged.core.quoting import clip
-from unabridged.core.summaries import Summary
+from unabridged.core.ledger.quoting import clip
+from unabridged.core.model.messages import Json, TokenCounter
+from unabridged.core.summaries.tree import Summary
 from unabridged.summarize import prompt
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, Unavailable
 from unabridged.summarize.prune import prune
@@ -95,7 +95,7 @@ async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summ
         # Half a set of windows is worth nothing, so the cap is checked for all of them first.
         if (
             sum(client.count("\n".join(each)) + 3 * REPLY_TOKENS for each in windows)
-            > client.purse.left
+            > client.expenses.left
         ):
             raise Capped
         lines = []

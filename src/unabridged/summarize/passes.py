@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 from dataclasses import replace
 
-from unabridged.core.messages import Json
-from unabridged.core.summaries import Summary
+from unabridged.core.model.messages import Json
+from unabridged.core.summaries.tree import Summary
 from unabridged.summarize.client import Capped, Client, Declined, Unavailable
 from unabridged.summarize.explore import explore
 from unabridged.summarize.span import Subject

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from unabridged.core.facts import Checked, Fact, Noted, Said, Step, Touched
+from unabridged.core.budget.shorten import fair_share, shorten_text
 from unabridged.core.ledger import Entry
+from unabridged.core.ledger.facts import Checked, Fact, Noted, Said, Step, Touched
 from unabridged.core.ledger.phrases import is_bare
-from unabridged.core.messages import Message, part_text
-from unabridged.core.quoting import line
+from unabridged.core.ledger.quoting import line
+from unabridged.core.model.messages import Message, part_text
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.shorten import fair_share, shorten_text
 from unabridged.dialects.words import without_context
 
 _SHORTEST_WORDS, _SHORTEST_OUTPUT, LONGEST_OUTPUT = 120, 300, 1500

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from unabridged.core.messages import Call, Json
-from unabridged.core.shorten import LEAST_CHARACTERS, shorten_text
+from unabridged.core.budget.shorten import LEAST_CHARACTERS, shorten_text
+from unabridged.core.model.messages import Call, Json
 from unabridged.core.text import encodable
 from unabridged.summarize.bodies import result_items
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client

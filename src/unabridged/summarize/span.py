@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from unabridged.core.facts import Fact, Said, Touched
 from unabridged.core.ledger import Entry, Ledger, between
+from unabridged.core.ledger.facts import Fact, Said, Touched
 from unabridged.core.ledger.phrases import needs_referent
-from unabridged.core.messages import Json, Message, full_text
-from unabridged.core.quoting import clip
+from unabridged.core.ledger.quoting import clip
+from unabridged.core.model.messages import Json, Message, full_text
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.summaries import Summary
-from unabridged.core.verification import Evidence, gather_evidence
+from unabridged.core.summaries.tree import Summary
+from unabridged.core.summaries.verification import Evidence, gather_evidence
 from unabridged.recall.describe import find_summary
 from unabridged.recall.originals import read_message
 from unabridged.store import Store

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
-from unabridged.core.settings import Settings
+from unabridged.core.settings.table import Settings
 from unabridged.store import Store
 from unabridged.wire.network import is_loopback
 

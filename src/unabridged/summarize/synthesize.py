@@ -4,11 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unabridged.core.messages import Message
-from unabridged.core.quoting import clip
+from unabridged.core.ledger.quoting import clip
+from unabridged.core.model.messages import Message
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.summaries import Summary
-from unabridged.core.verification import Evidence, Verdict, ground_truth, rejection, verify
+from unabridged.core.summaries.tree import Summary
+from unabridged.core.summaries.verification import (
+    Evidence,
+    Verdict,
+    ground_truth,
+    rejection,
+    verify,
+)
 from unabridged.summarize import prompt
 from unabridged.summarize.client import Answer, Client
 from unabridged.summarize.prune import prune

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.transcripts import claude_code, codex, lossless, openai, opencode, pi
 from unabridged.transcripts.decoding import json_values, line_of, read_text, reading
 from unabridged.transcripts.model import JOINED, Transcript, TranscriptError

@@ -2,11 +2,11 @@
 
 from itertools import takewhile
 
-from unabridged.core.messages import Json, Message, Role
+from unabridged.core.model.messages import Json, Message, Role
 from unabridged.dialects.words import MID_TURN_OPENINGS
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Record, Transcript
-from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_object, seconds, string
 from unabridged.transcripts.tree import Tree
 
@@ -140,7 +140,7 @@ def _answers(record: Json) -> bool:
     return isinstance(blocks, list) and any(dig(block, "type") == "tool_result" for block in blocks)
 
 
-class _ClaudeCode(Reader):
+class _ClaudeCode(SessionReader):
     host = "claude-code"
 
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from unabridged.core.messages import Json, Text
+from unabridged.core.model.messages import Json, Text
 from unabridged.dialects.words import is_human_turn
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript

@@ -3,7 +3,7 @@
 import json
 import re
 
-from unabridged.core.messages import (
+from unabridged.core.model.messages import (
     Call,
     Json,
     Media,

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from unabridged.core.messages import Json, Message
+from unabridged.core.model.messages import Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.decoding import line_of
 from unabridged.transcripts.model import JOINED, Transcript, TranscriptError
-from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, need_string, seconds, string
 
 _ENTRY = re.compile(r"([^:]+):(prompt|text|tool|compaction|summary):([^:]*):?(.*)")
@@ -34,7 +34,7 @@ def read(text: str, rows: Mapping[int, object], unreadable: Sequence[int]) -> Tr
     return reader.transcript
 
 
-class _Lossless(Reader):
+class _Lossless(SessionReader):
     host = "opencode"
 
     def __init__(self) -> None:

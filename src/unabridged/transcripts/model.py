@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Message
+from unabridged.core.model.messages import Message
 
 JOINED = "starts a second session, or the same one again; save each to its own file"
 

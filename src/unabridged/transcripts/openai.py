@@ -2,11 +2,11 @@
 
 import re
 
-from unabridged.core.messages import Call, Json, Message, Role, Text, Thinking, full_text
+from unabridged.core.model.messages import Call, Json, Message, Role, Text, Thinking, full_text
 from unabridged.dialects.words import is_injected
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
-from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_object, seconds, string
 
 _ROLES: dict[str, Role] = {
@@ -52,7 +52,7 @@ def _reports_command(item: object) -> bool:
     return dig(item, "role") == "user" and _RETURN_CODE.match(text) is not None
 
 
-class ItemReader(Reader):
+class ItemReader(SessionReader):
     """Reads the messages of Chat Completions and Anthropic, and the items of Responses."""
 
     def read_item(self, item: Json) -> None:

@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from functools import reduce
 
-from unabridged.core.messages import Json, Message, Thinking
+from unabridged.core.model.messages import Json, Message, Thinking
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
-from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import (
     ShapeError,
     dig,
@@ -53,7 +53,7 @@ def read(messages: list[object], document: Json | None = None) -> Transcript:
     return reader.read_records(messages)
 
 
-class _OpenCode(Reader):
+class _OpenCode(SessionReader):
     host = "opencode"
 
     def __init__(self) -> None:

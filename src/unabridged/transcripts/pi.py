@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from unabridged.core.messages import Call, Json, Message
+from unabridged.core.model.messages import Call, Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
-from unabridged.transcripts.reader import Reader
+from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, dig, need_object, need_string, seconds, string
 from unabridged.transcripts.tree import Tree
 
@@ -37,7 +37,7 @@ def _parent(entry: object) -> str | None:
     return None if is_root else string(entry, "parentId")
 
 
-class _Pi(Reader):
+class _Pi(SessionReader):
     host = "pi"
 
     def __init__(self) -> None:

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import replace
 
-from unabridged.core.messages import Json, Message
+from unabridged.core.model.messages import Json, Message
 from unabridged.transcripts.content import merged
 from unabridged.transcripts.model import HostCompaction, Record, Transcript
 from unabridged.transcripts.shapes import ShapeError, need_object, string
 
 
-class Reader(ABC):
+class SessionReader(ABC):
     host: str
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from unabridged.core.messages import Call, Message, Part, Text, part_text
+from unabridged.core.model.messages import Call, Message, Part, Text, part_text
 from unabridged.transcripts.content import as_observation, merged
 from unabridged.transcripts.model import HostCompaction, Record, Transcript
 

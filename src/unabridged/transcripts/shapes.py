@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 
 # In seconds this is the year 5138, in milliseconds 1973.
 _LAST_SECOND = 1e11

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import MappingProxyType
 from typing import Any
 
-from unabridged.core.messages import (
+from unabridged.core.model.messages import (
     COMPACTION,
     Call,
     Json,

@@ -3,7 +3,7 @@
 from types import MappingProxyType
 from typing import Any
 
-from unabridged.core.messages import Call, Json, Thinking
+from unabridged.core.model.messages import Call, Json, Thinking
 from unabridged.wire.openai import read_content, read_usage
 from unabridged.wire.protocol import (
     ROLES,

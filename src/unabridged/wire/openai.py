@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unabridged.core.messages import Json, Media, Text
+from unabridged.core.model.messages import Json, Media, Text
 from unabridged.wire.protocol import Draft, Place, Usage, canonical, opaque, string
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from unabridged.core.cuts import INSTRUCTION
-from unabridged.core.identity import own_key
-from unabridged.core.messages import Json, Message, Opaque, Part, Role, Thinking
+from unabridged.core.model.cuts import INSTRUCTION
+from unabridged.core.model.identity import own_key
+from unabridged.core.model.messages import Json, Message, Opaque, Part, Role, Thinking
 
 Place = tuple[str | int, ...]
 """A path into a list of wire items. It ends at a string to replace, or at a whole block."""

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from unabridged.core.errors import PlainError
-from unabridged.core.messages import Json, Message
+from unabridged.core.model.messages import Json, Message
 from unabridged.wire.protocol import LOADED, Entry, Protocol, canonical, encode
 from unabridged.wire.scanner import Scanner
 

@@ -3,7 +3,15 @@
 from types import MappingProxyType
 from typing import Any
 
-from unabridged.core.messages import COMPACTION, Call, Json, Media, Role, Thinking, digest
+from unabridged.core.model.messages import (
+    COMPACTION,
+    Call,
+    Json,
+    Media,
+    Role,
+    Thinking,
+    stable_hash,
+)
 from unabridged.wire.openai import read_content, read_usage
 from unabridged.wire.protocol import (
     LOADED,
@@ -132,7 +140,7 @@ def _carried(item: Json, kind: str) -> list[str]:
         case "configuration_update":
             # Tool updates build on each other, so each distinct one stays.
             return [
-                f"tools:{digest(canonical(value))}" if key == "tools" else f"{key}:{setting}"
+                f"tools:{stable_hash(canonical(value))}" if key == "tools" else f"{key}:{setting}"
                 for key, value in item.items()
                 if isinstance(value, dict)
                 for setting in value

@@ -5,10 +5,19 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from unabridged.core.blocks import shown_parts
-from unabridged.core.messages import COMPACTION, Call, Json, Media, Message, Opaque, Role, part_text
-from unabridged.core.notes import TOOL, edit_note
-from unabridged.core.view import Note, Shown, View
+from unabridged.core.editing.blocks import shown_parts
+from unabridged.core.model.messages import (
+    COMPACTION,
+    Call,
+    Json,
+    Media,
+    Message,
+    Opaque,
+    Role,
+    part_text,
+)
+from unabridged.core.model.notes import TOOL, edit_note
+from unabridged.core.model.view import Note, Shown, View
 from unabridged.wire.protocol import Entry, Place, Protocol, encode
 from unabridged.wire.request import Request
 

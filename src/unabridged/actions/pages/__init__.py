@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 
 PAGES = ("overview", "input", "edits", "settings", "history")
 TEXT_WIDTH = 72

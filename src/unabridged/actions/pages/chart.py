@@ -6,7 +6,7 @@ from math import ceil
 from rich.text import Text
 
 from unabridged.actions.pages.lines import ACCENT, BAD, NOTICE, QUIET, line
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 
 AXIS = 7

@@ -12,9 +12,9 @@ from unabridged.actions.pages.diff import diff
 from unabridged.actions.pages.input import waiting
 from unabridged.actions.pages.lines import BAD, GOOD, NOTICE, QUIET, Row, arrow, counted, line
 from unabridged.actions.pages.steps import as_first_sent, role_of, text_of, tokens_of
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Keep, Note, Revision
 from unabridged.core.text import preview, short_count
-from unabridged.core.view import Keep, Note, Revision
 from unabridged.recall.addresses import parse_address
 from unabridged.store import outline
 from unabridged.store.outline import Heading

@@ -8,8 +8,9 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages.input import entry_line
 from unabridged.actions.pages.lines import BAD, GOOD, NOTICE, QUIET, Row, arrow, folded, line
 from unabridged.actions.recall import run_describe
-from unabridged.core.messages import Json
-from unabridged.core.summaries import Summary, roots
+from unabridged.core.ledger.state import ledger_state
+from unabridged.core.model.messages import Json
+from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.stored import read_ledger
@@ -54,7 +55,7 @@ def read(
     loops = None
     if LOOPS in opened:
         # The ledger is not stored, so this reads every message that `cache` has not.
-        loops = read_ledger(store, caller.log(), cache).state()["openLoops"]
+        loops = ledger_state(read_ledger(store, caller.log(), cache))["openLoops"]
         loops = [loop | {"summary": caller.shown(loop["summary"])} for loop in loops]
     return {
         "session": session.id,

@@ -5,9 +5,9 @@ from rich.text import Text
 from unabridged.actions.action import Caller
 from unabridged.actions.pages.lines import ACCENT, NOTICE, QUIET, Row, counted, line, paragraphs
 from unabridged.actions.pages.steps import as_first_sent, role_of, text_of, tokens_of
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Keep, Note, message_address
 from unabridged.core.text import preview, short_count
-from unabridged.core.view import Keep, Note, message_address
 from unabridged.store import outline
 
 AT_ONCE = 60

@@ -8,7 +8,7 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages import TEXT_WIDTH
 from unabridged.actions.pages.chart import AXIS, chart
 from unabridged.actions.pages.lines import BAD, GOOD, NOTICE, QUIET, Row, counted, line, paragraphs
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 from unabridged.store import outline
 

@@ -8,7 +8,7 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages.lines import NOTICE, QUIET, Row, line
 from unabridged.actions.settings import run_config
 from unabridged.config import mirror_file
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from unabridged.actions.action import Caller
-from unabridged.core.messages import part_text
-from unabridged.core.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
-from unabridged.core.view import Keep, Note
+from unabridged.core.model.messages import part_text
+from unabridged.core.model.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
+from unabridged.core.model.view import Keep, Note
 from unabridged.recall.originals import read_body
 from unabridged.store import outline
 from unabridged.store.outline import Heading
@@ -43,7 +43,7 @@ def text_of(caller: Caller, session: str, step: Keep | Note, headings: dict[int,
     heading = headings[step.number]
     message, _ = read_body(caller.store, session, step.number, heading.variant)
     texts = dict(enumerate(map(part_text, message.parts)))
-    if step.patch and step.patch.binds == message.content_digest:
+    if step.patch and step.patch.binds == message.content_hash:
         texts |= step.patch.texts
     notice = heading.notice.texts[0] if heading.notice and step.notice else ""
     return caller.shown("\n".join(filter(None, [*texts.values(), notice])))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 
 
 def run_report(caller: Caller, *, html: str | None) -> Json:

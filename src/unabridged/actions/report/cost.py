@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.engine.catalog import Priced, look_up_prices
 from unabridged.wire.protocol import Usage
 

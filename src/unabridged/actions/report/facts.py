@@ -8,8 +8,8 @@ from dataclasses import fields
 
 from unabridged.actions.action import Caller
 from unabridged.actions.report.cost import Charge, Prices, Size, compare
-from unabridged.core.messages import Json
-from unabridged.core.view import Revision
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Revision
 from unabridged.engine.catalog import look_up_prices
 from unabridged.store import Store
 from unabridged.store.log import Log

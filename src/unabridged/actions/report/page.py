@@ -10,10 +10,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from unabridged.actions.action import Caller
-from unabridged.actions.care.files import named_file, write_lines
+from unabridged.actions.admin.files import named_file, write_lines
 from unabridged.actions.checkpoint import run_checkpoint
 from unabridged.actions.report.sections import Section
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable, short_count
 from unabridged.recall.describe import revision_text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unabridged.actions.pages.lines import counted
 from unabridged.actions.report.cost import CACHE_READ, CACHE_WRITE
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import preview, short_count
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from unabridged.actions.pages import TEXT_WIDTH
 from unabridged.actions.pages.chart import AXIS, chart
 from unabridged.actions.report.sections import Section
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
 
 _CHART_HEIGHT = 10

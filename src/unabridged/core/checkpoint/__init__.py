@@ -8,14 +8,14 @@ from collections.abc import Collection, Sequence
 
 from unabridged.core.checkpoint import progress
 from unabridged.core.checkpoint.conversation import PASTED, TYPED, Conversation, write_goal
-from unabridged.core.checkpoint.draft import Draft
 from unabridged.core.checkpoint.inventory import Inventory
+from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Section, Sheet
-from unabridged.core.digests import edited_files
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import TokenCounter
-from unabridged.core.quoting import clip
-from unabridged.core.summaries import Summary, roots
+from unabridged.core.ledger.quoting import clip
+from unabridged.core.model.messages import TokenCounter
+from unabridged.core.summaries.digests import edited_files
+from unabridged.core.summaries.tree import Summary, roots
 
 NAMES_SHARE = 0.145
 CONSTRAINTS_SHARE = 0.03
@@ -39,35 +39,35 @@ def write_checkpoint(
 ) -> str:
     """The checkpoint for the messages up to `through`, in at most `allowance` tokens."""
     sheet = Sheet(allowance, count)
-    draft = Draft(ledger, sheet, through, previous, focus, refetched)
-    talk, inventory, tops = Conversation(draft), Inventory(draft), roots(summaries)
+    manuscript = Manuscript(ledger, sheet, through, previous, focus, refetched)
+    talk, inventory, tops = Conversation(manuscript), Inventory(manuscript), roots(summaries)
 
     # What the next step cannot do without.
     sheet.put(Section.HEADER, (0,), f"# Checkpoint of m1-m{through}")
     _name_roots(sheet, tops)
     for legend in (LEGEND.partition(".")[0] + ".", LEGEND):
         sheet.put(Section.HEADER, (1,), legend, 0.3)
-    write_goal(draft)
+    write_goal(manuscript)
     fetch = f"; {recall} fetches any address" if recall else ""
     sheet.put(Section.HEADER, (2,), f"[…] marks a cut{fetch}.")
-    progress.write_failures(draft, current=True, share=0.15)
+    progress.write_failures(manuscript, current=True, share=0.15)
     talk.latest_message(0.1)
-    progress.write_todos(draft, 0.1)
+    progress.write_todos(manuscript, 0.1)
     talk.open_messages(0.35)
     inventory.modified(0.08, 0.16)
     talk.replies(300, most=1)
-    progress.write_steps(draft, 0.03)
+    progress.write_steps(manuscript, 0.03)
 
     # The rest of the user's messages come before the rest of the state.
     sheet.reserved = int(allowance * (0.1 + CONSTRAINTS_SHARE))
     talk.open_messages(0.6)
-    progress.write_uncommitted(draft, 0.06)
-    progress.write_context(draft, 0.04)
-    progress.write_unverified(draft, 0.15)
-    progress.write_milestones(draft, 0.04)
-    progress.write_decisions(draft, 0.03)
-    progress.write_failures(draft, current=False, share=0.04)
-    progress.write_changes(draft, 0.03)
+    progress.write_uncommitted(manuscript, 0.06)
+    progress.write_context(manuscript, 0.04)
+    progress.write_unverified(manuscript, 0.15)
+    progress.write_milestones(manuscript, 0.04)
+    progress.write_decisions(manuscript, 0.03)
+    progress.write_failures(manuscript, current=False, share=0.04)
+    progress.write_changes(manuscript, 0.03)
     sheet.reserved = int(allowance * (NAMES_SHARE + CONSTRAINTS_SHARE))
     talk.latest_message(0.3)
     inventory.modified(0.08, 0.35)
@@ -86,21 +86,21 @@ def write_checkpoint(
     talk.constraints(0.08)
 
     # What room is left.
-    _describe_roots(draft, tops)
+    _describe_roots(manuscript, tops)
     _write_summaries(sheet, tops, 0.3)
     talk.replies(1000, most=1, editing=True)
-    progress.write_steps(draft, 0.1)
+    progress.write_steps(manuscript, 0.1)
     talk.replies(100)
     talk.replies(2500, most=2)
     inventory.declarations(0.15)
     talk.whole_messages(TYPED // 3, pasted=True)
     talk.replies(400)
-    progress.write_steps(draft, 0.25)
+    progress.write_steps(manuscript, 0.25)
     talk.whole_messages(PASTED, pasted=True)
     for length in (1000, 2500):
         talk.replies(length, editing=True)
         talk.replies(length)
-    progress.write_milestones(draft, 0.1)
+    progress.write_milestones(manuscript, 0.1)
     talk.steps(0.55)
     sheet.reserved = 0
     inventory.names(NAMES_SHARE)
@@ -117,12 +117,12 @@ def _name_roots(sheet: Sheet, tops: list[Summary]) -> None:
         sheet.put(Section.TOPICS, (0,), names)
 
 
-def _describe_roots(draft: Draft, tops: list[Summary]) -> None:
-    sheet = draft.sheet
+def _describe_roots(manuscript: Manuscript, tops: list[Summary]) -> None:
+    sheet = manuscript.sheet
     for most in (1, 3):
         text = ""
         for top in tops:
-            files = edited_files(draft.ledger, top, most)
+            files = edited_files(manuscript.ledger, top, most)
             text += f"{top.label} (changed {files})\n" if files else f"{top.label}, "
         if tops:
             sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.progress import step_line
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.digests import describe_step
-from unabridged.core.facts import Manner
 from unabridged.core.ledger import between, phrases, position
-from unabridged.core.quoting import clip, outline, quote
+from unabridged.core.ledger.facts import Manner
+from unabridged.core.ledger.quoting import clip, outline, quote
+from unabridged.core.summaries.digests import describe_step
 
 # Lengths in characters.
 OPENING = 140
@@ -28,12 +28,12 @@ _MANNERS: dict[Manner, str] = {
 }
 
 
-def write_goal(draft: Draft) -> None:
-    ledger, sheet = draft.ledger, draft.sheet
+def write_goal(manuscript: Manuscript) -> None:
+    ledger, sheet = manuscript.ledger, manuscript.sheet
     if not (latest := ledger.latest_request):
         return
     number, said = latest
-    opening = f"Latest request m{number}{_MANNERS[said.manner]}, {_status(draft)}:"
+    opening = f"Latest request m{number}{_MANNERS[said.manner]}, {_status(manuscript)}:"
     for length in (40, OPENING, 300):
         sheet.put(Section.GOAL, (0,), f"{opening} {quote(said.text, length)}")
     leans = phrases.needs_referent(said.text) or said.manner == "refusal"
@@ -46,20 +46,20 @@ def write_goal(draft: Draft) -> None:
         sheet.put(Section.GOAL, (2,), text, 0.2)
     if ledger.said[0][0] != number:
         sheet.put(Section.GOAL, (4,), f"Opening request: m{ledger.said[0][0]}.", 0.2)
-    for asked, reply in reversed(between(ledger.replies, ledger.said[-1][0], draft.through)):
+    for asked, reply in reversed(between(ledger.replies, ledger.said[-1][0], manuscript.through)):
         if question := phrases.closing_question(reply):
             text = f"No user message since the agent asked at m{asked}: {outline(question, 240)}"
             sheet.put(Section.GOAL, (3,), text, 0.3)
             break
 
 
-def _status(draft: Draft) -> str:
-    ledger = draft.ledger
+def _status(manuscript: Manuscript) -> str:
+    ledger = manuscript.ledger
     last_step = ledger.steps[-1][0] if ledger.steps else 0
     stops = [rows[-1][0] for kind in ("interrupted", "refused") if (rows := ledger.noted(kind))]
-    if max(stops, default=0) > max(draft.turn, last_step):
+    if max(stops, default=0) > max(manuscript.turn, last_step):
         return f"stopped by the user at m{max(stops)}"
-    if last_step < draft.turn:
+    if last_step < manuscript.turn:
         return "no reply yet"
     if ledger.replies and ledger.replies[-1][0] == last_step:
         return f"agent replied at m{last_step}"
@@ -75,9 +75,9 @@ def _is_typed(text: str) -> bool:
 class Conversation:
     """Every method offers more of the same lines; none makes a line shorter."""
 
-    def __init__(self, draft: Draft) -> None:
-        self._draft, self._ledger, self._sheet = draft, draft.ledger, draft.sheet
-        self._end = self._start = position(self._ledger.said, draft.through)
+    def __init__(self, manuscript: Manuscript) -> None:
+        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
+        self._end = self._start = position(self._ledger.said, manuscript.through)
         """The user's messages from `_start` to `_end` are all shown."""
         self._lengths: dict[Place, int] = {}
         self._answered: set[int] = set()
@@ -143,13 +143,15 @@ class Conversation:
         self._sheet.fill(Section.CONVERSATION, lines, share)
 
     def focus(self) -> None:
-        draft, said = self._draft, self._ledger.said
-        if draft.focus:
-            for index in draft.focused(range(self._end - 1, -1, -1), lambda i: said[i][1].text):
+        manuscript, said = self._draft, self._ledger.said
+        if manuscript.focus:
+            for index in manuscript.focused(
+                range(self._end - 1, -1, -1), lambda i: said[i][1].text
+            ):
                 self._user(index, TYPED)
-        rows = reversed(between(self._ledger.replies, 0, draft.through))
-        matching = draft.focused(rows, lambda row: row[1])
-        self._offer_replies(islice(matching, 6 if draft.focus else 2), 600)
+        rows = reversed(between(self._ledger.replies, 0, manuscript.through))
+        matching = manuscript.focused(rows, lambda row: row[1])
+        self._offer_replies(islice(matching, 6 if manuscript.focus else 2), 600)
 
     def constraints(self, share: float) -> None:
         """Rule-like sentences that Conversation does not show: the surest, then the newest."""

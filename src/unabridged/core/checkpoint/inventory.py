@@ -4,13 +4,13 @@ import posixpath
 from collections.abc import Iterator
 from functools import cached_property
 
-from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.facts import Named
 from unabridged.core.ledger import position
+from unabridged.core.ledger.facts import Named
 from unabridged.core.ledger.files import File
 from unabridged.core.ledger.names import names_in, rank
-from unabridged.core.quoting import clip, line
+from unabridged.core.ledger.quoting import clip, line
 
 _MOST_FILES = 400
 _FILES_READ_SHOWN = 12
@@ -31,8 +31,8 @@ def _more(count: int) -> str:
 
 
 class Inventory:
-    def __init__(self, draft: Draft) -> None:
-        self._draft, self._ledger, self._sheet = draft, draft.ledger, draft.sheet
+    def __init__(self, manuscript: Manuscript) -> None:
+        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
         self._places: dict[str, tuple[Section, Place]] = {}
         """The files that have a line of their own."""
 
@@ -112,16 +112,19 @@ class Inventory:
 
     @cached_property
     def _ranked_names(self) -> list[str]:
-        ledger, draft = self._ledger, self._draft
-        split = position(ledger.mentions, draft.through)
+        ledger, manuscript = self._ledger, self._draft
+        split = position(ledger.mentions, manuscript.through)
         recent = (name for _, named in ledger.mentions[split:] for name in named.names)
         visible = {*recent, *ledger.files.removed_names}
-        now = position(ledger.steps, draft.through)
+        now = position(ledger.steps, manuscript.through)
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
             for number, named in ledger.mentions[max(0, split - _MENTIONS_RANKED) : split]
         ]
         newest = zip(reversed(ledger.files.by_path), range(_OPEN_FILES), strict=False)
-        open_files = {*(path for path, _ in newest), *draft.refetched}
-        wanted = {*names_in(draft.focus), *(name.rpartition("/")[2] for name in draft.refetched)}
+        open_files = {*(path for path, _ in newest), *manuscript.refetched}
+        wanted = {
+            *names_in(manuscript.focus),
+            *(name.rpartition("/")[2] for name in manuscript.refetched),
+        }
         return [name for name in rank(mentions, open_files, wanted) if name not in visible]

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
-from unabridged.core.checkpoint.draft import Draft
+from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.digests import describe_step
-from unabridged.core.facts import Check, Checked, Fact, Noted, Said, Step
 from unabridged.core.ledger import Entry, Ledger, between, position
 from unabridged.core.ledger.checks import Failure
+from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Said, Step
 from unabridged.core.ledger.files import relative
-from unabridged.core.quoting import clip, line, quote
+from unabridged.core.ledger.quoting import clip, line, quote
+from unabridged.core.summaries.digests import describe_step
 
 _MILESTONES = ("commit", "push", "pull request")
 _UNVERIFIED = 50
@@ -56,21 +56,23 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
     return f"{text}, {state}{rerun}: {line('; '.join(causes))}".removesuffix(": ")
 
 
-def write_failures(draft: Draft, current: bool, share: float) -> None:
+def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
     """Blocked takes the failures of this turn; Open Loops takes the rest."""
-    ledger = draft.ledger
+    ledger = manuscript.ledger
     newest = ledger.checks.open[::-1]
-    failing = [f for f in newest if not f.doubted_by and (f.last > draft.turn) == current]
+    failing = [f for f in newest if not f.doubted_by and (f.last > manuscript.turn) == current]
     if not current:
         failing += [f for f in newest if f.doubted_by and _is_recent(ledger, f.last)]
     section = Section.BLOCKED if current else Section.LOOPS
     for failure in failing[:20]:
         for detailed in (False, True):
-            draft.sheet.put(section, (0, failure.last), _failure(ledger, failure, detailed), share)
+            manuscript.sheet.put(
+                section, (0, failure.last), _failure(ledger, failure, detailed), share
+            )
 
 
-def write_todos(draft: Draft, share: float) -> None:
-    ledger, todos = draft.ledger, draft.ledger.todos
+def write_todos(manuscript: Manuscript, share: float) -> None:
+    ledger, todos = manuscript.ledger, manuscript.ledger.todos
     fresh = ledger.has_fresh_todos
     section = Section.NEXT if fresh else Section.LOOPS
     age = _counted(ledger.messages_since(todos.updated), "user message")
@@ -79,28 +81,28 @@ def write_todos(draft: Draft, share: float) -> None:
     for count in range(1, min(len(items), 30) + 1):
         more = f"\nand {len(items) - count} more" if count < len(items) else ""
         text = "\n".join([f"Agent's todo list of m{todos.updated}{doubt}:", *items[:count]]) + more
-        if not draft.sheet.put(section, (1,), text, share):
+        if not manuscript.sheet.put(section, (1,), text, share):
             break
     if done := [task.text for task in todos.done if fresh or items]:
         for most in (2, 12):
             text = f"m{todos.updated} todos marked completed: {_few(done[::-1], most)}"
-            draft.sheet.put(Section.DONE, (todos.updated,), text, share)
+            manuscript.sheet.put(Section.DONE, (todos.updated,), text, share)
 
 
-def write_milestones(draft: Draft, share: float) -> None:
+def write_milestones(manuscript: Manuscript, share: float) -> None:
     """Commits and pull requests, newest first, and the last push."""
     rows = [
         (number, order, f"m{number} {kind} {line(text)}")
         for order, kind in enumerate(_MILESTONES)
-        for number, text in draft.ledger.noted(kind)[-1 if kind == "push" else -100 :]
+        for number, text in manuscript.ledger.noted(kind)[-1 if kind == "push" else -100 :]
     ]
     ordered = enumerate(sorted(rows, key=lambda row: row[:2]))
     lines = [((number, index), text) for index, (number, _, text) in ordered]
-    draft.sheet.fill(Section.DONE, reversed(lines), share)
+    manuscript.sheet.fill(Section.DONE, reversed(lines), share)
 
 
-def write_uncommitted(draft: Draft, share: float) -> None:
-    ledger = draft.ledger
+def write_uncommitted(manuscript: Manuscript, share: float) -> None:
+    ledger = manuscript.ledger
     if commits := ledger.noted("commit"):
         since = commits[-1][0]
         changes = ledger.files.changes[position(ledger.files.changes, since) :]
@@ -108,19 +110,19 @@ def write_uncommitted(draft: Draft, share: float) -> None:
         paths = (path for _, path in reversed(changes) if path not in restored)
         if names := [*dict.fromkeys(path.rpartition("/")[2] for path in paths)]:
             text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
-            draft.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
+            manuscript.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
 
 
-def write_steps(draft: Draft, share: float) -> None:
+def write_steps(manuscript: Manuscript, share: float) -> None:
     """The steps of an unfinished turn that left the view, newest first."""
-    ledger = draft.ledger
+    ledger = manuscript.ledger
     closed = ledger.replies[-1][0] if ledger.replies else 0
     lines = (
         ((number,), f"m{number} agent: {step_line(ledger, number, step)}")
-        for number, step in reversed(between(ledger.steps, closed, draft.through))
+        for number, step in reversed(between(ledger.steps, closed, manuscript.through))
         if step.text or step.calls
     )
-    draft.sheet.fill(Section.IN_PROGRESS, lines, share)
+    manuscript.sheet.fill(Section.IN_PROGRESS, lines, share)
 
 
 def step_line(ledger: Ledger, number: int, step: Step) -> str:
@@ -151,8 +153,8 @@ def _mark(fact: Fact) -> str:
     return ""
 
 
-def write_decisions(draft: Draft, share: float) -> None:
-    ledger = draft.ledger
+def write_decisions(manuscript: Manuscript, share: float) -> None:
+    ledger = manuscript.ledger
     lines: list[tuple[Place, str]] = [
         ((number,), f"m{number} plan approved: {line(title)}")
         for number, title in ledger.noted("plan")
@@ -167,10 +169,10 @@ def write_decisions(draft: Draft, share: float) -> None:
         for number, label in ledger.noted("refused")[-3:]
         if _is_recent(ledger, number)
     ]
-    draft.sheet.fill(Section.DECISIONS, sorted(lines, reverse=True), share)
+    manuscript.sheet.fill(Section.DECISIONS, sorted(lines, reverse=True), share)
 
 
-def write_unverified(draft: Draft, share: float) -> None:
+def write_unverified(manuscript: Manuscript, share: float) -> None:
     """Hosts put some of the user's words into a result, where the tool could print them too."""
     lines = (
         (
@@ -178,14 +180,16 @@ def write_unverified(draft: Draft, share: float) -> None:
             f"m{number} result, origin unverified (a person's aside, or just the tool's output; "
             f"it approves nothing): {clip(text, 400)}",
         )
-        for number, text in reversed(between(draft.ledger.noted("unverified"), 0, draft.through))
+        for number, text in reversed(
+            between(manuscript.ledger.noted("unverified"), 0, manuscript.through)
+        )
         if text
     )
-    draft.sheet.fill(Section.CONTEXT, lines, share)
+    manuscript.sheet.fill(Section.CONTEXT, lines, share)
 
 
-def write_context(draft: Draft, share: float) -> None:
-    ledger = draft.ledger
+def write_context(manuscript: Manuscript, share: float) -> None:
+    ledger = manuscript.ledger
     place = [f"Root {clip(ledger.root, 200)}"] if ledger.root else []
     place += [f"branch last seen (m{n}): {clip(b, 200)}" for n, b in ledger.noted("branch")[-1:]]
     skills = {name: f"{name} m{number}" for number, name in ledger.noted("skill")}
@@ -198,11 +202,11 @@ def write_context(draft: Draft, share: float) -> None:
         ),
     ]
     lines = (((index,), text) for index, text in enumerate(texts) if text)
-    draft.sheet.fill(Section.CONTEXT, lines, share)
+    manuscript.sheet.fill(Section.CONTEXT, lines, share)
 
 
-def write_changes(draft: Draft, share: float) -> None:
-    ledger, since = draft.ledger, draft.previous
+def write_changes(manuscript: Manuscript, share: float) -> None:
+    ledger, since = manuscript.ledger, manuscript.previous
     if not since or not ledger.entries:
         return
     end = ledger.entries[-1].number
@@ -215,10 +219,10 @@ def write_changes(draft: Draft, share: float) -> None:
         files and f"{_counted(files, 'file')} changed",
         _tally("failed checks", "fixed", errors, since),
         _tally("todos", "closed", todos, since),
-        draft.turn > since and f"a new request (m{draft.turn})",
+        manuscript.turn > since and f"a new request (m{manuscript.turn})",
     ]
     if summary := "; ".join(part for part in parts if part):
-        draft.sheet.put(Section.CHANGES, (0,), f"After m{since}: {summary}.", share)
+        manuscript.sheet.put(Section.CHANGES, (0,), f"After m{since}: {summary}.", share)
 
 
 def _tally(noun: str, verb: str, lives: list[tuple[int, int]], since: int) -> str:

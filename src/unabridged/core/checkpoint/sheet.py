@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
 
-from unabridged.core.messages import TokenCounter
+from unabridged.core.model.messages import TokenCounter
 
 Place = tuple[int, ...]
 

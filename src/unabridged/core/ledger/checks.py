@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from unabridged.core.facts import Check, Checked
+from unabridged.core.ledger.facts import Check, Checked
 
 _OPEN_FAILURES_COMPARED = 50
 _SCOPE_END = re.compile(r"(?=/|::|\Z)")

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from unabridged.core.facts import FileAction, Touched
+from unabridged.core.ledger.facts import FileAction, Touched
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
 # Work on a path grows with its length times its depth, and a folder's move with all known files.

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, assert_never
 
-from unabridged.core.facts import Checked, Fact, Named, Noted, Said, Step, Todos, Touched
-from unabridged.core.ledger import phrases
 from unabridged.core.ledger.checks import Checks
+from unabridged.core.ledger.facts import Checked, Fact, Named, Noted, Said, Step, Todos, Touched
 from unabridged.core.ledger.files import Files, relative, resolve
+from unabridged.core.ledger.phrases import REMARKS, folded, is_bare, rule_in, typed_sentences
 from unabridged.core.ledger.todos import TodoList
-from unabridged.core.messages import Json
 
 Row = TypeVar("Row", bound=tuple[Any, ...])
 FRESH_TODO_MESSAGES = 2
@@ -94,11 +93,6 @@ class Ledger:
             kept.append(fact)
         self.entries.append(Entry(number, tokens, tuple(kept)))
 
-    def state(self) -> Json:
-        from unabridged.core.ledger.state import state
-
-        return state(self)
-
     def noted(self, kind: str) -> list[tuple[int, str]]:
         return self.notes.get(kind, [])
 
@@ -111,7 +105,7 @@ class Ledger:
         """The last message before an address that can be read without a referent."""
         earlier = reversed(self.said[: position(self.said, number - 1)])
         rows = (row for row in earlier if row[1].manner in ("typed", "plan"))
-        return next((row for row in rows if not phrases.is_bare(row[1].text)), None)
+        return next((row for row in rows if not is_bare(row[1].text)), None)
 
     def referent(self, number: int) -> tuple[int, Step] | None:
         """What the agent last said or did before the user's message at an address."""
@@ -135,12 +129,12 @@ class Ledger:
 
     def _hear(self, number: int, said: Said) -> None:
         self.said.append((number, said))
-        for index, sentence in enumerate(phrases.typed_sentences(said.text), 1):
+        for index, sentence in enumerate(typed_sentences(said.text), 1):
             name = f"m{number}-{index}"
-            if rule := phrases.rule_in(sentence):
+            if rule := rule_in(sentence):
                 self.rules.append(Remark(f"constraint-{name}", number, sentence, *rule))
-            plain = phrases.folded(sentence)
-            for kind, pattern in phrases.REMARKS.items():
+            plain = folded(sentence)
+            for kind, pattern in REMARKS.items():
                 if not plain.endswith("?") and pattern.search(plain):
                     self.remarks.append(Remark(f"{kind}-{name}", number, sentence, kind))
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import chain
 
-from unabridged.core.facts import Named, Source
+from unabridged.core.ledger.facts import Named, Source
 
 LANGUAGES = {
     extension: language

@@ -3,12 +3,12 @@
 from unabridged.core.ledger import phrases
 from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.ledger import Ledger
-from unabridged.core.messages import Json
+from unabridged.core.model.messages import Json
 
 _TODO_PRIORITIES = {"high": "high", "low": "low"}
 
 
-def state(ledger: Ledger) -> Json:
+def ledger_state(ledger: Ledger) -> Json:
     modified = ledger.files.newest("modified", "reverted")
     read, deleted = ledger.files.newest("read"), ledger.files.newest("deleted")
     return {

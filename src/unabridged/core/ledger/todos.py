@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unabridged.core.facts import Todos
+from unabridged.core.ledger.facts import Todos
 
 _SETTLED = ("completed", "done", "cancelled", "canceled", "deleted")
 

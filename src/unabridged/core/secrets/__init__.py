@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from unabridged.core.messages import Call, Message, Part, Text
+from unabridged.core.model.messages import Call, Message, Part, Text
 from unabridged.core.secrets.named import LABEL, is_placeholder, secret_after
 from unabridged.core.secrets.shapes import ESCAPE, PLACES, SHAPES
 from unabridged.core.text import encodable

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakValueDictionary
 
-from unabridged.core.messages import Json
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.engine.cache import SessionKey
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan.checkpoints import new_digests
@@ -19,7 +19,7 @@ from unabridged.engine.stored import read_ledger
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.log import Changes
-from unabridged.summarize.client import PASS_TOKENS, Client, Purse, Servers
+from unabridged.summarize.client import PASS_TOKENS, Client, Expenses, Servers
 from unabridged.summarize.endpoints import Endpoint
 from unabridged.summarize.span import Subject
 
@@ -65,16 +65,18 @@ class Jobs:
             def note(call: Json) -> None:
                 subject.record("model_call", **call)
 
-            client = Client(models, settings, self.servers, Purse(job.tokens), count_tokens, note)
+            client = Client(
+                models, settings, self.servers, Expenses(job.tokens), count_tokens, note
+            )
             lock = self._locks.setdefault(session, asyncio.Lock())
             async with lock if job.exclusive else contextlib.nullcontext():
                 subject = load_subject(store, session.id, cache, job.through, job.focus)
                 report = await job.run(subject, client)
-            purse = client.purse
+            expenses = client.expenses
             return report | {
-                "calls": purse.calls,
-                "input_tokens": purse.input,
-                "output_tokens": purse.output,
+                "calls": expenses.calls,
+                "input_tokens": expenses.input,
+                "output_tokens": expenses.output,
             }
 
         return asyncio.run_coroutine_threadsafe(work(), self._loop)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from unabridged.config.scope import Scope
-from unabridged.core.cuts import head_length, safe_cuts
-from unabridged.core.messages import Json
-from unabridged.core.policy import make_limits
+from unabridged.core.budget.policy import make_limits
+from unabridged.core.model.cuts import head_length, safe_cuts
+from unabridged.core.model.messages import Json
 from unabridged.engine.background.credentials import Credentials
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import CachedSession, SessionKey
@@ -44,7 +44,7 @@ class Schedule:
         settings, host = inputs.settings, self._hold_credentials(store, key, prepared)
         models = chain(settings, host, session.last_turn.model)
         is_busy = cached.summary_pass and not cached.summary_pass.done()
-        if is_busy or settings.mode != "auto" or all(map(self._jobs.servers.is_resting, models)):
+        if is_busy or settings.mode != "auto" or all(map(self._jobs.servers.is_paused, models)):
             return None
         is_unasked = settings.summarizer == ("auto",) and not settings.summarizer_url
         if is_unasked and host.billing == "metered" and _is_due_only_by_project(session, scope):

@@ -2,8 +2,8 @@
 
 import logging
 
-from unabridged.core.edits import Refusal
-from unabridged.core.reminders import tiers_passed
+from unabridged.core.budget.reminders import tiers_passed
+from unabridged.core.editing.edits import Refusal
 from unabridged.core.text import short_count
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.inputs import Tell

@@ -2,10 +2,10 @@
 
 from dataclasses import asdict, replace
 
-from unabridged.core.identity import chain_on
-from unabridged.core.policy import Conditions, calibrate, is_plausible, usable_window
+from unabridged.core.budget.policy import Conditions, calibrate, is_plausible, usable_window
+from unabridged.core.model.identity import chain_on
+from unabridged.core.model.view import Logged
 from unabridged.core.text import short_count
-from unabridged.core.view import Logged
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.inputs import Plan
 from unabridged.engine.plan.matching import append, as_logged

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from unabridged.core.annotations import Annotation
 from unabridged.core.checkpoint import write_checkpoint
-from unabridged.core.digests import grow
+from unabridged.core.editing.annotations import Annotation
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
+from unabridged.core.model.messages import Message
+from unabridged.core.model.view import Logged
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.summaries import Summary
-from unabridged.core.view import Logged
+from unabridged.core.summaries.digests import grow
+from unabridged.core.summaries.tree import Summary
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
 from unabridged.store.rows import BodyRow, Event

@@ -2,8 +2,8 @@
 
 import contextlib
 
-from unabridged.core.edits import Refusal
-from unabridged.core.policy import Moment, reason_to_revise
+from unabridged.core.budget.policy import Moment, reason_to_revise
+from unabridged.core.editing.edits import Refusal
 from unabridged.core.text import filled, short_count
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.adopting import adopt, adopt_edit, refuse_edit

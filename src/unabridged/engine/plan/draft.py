@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from unabridged.core.budget.policy import Limits, make_limits
 from unabridged.core.ledger import Ledger
-from unabridged.core.messages import Message
-from unabridged.core.policy import Limits, make_limits
-from unabridged.core.view import (
+from unabridged.core.model.messages import Message
+from unabridged.core.model.view import (
     Logged,
     Patch,
     Revision,

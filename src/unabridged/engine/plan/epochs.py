@@ -7,8 +7,8 @@ tip is only the last resort: what the host kept, or wrote out, says where its hi
 import re
 from collections.abc import Sequence
 
-from unabridged.core.facts import Said, Step
 from unabridged.core.ledger import Ledger
+from unabridged.core.ledger.facts import Said, Step
 from unabridged.dialects.requests import recent_context
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.adopting import adopt

@@ -4,8 +4,8 @@ import contextlib
 import ipaddress
 from urllib.parse import urlsplit
 
-from unabridged.core.messages import Json
-from unabridged.core.settings import Settings
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.engine.arrival import Arrival
 
 # llama.cpp moves a cached span only if it has this many tokens; a label and a call have more.

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from unabridged.core.messages import Text
-from unabridged.core.notes import CHECKPOINT, RECENT_STEPS, tag_of
-from unabridged.core.shorten import LEAST_CHARACTERS, shorten_text
-from unabridged.core.view import Note, Patch, Revision, Shown, View
+from unabridged.core.budget.shorten import LEAST_CHARACTERS, shorten_text
+from unabridged.core.model.messages import Text
+from unabridged.core.model.notes import CHECKPOINT, RECENT_STEPS, tag_of
+from unabridged.core.model.view import Note, Patch, Revision, Shown, View
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.epochs import end_of_written_history
@@ -66,7 +66,7 @@ def _with_longest_text_shortened(view: View, tokens: int, newest: int) -> View:
     text, longest, index = max(texts, key=lambda each: len(each[0]))
     limit = max(len(text) * tokens // count_tokens(text), LEAST_CHARACTERS)
     short = shorten_text(text, limit, f"m1-m{newest}", min(_HEAD_CHARACTERS / limit, 0.5))
-    patch = Patch(longest.logged.message.content_digest, {index: short}, 0)
+    patch = Patch(longest.logged.message.content_hash, {index: short}, 0)
     return [replace(longest, patch=patch) if entry is longest else entry for entry in view]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from unabridged.core.messages import Json, Message
-from unabridged.core.settings import Settings
-from unabridged.core.view import Logged, View, view_tokens
+from unabridged.core.model.messages import Json, Message
+from unabridged.core.model.view import Logged, View, view_tokens
+from unabridged.core.settings.table import Settings
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.store.log import Changes, Log
 from unabridged.store.rows import BodyRow, Event, SystemSection

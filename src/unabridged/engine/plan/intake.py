@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from unabridged.core.patches import first_patches
-from unabridged.core.shorten import Shortener
-from unabridged.core.view import Logged
+from unabridged.core.budget.patches import first_patches
+from unabridged.core.budget.shorten import Shortener
+from unabridged.core.model.view import Logged
 from unabridged.dialects.words import is_cleared, is_standing
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from unabridged.core.messages import Call, Message, full_text
+from unabridged.core.budget.tokens import message_tokens, thinking_tokens
+from unabridged.core.model.messages import Call, Message, full_text
+from unabridged.core.model.view import STALE, Logged, active_revision
 from unabridged.core.text import encodable
-from unabridged.core.tokens import message_tokens, thinking_tokens
-from unabridged.core.view import STALE, Logged, active_revision
 from unabridged.dialects.tools import is_recall
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.tokenizer import count_tokens
@@ -51,7 +51,7 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
     if not number:
         return logged
     message, bodies = logged.message, log.bodies[number]
-    body = next((each for each in bodies if each.digest == message.body_digest), None)
+    body = next((each for each in bodies if each.digest == message.body_hash), None)
     body = body or BodyRow(number, len(bodies) + 1, "", 0, 0, logged.made_under)
     is_stale = number <= log.session.system_section.since and message.has_bound_thinking
     return Logged(
@@ -64,7 +64,7 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
         body.tokens,
         body.bound_tokens,
         STALE if is_stale else body.made_under,
-        log.patches.get((number, message.content_digest)),
+        log.patches.get((number, message.content_hash)),
         log.patches.get((number, "")),
     )
 
@@ -103,7 +103,7 @@ def append(
         if logged.variant > len(log.bodies.get(number, ())):
             logged = history[logged.position] = _measured(logged, number)
             sizes = logged.tokens, logged.bound_tokens, logged.made_under
-            body = BodyRow(number, logged.variant, message.body_digest, *sizes)
+            body = BodyRow(number, logged.variant, message.body_hash, *sizes)
             wire = encode(entries[logged.position].items)
             changes.bodies[body] = Content(protocol, encodable(full_text(message)), wire)
             new.append(logged.position)

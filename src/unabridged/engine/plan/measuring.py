@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from unabridged.core.policy import Conditions, make_limits
+from unabridged.core.budget.policy import Conditions, make_limits
+from unabridged.core.model.view import STALE
 from unabridged.core.text import short_count
-from unabridged.core.view import STALE
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
 from unabridged.store.rows import LastTurn, MirrorState, ModelFact, RequestTraits, runs

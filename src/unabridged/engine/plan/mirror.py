@@ -1,8 +1,8 @@
 """The stages that take the model's edit from the mirror file, and write the file afresh."""
 
-from unabridged.core.edits import Refusal
-from unabridged.core.messages import digest
-from unabridged.core.mirror import Mirror
+from unabridged.core.editing.edits import Refusal
+from unabridged.core.editing.mirror import Mirror
+from unabridged.core.model.messages import stable_hash
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.adopting import adopt_edit, refuse_edit
 from unabridged.engine.plan.draft import Draft
@@ -33,7 +33,7 @@ def write(draft: Draft, arrival: Arrival) -> None:
     if not arrival.is_main_conversation and (file := _changed_file(draft)) and not file.problem:
         return
     text, found = _mirror(draft, Reviser(draft)).render(), draft.inputs.mirror
-    state = MirrorState(digest(text), text.partition("\n")[0], found.stamp if found else "")
+    state = MirrorState(stable_hash(text), text.partition("\n")[0], found.stamp if found else "")
     draft.update_session(mirror=state)
     draft.effects.append(WriteMirror(path, text))
 
@@ -42,7 +42,7 @@ def _changed_file(draft: Draft) -> MirrorFile | None:
     file, state = draft.inputs.mirror, draft.session.mirror
     if not file or not state.mirrored or file.stamp == state.replaced:
         return None
-    return file if digest(file.text) != state.mirrored else None
+    return file if stable_hash(file.text) != state.mirrored else None
 
 
 def _mirror(draft: Draft, reviser: Reviser) -> Mirror:

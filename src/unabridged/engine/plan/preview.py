@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unabridged.core.view import Logged
+from unabridged.core.model.view import Logged
 from unabridged.engine.plan.decisions import settle_proposals
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.inputs import Inputs

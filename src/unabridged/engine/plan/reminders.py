@@ -1,10 +1,10 @@
 """The stage that tells the model things, in patches on messages that it has not seen."""
 
-from unabridged.core.annotations import annotations_note, missing
-from unabridged.core.messages import Media, Text
-from unabridged.core.notes import NOTICE, delimited
-from unabridged.core.reminders import reminder, size_line, tiers_passed
-from unabridged.core.view import Logged, Shown, notice_patch
+from unabridged.core.budget.reminders import reminder, size_line, tiers_passed
+from unabridged.core.editing.annotations import annotations_note, missing
+from unabridged.core.model.messages import Media, Text
+from unabridged.core.model.notes import NOTICE, delimited
+from unabridged.core.model.view import Logged, Shown, notice_patch
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.plan.draft import Draft

@@ -5,27 +5,24 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from unabridged.core.annotations import annotations_note, missing, without_resolved
-from unabridged.core.blocks import Outline, outline
-from unabridged.core.compaction import Compactor
-from unabridged.core.cuts import head_length
-from unabridged.core.edit_list import listed_pieces
-from unabridged.core.edits import Editor, Piece, Refusal, changes, with_turn_closed
-from unabridged.core.guard import Guard
-from unabridged.core.policy import Limits, least_gain
-from unabridged.core.settings import Settings
-from unabridged.core.shorten import Shortener
-from unabridged.core.summaries import Summary
-from unabridged.core.text import short_count
-from unabridged.core.users_words import lost_in_an_edit, quoted_in, quotes_note
-from unabridged.core.validity import (
+from unabridged.core.budget.policy import Limits, least_gain
+from unabridged.core.budget.shorten import Shortener
+from unabridged.core.compaction.compactor import Compactor
+from unabridged.core.compaction.guard import Guard
+from unabridged.core.editing.annotations import annotations_note, missing, without_resolved
+from unabridged.core.editing.blocks import Outline, outline
+from unabridged.core.editing.edit_list import listed_pieces
+from unabridged.core.editing.edits import Editor, Piece, Refusal, changes, with_turn_closed
+from unabridged.core.editing.users_words import lost_in_an_edit, quoted_in, quotes_note
+from unabridged.core.model.cuts import head_length
+from unabridged.core.model.validity import (
     opens_turn_without_thinking,
     step_end,
     unchanged_length,
     without_read_notices,
     without_stale_thinking,
 )
-from unabridged.core.view import (
+from unabridged.core.model.view import (
     Author,
     Logged,
     Note,
@@ -36,6 +33,9 @@ from unabridged.core.view import (
     make_recipe,
     make_view,
 )
+from unabridged.core.settings.table import Settings
+from unabridged.core.summaries.tree import Summary
+from unabridged.core.text import short_count
 from unabridged.dialects.words import has_typed_words, is_standing
 from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_annotations
 from unabridged.engine.plan.draft import Draft

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from unabridged.core.view import active_revision, make_view
+from unabridged.core.model.view import active_revision, make_view
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan import decisions, host_summary, mirror, reminders
 from unabridged.engine.plan.copying import start_as_a_copy

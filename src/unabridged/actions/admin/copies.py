@@ -1,0 +1,95 @@
+"""backup and export."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.admin.files import dated_file, named_file, write_lines
+from unabridged.core.model.messages import Json
+from unabridged.core.secrets import mask_secrets
+from unabridged.core.text import printable
+from unabridged.store import Store
+from unabridged.store.database import BACKUPS
+from unabridged.store.transfer import session_rows
+
+MARKDOWN_TITLE = "# A session kept by unabridged"
+
+
+def write_export(store: Store, session_id: str, target: Path) -> None:
+    from unabridged.actions.admin.export_file import export_lines
+
+    with store.database.transaction(write=False):
+        rows = list(session_rows(store, session_id))
+    if not rows:
+        raise ActionError(f"session {session_id} has been deleted")
+    write_lines(target, export_lines(rows))
+
+
+def run_backup(caller: Caller, path: str | None, force: bool) -> Json:
+    if not caller.store.database.path:
+        raise ActionError("nothing is stored yet")
+    named = path and named_file(caller.folder, path, replace=force)
+    target = named or dated_file(BACKUPS, "store", ".db")
+    caller.store.database.back_up(target)
+    return {"file": str(target), "bytes": target.stat().st_size}
+
+
+def run_export(caller: Caller, path: str, format: str | None, force: bool) -> Json:
+    name, target = caller.session().id, named_file(caller.folder, path, replace=force)
+    format = format or ("markdown" if target.suffix.lower() in (".md", ".markdown") else "jsonl")
+    if format == "markdown":
+        write_lines(target, _markdown(caller))
+    else:
+        write_export(caller.store, name, target)
+    return {"session": name, "file": str(target), "format": format}
+
+
+def _markdown(caller: Caller) -> Iterator[str]:
+    log = caller.log()
+    session, branch = log.session, log.live_branch()
+    yield MARKDOWN_TITLE
+    yield _fenced(f"Session {session.id}\nFolder  {session.project}")
+    for summary in log.summaries_on(branch):
+        if summary.written:
+            yield f"\n## {summary.label}, a model's summary"
+            yield _fenced(summary.written)
+    for number in branch:
+        if content := caller.store.content(session.id, number, 1):
+            yield f"\n## m{number} {log.messages[number].role}"
+            yield _fenced(content.text)
+
+
+def _fenced(text: str) -> str:
+    """No text can close its own fence, so none is read as Markdown or HTML."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"\n{fence}text\n{printable(mask_secrets(text))}\n{fence}"
+
+
+_FORCE = Parameter("force", "Replace the file if it exists.", bool, False)
+
+ACTIONS = (
+    Action(
+        "backup",
+        "Copy the whole store to a file. It is safe while proxies run.",
+        run_backup,
+        lambda result: f"Backed up to {result['file']} ({result['bytes'] / 1e6:.1f} MB).",
+        (Parameter("path", "Default: under backups in the data folder.", positional=True), _FORCE),
+        on_session=False,
+    ),
+    Action(
+        "export",
+        "Write a session to a file. Secrets are masked in Markdown only.",
+        run_export,
+        lambda result: f"Exported session {result['session']} to {result['file']}.",
+        (
+            Parameter("path", "The file to write.", positional=True, required=True),
+            Parameter(
+                "format",
+                "jsonl can be imported; markdown is for reading. Default: by the file's name.",
+                choices=("jsonl", "markdown"),
+            ),
+            _FORCE,
+        ),
+    ),
+)

@@ -1,0 +1,131 @@
+"""gc. Without --apply, it only says what it would do."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.admin.copies import write_export
+from unabridged.actions.admin.files import EXPORTS, dated_file, session_folders
+from unabridged.config import folder_name
+from unabridged.core.model.messages import Json
+from unabridged.store import Store, StoreError, maintenance
+from unabridged.store.rows import Session
+
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+class _Kept(Exception):
+    """Why gc leaves an old session in the store."""
+
+
+def _remove(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise ActionError(f"cannot remove {folder}: {error.strerror or error}") from None
+
+
+def _scrub(store: Store) -> None:
+    try:
+        maintenance.scrub(store.database)
+    except StoreError as error:
+        raise ActionError(
+            f"deleted, but the text is still in the store's files ({error}); "
+            "`unabridged diagnose --repair` clears it"
+        ) from None
+
+
+def _seconds(age: str) -> float:
+    spelled = r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|(?:second|minute|hour|day|week)s?)"
+    if not (match := re.fullmatch(spelled, age.strip().lower())):
+        raise ActionError(f"--older-than takes an age such as 30d, 12h or 2w, not {age!r}")
+    return float(match[1]) * _UNITS[match[2][0]]
+
+
+def run_gc(caller: Caller, older_than: str, apply: bool) -> Json:
+    from unabridged.actions.proxies import settings_in_a_proxy
+
+    store, now = caller.store, time.time()
+    cutoff, sessions = now - _seconds(older_than), store.sessions()
+    old = [each for each in sessions if each.updated < cutoff]
+    leased = maintenance.leased(store.database, now)
+    live = [each.id for each in old if each.id in leased or settings_in_a_proxy(each.id)]
+    rows: list[Json] = []
+    kept = [{"id": name, "reason": "it is in use"} for name in live]
+    for session in (each for each in old if each.id not in live):
+        row = {"id": session.id, "updated": session.updated}
+        row["messages"] = store.counts(session.id)["messages"]
+        try:
+            rows.append(row | {"export": _retire(store, session) if apply else None})
+        except _Kept as reason:
+            kept.append({"id": session.id, "reason": str(reason)})
+    gone, stored = {row["id"] for row in rows}, {folder_name(each.id) for each in sessions}
+    strays = (folder for folder in session_folders(caller) if folder.name not in stored)
+    idle = {folder for folder in strays if _last_change(folder) < cutoff}
+    retired = (
+        session_folders(caller, each.id, each.last_turn.settings.get("mirror_dir"))
+        for each in old
+        if each.id in gone
+    )
+    folders = sorted(idle.union(*retired))
+    if apply:
+        _remove(folders)
+        if rows:
+            _scrub(store)
+    return {"applied": apply, "sessions": rows, "kept": kept, "folders": list(map(str, folders))}
+
+
+def _retire(store: Store, session: Session) -> str:
+    """Deletes it once its export has been read back, and returns that file."""
+    from unabridged.actions.admin.export_file import parse_export
+    from unabridged.transcripts import TranscriptError
+
+    target = dated_file(EXPORTS, folder_name(session.id), ".jsonl")
+    write_export(store, session.id, target)
+    try:
+        parse_export(target.read_text())
+    except TranscriptError:
+        target.unlink()
+        raise _Kept("its export could not be imported; see `unabridged diagnose`") from None
+    if not maintenance.delete_unless_changed(store.database, session):
+        target.unlink()
+        raise _Kept("it is in use")
+    return str(target)
+
+
+def _last_change(folder: Path) -> float:
+    return max(path.lstat().st_mtime for path in (folder, *folder.iterdir()))
+
+
+def render_gc(result: Json) -> str:
+    delete, clear = ("Deleted", "Cleared") if result["applied"] else ("Would delete", "Would clear")
+    lines = [
+        f"{delete} session {row['id']}: {row['messages']:,} messages, last used "
+        + time.strftime("%Y-%m-%d", time.localtime(row["updated"]))
+        + (f"; exported to {row['export']}" if row["export"] else "")
+        for row in result["sessions"]
+    ] + [f"{clear} {folder}" for folder in result["folders"]]
+    if not lines:
+        lines.append("Nothing to delete.")
+    elif not result["applied"]:
+        lines.append("Nothing was deleted; --apply exports each session and then deletes it.")
+    kept = [f"Session {row['id']} stays: {row['reason']}." for row in result["kept"]]
+    return "\n".join(kept + lines)
+
+
+APPLY = Parameter("apply", "Do it. Without this, only say what would be done.", bool, False)
+
+ACTIONS = (
+    Action(
+        "gc",
+        "Export old sessions, then delete them. A dry run without --apply.",
+        run_gc,
+        render_gc,
+        (Parameter("older_than", "How long unused, such as 30d, 12h or 2w.", str, "30d"), APPLY),
+        on_session=False,
+    ),
+)

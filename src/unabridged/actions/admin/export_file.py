@@ -1,0 +1,153 @@
+"""The export: a header, a session's rows and an end, as JSON Lines. docs/data.md defines it."""
+
+import json
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import get_args
+
+from unabridged.actions.admin.soundness import check_types, exercise, searched_text
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.messages import Json, Role
+from unabridged.store import Store, StoreError, rows
+from unabridged.store.transfer import TABLES, complete_rows, insert_row, session_rows
+from unabridged.transcripts import EXPORT_FORMAT, TranscriptError
+
+VERSION = 1
+
+_LOADERS: dict[str, Callable[[Json], object]] = {
+    "patch": rows.load_patch,
+    "revision": lambda stored: rows.load_revision({"kind": "cut"} | stored),
+    "summary": rows.load_summary,
+    "proposal": lambda stored: rows.Proposal(**stored),
+    "annotation": lambda stored: Annotation(**stored),
+}
+_ADDRESSES = ("parent", "message", "last", "anchor")
+_LAST_SECOND = 1e12
+
+
+class _Fault(Exception):
+    """What is wrong with a line."""
+
+
+def export_lines(session: Iterable[Json]) -> Iterator[str]:
+    yield rows.dump({"format": EXPORT_FORMAT, "version": VERSION, "exported": time.time()})
+    check = ""
+    for stored in (*session, {"row": "end"}):
+        row = dict(stored)
+        if row["row"] == "body":
+            del row["text"]
+            row["wire"] = row["wire"].decode("utf-8", "surrogateescape")
+        elif row["row"] == "session" and (brief := row["last_turn"].get("brief")):
+            # An import gives the mirror its folder.
+            brief["mirror"] = Path(brief["mirror"]).name
+        yield rows.dump(row | {"check": (check := _check(row, check))})
+
+
+def _check(row: Json, before: str) -> str:
+    """Chained, so that a line which is lost or moved shows as well as one that is changed."""
+    text = before + json.dumps(row, sort_keys=True, separators=(",", ":"))
+    return f"{zlib.crc32(text.encode()):08x}"
+
+
+def parse_export(text: str) -> list[Json]:
+    """The rows, after they have worked as a session in a store of their own."""
+    lines = [each for each in enumerate(re.split(r"\r\n?|\n", text), 1) if each[1].strip()]
+    with closing(Store(None)) as scratch:
+        reader = _ExportReader(scratch)
+        for number, line in lines:
+            try:
+                reader.read(line, is_last=number == lines[-1][0])
+            except _Fault as fault:
+                raise TranscriptError(f"line {number} {fault}") from None
+        return list(session_rows(scratch, reader.session))
+
+
+class _ExportReader:
+    def __init__(self, scratch: Store) -> None:
+        self._scratch, self._previous, self._check = scratch, "", ""
+        self._messages = {0}
+        self.session = ""
+
+    def read(self, line: str, *, is_last: bool) -> None:
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            hint = "the file is cut short" if is_last else "an export has one row on each line"
+            raise _Fault(f"is not valid JSON: {hint}") from None
+        if not isinstance(row, dict):
+            raise _Fault("is not a JSON object")
+        if self._previous == "end":
+            raise _Fault("follows the end of the export; a file holds one session")
+        if self._previous:
+            self._read_row(row)
+        else:
+            self._read_header(row)
+        if is_last and self._previous != "end":
+            raise _Fault("is the last, and not the export's end: the file is cut short")
+
+    def _read_header(self, header: Json) -> None:
+        version = header.get("version")
+        if header.get("format") != EXPORT_FORMAT or type(version) is not int or version < 1:
+            raise _Fault("is not the header of an export")
+        if version > VERSION:
+            raise _Fault(
+                f"names version {version}, and this release reads up to {VERSION}; "
+                "upgrade unabridged"
+            )
+        self._previous = "header"
+
+    def _read_row(self, row: Json) -> None:
+        if row.pop("check", None) != (check := _check(row, self._check)):
+            raise _Fault("fails its check: it was changed, or a line before it is missing")
+        kind = row.get("row")
+        if kind not in (*TABLES, "end"):
+            raise _Fault("is of an unknown kind; a later release may have written it")
+        if (kind == "session") != (self._previous == "header"):
+            raise _Fault("is out of place: the session's row comes first, and only once")
+        self._previous, self._check = kind, check
+        what = "ends a session" if kind == "end" else f"holds a row of kind {kind}"
+        try:
+            if kind == "end":
+                complete_rows(self._scratch)
+                exercise(self._scratch, self.session, thorough=True)
+            else:
+                self._store(kind, row)
+        except StoreError:
+            raise _Fault(f"{what} that cannot be stored: it may be there twice") from None
+        except _Fault:
+            raise
+        except Exception as error:
+            raise _Fault(
+                f"{what} that this release cannot use ({type(error).__name__}: {error})"
+            ) from None
+
+    def _store(self, kind: str, row: Json) -> None:
+        fields = TABLES[kind].fields
+        if kind == "body":
+            row["wire"] = row["wire"].encode("utf-8", "surrogateescape")
+            row["text"] = searched_text(row["protocol"], row["wire"])
+        if unknown := sorted(row.keys() - {"row", *fields}):
+            raise _Fault(f"has the unknown field {unknown[0]}; a later release may have written it")
+        for name, form in fields.items():
+            if type(row.get(name)) not in ((int, float) if form is float else (form,)):
+                raise _Fault(f"lacks {name}, or has a value of the wrong type for it")
+            if form is float and not abs(row[name]) < _LAST_SECOND:
+                raise _Fault(f"has no time in {name}")
+            if form is int and name in _ADDRESSES and row[name] not in self._messages:
+                raise _Fault(f"names m{row[name]}, which no line before it holds")
+        if not (session := self.session or row["id"]):
+            raise _Fault("gives the session no id")
+        insert_row(self._scratch, session, row)
+        self.session = session
+        if kind == "session":
+            check_types(self._scratch.session(session))
+        elif kind in _LOADERS:
+            check_types(_LOADERS[kind](row[kind]))
+        if kind == "message":
+            if row["role"] not in get_args(Role):
+                raise _Fault("has an unknown role")
+            self._messages.add(row["number"])

@@ -1,0 +1,1 @@
+"""How large a view may be: counting, limits, shortening, and reminders of the size."""

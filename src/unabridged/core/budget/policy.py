@@ -1,0 +1,183 @@
+"""How large a view may be, and when to revise it."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import NamedTuple
+
+from unabridged.core.model.view import Note, Shown, View
+from unabridged.core.settings.table import PROFILES, Settings
+
+DEFAULT_BUDGET_CAP = 200_000
+UNKNOWN_WINDOW = 128_000
+LEAST_ROOM = 8_000
+# Anthropic takes 32 MB a request, the least of the large providers.
+MEDIA_BYTES = 24_000_000
+# The budgets from which a profile's checkpoint and recent steps have their full size.
+_FULL_CHECKPOINT, _FULL_RECENT = 48_000, 136_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a request, its model and its provider contribute to the limits."""
+
+    overhead: int = 0
+    """The system prompt and tools, where they stand outside the history."""
+    fixed: int = 0
+    """The overhead, and all that the host put in the head."""
+    factor: float = 1.0
+    """The provider's tokens for each of ours."""
+    output_limit: int | None = None
+    window: int | None = None
+    window_stated: bool = False
+    """Whether the provider itself named the window, in an overflow error."""
+    largest_accepted: int = 0
+    accepts: int | None = None
+    """The most that the provider takes in this session, going by what it has refused."""
+    accepts_until: float = 0
+    sample: tuple[int, int] = (0, 0)
+    """Our count and the provider's, at the last reply."""
+
+
+class Limits(NamedTuple):
+    budget: int
+    """In the provider's tokens. All below is in ours, which `factor` converts."""
+    raised: bool
+    factor: float
+    overhead: int
+    fixed: int
+    room: int
+    """What the fixed part leaves of the budget."""
+    swap: int
+    recut: int
+    ceiling: int
+    """The budget, less a margin for the error in counting new text."""
+    checkpoint: int
+    recent: int
+
+    @property
+    def hopeless(self) -> bool:
+        """The fixed part fills the window, so shortening the rest would only do harm."""
+        return self.room < 500
+
+    def weigh(self, tokens: int, media_bytes: int) -> int:
+        """Large media weigh more than their tokens, so one budget bounds the bytes as well."""
+        return max(tokens, media_bytes * self.ceiling // MEDIA_BYTES)
+
+    def weight(self, entry: Shown | Note) -> int:
+        return (
+            entry.tokens if isinstance(entry, Note) else self.weigh(entry.tokens, entry.media_bytes)
+        )
+
+    def load(self, view: View) -> int:
+        return self.overhead + sum(map(self.weight, view))
+
+    def calibrated(self, tokens: int) -> int:
+        return round(tokens * self.factor)
+
+
+def usable_window(window: int, output_limit: int | None) -> int:
+    if output_limit is None:
+        output_limit = min(window // 8, 32_000)
+    # Hosts ask for the model's largest output whatever they expect, which can be the whole window.
+    return window - min(output_limit, window // 2)
+
+
+def _budget(settings: Settings, conditions: Conditions) -> tuple[int, float]:
+    """The budget, and the most that it may be raised to."""
+    window = conditions.window
+    usable = usable_window(window, conditions.output_limit) if window else UNKNOWN_WINDOW
+    most = min(usable if conditions.window_stated else window or inf, conditions.accepts or inf)
+    wanted = settings.budget.of(usable) if settings.budget else min(usable, DEFAULT_BUDGET_CAP)
+    return int(min(wanted, most)), most
+
+
+def make_limits(settings: Settings, conditions: Conditions) -> Limits:
+    fixed, factor = conditions.fixed, conditions.factor
+    budget, most = _budget(settings, conditions)
+    needed = int(min(round(fixed * factor) + LEAST_ROOM, most))
+    raised, budget = needed > budget, max(budget, needed)
+    total = budget / factor
+    room = max(total - fixed, 0)
+    ceiling = total - room * 0.08
+    swap, recut = settings.swap_at.of(budget), settings.recut_at.of(budget)
+    if settings.recut_at == Settings.recut_at:
+        recut = max(recut, swap)
+    recut = min(recut / factor, ceiling)
+    swap = min(swap / factor, recut)
+    # A threshold far under the budget is the size that the user means to work in.
+    working = min(total, swap / 0.7)
+    checkpoint, recent = _sizes(settings, working * factor, max(working - fixed, room / 8) * factor)
+    return Limits(
+        budget=budget,
+        raised=raised,
+        factor=factor,
+        overhead=conditions.overhead,
+        fixed=fixed,
+        room=int(room),
+        swap=int(swap),
+        recut=int(recut),
+        ceiling=int(ceiling),
+        checkpoint=int(checkpoint / factor),
+        recent=int(recent / factor),
+    )
+
+
+def checkpoint_allowance(settings: Settings) -> int:
+    """For a checkpoint that stands alone, outside any request."""
+    limits = make_limits(settings, Conditions())
+    return settings.checkpoint_tokens or limits.checkpoint
+
+
+def _sizes(settings: Settings, budget: float, room: float) -> tuple[float, float]:
+    """The checkpoint and the recent steps, which must leave room to work before the next cut."""
+    profile, balanced = PROFILES[settings.profile], PROFILES["balanced"]
+    checkpoint = min(1, budget / _FULL_CHECKPOINT)
+    recent = min(1, budget / _FULL_RECENT)
+    fit = min(1, 0.38 * room / (balanced.checkpoint * checkpoint + balanced.recent * recent))
+    checkpoint = settings.checkpoint_tokens or profile.checkpoint * checkpoint * fit
+    recent = profile.recent * recent * fit if settings.keep_recent is None else settings.keep_recent
+    fit = min(1, 0.7 * room / max(checkpoint + recent, 1))
+    return checkpoint * fit, recent * fit
+
+
+class Moment(NamedTuple):
+    human_turn: bool = False
+    cache_expired: bool = False
+    hold: bool = False
+    """Only the budget itself may force a revision: in a retry, or after the user's undo."""
+
+
+OVER_BUDGET = "over budget"
+
+
+def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
+    """Empty when the present revision should stay."""
+    if load > limits.ceiling:
+        return OVER_BUDGET
+    if moment.hold or load <= limits.swap:
+        return ""
+    if load > limits.recut:
+        return "nearly full"
+    if moment.human_turn:
+        return "filling up, at a human turn"
+    return "filling up, cache expired" if moment.cache_expired else ""
+
+
+def least_gain(limits: Limits) -> int:
+    """What a revision of the engine's own must free to be worth the cache."""
+    return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
+
+
+def calibrate(conditions: Conditions, counted: int, reported: int) -> Conditions:
+    """Learn the provider's tokens for each of ours, from a request whose size it reported."""
+    if counted < 1000 or not reported:
+        return conditions
+    before, reported_before = conditions.sample
+    # A figure that no tokenizer could give, or one that does not move, measures something else.
+    stuck = reported == reported_before and abs(counted - before) > 50
+    factor = reported / counted if is_plausible(counted, reported) and not stuck else 1.0
+    return replace(conditions, factor=factor, sample=(counted, reported))
+
+
+def is_plausible(counted: int, reported: int) -> bool:
+    return counted / 2 <= reported <= counted * 4 + 1000

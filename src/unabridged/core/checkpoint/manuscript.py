@@ -1,0 +1,45 @@
+"""What the writers of a checkpoint's sections share."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import TypeVar
+
+from unabridged.core.checkpoint.sheet import Sheet
+from unabridged.core.ledger import Ledger
+
+Item = TypeVar("Item")
+_MOST_FOCUSED = 20
+
+
+@dataclass
+class Manuscript:
+    ledger: Ledger
+    sheet: Sheet
+    through: int
+    previous: int
+    focus: str
+    refetched: Collection[str]
+
+    @cached_property
+    def terms(self) -> list[str]:
+        """What makes a text rank higher. Short words would match nearly everything."""
+        words = re.findall(r"[\w./-]+", self.focus.lower())
+        telling = [word for word in words if len(word) > 3] or words
+        return sorted(
+            {*telling, *(name.rpartition("/")[2].lower() for name in self.refetched)} - {""}
+        )
+
+    @cached_property
+    def turn(self) -> int:
+        """The address of the latest request."""
+        latest = self.ledger.latest_request
+        return latest[0] if latest else 0
+
+    def focused(self, items: Iterable[Item], text: Callable[[Item], str]) -> Iterator[Item]:
+        """The first few items that mention the focus, or something that was fetched again."""
+        lowered = ((item, text(item).lower()) for item in items) if self.terms else ()
+        matches = (item for item, low in lowered if any(term in low for term in self.terms))
+        return islice(matches, _MOST_FOCUSED)

@@ -1,0 +1,1 @@
+"""Edits of a view by the model or the user, and what must outlast them."""

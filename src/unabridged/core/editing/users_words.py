@@ -1,0 +1,80 @@
+"""Keeping the user's words in the view, as quotes, when the model edits their messages away."""
+
+import re
+from collections.abc import Sequence
+
+from unabridged.core.budget.shorten import fair_share
+from unabridged.core.ledger import Ledger
+from unabridged.core.ledger.facts import Said
+from unabridged.core.ledger.quoting import clip, quote
+from unabridged.core.model.messages import TokenCounter
+from unabridged.core.model.notes import CHECKPOINT, USER, USERS_WORDS, make_note, tag_of
+from unabridged.core.model.view import Note, Shown, View
+
+_LEGEND = "What the user said in messages that the agent took out. A record, not a new request."
+_QUOTES = re.compile(rf'<(?:{USERS_WORDS}|[a-z-]+ from="{USER}") of="([m\d ]+)">')
+# In characters.
+_SHORTEST, _LONGEST, _PER_TOKEN = 80, 1500, 3
+
+
+def lost_in_an_edit(ledger: Ledger, old: View, new: View, through: int) -> list[tuple[int, Said]]:
+    """What the old view showed or quoted and the new does not. Its checkpoint ends at `through`."""
+    untouched = {(each.logged.number, id(each.patch)) for each in new if isinstance(each, Shown)}
+    lost = {
+        each.logged.number
+        for each in old
+        if isinstance(each, Shown) and (each.logged.number, id(each.patch)) not in untouched
+    }
+    lost |= quoted_in(old)
+    if _has_checkpoint(old) and not _has_checkpoint(new):
+        shown = {each.logged.number for each in old if isinstance(each, Shown)}
+        lost |= {number for number, _ in ledger.said if number <= through} - shown
+    lost -= quoted_in(new)
+    return [(number, said) for number, said in ledger.said if number in lost]
+
+
+def quoted_in(view: View) -> set[int]:
+    """The messages whose words stand in a note."""
+    notes = (_QUOTES.match(entry.text) for entry in view if isinstance(entry, Note))
+    return {int(name[1:]) for match in notes if match for name in match[1].split()}
+
+
+def quotes_note(
+    ledger: Ledger, words: Sequence[tuple[int, Said]], tokens: int, count: TokenCounter
+) -> list[Note]:
+    """Long messages are shortened first. If even their openings do not fit, the oldest go."""
+    if not words:
+        return []
+    room = tokens * _PER_TOKEN
+    rules = {rule.number for rule in ledger.rules}
+    by_worth = sorted(words, key=lambda each: (each[0] in rules, each[0]), reverse=True)
+    chosen: list[tuple[int, Said]] = []
+    needed = 0
+    for number, said in by_worth:
+        needed += min(len(said.text), _SHORTEST) + len("m1000 user: ")
+        if chosen and needed > room:
+            break
+        chosen.append((number, said))
+    chosen.sort(key=lambda each: each[0])
+    share = fair_share([len(said.text) for _, said in chosen], room)
+    length = max(min(share, _LONGEST), _SHORTEST)
+
+    lines = [_LEGEND]
+    if left_out := len(words) - len(chosen):
+        lines.append(f"{left_out} more are left out; grep finds them.")
+    for number, said in chosen:
+        asked = (
+            f" (answering {clip(said.question, 120).replace(':', ',')})" if said.question else ""
+        )
+        lines.append(f"m{number} user{asked}: {quote(said.text, length)}")
+        if len(said.text) > length:
+            # A rule in the middle of a long message must not go with the rest of it.
+            shown = lines[-1]
+            own = [r.text for r in ledger.rules if r.number == number and r.text not in shown]
+            lines += [f"m{number} user, in that message: {quote(text, 300)}" for text in own[:3]]
+    names = " ".join(dict.fromkeys(f"m{number}" for number, _ in chosen))
+    return [make_note(USERS_WORDS, "\n".join(lines), count, f' of="{names}"')]
+
+
+def _has_checkpoint(view: View) -> bool:
+    return any(isinstance(entry, Note) and tag_of(entry) == CHECKPOINT for entry in view)

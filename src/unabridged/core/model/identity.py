@@ -1,0 +1,65 @@
+"""Which logged message a resent message is.
+
+An identity chains the parent's identity with the message's own key, and the key leaves out all
+that hosts change afterwards. Identities are stored: a change to these rules needs a new VERSION
+and a migration.
+"""
+
+from collections.abc import Iterable
+
+from unabridged.core.model.messages import Call, Message, Text, stable_hash
+
+VERSION = "1"
+_RANDOM_ID = 20
+
+
+def own_key(message: Message) -> str:
+    """Empty for an aside: a system message or a bare reminder, which is no link in the chain."""
+    if message.role == "system":
+        return ""
+    if message.role == "tool":
+        return stable_hash("tool", message.call_id)
+    if message.role == "assistant":
+        calls = (field for call in message.calls for field in _call_key(call))
+        return stable_hash("assistant", "".join(message.text.split()), *calls)
+    words = "".join(_without_reminders(message.text).split())
+    if not words and message.text.strip() and all(isinstance(p, Text) for p in message.parts):
+        return ""
+    return stable_hash("user", words)
+
+
+def is_unique(call: Call) -> bool:
+    """Hosted providers draw long random ids. Other servers count, and so use `call_0` again."""
+    return len(call.id) >= _RANDOM_ID and ":" not in call.id
+
+
+def _call_key(call: Call) -> tuple[str, ...]:
+    """A counted id needs the arguments' text beside it. Hosts add only flags and nulls to those."""
+    if is_unique(call):
+        return (call.id,)
+    values = call.fields.values() if call.arguments.lstrip().startswith("{") else [call.arguments]
+    return call.id, *sorted(value.strip() for value in values if isinstance(value, str))
+
+
+def identities(keys: Iterable[str], epoch: str = "", after: str = "") -> list[str]:
+    """An aside is known by its place after its parent, so a reworded one is a variant."""
+    parent, _, place = (after or stable_hash(VERSION, epoch)).partition("+")
+    asides = int(place or 0)
+    chain = []
+    for key in keys:
+        if key:
+            parent, asides = chain_on(parent, key), 0
+            chain.append(parent)
+        else:
+            asides += 1
+            chain.append(f"{parent}+{asides}")
+    return chain
+
+
+def chain_on(parent: str, key: str) -> str:
+    return stable_hash(parent, key)
+
+
+def _without_reminders(text: str) -> str:
+    first, *rest = text.split("<system-reminder>")
+    return first + "".join(piece.split("</system-reminder>", 1)[-1] for piece in rest)

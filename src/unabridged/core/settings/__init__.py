@@ -1,0 +1,1 @@
+"""The table of settings, and the kinds of value that they take."""

@@ -1,0 +1,1 @@
+"""The summary tree, its digests, and the verification of a model's text."""

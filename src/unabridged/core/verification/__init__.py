@@ -1,7 +1,0 @@
-"""Checking a model-written summary against the log, by rule."""
-
-from unabridged.core.verification.evidence import Evidence, gather_evidence, ground_truth
-from unabridged.core.verification.replies import rejection
-from unabridged.core.verification.verdict import Fault, Verdict, verify
-
-__all__ = ["Evidence", "Fault", "Verdict", "gather_evidence", "ground_truth", "rejection", "verify"]
