@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from unabridged.actions.action import Caller
-from unabridged.actions.calls import call_tool, tool_definitions
+from unabridged.actions.calls import tool_definitions
 from unabridged.config import data_folder, load_config
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
@@ -21,6 +21,7 @@ from unabridged.core.text import encodable
 from unabridged.engine.cache import SessionKey
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
+from unabridged.present.calls import call_tool
 from unabridged.store import Store
 from unabridged.summarize.bodies import declaration
 from unabridged.wire import PROTOCOLS

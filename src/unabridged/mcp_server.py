@@ -14,12 +14,13 @@ from mcp.server.stdio import stdio_server
 
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.callers import session_of_call
-from unabridged.actions.calls import call_tool, tool_definitions
+from unabridged.actions.calls import tool_definitions
 from unabridged.config import data_folder
 from unabridged.config.layers import read_config
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.text import encodable
+from unabridged.present.calls import call_tool
 from unabridged.store import Store
 
 INSTRUCTIONS = (

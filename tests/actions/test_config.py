@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.calls import run_line
 from unabridged.cli import main
 from unabridged.config import load_config
 from unabridged.core.settings.table import SettingError
+from unabridged.present.calls import run_line
 
 
 @pytest.fixture

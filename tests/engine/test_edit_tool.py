@@ -8,9 +8,10 @@ from tests.support.host import prose, sent_text
 from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.calls import call_tool, run_line, tool_definitions
+from unabridged.actions.calls import tool_definitions
 from unabridged.config.scope import Scope
 from unabridged.engine.tokenizer import count_tokens
+from unabridged.present.calls import call_tool, run_line
 
 
 def session(start, protocol="anthropic", steps=4, tokens=300, **settings):

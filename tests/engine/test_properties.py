@@ -10,8 +10,8 @@ from tests.support.host import PROTOCOLS, prose, sent_text
 from tests.support.provider import Provider
 from tests.support.rig import Rig
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.calls import call_tool
 from unabridged.config.scope import Scope
+from unabridged.present.calls import call_tool
 from unabridged.store.rows import Proposal
 
 SIZES = st.sampled_from([10, 300, 1200, 2500, 2500, 7000, 30_000])

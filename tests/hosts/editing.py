@@ -7,8 +7,8 @@ from tests.hosts.scenarios import CODE, call, last_result, turn
 from tests.support.host import sent_text
 from tests.support.provider import Reply
 from unabridged.actions.action import Caller
-from unabridged.actions.calls import run_line
 from unabridged.config.scope import Scope
+from unabridged.present.calls import run_line
 
 NOTE = "Bed one is ready"
 SHRINK = ("--gate", "shrink")

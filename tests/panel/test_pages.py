@@ -8,13 +8,13 @@ from tests.support.host import prose
 from tests.support.rig import cli, cli_json
 from tests.support.shared import shared_paths
 from unabridged.actions.action import ActionError
-from unabridged.actions.calls import call_tool, run_line
 from unabridged.actions.pages import PAGES, edits, overview
 from unabridged.actions.pages import input as sent
 from unabridged.actions.pages.diff import diff
 from unabridged.core.model.messages import Message, Text
 from unabridged.core.model.notes import edit_note
 from unabridged.core.model.view import Keep, Patch, notice_patch
+from unabridged.present.calls import call_tool, run_line
 from unabridged.store.log import Changes
 from unabridged.store.rows import Event
 

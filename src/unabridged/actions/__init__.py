@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from importlib import import_module
+from typing import Any
 
 from unabridged.actions.action import Action
 
@@ -12,8 +13,8 @@ _MODULES = (
 )
 
 
-class _Table(Mapping[str, Action]):
-    def __getitem__(self, name: str) -> Action:
+class _Table(Mapping[str, Action[Any]]):
+    def __getitem__(self, name: str) -> Action[Any]:
         if action := next((each for each in _actions() if each.name == name), None):
             return action
         raise KeyError(name)
@@ -25,9 +26,9 @@ class _Table(Mapping[str, Action]):
         return sum(1 for _ in _actions())
 
 
-def _actions() -> Iterator[Action]:
+def _actions() -> Iterator[Action[Any]]:
     for module in _MODULES:
         yield from import_module(f"{__name__}.{module}").ACTIONS
 
 
-ACTIONS: Mapping[str, Action] = _Table()
+ACTIONS: Mapping[str, Action[Any]] = _Table()

@@ -1,9 +1,9 @@
 """What an action is, and who is calling it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
@@ -18,6 +18,8 @@ from unabridged.store.rows import Session
 if TYPE_CHECKING:
     from unabridged.engine.engine import Engine
     from unabridged.summarize.endpoints import Endpoint
+
+R = TypeVar("R", covariant=True)
 
 
 def _settings_on(topic: str) -> tuple[str, ...]:
@@ -45,11 +47,13 @@ class Parameter(NamedTuple):
     """Of the objects in a list. Each holds text."""
 
 
-class Action(NamedTuple):
+class Action(NamedTuple, Generic[R]):
     name: str
     meaning: str
-    run: Callable[..., Json]
-    render: Callable[[Json], str]
+    run: Callable[..., R]
+    """Takes a `Caller` and the parameters by name, and returns a `Result`."""
+    render: Callable[[Json], str] | None = None
+    """Only for an action that still returns JSON. Give the fields below by name."""
     parameters: tuple[Parameter, ...] = ()
     on_session: bool = True
     is_tool: bool = False
@@ -59,6 +63,15 @@ class Action(NamedTuple):
     reads_transcripts: bool = False
     in_cli: bool = True
     """False for what only `/ctx` offers."""
+    takes_presenter: bool = False
+    """`run` is also given a `presenter`."""
+
+
+class Presenter(NamedTuple):
+    """For an action that shows results to a model of its own. Drawing is a layer above this one."""
+
+    as_text: Callable[[object], str]
+    call_tool: Callable[["Caller", str, Mapping[str, Any]], str]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,14 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
+from unabridged.actions.action import (
+    MODEL_SETTINGS,
+    Action,
+    ActionError,
+    Caller,
+    Parameter,
+    Presenter,
+)
 from unabridged.actions.recall import render_grep, run_describe
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
@@ -23,7 +30,9 @@ LONGEST_FINDINGS = 3500
 LEAST_ASK, MOST_ASK = 500, 40_000
 
 
-def run_ask(caller: Caller, question: str, *, address: str | None, tokens: int) -> Json:
+def run_ask(
+    caller: Caller, question: str, *, address: str | None, tokens: int, presenter: Presenter
+) -> Json:
     if not LEAST_ASK <= tokens <= MOST_ASK:
         raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
     if not question.strip():
@@ -34,18 +43,20 @@ def run_ask(caller: Caller, question: str, *, address: str | None, tokens: int) 
     if address:
         run_describe(reader, address)
     arguments = {"question": question, "address": address, "tokens": tokens}
-    job = _reading(reader, question + (f"\nStart at {address}." if address else ""), tokens)
+    job = _reading(
+        reader, question + (f"\nStart at {address}." if address else ""), tokens, presenter
+    )
     result = with_a_model(caller, "ask", arguments, job)
     if result and (result["findings"] or "hits" in result):
         return result
     return (result or {"findings": None, "problem": None}) | _excerpts(reader, question)
 
 
-def _reading(reader: Caller, task: str, tokens: int) -> "Job":
+def _reading(reader: Caller, task: str, tokens: int, presenter: Presenter) -> "Job":
     from unabridged.engine.background.jobs import Job
 
     async def job(subject: "Subject", client: "Client") -> Json:
-        from unabridged.actions.calls import call_tool, tool_definitions
+        from unabridged.actions.calls import tool_definitions
         from unabridged.summarize import prompt
         from unabridged.summarize.client import Capped, Declined, Unavailable
         from unabridged.summarize.reading import investigate
@@ -57,7 +68,11 @@ def _reading(reader: Caller, task: str, tokens: int) -> "Job":
         def run(call: Call) -> str:
             try:
                 offered = any(tool["name"] == call.name for tool in tools)
-                return call_tool(reader, call.name, call.fields) if offered else "No such tool."
+                return (
+                    presenter.call_tool(reader, call.name, call.fields)
+                    if offered
+                    else "No such tool."
+                )
             except PlainError as error:
                 return str(error)
 
@@ -135,5 +150,6 @@ ACTIONS = (
         is_tool=True,
         read_only=True,
         settings=MODEL_SETTINGS,
+        takes_presenter=True,
     ),
 )

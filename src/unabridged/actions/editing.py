@@ -1,8 +1,10 @@
 """edit and path: the model's own hand on its context."""
 
 import time
+from dataclasses import dataclass
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.results import Result
 from unabridged.actions.revisions import propose
 from unabridged.core.editing.edit_list import checked
 from unabridged.core.editing.edits import Refusal
@@ -33,13 +35,19 @@ def render_edit(result: Json) -> str:
     return f"Accepted, from the next request: {result['verdict']}."
 
 
-def run_path(caller: Caller) -> Json:
+@dataclass(frozen=True)
+class MirrorPath(Result):
+    session: str
+    path: str
+
+
+def run_path(caller: Caller) -> MirrorPath:
     session = caller.session()
     if not (path := session.system_section.mirror):
         raise ActionError(
             f"session {session.id} has no mirror; it gets one under --mode mirror, or --mirror"
         )
-    return {"session": session.id, "path": path}
+    return MirrorPath(session.id, path)
 
 
 ACTIONS = (
@@ -63,5 +71,5 @@ ACTIONS = (
         ),
         is_tool=True,
     ),
-    Action("path", "Print the path of a session's mirror file.", run_path, lambda r: r["path"]),
+    Action("path", "Print the path of a session's mirror file.", run_path),
 )

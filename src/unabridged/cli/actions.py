@@ -11,14 +11,16 @@ import click
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.arguments import read_value
+from unabridged.actions.results import Result
 from unabridged.cli.options import json_option, setting_options, take_config
-from unabridged.cli.output import show, show_exactly, show_json, warn
+from unabridged.cli.output import show, show_exactly, show_json, show_result, warn
 from unabridged.config import Config, data_folder
 from unabridged.config.scope import Scope
+from unabridged.present.calls import run_action, shown
 from unabridged.store import Store
 
 
-def command_for(action: Action) -> click.Command:
+def command_for(action: Action[Any]) -> click.Command:
     def call(
         as_json: bool, session: str | None = None, file: Path | None = None, **given: Any
     ) -> None:
@@ -33,7 +35,10 @@ def command_for(action: Action) -> click.Command:
                 session = load(open_transcript(file), store)
             caller = Caller(store, Scope.local(config), session, flags=config.flags)
             with _progress(caller) if action.settings else nullcontext():
-                result = action.run(caller, **given)
+                result = run_action(caller, action, given)
+        if isinstance(result, Result):
+            show_result(result, as_json=as_json)
+            return
         for warning in result.pop("warnings", ()):
             warn(warning)
         if as_json:
@@ -41,7 +46,7 @@ def command_for(action: Action) -> click.Command:
         elif result.get("raw"):
             show_exactly(result["text"])
         else:
-            show(action.render(result))
+            show(shown(action, result))
 
     parameters = [_parameter(each) for each in action.parameters]
     if action.reads_transcripts:

@@ -5,7 +5,22 @@ import sys
 
 import click
 
+from unabridged.actions import results
 from unabridged.core.text import printable
+from unabridged.present import as_text
+
+
+def show_result(result: results.Result, *, as_json: bool) -> None:
+    for warning in result.warnings:
+        warn(as_text(warning))
+    if as_json:
+        show_json(results.as_json(result))
+    elif result.exact_text is not None:
+        show_exactly(result.exact_text)
+    else:
+        show(as_text(result))
+    if result.failed:
+        sys.exit(1)
 
 
 def show(text: str) -> None:

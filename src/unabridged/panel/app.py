@@ -24,6 +24,7 @@ from unabridged.core.model.messages import Json
 from unabridged.panel.dialogs import Choice, Compact
 from unabridged.panel.history import History
 from unabridged.panel.pages import Edits, Input, Overview, Page, Settings
+from unabridged.present.calls import shown
 
 LEAST_WIDTH, LEAST_HEIGHT = 36, 12
 _POLL_SECONDS = 0.5
@@ -189,7 +190,7 @@ class Panel(App[None]):
         # A line break in an id must not shift the rows against the ids.
         for each in found["sessions"]:
             each |= {key: line(each[key] or "").plain for key in ("id", "host", "project")}
-        title, *rows = action.render(found).split("\n")
+        title, *rows = shown(action, found).split("\n")
         at = ids.index(self.caller.session_id) if self.caller.session_id in ids else 0
         picked = await self.push_screen_wait(Choice(title, [line(row) for row in rows], at))
         if picked is not None:
@@ -201,7 +202,7 @@ class Panel(App[None]):
 
         def compact() -> str:
             result = action.run(caller, focus=focus)
-            return " ".join([action.render(result), *result.get("warnings", ())])
+            return " ".join([shown(action, result), *result.get("warnings", ())])
 
         with self._saying_failures():
             self.check_session()

@@ -22,6 +22,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.settings.table import PROFILES
 from unabridged.core.text import short_count
 from unabridged.panel.sheet import Sheet
+from unabridged.present.calls import shown
 
 T = TypeVar("T")
 _FRAME = 5
@@ -116,7 +117,7 @@ class TextDialog(Dialog[None]):
                 text, self._last = found["text"], found["pages"]
                 place = f"page {self._page} of {self._last}  ←→ turn" * (self._last > self._first)
             else:
-                text = describe.render(describe.run(self._caller, self._address))
+                text = shown(describe, describe.run(self._caller, self._address))
                 place = "→ its originals"
         except PlainError as error:
             text, place = str(error), ""

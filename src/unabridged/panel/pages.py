@@ -19,6 +19,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.panel.dialogs import Choice, Question, TextDialog
 from unabridged.panel.sheet import Sheet
+from unabridged.present.calls import shown
 from unabridged.store.outline import ZOOMS
 
 if TYPE_CHECKING:
@@ -192,7 +193,7 @@ class Edits(Page):
     async def action_restore(self, name: str) -> None:
         action, answers = ACTIONS[name], [line("Cancel"), line(name.capitalize())]
         if await self.app.push_screen_wait(Choice(action.meaning, answers)):
-            await self.app.perform(lambda: action.render(action.run(self.app.caller)))
+            await self.app.perform(lambda: shown(action, action.run(self.app.caller)))
 
 
 class Settings(Page):

@@ -12,8 +12,9 @@ from aiohttp import web
 
 from unabridged.actions import ACTIONS
 from unabridged.actions.action import Caller
-from unabridged.actions.calls import call_tool, run_line, tool_definitions
+from unabridged.actions.calls import tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
+from unabridged.actions.results import as_json
 from unabridged.actions.sessions import status_line
 from unabridged.actions.settings import settings_of
 from unabridged.actions.summaries import models_for
@@ -23,6 +24,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.settings.table import Settings
 from unabridged.engine.engine import Engine
+from unabridged.present.calls import call_tool, run_action, run_line
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire.request import Refused
@@ -112,7 +114,8 @@ class Control:
             case "settings":
                 return {"settings": settings_of(caller)} if caller.host() else {}
             case "action":
-                return {"result": ACTIONS[body["name"]].run(caller, **body["arguments"])}
+                result = run_action(caller, ACTIONS[body["name"]], body["arguments"])
+                return {"result": as_json(result)}
         raise KeyError(name)
 
 

@@ -10,10 +10,10 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.provider import Reply
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.calls import run_line
 from unabridged.config import dumps_folder, mirror_file
 from unabridged.config.scope import Scope
 from unabridged.core.settings.table import Settings
+from unabridged.present.calls import run_line
 from unabridged.store import Store, database, maintenance
 
 # The index keeps a word without the start that it shares with the one before, so look for its end.

@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
-from unabridged.actions.calls import run_line
 from unabridged.config.scope import Scope
+from unabridged.present.calls import run_line
 from unabridged.store import Store, database
 
 

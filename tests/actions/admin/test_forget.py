@@ -16,8 +16,8 @@ from tests.actions.admin.test_deleting import SECRET, holding, secret_session, w
 from tests.support.host import PATHS, prose
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.calls import run_line
 from unabridged.config.scope import Scope
+from unabridged.present.calls import run_line
 from unabridged.store import Store, maintenance
 from unabridged.store.transfer import session_rows
 

@@ -29,7 +29,7 @@ def as_text(name: str, data: Json) -> str:
     return "\n".join(fitted(line, TEXT_WIDTH).plain.rstrip() for line in lines).rstrip()
 
 
-def _page(name: str, meaning: str, *parameters: Parameter) -> Action:
+def _page(name: str, meaning: str, *parameters: Parameter) -> Action[Json]:
     read, render = partial(read_page, name), partial(as_text, name)
     return Action(name, meaning, read, render, parameters, in_cli=False)
 
