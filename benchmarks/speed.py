@@ -86,13 +86,11 @@ class Run:
         }
 
     def request(self, step: Step, names: list[str], rest: float = 0) -> dict[str, Sample]:
-        self._script(step)
+        self.script(step)
         samples = {}
         for name in names:
             revision, cpu = self._revision(), self._cpu(name)
-            self.upstream.own_seconds, began = 0, time.perf_counter()
-            ended, _ = self.post(name)[-1]
-            wall = ended - began - self.upstream.own_seconds
+            wall = self.time_post(name)
             time.sleep(rest)
             revised = self._revision() != revision
             samples[name] = Sample(wall, self._cpu(name) - cpu, revised, len(self.body))
@@ -104,7 +102,7 @@ class Run:
         """From the upstream to the host, for each piece of a reply that comes slowly."""
         ticks = [f"tick {number:03}" for number in range(60)]
         step = replace(next(self._steps), text="".join(tick.ljust(20) for tick in ticks))
-        self._script(step)
+        self.script(step)
         self.upstream.pause, delays = 0.005, {}
         for name in self.servers:
             sent = self.upstream.sent = []
@@ -115,6 +113,12 @@ class Run:
         self.host.add(step)
         self._taken += 1
         return delays
+
+    def time_post(self, name: str) -> float:
+        """Until the answer's last byte, less the upstream's own time."""
+        self.upstream.own_seconds, began = 0, time.perf_counter()
+        ended, _ = self.post(name)[-1]
+        return ended - began - self.upstream.own_seconds
 
     def post(self, name: str) -> list[tuple[float, bytes]]:
         """The pieces of the answer, each with the time that it came."""
@@ -130,7 +134,7 @@ class Run:
             raise SystemExit(f"{name} answered {answer.status}: {answer.headers}{pieces[:1]}")
         return pieces
 
-    def _script(self, step: Step) -> None:
+    def script(self, step: Step) -> None:
         host, self.body = self.host, self.host.body()
         self.upstream.events = lambda tokens: list(host.events(step, tokens))
         self.upstream.whole = lambda tokens: encode(

@@ -34,6 +34,9 @@ class Host(ABC):
             self.result(step) if step.tool else self.user(step.follows),
         ]
 
+    def rewind(self, length: int) -> None:
+        del self.history[length:], self._encoded[length - 1 :]
+
     def body(self) -> bytes:
         self._encoded += map(encode, self.history[len(self._encoded) : -1])
         before, after = encode(self.fields()).split(b'"HISTORY"')
