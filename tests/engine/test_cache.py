@@ -2,9 +2,14 @@
 
 import gc
 import weakref
+from functools import partial
 
+import pytest
+
+from unabridged.core.ledger.state import ledger_state
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan import matching
+from unabridged.engine.stored import read_ledger, read_messages, whole_checkpoint
 from unabridged.wire.request import Request
 
 
@@ -39,3 +44,37 @@ def test_a_request_looks_up_only_its_newest_messages(start, protocol, monkeypatc
     monkeypatch.setattr(matching, "as_logged", counting)
     host.work(10, 500)
     assert 0 < len(looked_up) <= 10 * 3
+
+
+@pytest.mark.parametrize("kept_steps", [0, 5, 8, 21])
+def test_a_ledger_that_went_back_equals_one_read_afresh(start, kept_steps):
+    rig = start()
+    host, lengths = rig.host("chat").say("Never touch the schema."), []
+
+    def work(steps, label):
+        for step in range(steps):
+            lengths.append(len(host.history))
+            edit = {"path": f"{label}/bed{step % 4}.py", "oldText": "a", "newText": "b"}
+            output = (
+                "1 passed" if step % 5 == 0 else f"FAILED tests/{label}.py::test_{step}\n1 failed"
+            )
+            if step % 2:
+                host.step("Edited.", tool="edit", arguments=edit)
+            else:
+                host.step(output, tool="bash", arguments={"command": "pytest"})
+            if step % 7 == 6:
+                host.finish()
+                host.say(f"Always keep {label} {step}.")
+        host.finish()
+        rig.drain()
+
+    work(24, "first")
+    host.rewind(lengths[kept_steps])
+    work(9, "second")
+    log, cache = rig.store.log("work"), rig.engine.sessions.get(("", "work")).ledger_cache
+    fresh = read_ledger(rig.store, log)
+    with cache.ledger(log, partial(read_messages, rig.store, "work")) as kept:
+        assert ledger_state(kept) == ledger_state(fresh)
+        assert whole_checkpoint(rig.store, log, kept, 4000) == whole_checkpoint(
+            rig.store, log, fresh, 4000
+        )

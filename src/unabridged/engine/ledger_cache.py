@@ -1,7 +1,7 @@
 """A session's ledger, kept in step with its live branch. All of it can be rebuilt from the log.
 
-Drawing facts from a message is slow, and adding them up is quick. So the facts of each message are
-kept, and when the branch goes back, only the adding up is done again.
+Drawing facts from a message is the slow part, so it is done once for each message, also when the
+branch goes back.
 """
 
 import threading
@@ -48,30 +48,32 @@ class LedgerCache:
         """For work that takes longer than a turn may wait."""
         with self.ledger(log, fetch):
             read = list(self._read)
-        return _added_up(log.session.project, read)
+        copy = Ledger(log.session.project)
+        for body, facts, _ in read:
+            copy.add(body.message, facts, body.tokens)
+        return copy
 
     def _catch_up(self, log: Log, fetch: Fetch, with_provisional: bool) -> None:
         branch, session = log.live_branch(), log.session
         if branch and not with_provisional and log.messages[branch[-1]].provisional:
             branch.pop()
+        if self._session != (session.project, session.created) or not self._read:
+            self._session, self._read = (session.project, session.created), []
+            self._reader, self._ledger = FactReader(session.project), Ledger(session.project)
         bodies = [log.body(number) for number in branch]
         pairs = zip(self._read, bodies, strict=False)
         same = next((at for at, (read, body) in enumerate(pairs) if read.body != body), len(bodies))
-        if self._session != (session.project, session.created):
-            self._session, same = (session.project, session.created), 0
-            self._read.clear()
-        if same < len(self._read) or not self._read:
-            self._go_back(same, session.project)
+        if same < len(self._read):
+            self._go_back(same - same % _MESSAGES_BETWEEN_COPIES)
         unread = bodies[len(self._read) :]
         for body, message in zip(unread, fetch(unread), strict=True):
             self._add(body, mask_message(message) if body.message <= session.inherited else message)
 
-    def _go_back(self, length: int, root: str) -> None:
-        length -= length % _MESSAGES_BETWEEN_COPIES
-        copy = self._read[length].reader_before if self._read else None
-        self._reader = copy or FactReader(root)
+    def _go_back(self, length: int) -> None:
+        first_dropped = self._read[length]
+        self._reader = first_dropped.reader_before or self._reader
+        self._ledger.go_back(first_dropped.body.message - 1)
         del self._read[length:]
-        self._ledger = _added_up(root, self._read)
 
     def _add(self, body: BodyRow, message: Message) -> None:
         is_due = len(self._read) % _MESSAGES_BETWEEN_COPIES == 0
@@ -84,10 +86,3 @@ class LedgerCache:
             self._read.clear()
             raise
         self._read.append(_Read(body, facts, copy))
-
-
-def _added_up(root: str, read: Iterable[_Read]) -> Ledger:
-    ledger = Ledger(root)
-    for body, facts, _ in read:
-        ledger.add(body.message, facts, body.tokens)
-    return ledger

@@ -120,7 +120,8 @@ class Request:
     def items_in_place(self, body: bytes) -> int:
         """How many of a few items, spread over the history, stand at the same place in `body`."""
         count = len(self.item_starts)
-        sample = {count * eighth // 8 for eighth in range(8)} if count else ()
+        # Conversations that are otherwise alike differ near their start.
+        sample = {*range(min(count, 8)), *range(0, count, max(count // 8, 1))}
         return sum(body.startswith(self.items[at].raw, self.item_starts[at]) for at in sample)
 
     def _follow(self, previous: "Request", shared: int) -> None:

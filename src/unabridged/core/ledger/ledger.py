@@ -33,7 +33,7 @@ class Remark:
     confidence: float = 0.0
 
 
-def position(rows: Sequence[Row], number: int) -> int:
+def position(rows: Sequence[tuple[Any, ...]], number: int) -> int:
     """How many rows, which start with rising addresses, lie at or before an address."""
     return bisect_right(rows, number, key=itemgetter(0))
 
@@ -43,23 +43,31 @@ def between(rows: Sequence[Row], after: int, through: int) -> Sequence[Row]:
 
 
 class Ledger:
-    """Lists of rows are in address order, so any span of a long session is found by bisection."""
+    """Lists of rows are in address order, so any span of a long session is found by bisection.
+
+    The record of what was said and done only grows. The state of the work is added up from it.
+    """
 
     def __init__(self, root: str = "") -> None:
-        self.root = resolve("", root) if root else ""
+        self._given_root = resolve("", root) if root else ""
         self.entries: list[Entry] = []
         self.said: list[tuple[int, Said]] = []
         self.steps: list[tuple[int, Step]] = []
-        self.replies: list[tuple[int, str]] = []
-        """The steps that closed a turn."""
-        self.notes: dict[str, list[tuple[int, str]]] = {}
         self.mentions: list[tuple[int, Named]] = []
         self.rules: list[Remark] = []
         self.remarks: list[Remark] = []
         """Choices, deferrals and waits."""
+        self._clear_state()
+
+    def _clear_state(self) -> None:
+        self.root = self._given_root
+        self.replies: list[tuple[int, str]] = []
+        """The steps that closed a turn."""
+        self.notes: dict[str, list[tuple[int, str]]] = {}
         self.files = Files()
         self.checks = Checks()
         self.todos = TodoList()
+        self._last_added = 0
 
     def add(self, number: int, facts: Sequence[Fact], tokens: int) -> None:
         kept = []
@@ -69,29 +77,50 @@ class Ledger:
                     paths = tuple(relative(self.root, path) for path in fact.paths)
                     self.mentions.append((number, Named(fact.names, fact.source, paths)))
                     continue
-                case Step():
-                    self._reopen_turn()
-                    self.steps.append((number, fact))
-                    if fact.text and not fact.calls:
-                        self.replies.append((number, fact.text))
                 case Touched(path=""):
                     continue
                 case Touched():
                     path, source = (relative(self.root, p) for p in (fact.path, fact.moved_from))
                     fact = replace(fact, path=path, moved_from=source)
-                    self.files.add(number, fact)
+                case Step():
+                    self.steps.append((number, fact))
                 case Said():
                     self._hear(number, fact)
+            kept.append(fact)
+        self.entries.append(entry := Entry(number, tokens, tuple(kept)))
+        self._add_to_state(entry)
+
+    def go_back(self, last: int) -> None:
+        """Forgets every message after an address."""
+        for rows in (self.entries, self.said, self.steps, self.mentions):
+            del rows[position(rows, last) :]
+        self.rules = [each for each in self.rules if each.number <= last]
+        self.remarks = [each for each in self.remarks if each.number <= last]
+        self._clear_state()
+        for entry in self.entries:
+            self._add_to_state(entry)
+
+    def _add_to_state(self, entry: Entry) -> None:
+        number = entry.number
+        for fact in entry.facts:
+            match fact:
+                case Step():
+                    self._reopen_turn()
+                    if fact.text and not fact.calls:
+                        self.replies.append((number, fact.text))
+                case Touched():
+                    self.files.add(number, fact)
                 case Checked():
                     self.checks.add(number, fact)
                 case Todos():
                     self.todos.add(number, fact)
                 case Noted():
                     self._note(number, fact)
+                case Said() | Named():
+                    pass
                 case _:
                     assert_never(fact)
-            kept.append(fact)
-        self.entries.append(Entry(number, tokens, tuple(kept)))
+        self._last_added = number
 
     def noted(self, kind: str) -> list[tuple[int, str]]:
         return self.notes.get(kind, [])
@@ -124,7 +153,7 @@ class Ledger:
 
     def _reopen_turn(self) -> None:
         """A reply that the agent's own work follows at once did not close the turn."""
-        if self.replies and self.replies[-1][0] == self.entries[-1].number:
+        if self.replies and self.replies[-1][0] == self._last_added:
             self.replies.pop()
 
     def _hear(self, number: int, said: Said) -> None:

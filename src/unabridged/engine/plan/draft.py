@@ -58,18 +58,22 @@ class Draft:
     def view(self) -> View:
         return make_view(self.history, self.active)
 
+    @cached_property
+    def _view_tokens(self) -> int:
+        return view_tokens(self.view)
+
     @property
     def tokens(self) -> int:
         """The size of the view, in the provider's tokens."""
         conditions = self.session.last_turn.conditions
-        return round((conditions.overhead + view_tokens(self.view)) * conditions.factor)
+        return round((conditions.overhead + self._view_tokens) * conditions.factor)
 
     def add(self, changes: Changes) -> None:
         self.changes.add(changes)
         self.log = self.log.after(changes)
         if changes.revisions or changes.patches:
-            vars(self).pop("active", None)
-            vars(self).pop("view", None)
+            for outdated in ("active", "view", "_view_tokens"):
+                vars(self).pop(outdated, None)
 
     def update_session(self, **fields: Any) -> None:
         self.changes.session = replace(self.session, **fields)
