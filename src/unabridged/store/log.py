@@ -3,7 +3,7 @@
 A `Log` is a snapshot. Threads share it with no lock, so nothing alters one: `after` makes the next.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
 from unabridged.core.editing.annotations import Annotation
@@ -150,13 +150,20 @@ class Log:
         branch = set(self.branch(self.session.tip)) if shown else ()
         return [each for each in shown if each.anchor in branch]
 
+    def handovers_on(self, branch: Iterable[int]) -> list[Summary]:
+        """In the order of their spans."""
+        held = set(branch)
+        found = (each for each in self.summaries if each.is_handover and each.last in held)
+        current = (each for each in found if self._saw_live_runs(each.variants, each.last, held))
+        return sorted(current, key=lambda each: each.last)
+
     def summaries_on(self, branch: list[int]) -> list[Summary]:
         """After an undo a span can be cut at another place. The later leaf then wins."""
         held = set(branch)
         found: list[Summary] = []
         reach = 0
         for summary in self.summaries:
-            if summary.last not in held:
+            if summary.last not in held or summary.is_handover:
                 continue
             if not self._saw_live_runs(summary.variants, summary.last, held):
                 continue
