@@ -29,7 +29,7 @@ from unabridged.core.model.messages import Message
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.transcripts import read_transcript
 from unabridged.transcripts.repair import sendable
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 from unabridged.wire.request import split
 
 BUDGET = 48_000
@@ -136,13 +136,13 @@ def score(messages: list[Message], port: int) -> Score:
                 connection.request("POST", "/v1/chat/completions", body, headers)
                 if (status := connection.getresponse().status) != 200:
                     raise SystemExit(f"a proxy answered {status}")
-            forwarded = split(PROTOCOLS["chat"], Recorder.received, forwarded)
+            forwarded = split(FORMATS["chat"], Recorder.received, forwarded)
             direct.send(list(history))
             result.steps += 1
             result.over_budget += proxied.send(forwarded.messages) > BUDGET
             result.lacking += bool(names.lacking(message, seen, proxied.names(forwarded.messages)))
         items.append(chat_item(message))
-        history.append(PROTOCOLS["chat"].read(json.loads(items[-1]))[0].message)
+        history.append(FORMATS["chat"].read(json.loads(items[-1]))[0].message)
         seen |= direct.names(history[-1:])
     result.cost, result.direct_cost = proxied.cost + Recorder.summarizer_input, direct.cost
     return result

@@ -27,7 +27,7 @@ from benchmarks.speed_hosts import HOSTS, Host
 from benchmarks.speed_servers import Server, Upstream, running
 from benchmarks.speed_session import Step, steps
 from unabridged.store import Store
-from unabridged.wire.protocol import encode
+from unabridged.wire.format import encode
 
 BUDGET = 48_000
 US, FLOOR, DIRECT = "unabridged", "floor", "direct"

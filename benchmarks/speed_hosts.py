@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmarks.speed_session import OPENING, SYSTEM, TOOLS, Step
-from unabridged.wire.protocol import encode
+from unabridged.wire.format import encode
 
 Json = dict[str, Any]
 MARK = {"cache_control": {"type": "ephemeral"}}

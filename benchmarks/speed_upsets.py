@@ -16,7 +16,7 @@ from benchmarks.speed import DIRECT, REST_SECONDS, US, Run, started
 from benchmarks.speed_hosts import HOSTS, MODEL, Host
 from benchmarks.speed_servers import Upstream
 from benchmarks.speed_session import Step, steps
-from unabridged.wire.protocol import encode
+from unabridged.wire.format import encode
 
 TOKENS = 1_000_000
 

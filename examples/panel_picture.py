@@ -13,10 +13,10 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.panel.app import Panel
-from unabridged.replay.requests import PROTOCOL, requests
+from unabridged.replay.requests import ROUTE, requests
 from unabridged.store import Store
 from unabridged.transcripts import read_transcript
-from unabridged.wire.protocol import Usage
+from unabridged.wire.format import Usage
 from unabridged.wire.reply import Reply
 
 FONTS = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -29,7 +29,7 @@ def play(file: Path, store: Store, name: str, budget: str) -> None:
     scope = Scope.local(Config.of({"budget": budget, "summarizer": "none"}), transcript.folder)
     headers = {"x-unabridged-session": name, "x-unabridged-kind": "turn"}
     for sent in requests(transcript):
-        turn = engine.prepare(scope, PROTOCOL, sent.body, headers)
+        turn = engine.prepare(scope, ROUTE, sent.body, headers)
         if turn.warning:
             raise SystemExit(turn.warning)
         engine.record_reply(turn, Reply([], Usage()))

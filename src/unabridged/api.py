@@ -23,11 +23,11 @@ from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.present.calls import call_tool
 from unabridged.store import Store
-from unabridged.summarize.bodies import declaration
-from unabridged.wire import PROTOCOLS
-from unabridged.wire.protocol import encode
+from unabridged.wire import FORMATS
+from unabridged.wire.format import encode
 from unabridged.wire.reply import UNAUTHORIZED, ReplyReader, read_overflow
 from unabridged.wire.request import HeldHistory, Refused, Unreadable
+from unabridged.wire.routes import turn_route
 
 logger = logging.getLogger("unabridged")
 
@@ -54,10 +54,10 @@ class Context:
         folder: str | os.PathLike[str] = ".",
         **settings: object,
     ) -> None:
-        if protocol not in PROTOCOLS:
-            raise ValueError(f"protocol takes {', '.join(PROTOCOLS)}, not {protocol!r}")
+        if protocol not in FORMATS:
+            raise ValueError(f"protocol takes {', '.join(FORMATS)}, not {protocol!r}")
         self.session = encodable(session.strip()) or secrets.token_hex(6)
-        self._protocol, self._folder = PROTOCOLS[protocol], Path(folder).expanduser().resolve()
+        self._route, self._folder = turn_route(protocol), Path(folder).expanduser().resolve()
         given = {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items()}
         self._scope = Scope.local(load_config(given, self._folder), self._folder)
         self._engine: Engine | None = None
@@ -69,16 +69,16 @@ class Context:
 
     def prepare(self, request: Mapping[str, Any]) -> "Turn":
         """Takes the arguments of the SDK's `create`, with the whole history, and changes none."""
-        protocol = self._protocol
+        format = self._route.format
         request = {name: list(v) if isinstance(v, Iterator) else v for name, v in request.items()}
         body = _body(request)
-        if not any(body.get(key) for key in (protocol.history_key, *protocol.held_history_keys)):
-            raise ValueError(f"a request in {protocol.name} needs {protocol.history_key!r}")
+        if not any(body.get(key) for key in (format.history_key, *format.held_history_keys)):
+            raise ValueError(f"a request in {format.name} needs {format.history_key!r}")
         headers = {"x-unabridged-session": self.session, "x-unabridged-kind": "turn"}
-        turn = None
+        prepared = None
         with self._open() as engine:
             try:
-                turn = engine.prepare(self._scope, protocol, encode(body), headers)
+                prepared = engine.prepare(self._scope, self._route, encode(body), headers)
             except Refused as refusal:
                 raise ValueError(str(refusal)) from None
             except Unreadable as reason:
@@ -86,19 +86,20 @@ class Context:
                     "the provider holds its history" if isinstance(reason, HeldHistory) else reason
                 )
                 logger.warning("a request was left whole, and not logged: %s", why)
-        return Turn(self, request, body, turn)
+        return Turn(self, request, body, prepared)
 
     def tools(self) -> list[Any]:
         """The model's tools, to add to a request's own. Their names start with `ctx_`."""
+        declaration = self._route.format.declaration
         return [
-            declaration(self._protocol.name, tool | {"name": _TOOL_PREFIX + tool["name"]})
+            declaration(_TOOL_PREFIX + tool["name"], tool["description"], tool["schema"])
             for tool in tool_definitions()
         ]
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
         """The result to give the model. A mistake of the model's is answered, not raised."""
         with self._open() as engine:
-            # If the turns go through a proxy instead, only that can reach the session's model.
+            # Only an engine that has seen the session's credentials can call its model.
             ours = (
                 engine
                 if engine.credentials.of(SessionKey(self._scope.user, self.session))
@@ -147,7 +148,7 @@ class Context:
 
     @contextmanager
     def _open(self) -> Iterator[Engine]:
-        """The store can make us wait, so it is opened by the first call, which may be async."""
+        """Opening the store can block, so the first call does it: that one may be on a thread."""
         with self._lock:
             if self._closed:
                 raise ValueError("the context is closed")
@@ -162,12 +163,14 @@ class Turn:
     request: dict[str, Any]
     """What to send: `client.messages.create(**turn.request)`."""
 
-    def __init__(self, context: Context, request: Json, body: Json, turn: Prepared | None) -> None:
-        self._context, self._given, self._body, self._turn = context, request, body, turn
+    def __init__(
+        self, context: Context, request: Json, body: Json, prepared: Prepared | None
+    ) -> None:
+        self._context, self._given, self._body, self._prepared = context, request, body, prepared
         self.request = dict(request)
-        for name, value in json.loads(turn.body).items() if turn else ():
+        for name, value in json.loads(prepared.body).items() if prepared else ():
             extra = self.request.get("extra_body") or {}
-            if name != context._protocol.history_key and value == body.get(name):
+            if name != context._route.format.history_key and value == body.get(name):
                 continue
             if name not in extra and (name in request or name in _SDK_FIELDS):
                 self.request[name] = value
@@ -178,28 +181,29 @@ class Turn:
         """Logs the reply and learns from its usage. Of a stream, give the final message."""
         if not isinstance(response, Mapping) and not _is_model(response):
             raise TypeError(f"observe takes a whole response, not a {type(response).__name__}")
-        reader = ReplyReader(self._context._protocol, streamed=False)
-        reader.feed(encode(_plain(response)))
-        reader.close()
+        reader = ReplyReader(self._context._route.format)
+        reader.read(encode(_plain(response)))
         with self._context._open() as engine:
-            turn, self._turn = self._turn, None
-            if turn and reader.assembler.done:
-                engine.record_reply(turn, reply := reader.reply())
-                engine.keep_up(turn, reply)
-            elif turn:
+            prepared, self._prepared = self._prepared, None
+            if prepared and reader.is_whole:
+                engine.record_reply(prepared, reply := reader.reply())
+                engine.keep_up(prepared, reply)
+            elif prepared:
                 logger.warning("a response held no whole reply, so none was logged")
-                engine.record_reply(turn, None)
+                engine.record_reply(prepared, None)
 
     def recover(self, error: object) -> "Turn | None":
         """A smaller turn, if the error says that this one was too long and there can be one."""
-        if self._turn and getattr(error, "status_code", None) in UNAUTHORIZED:
+        if self._prepared and getattr(error, "status_code", None) in UNAUTHORIZED:
             with self._context._open() as engine:
-                engine.take_back(self._turn)
-            self._turn = None
+                engine.take_back(self._prepared)
+            self._prepared = None
         said = getattr(error, "body", None) or error
         overflow = read_overflow(said if isinstance(said, str) else json.dumps(said, default=str))
         with self._context._open() as engine:
-            smaller = engine.shrink(self._turn, overflow) if self._turn and overflow else None
+            smaller = (
+                engine.shrink(self._prepared, overflow) if self._prepared and overflow else None
+            )
         return Turn(self._context, self._given, self._body, smaller) if smaller else None
 
     async def aobserve(self, response: object) -> None:

@@ -17,7 +17,7 @@ from unabridged import Context
 from unabridged.actions.report import render_report
 from unabridged.actions.report.cost import Size, modelled
 from unabridged.store.rows import Event
-from unabridged.wire.protocol import Usage
+from unabridged.wire.format import Usage
 
 MARKUP = "</pre></title><script>alert(1)</script><img src=x onerror='y'>&amp;[bold]"
 KEY = "sk-ant-api03-" + "a1B2" * 12

@@ -12,7 +12,8 @@ from tests.support.mirror import Copy
 from tests.support.provider import Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.store.transfer import session_rows
-from unabridged.wire import PROTOCOLS
+from unabridged.wire.network import Target
+from unabridged.wire.routes import turn_route
 
 DENIED = b'{"error": {"message": "invalid key"}}'
 
@@ -157,7 +158,7 @@ def test_two_refused_requests_at_once_are_both_taken_back(start):
     def prepared(text):
         body = host.body()
         body["messages"] = [*body["messages"], {"role": "user", "content": text}]
-        return rig.engine.prepare(rig.scope, PROTOCOLS["chat"], json.dumps(body).encode(), headers)
+        return rig.engine.prepare(rig.scope, turn_route("chat"), json.dumps(body).encode(), headers)
 
     for request in [prepared("Delete one."), prepared("Delete two.")]:
         rig.engine.take_back(request)
@@ -186,7 +187,9 @@ def test_two_users_with_one_session_id_share_nothing(start):
         body = json.dumps({"model": "test-model", "messages": messages}).encode()
         headers = {"x-unabridged-session": "work", "authorization": f"Bearer {user}-key"}
         url = f"{rig.upstream}/v1/chat/completions"
-        prepared = rig.engine.prepare(scopes[user], PROTOCOLS["chat"], body, headers, url=url)
+        prepared = rig.engine.prepare(
+            scopes[user], turn_route("chat"), body, headers, Target("", url)
+        )
         rig.engine.schedule.after(rig.store.of_user(user), prepared)
         return prepared
 

@@ -12,7 +12,7 @@ from tests.support.rig import cli
 from unabridged.dialects.reader import FactReader
 from unabridged.engine import mirror_file
 from unabridged.engine.plan import decisions, matching
-from unabridged.wire import protocol as wire
+from unabridged.wire.format import Format
 
 
 def commits_of(rig, monkeypatch, before=lambda changes: None):
@@ -181,7 +181,7 @@ def test_only_what_is_new_is_read_whatever_came_between(start, monkeypatch, sess
 
         monkeypatch.setattr(owner, name, counting)
 
-    count_calls(wire.Protocol, "read_any")
+    count_calls(Format, "read_any")
     count_calls(matching, "as_logged")
     count_calls(FactReader, "read")
     body = json.dumps(host.body()).encode()

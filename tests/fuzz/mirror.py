@@ -19,7 +19,7 @@ from unabridged.core.model.cuts import head_length
 from unabridged.core.model.identity import identities
 from unabridged.core.model.view import Logged, Revision, make_recipe, make_view
 from unabridged.dialects.words import has_typed_words
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 from unabridged.wire.request import split
 from unabridged.wire.splice import splice
 
@@ -96,7 +96,7 @@ def damaged(rng, text):
 
 def check_structure(protocol, body, users_words):
     """Read back from the bytes: every call answered at once, and turns that servers accept."""
-    messages = split(PROTOCOLS[protocol], body).messages
+    messages = split(FORMATS[protocol], body).messages
     assert messages[0].role == "user" and messages[-1].role != "assistant"
     waiting, last = set(), ""
     for message in messages:
@@ -120,10 +120,10 @@ def check_structure(protocol, body, users_words):
 def run(seed):
     """How the last of three rounds of damage ended."""
     rng = random.Random(seed)
-    protocol = rng.choice(list(PROTOCOLS))
+    protocol = rng.choice(list(FORMATS))
     live = [Mirror("nonce", 0, []).first_line, "[[CTX_TURN " + Mirror("nonce", 0, [])._document]
-    body = {PROTOCOLS[protocol].history_key: history(rng, protocol, live)}
-    request = split(PROTOCOLS[protocol], json.dumps(body).encode())
+    body = {FORMATS[protocol].history_key: history(rng, protocol, live)}
+    request = split(FORMATS[protocol], json.dumps(body).encode())
     keys = [entry.key for entry in request.entries]
     columns = zip(request.messages, identities(keys), keys, strict=True)
     logged = [Logged(at, *column, number=at + 1) for at, column in enumerate(columns)]

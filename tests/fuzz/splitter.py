@@ -11,7 +11,7 @@ from collections import Counter
 from itertools import count, takewhile
 from unittest.mock import patch
 
-from unabridged.wire import PROTOCOLS, scanner
+from unabridged.wire import FORMATS, scanner
 from unabridged.wire.request import HeldHistory, Unreadable, split
 
 WORDS = ("", "a", "ab", 'say "}]," ', "\\", "é", "日本", "😀", "\ud83d", "\n\x00", "\x85\xa0", "1h")
@@ -163,7 +163,7 @@ def check_request(protocol, body, previous):
 def check_chain(seed):
     """Counts the requests that were refused, parsed whole, and partly reused."""
     rng, outcomes = random.Random(seed), Counter()
-    protocol = rng.choice(list(PROTOCOLS.values()))
+    protocol = rng.choice(list(FORMATS.values()))
     history = [item(rng, protocol) for _ in range(rng.randrange(1, 12))]
     members = [("max_tokens", 1), ("tools", value(rng)), (protocol.history_key, history)]
     style = {"ensure_ascii": rng.random() < 0.5, "indent": rng.choice((None, None, 1))}

@@ -256,8 +256,8 @@ def test_a_named_upstream_is_served_under_its_name_and_none_is_guessed(start):
 
 def test_an_upstream_pasted_with_its_v1_is_not_doubled():
     upstreams = Upstreams.parse(["https://a.example/v1/"])
-    assert upstreams.resolve("/v1/responses")[1] == "https://a.example/v1/responses"
-    assert upstreams.resolve("/responses")[1] == "https://a.example/v1/responses"
+    assert upstreams.resolve("/v1/responses").url == "https://a.example/v1/responses"
+    assert upstreams.resolve("/responses").url == "https://a.example/v1/responses"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.provider import Reply
 from tests.support.rig import cli, cli_json
 from unabridged.core.model.cuts import safe_cuts
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_refusal_is_counted_and_changes_no_digest(start):
     for turn in range(6):
         host.history.append(reply | {"refusal": prose(4000, str(turn))})
         assert host.say("Why not?").send().tokens <= 12_000
-    refusal, empty = map(PROTOCOLS["chat"].read, (host.history[1], reply))
+    refusal, empty = map(FORMATS["chat"].read, (host.history[1], reply))
     assert refusal[0].message.body_hash == empty[0].message.body_hash
 
 
@@ -71,4 +71,4 @@ def test_a_running_program_keeps_its_calls_and_gets_their_results_whole(start, n
         host.give(id, result)
     assert f"\n{rows}\n" in sent_text(host.send())
     assert "<context-notice>" not in sent_text(host.send())
-    assert safe_cuts([each.message for each in PROTOCOLS[name].read_all(host.history)]) == [1]
+    assert safe_cuts([each.message for each in FORMATS[name].read_all(host.history)]) == [1]

@@ -10,7 +10,7 @@ from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli
 from unabridged.core.budget.tokens import PAGE_TOKENS, message_tokens
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 
 
 def encoded(opening, size=600_000):
@@ -39,7 +39,7 @@ def test_a_generated_image_is_not_counted_by_its_length(start):
 
 def test_a_fetched_pdf_is_counted_by_pages_and_audio_by_far_less_than_a_file():
     def tokens(protocol, role, block):
-        (entry,) = PROTOCOLS[protocol].read({"role": role, "content": [block]})
+        (entry,) = FORMATS[protocol].read({"role": role, "content": [block]})
         return message_tokens(entry.message, count_tokens)
 
     source = {"type": "base64", "data": encoded(b"%PDF-1.4" + b"/Type /Page " * 3)}

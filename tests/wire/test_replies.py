@@ -4,13 +4,14 @@ import json
 
 import pytest
 
-from unabridged.wire import PROTOCOLS
-from unabridged.wire.protocol import Usage
+from unabridged.wire import FORMATS
+from unabridged.wire.format import Usage
+from unabridged.wire.framing import ServerSentEvents
 from unabridged.wire.reply import Overflow, ReplyReader, read_overflow
 
 
 def streamed(*events):
-    reader = ReplyReader(PROTOCOLS["anthropic"], streamed=True)
+    reader = ReplyReader(FORMATS["anthropic"], ServerSentEvents())
     for event in ({"type": "message_start", "message": {}}, *events, {"type": "message_stop"}):
         reader.feed(f"data: {json.dumps(event)}\n\n".encode())
     return reader
@@ -57,7 +58,7 @@ def test_the_context_is_that_of_the_call_that_wrote_the_reply(served):
 
 
 def test_a_failed_response_is_no_reply_even_if_it_names_no_error():
-    reader = ReplyReader(PROTOCOLS["responses"], streamed=False)
+    reader = ReplyReader(FORMATS["responses"])
     reader.feed(json.dumps({"status": "failed", "error": None, "output": []}).encode())
     reader.close()
     assert reader.assembler.error

@@ -17,7 +17,9 @@ from unabridged.dialects.tools import has_shell, recall_route
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.rows import Session
+from unabridged.wire.network import Target
 from unabridged.wire.request import Request
+from unabridged.wire.routes import Route
 
 # The system prompt and the tools come again with every request.
 _count_fixed = functools.lru_cache(256)(count_tokens)
@@ -28,9 +30,8 @@ class Arrival:
     request: Request
     headers: Mapping[str, str] = field(repr=False)
     time: float
-    route_kind: str = "turn"
-    upstream: str = ""
-    url: str = field(default="", repr=False)
+    route: Route
+    target: Target
     previous: InitVar["Arrival | None"] = None
     """The request whose parsed messages it shares. Their identities are not worked out again."""
     keys: list[str] = field(init=False)
@@ -52,8 +53,9 @@ class Arrival:
 
     def caller(self, session: Session) -> str:
         """Tells its credentials from others. Salted and short, so that it gives none away."""
-        credentials = requests.credentials(self.headers, self.url)
-        return stable_hash(session.id, str(session.created), *credentials)[:6] if self.url else ""
+        url = self.target.url
+        credentials = requests.credentials(self.headers, url)
+        return stable_hash(session.id, str(session.created), *credentials)[:6] if url else ""
 
     @cached_property
     def origin(self) -> requests.Origin:
@@ -69,8 +71,8 @@ class Arrival:
 
     @cached_property
     def kind(self) -> str:
-        if self.route_kind != "turn":
-            return self.route_kind
+        if self.route.kind != "turn":
+            return self.route.kind
         if self.request.output_limit == 0:
             return "side"
         if kind := requests.kind_by_fields(self.request.fields, self.is_opening):
@@ -93,7 +95,7 @@ class Arrival:
 
     @cached_property
     def manual_thinking(self) -> bool:
-        return self.request.protocol.manual_thinking(self.request.fields)
+        return self.request.format.manual_thinking(self.request.fields)
 
     @cached_property
     def loggable(self) -> int:

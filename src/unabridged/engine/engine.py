@@ -29,9 +29,10 @@ from unabridged.engine.prepared import Prepared
 from unabridged.engine.turn import take_turn
 from unabridged.store import Store, StoreError
 from unabridged.store.rows import Event
-from unabridged.wire.protocol import Protocol
+from unabridged.wire.network import NO_TARGET, Target
 from unabridged.wire.reply import Overflow, Reply
 from unabridged.wire.request import split
+from unabridged.wire.routes import Route
 from unabridged.wire.splice import splice
 
 logger = logging.getLogger("unabridged")
@@ -66,18 +67,16 @@ class Engine:
     def prepare(
         self,
         scope: Scope,
-        protocol: Protocol,
+        route: Route,
         body: bytes,
         headers: Mapping[str, str],
-        route_kind: str = "turn",
-        upstream: str = "",
-        url: str = "",
+        target: Target = NO_TARGET,
     ) -> Prepared:
         """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
-        sender = scope.user, protocol.name, origin(headers).session
+        sender = scope.user, route.format.name, origin(headers).session
         previous = self._requests.closest(sender, body)
-        request = split(protocol, body, previous.request if previous else None)
-        arrival = Arrival(request, headers, self._clock(), route_kind, upstream, url, previous)
+        request = split(route.format, body, previous.request if previous else None)
+        arrival = Arrival(request, headers, self._clock(), route, target, previous)
         self._requests.keep(sender, arrival, previous)
         try:
             return self._take_turn(self._find_session(arrival, scope), arrival, scope)

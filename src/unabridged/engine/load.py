@@ -51,7 +51,7 @@ def load(
         ledger_cache=cached.ledger_cache,
         originals=dict(zip(needed, read_messages(store, holder.id, needed), strict=True)),
         damage=list(store.events(session.id, ["damage"])) if log.revisions else [],
-        model_facts=store.model_facts(arrival.upstream, model, arrival.time),
+        model_facts=store.model_facts(arrival.target.upstream, model, arrival.time),
         system_section=section,
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
         compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
@@ -65,7 +65,7 @@ def learn_window(store: Store, arrival: Arrival, scope: Scope) -> None:
     model = arrival.request.model
     if scope.settings_for(model).window:
         return
-    if store.model_facts(arrival.upstream, model, arrival.time).keys() & {
+    if store.model_facts(arrival.target.upstream, model, arrival.time).keys() & {
         "window",
         "stated_window",
     }:

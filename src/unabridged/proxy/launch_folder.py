@@ -39,7 +39,7 @@ def launch_folder() -> Iterator[LaunchFolder]:
     """It goes when the proxy ends or, after a kill -9, when the next one starts."""
     root = launches_folder()
     root.mkdir(mode=0o700, exist_ok=True)
-    # The address is written last, so a folder that has one was locked before.
+    # A proxy locks its folder before it writes `url`, so one that we can lock has lost its proxy.
     for address in root.glob("*/url"):
         with _locked(address.parent) as abandoned:
             if abandoned:

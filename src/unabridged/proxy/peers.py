@@ -29,7 +29,7 @@ def is_own(client: Endpoint, server: Endpoint) -> bool:
 
 
 def can_be_told(address: str) -> bool:
-    """Whether this system says who holds a socket, as tried on a connection to ourselves."""
+    """Whether this system can say who holds a socket. It is tried on a connection to ourselves."""
     with (
         socket.create_server((address, 0)) as server,
         socket.create_connection(server.getsockname()) as client,

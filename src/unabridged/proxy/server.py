@@ -1,12 +1,16 @@
-"""The proxy's one route: check the caller, give the request its view, relay the answer."""
+"""The proxy's way in. `Proxy.handle` takes every request through the same steps:
+
+1. Check the caller, and find the upstream that the path names.
+2. If the path is a route that we read, have the engine prepare the request, on a thread.
+3. Relay it (`relay.py`), and the answer back. The reply is then logged (`recorder.py`).
+"""
 
 import asyncio
 import json
 import logging
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from functools import partial
 from weakref import WeakSet
 
 import aiohttp
@@ -21,20 +25,23 @@ from unabridged.engine.prepared import Prepared
 from unabridged.proxy import peers
 from unabridged.proxy.control import PREFIX, Control
 from unabridged.proxy.launch_folder import launch_folder
+from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.upstreams import Upstreams
-from unabridged.wire import PROTOCOLS, find_route
 from unabridged.wire.codings import TOO_LARGE, decode_request
-from unabridged.wire.protocol import Protocol
+from unabridged.wire.network import Target
 from unabridged.wire.request import MAX_BODY_BYTES, HeldHistory, Refused, Unreadable
+from unabridged.wire.routes import Route, error_format, find_route
 
 logger = logging.getLogger("unabridged")
 _http_logger = logger.getChild("http")
 
 LOOPBACK = "127.0.0.1"
 _OWN_NAMES = (LOOPBACK, "localhost", "[::1]")
-_RECORDING_SECONDS = 5
 _IDLE_CHECK_SECONDS = 60
+
+_Preparation = tuple[Prepared | None, str]
+"""The prepared request, or None if it goes as it came, and a warning for the host."""
 
 
 class Proxy:
@@ -51,53 +58,44 @@ class Proxy:
         self._scope = scope
         self._control, self._private = control, private
         self._own_connections: WeakSet[asyncio.Transport] = WeakSet()
-        self._recording: dict[asyncio.Task[None], str] = {}
-
-    async def replies_recorded(self, session: str = "") -> None:
-        """A reply is logged just after the host has it, and the host may be back at once."""
-        if tasks := [task for task, of in self._recording.items() if session in (of, "")]:
-            await asyncio.wait(tasks, timeout=_RECORDING_SECONDS)
+        self.recorder = Recorder(engine)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        route = find_route(request.raw_path)
-        protocol = route[0] if route else _protocol_of(request)
-        upstream = "the upstream"
         try:
             _check_caller(request)
             if request.path.startswith(PREFIX):
-                await self.replies_recorded()
+                await self.recorder.wait()
                 return await self._control.handle(request)
             if self._private:
                 await self._check_user(request.transport)
-            if not (target := self._upstreams.resolve(request.raw_path)):
-                names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
-                raise Refused(f"no upstream serves this path; it must start with {names}", 404)
-            upstream, url = target
-            self._upstreams.requests += request.method == "POST"
-            body = await _read_body(request)
-            turn, warning = None, ""
-            if route and request.method == "POST":
-                self._control.launch.restore()
-                headers = {name.lower(): value for name, value in request.headers.items()}
-                await self.replies_recorded(origin(headers).session)
-                work = partial(self._prepare, *route, body, headers, target)
-                turn, warning = await self._on_a_thread(work)
-            relay = Relay(
-                self._engine, self._scope, self._client, request, url, body, self._recording
-            )
-            return await relay.run(turn, warning)
+            return await self._forward(request)
         except Refused as refusal:
-            return _error(protocol, str(refusal), refusal.status)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            message = f"no answer from {upstream}: {cause_of(error)}"
-            self._engine.notices.tell(self._scope, message)
-            return _error(protocol, message, 502)
+            return _error(request, str(refusal), refusal.status)
         except Exception as error:
-            return _error(
-                protocol,
-                self._engine.notices.report_fault(self._scope, error, "the request failed"),
-                500,
-            )
+            fault = self._engine.notices.report_fault(self._scope, error, "the request failed")
+            return _error(request, fault, 500)
+
+    async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not (target := self._upstreams.resolve(request.raw_path)):
+            names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
+            raise Refused(f"no upstream serves this path; it must start with {names}", 404)
+        route = None
+        if request.method == "POST":
+            self._upstreams.requests += 1
+            route = find_route(request.raw_path)
+        body = await _read_body(request)
+        prepared, warning = None, ""
+        if route:
+            prepared, warning = await self._prepare(request, route, body, target)
+        relay = Relay(
+            self._engine, self._scope, self._client, self.recorder, request, target.url, body
+        )
+        try:
+            return await relay.run(prepared, warning)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            message = f"no answer from {target.upstream}: {cause_of(error)}"
+            self._engine.notices.tell(self._scope, message)
+            return _error(request, message, 502)
 
     async def _check_user(self, connection: asyncio.Transport | None) -> None:
         if connection in self._own_connections:
@@ -109,41 +107,37 @@ class Proxy:
             raise Refused("only the user who started this proxy may call it", 403)
         self._own_connections.add(connection)
 
-    async def _on_a_thread(
-        self, work: Callable[[], tuple[Prepared | None, str]]
-    ) -> tuple[Prepared | None, str]:
-        outcome: dict[str, Prepared | None] = {}
-
-        def settle(**known: Prepared | None) -> None:
-            # Left open, a turn whose host has hung up would keep a retry out of its session.
-            outcome.update(known)
-            if "hung_up" in outcome and (turn := outcome.get("turn")):
-                self._engine.record_reply(turn, None)
-
-        def run() -> tuple[Prepared | None, str]:
-            turn, warning = work()
-            settle(turn=turn)
-            return turn, warning
-
+    async def _prepare(
+        self, request: web.BaseRequest, route: Route, body: bytes, target: Target
+    ) -> _Preparation:
+        self._control.launch.restore()
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        # The host can be back before its last reply is in the log.
+        await self.recorder.wait(origin(headers).session)
+        work = asyncio.get_running_loop().run_in_executor(
+            None, self._call_engine, route, body, headers, target
+        )
         try:
-            return await asyncio.to_thread(run)
+            return await asyncio.shield(work)
         except asyncio.CancelledError:
-            settle(hung_up=None)
+            # The host has hung up, but a thread cannot be stopped.
+            work.add_done_callback(self._abandon)
             raise
 
-    def _prepare(
-        self,
-        protocol: Protocol,
-        kind: str,
-        body: bytes,
-        headers: dict[str, str],
-        target: tuple[str, str],
-    ) -> tuple[Prepared | None, str]:
-        """The turn, if the request is one that we can read, and a warning for the host."""
+    def _abandon(self, work: asyncio.Future[_Preparation]) -> None:
+        """While a session waits for a reply, the host's retry cannot join it."""
+        if not work.exception():
+            prepared, _ = work.result()
+            if prepared:
+                self._engine.record_reply(prepared, None)
+
+    def _call_engine(
+        self, route: Route, body: bytes, headers: dict[str, str], target: Target
+    ) -> _Preparation:
         try:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
-            turn = self._engine.prepare(self._scope, protocol, body, headers, kind, *target)
-            return turn, turn.warning
+            prepared = self._engine.prepare(self._scope, route, body, headers, target)
+            return prepared, prepared.warning
         except Refused:
             raise
         except Unreadable as reason:
@@ -185,12 +179,9 @@ async def _read_body(request: web.BaseRequest) -> bytes:
     return b"".join(chunks)
 
 
-def _protocol_of(request: web.BaseRequest) -> Protocol:
-    return PROTOCOLS["anthropic" if "anthropic-version" in request.headers else "chat"]
-
-
-def _error(protocol: Protocol, message: str, status: int) -> web.Response:
-    body = json.dumps(protocol.error_body(f"unabridged: {message}", status))
+def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
+    format = error_format(request.raw_path, request.headers)
+    body = json.dumps(format.error_body(f"unabridged: {message}", status))
     return web.Response(status=status, text=body, content_type="application/json")
 
 
@@ -200,7 +191,7 @@ async def listening(
 ) -> AsyncIterator[Control]:
     """Serves on loopback; if `private`, this user alone. What it yields knows the address."""
     async with AsyncExitStack() as stack:
-        # While a thread reads a long history, every event of a stream waits this long, twice.
+        # While a thread reads a long history, the loop waits this long each time it wants to run.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.001)
         with _writing():
@@ -210,7 +201,7 @@ async def listening(
         proxy = Proxy(engine, scope, upstreams, client, control, private)
         # So that a call in flight is counted, and the last reply logged, before the store closes.
         stack.push_async_callback(asyncio.to_thread, engine.jobs.close)
-        stack.push_async_callback(proxy.replies_recorded)
+        stack.push_async_callback(proxy.recorder.wait)
         stack.callback(asyncio.create_task(_release_idle_sessions(engine)).cancel)
         server = web.Server(
             proxy.handle,

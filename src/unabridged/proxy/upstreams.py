@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from unabridged.core.secrets.urls import url_without_keys
 from unabridged.core.settings.table import SettingError
+from unabridged.wire.network import Target
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Upstreams:
     urls: dict[str, str] = field(default_factory=dict)
     """By name. The one with no name takes every other path."""
     requests: int = 0
+    """How many POST requests have come for them."""
 
     @classmethod
     def parse(cls, given: Iterable[str]) -> "Upstreams":
@@ -44,8 +46,7 @@ class Upstreams:
             )
         self.urls[name] = url.rstrip("/")
 
-    def resolve(self, path: str) -> tuple[str, str] | None:
-        """The upstream's base URL as it may be stored and shown, and the URL for this path."""
+    def resolve(self, path: str) -> Target | None:
         match = re.fullmatch(r"/([^/?]*)(.*)", path, re.DOTALL)
         if not match:
             return None
@@ -55,4 +56,4 @@ class Upstreams:
         # SDK base URLs end in /v1, and people paste them as they are.
         if base.endswith("/v1") and rest.startswith("/v1/"):
             rest = rest.removeprefix("/v1")
-        return url_without_keys(base), base + rest
+        return Target(url_without_keys(base), base + rest)

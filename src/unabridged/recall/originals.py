@@ -6,7 +6,7 @@ from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.view import STALE, Logged
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 
 
 def read_body(store: Store, session: str, number: int, variant: int) -> tuple[Message, list[Json]]:
@@ -15,7 +15,7 @@ def read_body(store: Store, session: str, number: int, variant: int) -> tuple[Me
     if content is None:
         raise LookupError(f"the store lacks message m{number} of session {session}")
     items = json.loads(content.wire)
-    return PROTOCOLS[content.protocol].read_all(items)[0].message, items
+    return FORMATS[content.protocol].read_all(items)[0].message, items
 
 
 def read_message(

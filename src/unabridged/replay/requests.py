@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from unabridged.core.model.messages import Call, Json, Media, Message, Opaque, Part, Text
 from unabridged.transcripts.model import Transcript
-from unabridged.wire import PROTOCOLS
-from unabridged.wire.protocol import encode
+from unabridged.wire.format import encode
+from unabridged.wire.routes import turn_route
 
 # The one protocol with a place for everything that transcripts hold, error flags included.
-PROTOCOL = PROTOCOLS["anthropic"]
+ROUTE = turn_route("anthropic")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from unabridged.config.scope import Scope
 from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
-from unabridged.replay.requests import PROTOCOL, requests, whole_session
+from unabridged.replay.requests import ROUTE, requests, whole_session
 from unabridged.store import Store
 from unabridged.transcripts import Transcript, TranscriptError, read_transcript
 from unabridged.transcripts.repair import sendable
@@ -47,7 +47,7 @@ def replay(
             now, before = max(sent.time, now), now
             turn = _prepare(engine, scope, sent.body)
             state = turn.state
-            expired = now - before > PROTOCOL.cache_seconds
+            expired = now - before > ROUTE.format.cache_seconds
             sizes = state.tokens, state.host_tokens, state.revision, state.budget
             result.sizes.append(Size(*sizes, expired, transcript.model, sent.time))
             if work := engine.schedule.after(store, turn):
@@ -84,7 +84,7 @@ def import_before_compaction(path: Path | None, store: Store, session: str) -> N
 
 def _prepare(engine: Engine, scope: Scope, body: bytes, session: str = _SESSION) -> Prepared:
     headers = {"x-unabridged-session": session, "x-unabridged-kind": "turn"}
-    turn = engine.prepare(scope, PROTOCOL, body, headers)
+    turn = engine.prepare(scope, ROUTE, body, headers)
     if turn.warning:
         raise TranscriptError(f"the session could not be read in: {turn.warning}")
     return turn

@@ -13,11 +13,9 @@ import aiohttp
 from unabridged.core.model.messages import Json, Message, TokenCounter
 from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
-from unabridged.summarize.bodies import is_cut_off, request_body
 from unabridged.summarize.endpoints import Endpoint
-from unabridged.wire import PROTOCOLS
+from unabridged.wire.format import Usage, encode
 from unabridged.wire.network import is_loopback, outbound_proxy
-from unabridged.wire.protocol import Usage, encode
 from unabridged.wire.reply import ReplyReader
 
 CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
@@ -121,8 +119,8 @@ class Client:
             # A local server that works on two requests at once slows the host's own.
             places = self.settings.summarizer_concurrency or (1 if is_loopback(endpoint.url) else 4)
             async with self.servers.places.setdefault(endpoint.server, asyncio.Semaphore(places)):
-                body = request_body(
-                    endpoint, system, items, tools, self.settings.summarizer_output, last
+                body = endpoint.request_body(
+                    system, items, tools, self.settings.summarizer_output, last
                 )
                 try:
                     if not self.servers.is_paused(endpoint):
@@ -165,16 +163,16 @@ class Client:
         started, spent, error = time.monotonic(), Usage(), ""
         try:
             data = await self._post(endpoint, body)
-            reader = ReplyReader(PROTOCOLS[endpoint.protocol], streamed=False)
-            reader.feed(data)
-            reader.close()
-            if not reader.assembler.done:
+            reader = ReplyReader(endpoint.format)
+            reader.read(data)
+            if not reader.is_whole:
                 raise ValueError("not a reply")
             reply = reader.reply()
             message = reply.entries[0].message if reply.entries else Message("assistant")
             output = reply.usage.output or self.count(message.text)
             spent = replace(reply.usage, input=reply.usage.input or size, output=output)
-            return Answer(endpoint, message, reader.assembler.items(), is_cut_off(json.loads(data)))
+            cut_off = endpoint.format.is_cut_off(json.loads(data))
+            return Answer(endpoint, message, reader.assembler.items(), cut_off)
         except BaseException as failure:
             error = _cause(failure)
             # A provider charges for a request that we gave up waiting for.

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.summarize.spending import Billing, billing_of, permission
-from unabridged.wire.protocol import Protocol
+from unabridged.wire.format import Format
+from unabridged.wire.routes import turn_route
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
 
@@ -24,7 +25,7 @@ _ROUTING = ("inference_geo", "provider")
 
 @dataclass(frozen=True)
 class Endpoint:
-    protocol: str
+    format: Format
     url: str = field(repr=False)
     model: str
     headers: Mapping[str, str] = field(repr=False)
@@ -37,9 +38,26 @@ class Endpoint:
     def server(self) -> str:
         return urlsplit(self.url).netloc
 
+    def request_body(
+        self, system: str, items: list[Json], tools: Sequence[Json], output_limit: int, last: bool
+    ) -> Json:
+        """No sampling parameter is sent: some models refuse them."""
+        format = self.format
+        body = {"model": self.model} | self.routing | format.own_request(system, items)
+        body[self.output_key or format.usual_output_key(self.server)] = output_limit
+        if tools:
+            body["tools"] = [
+                format.declaration(tool["name"], tool["description"], tool["schema"])
+                for tool in tools
+            ]
+            # The tools stay declared in the last call, since signed thinking is bound to them.
+            if last:
+                body |= format.no_calls()
+        return body
+
 
 def hosts_endpoint(
-    protocol: Protocol, url: str, model: str, headers: Mapping[str, str], fields: Json
+    format: Format, url: str, model: str, headers: Mapping[str, str], fields: Json
 ) -> Endpoint:
     """The way that the host reaches its model. `chain` says whether we may take it."""
     passed = {
@@ -47,10 +65,10 @@ def hosts_endpoint(
         for name, value in headers.items()
         if _PASSED_ON.search(name) and "proxy" not in name
     }
-    output_key = next((key for key in protocol.output_limit_keys if key in fields), "")
+    output_key = next((key for key in format.output_limit_keys if key in fields), "")
     routing = {key: fields[key] for key in _ROUTING if key in fields}
     return Endpoint(
-        protocol.name, url, model, passed, output_key, routing, billing_of(url, headers, model)
+        format, url, model, passed, output_key, routing, billing_of(url, headers, model)
     )
 
 
@@ -62,6 +80,7 @@ def chain(settings: Settings, host: Endpoint | None, session_model: str) -> list
     if settings.summarizer_url:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        url = f"{settings.summarizer_url.rstrip('/')}/chat/completions"
-        host = Endpoint("chat", url, "", headers)
+        route = turn_route("chat")
+        url = settings.summarizer_url.rstrip("/") + route.suffix
+        host = Endpoint(route.format, url, "", headers)
     return [replace(host, model=name) for name in models] if host else []

@@ -6,7 +6,6 @@ from dataclasses import replace
 from unabridged.core.budget.shorten import LEAST_CHARACTERS, shorten_text
 from unabridged.core.model.messages import Call, Json
 from unabridged.core.text import encodable
-from unabridged.summarize.bodies import result_items
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client
 
 
@@ -41,7 +40,7 @@ async def investigate(
         spare = tokens - client.size(system, items, tools)
         share = max(spare // 4, min(spare // 2, 400)) // len(answer.message.calls)
         results = [(call.id, _within(run(call), share, client)) for call in answer.message.calls]
-        items += result_items(answer.endpoint.protocol, results)
+        items += answer.endpoint.format.result_items(results)
     return ""
 
 

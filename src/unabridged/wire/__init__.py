@@ -1,19 +1,14 @@
-"""The three protocols: splitting a request, splicing a view into it, and reading a reply."""
+"""What providers' APIs look like, and the only code that knows.
+
+A format (`format.py`) is the shape of a protocol's bodies, and a framing (`framing.py`) is how a
+stream is cut into events. A route (`routes.py`) says which of each a path uses. With them,
+`request.py` splits a request, `splice.py` writes a view into it, and `reply.py` reads the reply.
+"""
 
 from unabridged.wire.anthropic import Anthropic
 from unabridged.wire.chat import Chat
-from unabridged.wire.protocol import Protocol
+from unabridged.wire.format import Format
 from unabridged.wire.responses import Responses
 
-PROTOCOLS: dict[str, Protocol] = {p.name: p for p in (Anthropic(), Chat(), Responses())}
-
-
-def find_route(path: str) -> tuple[Protocol, str] | None:
-    """The protocol and the kind of request that a path takes, whatever its prefix."""
-    path = path.partition("?")[0].rstrip("/")
-    for protocol in PROTOCOLS.values():
-        for suffix, kind in protocol.routes.items():
-            # OpenAI's threads have a /messages route of their own.
-            if path.endswith(suffix) and "/threads/" not in path:
-                return protocol, kind
-    return None
+FORMATS: dict[str, Format] = {each.name: each for each in (Anthropic(), Chat(), Responses())}
+"""By the protocol's name, as users give it and the store keeps it."""

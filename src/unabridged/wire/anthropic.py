@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterable
-from types import MappingProxyType
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from unabridged.core.model.messages import (
@@ -17,13 +16,13 @@ from unabridged.core.model.messages import (
     Thinking,
     value_text,
 )
-from unabridged.wire.protocol import (
+from unabridged.wire.format import (
     LOADED,
     Assembler,
-    Draft,
     Entry,
+    EntryBuilder,
+    Format,
     Place,
-    Protocol,
     Usage,
     caller,
     canonical,
@@ -34,15 +33,15 @@ from unabridged.wire.protocol import (
 _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
-class Anthropic(Protocol):
+class Anthropic(Format):
     name = "anthropic"
     history_key = "messages"
-    routes = MappingProxyType({"/messages": "turn", "/messages/count_tokens": "side"})
     output_limit_keys = ("max_tokens",)
     held_history_keys = ("thread",)
     system_key = "system"
     schema_path = ("output_config", "format")
     cache_seconds = 5 * 60
+    first_event = "message_start"
 
     def read(self, item: Json) -> list[Entry]:
         role, content = item["role"], item.get("content")
@@ -57,17 +56,14 @@ class Anthropic(Protocol):
                 if not content:
                     return entries
                 item = item | {"content": content}
-        draft = Draft()
-        _read_content(draft, content, (0, "content"))
+        builder = EntryBuilder()
+        _read_content(builder, content, (0, "content"))
         if role == "system" and item.get("clear_at") in (None, "never"):
-            draft.carry_instructions()
+            builder.carry_instructions()
         if config := item.get("output_config"):
-            draft.add(Opaque("output_config", canonical(config)))
-            draft.carries += [f"output_config:{key}" for key in config]
-        return [*entries, draft.entry(item, role)]
-
-    def assembler(self) -> Assembler:
-        return _Assembler()
+            builder.add(Opaque("output_config", canonical(config)))
+            builder.carries += [f"output_config:{key}" for key in config]
+        return [*entries, builder.entry(item, role)]
 
     def text_block(self, text: str) -> Json:
         return {"type": "text", "text": text}
@@ -124,6 +120,27 @@ class Anthropic(Protocol):
             return merged | {"output_config": config}
         return merged
 
+    def own_request(self, system: str, items: list[Json]) -> Json:
+        return {"system": system, "messages": items}
+
+    def declaration(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def no_calls(self) -> Json:
+        return {"tool_choice": {"type": "none"}}
+
+    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": id, "content": text} for id, text in results
+        ]
+        return [{"role": "user", "content": blocks}]
+
+    def assembler(self) -> Assembler:
+        return _Assembler()
+
+    def stop_reason(self, body: Json) -> object:
+        return body.get("stop_reason")
+
     def error_body(self, message: str, status: int) -> Json:
         kinds = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error"}
         kind = (kinds | {413: "request_too_large"}).get(status, "api_error")
@@ -132,35 +149,35 @@ class Anthropic(Protocol):
 
 def _result(item: Json) -> Entry:
     block = item["content"][0]
-    draft = Draft()
-    _read_content(draft, block.get("content"), (0, "content", 0, "content"))
-    return draft.entry(item, "tool", string(block["tool_use_id"]), bool(block.get("is_error")))
+    builder = EntryBuilder()
+    _read_content(builder, block.get("content"), (0, "content", 0, "content"))
+    return builder.entry(item, "tool", string(block["tool_use_id"]), bool(block.get("is_error")))
 
 
-def _read_content(draft: Draft, content: Any, place: Place) -> None:
+def _read_content(builder: EntryBuilder, content: Any, place: Place) -> None:
     if isinstance(content, str):
-        draft.add(Text(content), place)
+        builder.add(Text(content), place)
         return
     for index, block in enumerate(content or ()):
         here = (*place, index)
         match block["type"]:
             case "text":
-                draft.add(Text(string(block["text"])), (*here, "text"))
+                builder.add(Text(string(block["text"])), (*here, "text"))
             case "thinking" | "redacted_thinking":
                 signature = string(block.get("signature") or block.get("data"))
-                draft.think(Thinking(string(block.get("thinking")), signature, True), here)
+                builder.think(Thinking(string(block.get("thinking")), signature, True), here)
             case "tool_use":
                 text = value_text(block.get("input", {}))
                 call = Call(string(block["id"]), string(block["name"]), text, caller(block))
-                draft.add(call, (*here, "input"))
+                builder.add(call, (*here, "input"))
             case "document" if block["source"].get("type") == "text":
-                draft.add(Text(string(block["source"]["data"])), (*here, "source", "data"))
+                builder.add(Text(string(block["source"]["data"])), (*here, "source", "data"))
             case "image" | "document" if block["source"].get("type") != "content":
-                draft.add(Media(block["type"], _source(block["source"])), here)
+                builder.add(Media(block["type"], _source(block["source"])), here)
             case _:
                 ids = string(block.get("id")), string(block.get("tool_use_id"))
-                draft.add(opaque(block, id=ids[0], answers=ids[1], is_content=not ids[1]), here)
-                draft.carries += _carried(block)
+                builder.add(opaque(block, id=ids[0], answers=ids[1], is_content=not ids[1]), here)
+                builder.carries += _carried(block)
 
 
 def _source(source: Json) -> str:
@@ -217,7 +234,8 @@ class _Assembler(Assembler):
     def _delta(self, index: int, delta: Json) -> None:
         block = self._blocks[index]
         if "citation" in delta:
-            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            block["citations"] = block.get("citations") or []
+            block["citations"].append(delta["citation"])
         for key, value in delta.items():
             if key in ("text", "thinking", "partial_json"):
                 self._pieces[index].setdefault(key, []).append(string(value))

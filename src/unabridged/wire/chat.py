@@ -1,50 +1,47 @@
 """OpenAI Chat Completions, and the servers compatible with it."""
 
-from types import MappingProxyType
+from collections.abc import Sequence
+from io import StringIO
 from typing import Any
 
 from unabridged.core.model.messages import Call, Json, Thinking
-from unabridged.wire.openai import read_content, read_usage
-from unabridged.wire.protocol import (
+from unabridged.wire.format import (
     ROLES,
     Assembler,
-    Draft,
     Entry,
-    Protocol,
+    EntryBuilder,
+    Format,
     Usage,
     canonical,
     string,
 )
+from unabridged.wire.openai import read_content, read_usage
 
 
-class Chat(Protocol):
+class Chat(Format):
     name = "chat"
     history_key = "messages"
-    routes = MappingProxyType({"/chat/completions": "turn"})
     output_limit_keys = ("max_completion_tokens", "max_tokens")
     schema_path = ("response_format", "json_schema")
     alternates = True
 
     def read(self, item: Json) -> list[Entry]:
         role = ROLES[item["role"]]
-        draft = Draft()
-        read_content(draft, item.get("content"), (0, "content"))
+        builder = EntryBuilder()
+        read_content(builder, item.get("content"), (0, "content"))
         for index, call in enumerate(item.get("tool_calls") or ()):
             kind, key = ("custom", "input") if "custom" in call else ("function", "arguments")
             _read_call(
-                draft, string(call.get("id")), call[kind], (0, "tool_calls", index, kind, key)
+                builder, string(call.get("id")), call[kind], (0, "tool_calls", index, kind, key)
             )
         if call := item.get("function_call"):
-            _read_call(draft, "", call, (0, "function_call", "arguments"))
-        _read_thinking(draft, item)
+            _read_call(builder, "", call, (0, "function_call", "arguments"))
+        _read_thinking(builder, item)
         if isinstance(refusal := item.get("refusal"), str):
-            draft.refusal = refusal
+            builder.refusal = refusal
         if role == "system":
-            draft.carry_instructions()
-        return [draft.entry(item, role, string(item.get("tool_call_id")))]
-
-    def assembler(self) -> Assembler:
-        return _Assembler()
+            builder.carry_instructions()
+        return [builder.entry(item, role, string(item.get("tool_call_id")))]
 
     def text_block(self, text: str) -> Json:
         return {"type": "text", "text": text}
@@ -60,24 +57,43 @@ class Chat(Protocol):
                 return user | {"content": [*before, {**last, "text": f"{text}\n\n{note}"}]}
         return super().with_note(user, note)
 
+    def own_request(self, system: str, items: list[Json]) -> Json:
+        return {"messages": [{"role": "system", "content": system}, *items]}
 
-def _read_call(draft: Draft, call_id: str, call: Json, place: tuple[Any, ...]) -> None:
+    def declaration(self, name: str, description: str, schema: Json) -> Json:
+        function = {"name": name, "description": description, "parameters": schema}
+        return {"type": "function", "function": function}
+
+    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": id, "content": text} for id, text in results]
+
+    def usual_output_key(self, server: str) -> str:
+        return "max_completion_tokens" if "openai" in server else "max_tokens"
+
+    def assembler(self) -> Assembler:
+        return _Assembler()
+
+    def stop_reason(self, body: Json) -> object:
+        return body["choices"][0].get("finish_reason")
+
+
+def _read_call(builder: EntryBuilder, call_id: str, call: Json, place: tuple[Any, ...]) -> None:
     given = call.get(place[-1]) or ""
     arguments = given if isinstance(given, str) else canonical(given)
-    draft.add(Call(call_id, string(call.get("name")), arguments), place)
+    builder.add(Call(call_id, string(call.get("name")), arguments), place)
 
 
-def _read_thinking(draft: Draft, item: Json) -> None:
+def _read_thinking(builder: EntryBuilder, item: Json) -> None:
     # Gateways relay Claude's signed thinking in these two fields, still bound to its prefix.
     for key in ("reasoning_details", "thinking_blocks"):
         for index, block in enumerate(item.get(key) or ()):
             text = block.get("text") or block.get("summary") or block.get("thinking")
             signature = string(block.get("signature") or block.get("data"))
             bound = key == "thinking_blocks" or "anthropic" in string(block.get("format"))
-            draft.think(Thinking(string(text), signature, bound), (0, key, index))
+            builder.think(Thinking(string(text), signature, bound), (0, key, index))
     text = item.get("reasoning_content") or item.get("reasoning")
-    if isinstance(text, str) and not draft.thinking:
-        draft.think(Thinking(text))
+    if isinstance(text, str) and not builder.thinking:
+        builder.think(Thinking(text))
 
 
 class _Assembler(Assembler):
@@ -105,7 +121,7 @@ class _Assembler(Assembler):
         self.done = True
 
     def items(self) -> list[Json]:
-        return [self._message | {"role": "assistant"}] if self._message else []
+        return [_as_json(self._message) | {"role": "assistant"}] if self._message else []
 
     def usage(self) -> Usage:
         return read_usage(self._usage, "prompt_tokens", "completion_tokens")
@@ -114,24 +130,41 @@ class _Assembler(Assembler):
 _REPEATED_WHOLE = ("role", "type", "id", "name", "format")
 
 
+class _Elements:
+    """A list whose elements come in pieces, as a reply's calls do."""
+
+    def __init__(self) -> None:
+        self.elements: list[Json] = []
+        self._latest: dict[tuple[object, object], Json] = {}
+        """By index and id. For a piece that has no id, also by index alone."""
+
+    def element_of(self, piece: Json) -> Json:
+        """Some servers give every call the same index, or none, so a new id also starts one."""
+        index = piece.get("index")
+        key = index, piece.get("id") or None
+        if key not in self._latest:
+            self.elements.append({})
+            self._latest[key] = self._latest[index, None] = self.elements[-1]
+        return self._latest[key]
+
+
 def _accumulate(whole: Json, delta: Json) -> None:
+    """Texts grow in buffers: adding to a string would copy all of it for every delta."""
     for key, value in delta.items():
         if isinstance(value, dict):
             _accumulate(whole.setdefault(key, {}), value)
         elif isinstance(value, list):
             for piece in value:
-                _accumulate(_element(whole.setdefault(key, []), piece), piece)
+                _accumulate(whole.setdefault(key, _Elements()).element_of(piece), piece)
         elif isinstance(value, str) and key not in _REPEATED_WHOLE:
-            whole[key] = whole.get(key, "") + value
+            whole.setdefault(key, StringIO()).write(value)
         elif value not in (None, ""):
             whole[key] = value
 
 
-def _element(elements: list[Json], piece: Json) -> Json:
-    """Some servers give every call the same index, or none, so a new id also starts an element."""
-    for element in reversed(elements):
-        same_id = not piece.get("id") or piece["id"] == element.get("id")
-        if same_id and element.get("index") == piece.get("index"):
-            return element
-    elements.append({})
-    return elements[-1]
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_json(each) for key, each in value.items()}
+    if isinstance(value, _Elements):
+        return [_as_json(each) for each in value.elements]
+    return value.getvalue() if isinstance(value, StringIO) else value

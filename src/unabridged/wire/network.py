@@ -2,7 +2,21 @@
 
 import functools
 import urllib.request
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a request goes."""
+
+    upstream: str
+    """The base URL without any key, so that it may be stored and shown."""
+    url: str = field(repr=False)
+
+
+NO_TARGET = Target("", "")
+"""Of a request that its caller sends itself, or that is only replayed."""
 
 
 def is_loopback(url: str) -> bool:

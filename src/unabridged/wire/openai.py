@@ -3,32 +3,32 @@
 from typing import Any
 
 from unabridged.core.model.messages import Json, Media, Text
-from unabridged.wire.protocol import Draft, Place, Usage, canonical, opaque, string
+from unabridged.wire.format import EntryBuilder, Place, Usage, canonical, opaque, string
 
 
-def read_content(draft: Draft, content: Any, place: Place) -> None:
+def read_content(builder: EntryBuilder, content: Any, place: Place) -> None:
     if isinstance(content, str):
         if content:
-            draft.add(Text(content), place)
+            builder.add(Text(content), place)
         return
     for index, block in enumerate(content or ()):
         here = (*place, index)
         match block.get("type"):
             case "text" | "input_text" | "output_text":
-                draft.add(Text(string(block["text"])), (*here, "text"))
+                builder.add(Text(string(block["text"])), (*here, "text"))
             case "image_url" | "input_image" | "computer_screenshot":
                 url = block.get("image_url") or block.get("file_id")
-                draft.add(
+                builder.add(
                     Media("image", string(url["url"] if isinstance(url, dict) else url)), here
                 )
             case "file" | "input_file":
                 file = block.get("file") or block
                 source = file.get("file_data") or file.get("file_url") or file.get("file_id")
-                draft.add(Media("document", string(source)), here)
+                builder.add(Media("document", string(source)), here)
             case "input_audio":
-                draft.add(Media("audio", canonical(block.get("input_audio"))), here)
+                builder.add(Media("audio", canonical(block.get("input_audio"))), here)
             case _:
-                draft.add(opaque(block, is_content=True), here)
+                builder.add(opaque(block, is_content=True), here)
 
 
 def read_usage(usage: Json, input_key: str, output_key: str) -> Usage:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
-from unabridged.wire.protocol import Entry, Protocol, Usage
+from unabridged.wire.format import Entry, Format, Usage
+from unabridged.wire.framing import Frame, Framing
 
 UNAUTHORIZED = (401, 403)
 """The statuses with which a provider refuses the caller."""
@@ -21,49 +22,63 @@ class Reply:
 
 
 class ReplyReader:
-    def __init__(self, protocol: Protocol, streamed: bool) -> None:
-        self._protocol, self._streamed = protocol, streamed
-        self._pending = bytearray()
-        self._data: list[bytes] = []
-        self.assembler = protocol.assembler()
+    """Takes a stream by `feed` and `close`. With no framing, the reply is one JSON body."""
+
+    def __init__(self, format: Format, framing: Framing | None = None) -> None:
+        self._format, self._framing = format, framing
+        self._chunks: list[bytes] = []
+        self.assembler = format.assembler()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.assembler.done and not self.assembler.error
 
     def feed(self, chunk: bytes) -> None:
-        self._pending += chunk
-        if not self._streamed or b"\n" not in chunk:
-            return
-        *lines, self._pending = self._pending.split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                self._data.append(bytes(line[5:]))
-            elif not line.strip() and self._data:
-                self._take(b"\n".join(self._data).strip())
-                self._data = []
+        if self._framing:
+            for frame in self._framing.feed(chunk):
+                self._take(frame.payload)
+        else:
+            self._chunks.append(chunk)
 
     def close(self) -> None:
-        if self._streamed:
-            self.feed(b"\n\n")
+        if self._framing:
+            self._take(self._framing.flush().payload)
             # Some compatible servers end a stream without [DONE].
             self.assembler.done |= self.assembler.finished
         else:
-            self._take(bytes(self._pending))
+            self._take(b"".join(self._chunks))
+
+    def read(self, body: bytes) -> None:
+        self.feed(body)
+        self.close()
 
     def _take(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self.assembler.done = True
+        # A reply that has ended does not change, so another thread may read it.
+        if self.assembler.done:
             return
-        try:
-            (self.assembler.event if self._streamed else self.assembler.whole)(json.loads(data))
-        except _READ_ERRORS:
-            # An event that we do not understand is the host's to read; the log takes the host's
-            # copy of the reply from its next request.
-            return
+        # What we do not understand is the host's to read. The log then takes the host's copy of
+        # the reply from its next request.
+        with contextlib.suppress(*_READ_ERRORS):
+            if not self._framing:
+                self.assembler.whole(json.loads(data))
+            elif data == b"[DONE]":
+                self.assembler.done = True
+            else:
+                self.assembler.event(json.loads(data))
 
     def reply(self) -> Reply:
         try:
-            entries = self._protocol.read_all(self.assembler.items())
+            entries = self._format.read_all(self.assembler.items())
             return Reply(entries, Usage(*map(int, astuple(self.assembler.usage()))))
         except _READ_ERRORS:
             return Reply([], Usage())
+
+
+def opens_stream(format: Format, frame: Frame) -> bool:
+    try:
+        return bool(json.loads(frame.payload)["type"] == format.first_event)
+    except _READ_ERRORS:
+        return False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json, Message
-from unabridged.wire.protocol import LOADED, Entry, Protocol, canonical, encode
+from unabridged.wire.format import LOADED, Entry, Format, canonical, encode
 from unabridged.wire.scanner import Scanner
 
 MAX_BODY_BYTES = 256 * 2**20
@@ -50,7 +50,7 @@ class Item:
 
 @dataclass
 class Request:
-    protocol: Protocol
+    format: Format
     body: bytes
     fields: Json
     """All but the history."""
@@ -76,13 +76,13 @@ class Request:
 
     @property
     def output_limit(self) -> int | None:
-        limits = (self.fields.get(key) for key in self.protocol.output_limit_keys)
+        limits = (self.fields.get(key) for key in self.format.output_limit_keys)
         return next((limit for limit in limits if isinstance(limit, int) and limit >= 0), None)
 
     @cached_property
     def system(self) -> str:
         """The system prompt, where it stands outside the history."""
-        given = self.fields.get(self.protocol.system_key) or ""
+        given = self.fields.get(self.format.system_key) or ""
         if isinstance(given, list):
             return "\n".join(str(b.get("text", "") if isinstance(b, dict) else b) for b in given)
         return str(given)
@@ -100,7 +100,7 @@ class Request:
         loaded = frozenset(name for at in self.carriers for name in self.messages[at].carries)
         if loaded not in self._definitions:
             self._definitions = {loaded: canonical(_shown_tools(self.tools, loaded))}
-        outer, inner = self.protocol.schema_path
+        outer, inner = self.format.schema_path
         given = self.fields.get(outer)
         schema = given.get(inner) if isinstance(given, dict) else None
         return self._definitions[loaded] + (canonical(schema) if schema else "")
@@ -115,7 +115,7 @@ class Request:
         start, end = self.span
         outside = _cache_hours(self.body[:start] + self.body[end:])
         hours = max(outside, *(item.cache_hours for item in self.items))
-        return hours * 3600 or self.protocol.cache_seconds
+        return hours * 3600 or self.format.cache_seconds
 
     def items_in_place(self, body: bytes) -> int:
         """How many of a few items, spread over the history, stand at the same place in `body`."""
@@ -165,27 +165,27 @@ def _names(tools: Sequence[Any], prefix: str = "") -> Iterator[str]:
                 yield prefix + name
 
 
-def split(protocol: Protocol, body: bytes, previous: Request | None = None) -> Request:
-    if not previous or previous.protocol is not protocol:
-        previous = Request(protocol, b"", {}, (0, 0), [])
-    request = Request(protocol, body, {}, (0, 0), [])
+def split(format: Format, body: bytes, previous: Request | None = None) -> Request:
+    if not previous or previous.format is not format:
+        previous = Request(format, b"", {}, (0, 0), [])
+    request = Request(format, body, {}, (0, 0), [])
     try:
         _read(request, previous)
     except RecursionError:
         raise Refused("the request's JSON is nested too deeply", 400) from None
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise Unreadable(f"{type(error).__name__}: {error}") from None
-    if any(request.fields.get(key) for key in protocol.held_history_keys):
+    if any(request.fields.get(key) for key in format.held_history_keys):
         raise HeldHistory
     return request
 
 
 def _read(request: Request, previous: Request) -> None:
-    protocol, body, scanner = request.protocol, request.body, Scanner(request.body)
+    format, body, scanner = request.format, request.body, Scanner(request.body)
     for _ in scanner.elements(b"{", b"}"):
         key = scanner.key()
         start = scanner.at
-        if key != protocol.history_key:
+        if key != format.history_key:
             raw = previous.raw_fields.get(key, b"")
             # A number can be the opening of a longer one.
             if raw.endswith((b"]", b"}", b'"')) and scanner.skip(raw):
@@ -196,9 +196,9 @@ def _read(request: Request, previous: Request) -> None:
             request.raw_fields[key] = raw
             continue
         request.items, request.item_starts, shared = [], [], 0
-        if protocol.splits_replies and body.startswith(b'"', start):
+        if format.splits_replies and body.startswith(b'"', start):
             item = {"role": "user", "content": scanner.value()}
-            request.items = [Item(encode(item), protocol.read(item))]
+            request.items = [Item(encode(item), format.read(item))]
         else:
             shared = _read_history(request, previous, scanner)
         request.span = (start, scanner.at)
@@ -209,7 +209,7 @@ def _read(request: Request, previous: Request) -> None:
 
 def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
     """Returns how many leading items are the previous request's."""
-    protocol, items, starts = request.protocol, request.items, request.item_starts
+    format, items, starts = request.format, request.items, request.item_starts
     shared = 0
     for _ in scanner.elements(b"[", b"]"):
         first, start = len(items), scanner.at
@@ -219,13 +219,11 @@ def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
             starts += known if start == known[0] else [at + start - known[0] for at in known]
             shared = end if shared == first else shared
         else:
-            entries = protocol.read_any(scanner.value())
+            entries = format.read_any(scanner.value())
             items.append(Item(request.body[start : scanner.at], entries))
             starts.append(start)
         # Inside a known run, all that can be joined already is.
-        if first and (
-            joined := protocol.join(items[first - 1].entries[-1], items[first].entries[0])
-        ):
+        if first and (joined := format.join(items[first - 1].entries[-1], items[first].entries[0])):
             raw = request.body[starts[first - 1] : start + len(items[first].raw)]
             items[first - 1 : first + 1] = [Item(raw, [joined])]
             del starts[first]

@@ -1,6 +1,6 @@
 """OpenAI Responses. It has dozens of item types, so those not named here are read by shape."""
 
-from types import MappingProxyType
+from collections.abc import Sequence
 from typing import Any
 
 from unabridged.core.model.messages import (
@@ -12,20 +12,20 @@ from unabridged.core.model.messages import (
     Thinking,
     stable_hash,
 )
-from unabridged.wire.openai import read_content, read_usage
-from unabridged.wire.protocol import (
+from unabridged.wire.format import (
     LOADED,
     ROLES,
     Assembler,
-    Draft,
     Entry,
-    Protocol,
+    EntryBuilder,
+    Format,
     Usage,
     caller,
     canonical,
     opaque,
     string,
 )
+from unabridged.wire.openai import read_content, read_usage
 
 _ROLES_BY_TYPE: dict[str, Role] = {
     "additional_tools": "system",
@@ -39,54 +39,45 @@ _ROLES_BY_TYPE: dict[str, Role] = {
 }
 
 
-class Responses(Protocol):
+class Responses(Format):
     name = "responses"
     history_key = "input"
-    routes = MappingProxyType(
-        {
-            "/responses": "turn",
-            "/responses/input_tokens": "side",
-            "/responses/compact": "compaction",
-        }
-    )
     output_limit_keys = ("max_output_tokens",)
     held_history_keys = ("previous_response_id", "conversation")
     schema_path = ("text", "format")
     system_key = "instructions"
     splits_replies = True
+    first_event = "response.created"
 
     def read(self, item: Json) -> list[Entry]:
         kind = string(item.get("type")) or ("message" if "role" in item else "item_reference")
         call_id = string(item.get("call_id") or item.get("approval_request_id"))
-        draft = Draft()
+        builder = EntryBuilder()
         role: Role = "assistant"
         match kind:
             case "item_reference":
                 raise ValueError("the provider holds this item")
             case "message":
                 role = ROLES[item["role"]]
-                read_content(draft, item.get("content"), (0, "content"))
+                read_content(builder, item.get("content"), (0, "content"))
                 if role == "system":
-                    draft.carry_instructions()
+                    builder.carry_instructions()
             case "reasoning":
                 blocks = (*(item.get("summary") or ()), *(item.get("content") or ()))
                 text = "\n".join(string(block.get("text")) for block in blocks)
-                draft.think(Thinking(text, string(item.get("encrypted_content"))))
+                builder.think(Thinking(text, string(item.get("encrypted_content"))))
             case "function_call" | "custom_tool_call":
                 key = "arguments" if kind == "function_call" else "input"
                 name = string(item["name"])
                 if string(item.get("namespace")).startswith("mcp__"):
                     name = f"{item['namespace'].rstrip('_')}__{name}"
-                draft.add(Call(call_id, name, string(item.get(key)), caller(item)), (0, key))
+                builder.add(Call(call_id, name, string(item.get(key)), caller(item)), (0, key))
             case _ if kind.endswith("_output") and call_id and _holds_content(item.get("output")):
                 role = "tool"
-                read_content(draft, item["output"], (0, "output"))
+                read_content(builder, item["output"], (0, "output"))
             case _:
-                role = _read_other(draft, item, kind, call_id)
-        return [draft.entry(item, role, call_id if role == "tool" else "")]
-
-    def assembler(self) -> Assembler:
-        return _Assembler()
+                role = _read_other(builder, item, kind, call_id)
+        return [builder.entry(item, role, call_id if role == "tool" else "")]
 
     def text_block(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
@@ -103,6 +94,25 @@ class Responses(Protocol):
         key = "output" if role == "tool" else "content"
         return item | {key: self.appended(item.get(key), notice)}
 
+    def own_request(self, system: str, items: list[Json]) -> Json:
+        return {"instructions": system, "input": items, "store": False}
+
+    def declaration(self, name: str, description: str, schema: Json) -> Json:
+        named = {"name": name, "description": description}
+        # Unless told, this API may make the schema strict, and so every argument required.
+        return named | {"type": "function", "parameters": schema, "strict": False}
+
+    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": id, "output": text} for id, text in results
+        ]
+
+    def assembler(self) -> Assembler:
+        return _Assembler()
+
+    def stop_reason(self, body: Json) -> object:
+        return body.get("status")
+
 
 def _holds_content(output: object) -> bool:
     return isinstance(output, str) or (
@@ -110,18 +120,18 @@ def _holds_content(output: object) -> bool:
     )
 
 
-def _read_other(draft: Draft, item: Json, kind: str, call_id: str) -> Role:
+def _read_other(builder: EntryBuilder, item: Json, kind: str, call_id: str) -> Role:
     answers = kind.endswith("_output") and bool(call_id) and item.get("execution") != "server"
     role = _ROLES_BY_TYPE.get(kind) or ROLES.get(item.get("role", ""))
     role = role or ("tool" if answers else "assistant")
     stable = {key: value for key, value in item.items() if key not in ("id", "status")}
     if kind == "computer_call_output":
-        draft.add(Media("image", canonical(item.get("output")), is_content=False))
+        builder.add(Media("image", canonical(item.get("output")), is_content=False))
     elif kind == "shell_call_output" and role == "tool" and item.get("output"):
-        draft.add(opaque(stable, is_content=True), (0, "output"))
+        builder.add(opaque(stable, is_content=True), (0, "output"))
     else:
-        draft.add(opaque(stable, id="" if role == "tool" else call_id or string(item.get("id"))))
-    draft.carries += _carried(item, kind)
+        builder.add(opaque(stable, id="" if role == "tool" else call_id or string(item.get("id"))))
+    builder.carries += _carried(item, kind)
     return role
 
 

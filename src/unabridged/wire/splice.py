@@ -18,7 +18,7 @@ from unabridged.core.model.messages import (
 )
 from unabridged.core.model.notes import TOOL, edit_note
 from unabridged.core.model.view import Note, Shown, View
-from unabridged.wire.protocol import Entry, Place, Protocol, encode
+from unabridged.wire.format import Entry, Format, Place, encode
 from unabridged.wire.request import Request
 
 _Raw = dict[int, tuple[bytes, Json]]
@@ -27,7 +27,7 @@ _Raw = dict[int, tuple[bytes, Json]]
 
 def splice(request: Request, view: View, system: str = "", fields: Json | None = None) -> bytes:
     """`system` joins the system prompt, and `fields` are set beside the request's own."""
-    protocol, fields = request.protocol, dict(fields or {})
+    format, fields = request.format, dict(fields or {})
     if (
         not system
         and not fields
@@ -40,18 +40,18 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
         return request.body
     raw: _Raw = {}
     items = _items(request, view, raw)
-    if system and protocol.system_key:
-        given = request.fields.get(protocol.system_key)
-        fields[protocol.system_key] = protocol.appended(given, system)
+    if system and format.system_key:
+        given = request.fields.get(format.system_key)
+        fields[format.system_key] = format.appended(given, system)
     elif system:
         first = items.pop(0)[1] if items[0][0] == "system" else {"role": "system"}
-        items.insert(0, ("system", protocol.with_note(first, system)))
+        items.insert(0, ("system", format.with_note(first, system)))
     history = b",".join(
         raw[id(item)][0] if id(item) in raw else encode(item)
-        for item in protocol.in_legal_order(items)
+        for item in format.in_legal_order(items)
     )
     if fields:
-        opening = encode(request.fields | fields | {protocol.history_key: []})[: -len("]}")]
+        opening = encode(request.fields | fields | {format.history_key: []})[: -len("]}")]
         return b"".join((opening, history, b"]}"))
     start, end = request.span
     return b"".join((request.body[:start], b"[", history, b"]", request.body[end:]))
@@ -59,7 +59,7 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
 
 def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
     """Adds the bytes of each unchanged item to `raw`."""
-    protocol, owners = request.protocol, request.owners
+    format, owners = request.format, request.owners
     items: list[tuple[Role, Json]] = []
     # The message that a note would join: the last one, if only system messages follow it.
     open_item: int | None = None
@@ -77,7 +77,7 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
             role, item = items[open_item]
             for note in (entry for entry in entries if isinstance(entry, Note)):
                 earlier = (each for _, each in items[:open_item])
-                item = protocol.with_note_after(earlier, item, note.text)
+                item = format.with_note_after(earlier, item, note.text)
             items[open_item], follows = (role, item), None
             continue
         shown = [entry for entry in entries if isinstance(entry, Shown)]
@@ -88,16 +88,16 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
                 raw[id(written[0])] = source.raw, written[0]
         else:
             written = _packed(
-                [_rewrite(protocol, request.entries[e.logged.position], e) for e in shown]
+                [_rewrite(format, request.entries[e.logged.position], e) for e in shown]
             )
         # Two turns of the user's that only a revision has made neighbours become one.
-        strangers = protocol.alternates and follows != shown[0].logged.position - 1
+        strangers = format.alternates and follows != shown[0].logged.position - 1
         if strangers and items and items[-1][0] == message.role == "user" and written:
-            written = [_joined(protocol, items.pop()[1], written[0])]
+            written = [_joined(format, items.pop()[1], written[0])]
         items += [(message.role, item) for item in written]
         follows = shown[-1].logged.position
         if written and (message.role != "system" or COMPACTION in message.carries):
-            roles = ("user", "tool") if protocol.alternates else ("user",)
+            roles = ("user", "tool") if format.alternates else ("user",)
             takes_text = written[-1].get("role") in roles and "content" in written[-1]
             open_item = len(items) - 1 if takes_text else None
     return items
@@ -136,11 +136,11 @@ def _makes_call(messages: list[Message], call_id: str) -> bool:
     return False
 
 
-def _joined(protocol: Protocol, first: Json, second: Json) -> Json:
+def _joined(format: Format, first: Json, second: Json) -> Json:
     before, after = first.get("content"), second.get("content")
     if isinstance(before, str) and isinstance(after, str):
         return second | {"content": f"{before}\n\n{after}"}
-    return second | {"content": protocol.blocks(before) + protocol.blocks(after)}
+    return second | {"content": format.blocks(before) + format.blocks(after)}
 
 
 def _packed(messages: list[list[Json]]) -> list[Json]:
@@ -151,7 +151,7 @@ def _packed(messages: list[list[Json]]) -> list[Json]:
     return [messages[0][0] | {"content": content}]
 
 
-def _rewrite(protocol: Protocol, entry: Entry, shown: Shown) -> list[Json]:
+def _rewrite(format: Format, entry: Entry, shown: Shown) -> list[Json]:
     items = copy.deepcopy(entry.items)
     removed = list(entry.bound_places) if shown.loses_thinking else []
     for index, text in shown.patch.texts.items() if shown.patch else ():
@@ -160,9 +160,9 @@ def _rewrite(protocol: Protocol, entry: Entry, shown: Shown) -> list[Json]:
             continue
         holder, key = _holder(items, place)
         if isinstance(part, Call):
-            protocol.write_call(holder, key, text)
+            format.write_call(holder, key, text)
         elif text and isinstance(part, Media | Opaque):
-            protocol.write_text(holder, key, text)
+            format.write_text(holder, key, text)
         elif text:
             holder[key] = text
         else:
@@ -172,7 +172,7 @@ def _rewrite(protocol: Protocol, entry: Entry, shown: Shown) -> list[Json]:
         holder, key = _holder(items, place)
         del holder[key]
     if notice := shown.notice_text:
-        items[-1] = protocol.with_notice(items[-1], entry.message.role, notice)
+        items[-1] = format.with_notice(items[-1], entry.message.role, notice)
     # A message that held nothing but thinking may not be sent empty.
     return [item for item in items if not (removed and item.get("content") == [])]
 

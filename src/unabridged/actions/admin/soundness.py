@@ -19,11 +19,11 @@ from unabridged.core.text import encodable
 from unabridged.engine.stored import read_ledger, whole_checkpoint
 from unabridged.recall.originals import last_request
 from unabridged.store import Store
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 
 
 def searched_text(protocol: str, wire: bytes) -> str:
-    return encodable(full_text(PROTOCOLS[protocol].read_all(json.loads(wire))[0].message))
+    return encodable(full_text(FORMATS[protocol].read_all(json.loads(wire))[0].message))
 
 
 def check_types(stored: Any) -> None:

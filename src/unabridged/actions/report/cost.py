@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unabridged.core.model.messages import Json
 from unabridged.engine.catalog import Priced, look_up_prices
-from unabridged.wire.protocol import Usage
+from unabridged.wire.format import Usage
 
 # As shares of the price of an input token, where a model's own prices are not used.
 CACHE_READ, CACHE_WRITE = 0.1, 1.25

@@ -14,8 +14,8 @@ from unabridged.engine.catalog import look_up_prices
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.rows import Event
-from unabridged.wire import PROTOCOLS
-from unabridged.wire.protocol import Protocol, Usage
+from unabridged.wire import FORMATS
+from unabridged.wire.format import Format, Usage
 
 _KINDS = (
     *("request", "put_off", "epoch", "overflow", "error", "edit", "damage"),
@@ -31,7 +31,7 @@ def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Json:
     for event in events:
         # What happens while a request is prepared is stored before that request's own event.
         of[event.kind].append(event.detail | {"request": len(of["request"]) + 1})
-    protocol = PROTOCOLS.get(session.last_turn.request.protocol, Protocol)
+    protocol = FORMATS.get(session.last_turn.request.protocol, Format)
     sizes = list(_sizes((e for e in events if e.kind == "request"), protocol.cache_seconds))
     return {
         "session": session.id,

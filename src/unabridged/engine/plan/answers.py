@@ -59,7 +59,7 @@ def _provisional(log: Log, arrival: Arrival, turn: Plan, reply: Reply, now: floa
         log, Logged(0, entry.message, identity, entry.key), log.identities.get(identity, 0)
     )
     history = [replace(logged, made_under=session.last_turn.revision)]
-    protocol = arrival.request.protocol.name
+    protocol = arrival.request.format.name
     return append(log, history, [entry], protocol, now, parent=session.tip, provisional=True)[0]
 
 

@@ -90,7 +90,7 @@ def _moment(draft: Draft, arrival: Arrival) -> Moment:
     return Moment(
         human_turn=arrival.is_human_turn,
         cache_expired=turn.model != previous.model
-        or (idle > request.protocol.cache_seconds and idle > request.cache_seconds()),
+        or (idle > request.format.cache_seconds and idle > request.cache_seconds()),
         hold=arrival.kind != "turn" or draft.settings.mode == "mirror" or is_retry or was_restored,
     )
 

@@ -15,10 +15,10 @@ _REUSED_SPAN = 16
 def extra_fields(arrival: Arrival, settings: Settings) -> Json:
     request = arrival.request
     fields: Json = {}
-    if settings.revises and arrival.route_kind == "turn":
+    if settings.revises and arrival.route.kind == "turn":
         if settings.one_tool and request.tools:
-            fields |= request.protocol.one_call_a_reply(request.fields)
-        if settings.layout == "suffix" and _may_be_llama_cpp(arrival.url):
+            fields |= request.format.one_call_a_reply(request.fields)
+        if settings.layout == "suffix" and _may_be_llama_cpp(arrival.target.url):
             fields["n_cache_reuse"] = request.fields.get("n_cache_reuse") or _REUSED_SPAN
     return fields
 

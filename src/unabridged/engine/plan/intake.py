@@ -24,7 +24,7 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
         log,
         history,
         request.entries,
-        request.protocol.name,
+        request.format.name,
         draft.now,
         start=len(known),
         parent=parent,

@@ -14,7 +14,7 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Changes, Log
 from unabridged.store.rows import BodyRow, Content, MessageRow
-from unabridged.wire.protocol import Entry, encode
+from unabridged.wire.format import Entry, encode
 
 
 def unchanged_start(matched: Sequence[Logged], arrival: Arrival) -> list[Logged]:

@@ -15,7 +15,9 @@ _LIVES = {"window": 7 * DAY, "stated_window": DAY, "factor": 30 * DAY}
 
 
 def known_for_a_while(arrival: Arrival, fact: str, value: float, now: float) -> ModelFact:
-    return ModelFact(arrival.upstream, arrival.request.model, fact, value, now + _LIVES[fact])
+    return ModelFact(
+        arrival.target.upstream, arrival.request.model, fact, value, now + _LIVES[fact]
+    )
 
 
 def choose_system_section(draft: Draft, arrival: Arrival) -> None:
@@ -43,7 +45,7 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
         time=draft.now,
         path=runs([logged.number for logged in draft.history]),
         request=RequestTraits(
-            request.protocol.name,
+            request.format.name,
             bool(request.tool_names),
             arrival.manual_thinking,
             arrival.recall(session.id, draft.inputs.has_command),

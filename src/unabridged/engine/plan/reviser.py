@@ -42,7 +42,7 @@ from unabridged.engine.plan.draft import Draft
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
 from unabridged.store.rows import Proposal
-from unabridged.wire import PROTOCOLS
+from unabridged.wire import FORMATS
 
 # The tags around a checkpoint count against its allowance.
 _TAG_TOKENS = 10
@@ -117,7 +117,7 @@ class Reviser:
             count_tokens,
             guard_of(self._log, self._settings).emptied,
             has_typed_words,
-            alternates=PROTOCOLS[self._request.protocol].alternates,
+            alternates=FORMATS[self._request.protocol].alternates,
             notes_last=self._settings.layout == "suffix",
         )
         if (view := editor.apply(pieces)) == self.view:

@@ -77,7 +77,7 @@ def _is_turn(arrival: Arrival, inputs: Inputs) -> bool:
 
 
 def _plan_side_request(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
-    if arrival.route_kind != "side" or arrival.is_opening:
+    if arrival.route.kind != "side" or arrival.is_opening:
         return plan_stored_view(arrival, inputs.log)
     # A count of the conversation's tokens is of what its next turn would send.
     draft = _with_new_messages(arrival, replace(inputs, system_section=None), now)

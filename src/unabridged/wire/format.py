@@ -1,10 +1,11 @@
-"""What a protocol must know, and the pieces that all three build on."""
+"""The shape of a protocol's bodies, whatever path they take, and what all formats build on."""
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 from unabridged.core.model.cuts import INSTRUCTION
@@ -68,7 +69,7 @@ class Entry:
 
 
 @dataclass
-class Draft:
+class EntryBuilder:
     """An entry being read."""
 
     parts: list[Part] = field(default_factory=list)
@@ -101,6 +102,12 @@ class Draft:
 LOADED = "loaded:"
 """Opens the name carried by a message that loads a deferred tool."""
 
+# One list for all formats, since gateways pass one provider's reason on in another's format.
+_STOPPED_EARLY = (
+    *("max_tokens", "model_context_window_exceeded", "refusal", "pause_turn", "server_timeout"),
+    *("length", "content_filter", "incomplete", "cancelled"),
+)
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -120,6 +127,7 @@ class Assembler(ABC):
         """The reply is whole, though its usage may be still to come."""
         self.error: Json | None = None
         self.has_output = False
+        """Some of the reply itself has come, beyond the events that open a stream."""
 
     @abstractmethod
     def event(self, event: Json) -> None: ...
@@ -135,11 +143,10 @@ class Assembler(ABC):
     def usage(self) -> Usage: ...
 
 
-class Protocol(ABC):
+class Format(ABC):
     name: str
+    """The protocol's name."""
     history_key: str
-    routes: Mapping[str, str]
-    """The kind of request for each end of a path."""
     output_limit_keys: tuple[str, ...]
     held_history_keys: tuple[str, ...] = ()
     """Fields by which a request says that the provider holds part of its history."""
@@ -151,13 +158,14 @@ class Protocol(ABC):
     """Whether one reply is several neighbouring items."""
     alternates = False
     """Whether some of its servers insist that the user and the model take turns."""
+    first_event = ""
+    """The type of the event that opens a stream, which a host must get only once."""
+
+    # A host's requests
 
     @abstractmethod
     def read(self, item: Json) -> list[Entry]:
         """The messages in one item of the history."""
-
-    @abstractmethod
-    def assembler(self) -> Assembler: ...
 
     @abstractmethod
     def text_block(self, text: str) -> Json: ...
@@ -186,7 +194,7 @@ class Protocol(ABC):
         return f"{content}\n\n{text}" if content else text
 
     def one_call_a_reply(self, fields: Json) -> Json:
-        """The fields that ask for it."""
+        """The fields that ask the model for at most one call in each reply."""
         return {"parallel_tool_calls": False}
 
     def blocks(self, content: Any) -> list[Json]:
@@ -201,36 +209,79 @@ class Protocol(ABC):
     def manual_thinking(self, fields: Json) -> bool:
         return False
 
-    def error_body(self, message: str, status: int) -> Json:
-        kind = "invalid_request_error" if status < 500 else "api_error"
-        return {"error": {"message": message, "type": kind, "param": None, "code": None}}
-
     def read_any(self, item: Json) -> list[Entry]:
         """One item of an odd shape must not cost the whole request its view."""
         try:
             return self.read(item)
         except (TypeError, LookupError, AttributeError):
-            draft = Draft()
-            draft.add(opaque(item | {"type": "unreadable"}))
-            return [draft.entry(item, ROLES[item["role"]], string(item.get("tool_call_id")))]
+            builder = EntryBuilder()
+            builder.add(opaque(item | {"type": "unreadable"}))
+            return [builder.entry(item, ROLES[item["role"]], string(item.get("tool_call_id")))]
 
     def read_all(self, items: Iterable[Json]) -> list[Entry]:
         entries: list[Entry] = []
-        for entry in (entry for item in items for entry in self.read_any(item)):
-            if entries and (joined := self.join(entries[-1], entry)):
-                entries[-1] = joined
-            else:
-                entries.append(entry)
+        pieces = (entry for item in items for entry in self.read_any(item))
+        for are_pieces, group in groupby(pieces, self._is_piece_of_reply):
+            run = list(group)
+            entries += [_one_reply(run)] if are_pieces and len(run) > 1 else run
         return entries
 
     def join(self, first: Entry, second: Entry) -> Entry | None:
         """The two as one message, if they are pieces of one reply."""
-        a, b = first.message, second.message
-        if not self.splits_replies or not a.role == b.role == "assistant":
-            return None
-        offset = len(first.items)
-        shifted = [(offset + int(at[0]), *at[1:]) if at else at for at in second.places]
-        message = Message(
-            "assistant", a.parts + b.parts, a.thinking + b.thinking, carries=a.carries + b.carries
-        )
-        return Entry(first.items + second.items, message, first.places + shifted, [])
+        if self._is_piece_of_reply(first) and self._is_piece_of_reply(second):
+            return _one_reply([first, second])
+        return None
+
+    def _is_piece_of_reply(self, entry: Entry) -> bool:
+        return self.splits_replies and entry.message.role == "assistant"
+
+    # Requests of our own
+
+    @abstractmethod
+    def own_request(self, system: str, items: list[Json]) -> Json:
+        """The fields that hold the system prompt and the history."""
+
+    @abstractmethod
+    def declaration(self, name: str, description: str, schema: Json) -> Json:
+        """One element of a request's `tools`."""
+
+    @abstractmethod
+    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+        """The items that answer a reply's calls, from each call's id and text."""
+
+    def no_calls(self) -> Json:
+        """The fields that forbid the model to call the declared tools."""
+        return {"tool_choice": "none"}
+
+    def usual_output_key(self, server: str) -> str:
+        return self.output_limit_keys[0]
+
+    # Replies
+
+    @abstractmethod
+    def assembler(self) -> Assembler: ...
+
+    @abstractmethod
+    def stop_reason(self, body: Json) -> object: ...
+
+    def is_cut_off(self, body: Json) -> bool:
+        return self.stop_reason(body) in _STOPPED_EARLY
+
+    def error_body(self, message: str, status: int) -> Json:
+        kind = "invalid_request_error" if status < 500 else "api_error"
+        return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+def _one_reply(pieces: list[Entry]) -> Entry:
+    items: list[Json] = []
+    places: list[Place] = []
+    for piece in pieces:
+        places += [(len(items) + int(at[0]), *at[1:]) if at else at for at in piece.places]
+        items += piece.items
+    message = Message(
+        "assistant",
+        tuple(part for piece in pieces for part in piece.message.parts),
+        tuple(thinking for piece in pieces for thinking in piece.message.thinking),
+        carries=tuple(name for piece in pieces for name in piece.message.carries),
+    )
+    return Entry(items, message, places, [])

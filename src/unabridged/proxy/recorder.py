@@ -1,0 +1,43 @@
+"""Logging each reply just after the host has it, so that the host does not wait for the store."""
+
+import asyncio
+
+from unabridged.engine.engine import Engine
+from unabridged.engine.prepared import Prepared
+from unabridged.wire.reply import Reply, ReplyReader
+
+_LONGEST_WAIT_SECONDS = 5
+
+
+class Recorder:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._running: dict[asyncio.Task[None], str] = {}
+        """Each with the session that its request's headers named, if any."""
+
+    def start(self, prepared: Prepared, reader: ReplyReader) -> None:
+        """The work begins when the caller next waits, so it can send the last bytes first."""
+        task = asyncio.create_task(self._record_and_keep_up(prepared, reader))
+        self._running[task] = prepared.arrival.origin.session
+        task.add_done_callback(self._running.pop)
+
+    async def wait(self, session: str = "") -> None:
+        """Until the session's replies are logged. With no session named, any could be the one."""
+        if tasks := [task for task, named in self._running.items() if session in (named, "")]:
+            await asyncio.wait(tasks, timeout=_LONGEST_WAIT_SECONDS)
+
+    async def _record_and_keep_up(self, prepared: Prepared, reader: ReplyReader) -> None:
+        if reply := await asyncio.to_thread(self._record, prepared, reader):
+            # Not awaited: the next request needs the reply, but not the upkeep.
+            asyncio.get_running_loop().run_in_executor(None, self._engine.keep_up, prepared, reply)
+
+    def _record(self, prepared: Prepared, reader: ReplyReader) -> Reply | None:
+        reply = None
+        try:
+            reply = reader.reply()
+        except Exception as error:
+            self._engine.notices.report_fault(
+                prepared.scope, error, "the answer was passed on unread"
+            )
+        self._engine.record_reply(prepared, reply)
+        return reply
