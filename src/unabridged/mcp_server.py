@@ -50,17 +50,19 @@ async def _list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
 
 
 async def _call_tool(context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-    arguments = dict(call.arguments or {})
+    arguments, folder = dict(call.arguments or {}), Path.cwd()
     try:
-        session = await _session(call.name, arguments, call.meta or {})
-        text = await asyncio.to_thread(_answer, session, call.name, arguments)
+        session = await _session(folder, call.name, arguments, call.meta or {})
+        text = await asyncio.to_thread(_answer, folder, session, call.name, arguments)
     except PlainError as error:
         said = types.TextContent(text=encodable(str(error)))
         return types.CallToolResult(content=[said], is_error=True)
     return types.CallToolResult(content=[types.TextContent(text=text)])
 
 
-async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str:
+async def _session(
+    folder: Path, name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]
+) -> str:
     """Only the host writes `meta`."""
     if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), None):
         return str(supplied)
@@ -69,24 +71,21 @@ async def _session(name: str, arguments: Mapping[str, Any], meta: Mapping[str, A
     while True:
         with closing(Store.existing(data_folder())) as store:
             streaming = store.awaits_a_reply(time.time() - 5 * _STREAM_SECONDS)
-            if found := session_of_call(store, Path.cwd(), name, arguments, call_id):
+            if found := session_of_call(store, folder, name, arguments, call_id):
                 return found
         if not streaming or time.time() > deadline:
             raise ActionError(
                 "this conversation has not gone through the unabridged proxy as a session of "
-                f"{Path.cwd()}; start the agent with `unabridged run`, or start `unabridged mcp` "
+                f"{folder}; start the agent with `unabridged run`, or start `unabridged mcp` "
                 "in the folder that `unabridged status` shows"
             )
         await asyncio.sleep(0.1)
 
 
-def _answer(session: str, name: str, arguments: Mapping[str, Any]) -> str:
+def _answer(folder: Path, session: str, name: str, arguments: Mapping[str, Any]) -> str:
+    scope = Scope.local(read_config({}, folder), folder)
     with closing(Store.existing(data_folder())) as store:
-        return call_tool(
-            Caller(store, Scope.local(read_config({}, Path.cwd())), session, in_host=True),
-            name,
-            arguments,
-        )
+        return call_tool(Caller(store, scope, session, in_host=True), name, arguments)
 
 
 async def serve() -> None:

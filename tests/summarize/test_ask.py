@@ -6,6 +6,7 @@ import pytest
 from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
+from unabridged.actions.ask import ReaderReport
 from unabridged.actions.proxies import run_in_a_proxy
 
 QUESTION = "Which port does the greenhouse pump use?"
@@ -86,7 +87,10 @@ def test_readers_that_wait_for_a_model_hold_up_no_turn(start, writer):
     rig.engine.jobs.wait = lambda work: entered.release() or wait(work)
     with ThreadPoolExecutor(12) as pool:
         arguments = {"question": QUESTION, "address": None, "tokens": 5000}
-        asks = [pool.submit(run_in_a_proxy, "ask", "work", arguments, {}) for _ in range(12)]
+        asks = [
+            pool.submit(run_in_a_proxy, "ask", "work", arguments, {}, ReaderReport)
+            for _ in range(12)
+        ]
         assert all(entered.acquire(timeout=60) for _ in asks)
         rig.host(session="other").say("Still there?").finish()
         assert not any(ask.done() for ask in asks)

@@ -107,14 +107,13 @@ class Caller:
 
     def settings(self, session: Session) -> Settings:
         """For a command: its flags, then the session's own settings, then the scope's."""
-        model, own = session.last_turn.model, dict(session.settings)
-        # A session started with no summarizer keeps that, until a command names one.
-        if session.last_turn.used_settings.summarizer == ("none",):
-            own["summarizer"] = "none"
-        is_off = self.scope.settings_for(model, own).summarizer == ("none",)
-        if is_off and "summarizer_url" in self.flags:
-            own["summarizer"] = "auto"
-        return self.scope.settings_for(model, own | self.flags)
+        model = session.last_turn.model
+        standing = self.scope.settings_for(model, session.settings)
+        implied = {}
+        # A session that runs with no summarizer keeps that, until a command names one.
+        if ("none",) in (standing.summarizer, session.last_turn.used_settings.summarizer):
+            implied["summarizer"] = "auto" if "summarizer_url" in self.flags else "none"
+        return self.scope.settings_for(model, session.settings | implied | self.flags)
 
     def session(self) -> Session:
         if self.in_host:
@@ -140,29 +139,30 @@ class Caller:
         found = [each for each in found if each.parent not in ids]
         if len(found) != 1:
             problem = f"{len(found)} sessions start with" if found else "no session is named"
-            hint = self.limit() or "see `unabridged sessions --all`"
+            hint = self.restriction() or "see `unabridged sessions --all`"
             raise ActionError(f"{problem} {name!r}; {hint}")
         return found[0]
 
-    def limit(self) -> str:
-        """What keeps this caller from reading every session, in words; empty if nothing does."""
+    def restriction(self) -> str | None:
+        """What keeps this caller from reading every session, in words."""
         if self.confined:
             return "only this session can be read"
-        if not self.is_model:
-            return ""
+        if self.is_model and self._recall_scope() != "all":
+            return "only this project's sessions can be read, unless the user sets recall_scope"
+        return None
+
+    def _recall_scope(self) -> str:
         session = self._own()
-        # The proxy's flags and variables reach another process only through the latest request.
+        # Outside the proxy, its flags and variables are known only from the latest request.
         given = session.last_turn.settings | self.scope.settings.flags | session.settings
-        if self.scope.settings_for(session.last_turn.model, given).recall_scope == "all":
-            return ""
-        return "only this project's sessions can be read, unless the user sets recall_scope"
+        return self.scope.settings_for(session.last_turn.model, given).recall_scope
 
     def readable(self) -> list[Session]:
         """Every look-up starts from these, so no answer tells of any other. The latest first."""
         if self.confined:
             return [self._own()]
         sessions = self.store.sessions()
-        return same_project(self._own(), sessions) if self.limit() else sessions
+        return same_project(self._own(), sessions) if self.restriction() else sessions
 
     def _own(self) -> Session:
         if session := self.store.session(self.session_id or ""):

@@ -1,15 +1,39 @@
 """annotate: pins, and notes that outlive every revision."""
 
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.results import Result
 from unabridged.core.editing.annotations import PIN_TOKENS, Annotation, Retention
-from unabridged.core.model.messages import Json
-from unabridged.core.text import preview, short_count
+from unabridged.core.text import short_count
 from unabridged.recall.addresses import parse_address
 from unabridged.store.log import Log
 
 _MOST_CHARACTERS = {"title": 120, "reason": 400, "next_action": 400}
+
+
+@dataclass(frozen=True)
+class AnnotationFacts:
+    address: str
+    source: str | None
+    retention: Retention
+    author: str
+    title: str
+    reason: str
+    next_action: str
+    text: str
+    tokens: int
+    resolved: bool
+    resolution: str
+
+
+@dataclass(frozen=True)
+class Annotations(Result):
+    session: str
+    annotations: list[AnnotationFacts]
+    tokens: int
+    """What the session's open annotations add to every request."""
+    warning: str | None
 
 
 def run_annotate(
@@ -20,7 +44,7 @@ def run_annotate(
     retention: Retention,
     text: str | None,
     **said: str | None,
-) -> Json:
+) -> Annotations:
     log = caller.log()
     words = {name: " ".join((value or "").split()) for name, value in said.items()}
     for name, most in _MOST_CHARACTERS.items():
@@ -38,15 +62,13 @@ def run_annotate(
     else:
         listed = log.annotations
     total = sum(each.tokens for each in caller.log().open_annotations())
-    return {
-        "session": log.session.id,
-        "annotations": [_facts(caller, each) for each in listed],
-        "tokens": total,
-        "warning": f"Open annotations take {short_count(total)} tokens of every request; resolve "
-        "those that have served."
-        if total > PIN_TOKENS
-        else None,
-    }
+    warning = None
+    if total > PIN_TOKENS:
+        warning = (
+            f"Open annotations take {short_count(total)} tokens of every request; resolve "
+            "those that have served."
+        )
+    return Annotations(log.session.id, [_facts(caller, each) for each in listed], total, warning)
 
 
 def _completed(caller: Caller, log: Log, draft: Annotation, address: str | None) -> Annotation:
@@ -108,24 +130,20 @@ def _resolved(caller: Caller, log: Log, address: str | None, words: dict[str, st
     return replace(found, resolved=True, resolution=words["reason"])
 
 
-def _facts(caller: Caller, annotation: Annotation) -> Json:
-    facts = {
-        name: caller.shown(value) if isinstance(value, str) else value
-        for name, value in asdict(annotation).items()
-        if name not in ("number", "anchor", "first", "last", "role")
-    }
-    return {"address": f"a{annotation.number}", "source": annotation.source or None, **facts}
-
-
-def render(result: Json) -> str:
-    lines = [
-        " ".join(filter(None, (each["address"], each["retention"], each["source"])))
-        + " (resolved)" * each["resolved"]
-        + f": {each['title'] or preview(each['text'], 80)}".rstrip(": ")
-        + f"; next: {each['next_action']}" * bool(each["next_action"] and not each["resolved"])
-        for each in result["annotations"]
-    ]
-    return "\n".join([*(lines or ["No annotations."]), *filter(None, [result["warning"]])])
+def _facts(caller: Caller, annotation: Annotation) -> AnnotationFacts:
+    return AnnotationFacts(
+        address=f"a{annotation.number}",
+        source=annotation.source or None,
+        retention=annotation.retention,
+        author=annotation.author,
+        title=caller.shown(annotation.title),
+        reason=caller.shown(annotation.reason),
+        next_action=caller.shown(annotation.next_action),
+        text=caller.shown(annotation.text),
+        tokens=annotation.tokens,
+        resolved=annotation.resolved,
+        resolution=caller.shown(annotation.resolution),
+    )
 
 
 ACTIONS = (
@@ -134,8 +152,7 @@ ACTIONS = (
         "Keep something through every compaction. pin keeps a message's exact text in view; "
         "continuity keeps a title, reason and next action; archive only bookmarks.",
         run_annotate,
-        render,
-        (
+        parameters=(
             Parameter(
                 "action", "What to do.", str, "list", True, choices=("create", "resolve", "list")
             ),

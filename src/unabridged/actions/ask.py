@@ -1,7 +1,7 @@
 """ask: a separate reader answers a question from the log."""
 
 import asyncio
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from unabridged.actions.action import (
@@ -12,15 +12,18 @@ from unabridged.actions.action import (
     Parameter,
     Presenter,
 )
-from unabridged.actions.recall import render_grep, run_describe
+from unabridged.actions.calls import tool_definitions
+from unabridged.actions.recall import run_describe
+from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
-from unabridged.core.model.messages import Call, Json
-from unabridged.recall.grep import grep
+from unabridged.core.model.messages import Call
+from unabridged.recall.grep import Hits, grep
 from unabridged.store.search import Filter
+from unabridged.summarize import prompt
+from unabridged.summarize.reports import Report
 
 if TYPE_CHECKING:
-    from unabridged.engine.background.jobs import Job
     from unabridged.summarize.client import Client
     from unabridged.summarize.span import Subject
 
@@ -28,112 +31,118 @@ ASK_SECONDS, ASK_CALLS = 120, 8
 # One page, since asking for a second would run the reader again.
 LONGEST_FINDINGS = 3500
 LEAST_ASK, MOST_ASK = 500, 40_000
+_TOOLS = ("grep", "describe", "expand")
+
+
+@dataclass
+class ReaderReport(Report):
+    findings: str | None = None
+
+
+@dataclass(frozen=True)
+class NoReader:
+    """No model was available."""
+
+    findings: None = None
+    problem: None = None
+
+
+@dataclass(frozen=True)
+class Asked(Result):
+    report: ReaderReport | NoReader = field(metadata=FLATTEN)
+    excerpts: Hits | None = field(metadata=FLATTEN)
+    """In place of findings."""
 
 
 def run_ask(
     caller: Caller, question: str, *, address: str | None, tokens: int, presenter: Presenter
-) -> Json:
+) -> Asked:
+    from unabridged.engine.background.jobs import Job
+
     if not LEAST_ASK <= tokens <= MOST_ASK:
         raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
     if not question.strip():
         raise ActionError("the question is empty")
-    reader = replace(
+    confined = replace(
         caller, session_id=caller.session().id, is_model=True, in_host=True, confined=True
     )
+    task = question
     if address:
-        run_describe(reader, address)
+        # A wrong address is refused before anything is paid for.
+        run_describe(confined, address)
+        task += f"\nStart at {address}."
+    job = Job(_Reading(confined, presenter, task, tokens).run, exclusive=False)
     arguments = {"question": question, "address": address, "tokens": tokens}
-    job = _reading(
-        reader, question + (f"\nStart at {address}." if address else ""), tokens, presenter
-    )
-    result = with_a_model(caller, "ask", arguments, job)
-    if result and (result["findings"] or "hits" in result):
-        return result
-    return (result or {"findings": None, "problem": None}) | _excerpts(reader, question)
+    report = with_a_model(caller, "ask", arguments, job, ReaderReport) or NoReader()
+    return Asked(report, None if report.findings else _excerpts(confined, question))
 
 
-def _reading(reader: Caller, task: str, tokens: int, presenter: Presenter) -> "Job":
-    from unabridged.engine.background.jobs import Job
+@dataclass(frozen=True)
+class _Reading:
+    caller: Caller
+    """Whom the reader's tools answer."""
+    presenter: Presenter
+    task: str
+    tokens: int
 
-    async def job(subject: "Subject", client: "Client") -> Json:
-        from unabridged.actions.calls import tool_definitions
-        from unabridged.summarize import prompt
-        from unabridged.summarize.client import Capped, Declined, Unavailable
-        from unabridged.summarize.reading import investigate
-
-        tools = [
-            tool for tool in tool_definitions() if tool["name"] in ("grep", "describe", "expand")
-        ]
-
-        def run(call: Call) -> str:
-            try:
-                offered = any(tool["name"] == call.name for tool in tools)
-                return (
-                    presenter.call_tool(reader, call.name, call.fields)
-                    if offered
-                    else "No such tool."
-                )
-            except PlainError as error:
-                return str(error)
-
-        async def read() -> str:
-            asked, system = reader.shown(task), prompt("ask")
-            try:
-                return await investigate(
-                    client, "ask", system, asked, tools, run, calls=ASK_CALLS, tokens=tokens
-                )
-            except (Capped, Declined):
-                if client.expenses.output:
-                    raise
-            # With no room for tools, or a server that has none, the excerpts go with the question.
-            hits = _excerpts(reader, task)["hits"]
-            while (
-                hits
-                and client.count(
-                    f"{system} {asked} {render_grep({'hits': hits, 'truncated': False})}"
-                )
-                > tokens - 20
-            ):
-                hits.pop()
-            if not hits:
-                raise Capped
-            excerpts = render_grep({"hits": hits, "truncated": False})
-            return (await client.say("ask", system, f"{asked}\n{excerpts}")).text
+    async def run(self, subject: "Subject", client: "Client") -> ReaderReport:
+        from unabridged.summarize.client import Capped, Unavailable
 
         problem = "the reader gave no answer"
         try:
             async with asyncio.timeout(ASK_SECONDS):
-                found = (await read())[:LONGEST_FINDINGS]
+                found = (await self._read(client))[:LONGEST_FINDINGS]
         except (Capped, Unavailable, TimeoutError) as error:
             limit = "time" if isinstance(error, TimeoutError) else "tokens"
             found, problem = "", str(error) or f"the reader ran out of {limit}"
             if not isinstance(error, Unavailable):
                 subject.record("cap", work="ask")
         subject.record("ask", answered=bool(found))
-        return {"findings": reader.shown(found) or None, "problem": None if found else problem}
+        return ReaderReport(self.caller.shown(found)) if found else ReaderReport(problem=problem)
 
-    return Job(job, exclusive=False)
+    async def _read(self, client: "Client") -> str:
+        from unabridged.summarize.client import Capped, Declined
+        from unabridged.summarize.reading import investigate
+
+        asked, system = self.caller.shown(self.task), prompt("ask")
+        tools = [tool for tool in tool_definitions() if tool["name"] in _TOOLS]
+        try:
+            return await investigate(
+                client, "ask", system, asked, tools, self._call, calls=ASK_CALLS, tokens=self.tokens
+            )
+        except (Capped, Declined):
+            if client.expenses.output:
+                raise
+        # With no room for tools, or a server that has none, the excerpts go with the question.
+        hits = _excerpts(self.caller, self.task).hits
+        while hits:
+            excerpts = self.presenter.as_text(Hits(hits))
+            if client.count(f"{system} {asked} {excerpts}") <= self.tokens - 20:
+                return (await client.say("ask", system, f"{asked}\n{excerpts}")).text
+            hits.pop()
+        raise Capped
+
+    def _call(self, call: Call) -> str:
+        if call.name not in _TOOLS:
+            return "No such tool."
+        try:
+            return self.presenter.call_tool(self.caller, call.name, call.fields)
+        except PlainError as error:
+            return str(error)
 
 
-def _excerpts(reader: Caller, question: str) -> Json:
-    name = reader.session().id
+def _excerpts(caller: Caller, question: str) -> Hits:
+    name = caller.session().id
     found = grep(
-        reader.store,
+        caller.store,
         question,
         Filter([name]),
         how="question",
         limit=8,
         home=name,
-        mask=lambda _, text: reader.shown(text),
+        mask=lambda _, text: caller.shown(text),
     )
-    return found | {"truncated": False}
-
-
-def render_ask(result: Json) -> str:
-    if result["findings"]:
-        return f"A model's findings, unchecked; expand an address to confirm.\n{result['findings']}"
-    why = result["problem"] or "no model is available"
-    return f"No answer ({why}). These are the best excerpts.\n{render_grep(result)}"
+    return Hits(found.hits)
 
 
 ACTIONS = (
@@ -141,8 +150,7 @@ ACTIONS = (
         "ask",
         "Have a separate reader search the stored log and answer a question, with addresses.",
         run_ask,
-        render_ask,
-        (
+        parameters=(
             Parameter("question", "What to find out.", positional=True, required=True),
             Parameter("address", "Where the reader should start."),
             Parameter("tokens", "The most that the reader may read, 500 to 40000.", int, 10_000),

@@ -1,27 +1,35 @@
 """checkpoint: a whole session in a few thousand tokens."""
 
+from dataclasses import dataclass, field
+
 from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, Caller
+from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.budget.policy import checkpoint_allowance
 from unabridged.core.editing.annotations import annotations_section
-from unabridged.core.ledger.state import ledger_state
-from unabridged.core.model.messages import Json
+from unabridged.core.ledger.state import LedgerState, ledger_state
 from unabridged.core.model.notes import CHECKPOINT, delimited
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.stored import read_ledger, whole_checkpoint
 
 
-def run_checkpoint(caller: Caller) -> Json:
+@dataclass(frozen=True)
+class SessionCheckpoint(Result):
+    ledger: LedgerState = field(metadata=FLATTEN)
+    checkpoint: str
+
+
+def run_checkpoint(caller: Caller) -> SessionCheckpoint:
     # A stored session goes on, so its recent steps are left to be summarized with what follows.
-    said = summarize_first(caller, through=0 if caller.store.database.path else caller.log().newest)
-    log = caller.log()
-    ledger, allowance = (
-        read_ledger(caller.store, log),
-        checkpoint_allowance(caller.settings(log.session)),
+    warnings = summarize_first(
+        caller, through=0 if caller.store.database.path else caller.log().newest
     )
+    log = caller.log()
+    ledger = read_ledger(caller.store, log)
+    allowance = checkpoint_allowance(caller.settings(log.session))
     text = whole_checkpoint(caller.store, log, ledger, allowance)
     text += annotations_section(open_annotations(log))
-    return ledger_state(ledger) | {"checkpoint": caller.shown(text)} | said
+    return SessionCheckpoint(ledger_state(ledger), caller.shown(text), warnings=warnings)
 
 
 def summary_for_host(caller: Caller) -> str:
@@ -41,7 +49,6 @@ ACTIONS = (
         "checkpoint",
         "Print the checkpoint of a whole session or a saved transcript. The view stays as it is.",
         run_checkpoint,
-        lambda result: result["checkpoint"],
         settings=CHECKPOINT_SETTINGS,
         reads_transcripts=True,
     ),

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.results import Result
-from unabridged.actions.revisions import propose
+from unabridged.actions.revisions import Proposed, propose
 from unabridged.core.editing.edit_list import checked
 from unabridged.core.editing.edits import Refusal
-from unabridged.core.model.messages import Json
 from unabridged.store.rows import Proposal, edit_event
 
 
-def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> Json:
+def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> Proposed:
     session = caller.session()
     sent = session.last_turn.numbers
     # The model's edit stands or falls with the reply that made it.
@@ -27,12 +26,6 @@ def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> J
                 session.id, edit_event("tool", str(refusal), session.tip), time.time()
             )
         raise ActionError(f"the edit was refused, and changed nothing: {refusal}") from None
-
-
-def render_edit(result: Json) -> str:
-    if result["dry_run"]:
-        return f"The edit would have {result['verdict']}. Nothing was changed."
-    return f"Accepted, from the next request: {result['verdict']}."
 
 
 @dataclass(frozen=True)
@@ -57,8 +50,7 @@ ACTIONS = (
         "after and text (insert a note), or at and after (move). describe lists the addresses. "
         "Originals stay retrievable. It costs the prompt cache: edit seldom, in bulk.",
         run_edit,
-        render_edit,
-        (
+        parameters=(
             Parameter(
                 "edits",
                 'Such as [{"at": "m4-m9", "text": "Found the bug in a.py"}, {"at": "m12"}].',

@@ -4,32 +4,42 @@ import contextlib
 import http.client
 import json
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from unabridged.actions.action import ActionError
+from unabridged.actions.results import from_json
 from unabridged.config import launches_folder
+from unabridged.config.listing import ListedSetting
 from unabridged.core.model.messages import Json
+
+T = TypeVar("T")
 
 _PROBE_SECONDS = 2
 
 
-def run_in_a_proxy(name: str, session: str, arguments: Json, flags: dict[str, str]) -> Json | None:
-    """An action's result from the session's proxy; None if that is gone or has no model."""
+def run_in_a_proxy(
+    name: str, session: str, arguments: Json, flags: dict[str, str], kind: type[T]
+) -> T | None:
+    """An action's result, read as a `kind`. None if the session's proxy is gone or has no model."""
     asked = {"session": session, "flags": flags}
     for address in launches_folder().glob("*/url"):
         if _post(address, "has-model", asked, _PROBE_SECONDS).get("yes"):
             answer = _post(address, "action", asked | {"name": name, "arguments": arguments}, None)
             if "result" not in answer:
                 raise ActionError(answer.get("error") or "the session's proxy stopped")
-            return dict(answer["result"])
+            return from_json(answer["result"], kind)
     return None
 
 
-def settings_in_a_proxy(session: str) -> list[Json] | None:
+def settings_in_a_proxy(session: str) -> list[ListedSetting] | None:
     """None unless a running proxy has lately served the session."""
-    addresses = launches_folder().glob("*/url")
-    answers = (_post(each, "settings", {"session": session}, _PROBE_SECONDS) for each in addresses)
-    return next((answer["settings"] for answer in answers if "settings" in answer), None)
+    for address in launches_folder().glob("*/url"):
+        if listed := _post(address, "settings", {"session": session}, _PROBE_SECONDS).get(
+            "settings"
+        ):
+            return from_json(listed, list[ListedSetting])
+    return None
 
 
 def _post(address: Path, route: str, body: Json, seconds: float | None) -> Json:

@@ -1,183 +1,181 @@
-"""sessions, status, on and off."""
+"""sessions, status, budget, on and off."""
 
-import time
+from dataclasses import dataclass, field
 
 from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import permission_for
-from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import read_setting
-from unabridged.core.text import short_count
 from unabridged.store.rows import Session
 
 
-def _facts(caller: Caller, session: Session) -> Json:
+@dataclass(frozen=True)
+class SessionFacts:
+    id: str
+    parent: str | None
+    host: str | None
+    project: str
+    model: str
+    created: float
+    updated: float
+    tokens: int
+    estimated: bool
+    """Whether the provider has yet to confirm `tokens`."""
+    budget: int
+    revision: int
+    messages: int
+    revisions: int
+    summaries: int
+    patches: int
+    proposals: int
+
+
+@dataclass(frozen=True)
+class SessionList(Result):
+    sessions: list[SessionFacts]
+    elsewhere: int
+    """How many more there are in other folders."""
+
+
+@dataclass(frozen=True)
+class Steering:
+    name: str
+    hash: str
+
+
+@dataclass(frozen=True)
+class OwnCalls:
+    """Which models we may call for a session and why, and what we have spent on it."""
+
+    models: tuple[str, ...]
+    basis: str
+    reason: str
+    calls: int
+    failed: int
+    input_tokens: int
+    output_tokens: int
+
+
+@dataclass(frozen=True)
+class DatedNotice:
+    time: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Status(Result):
+    session: SessionFacts = field(metadata=FLATTEN)
+    mode: str
+    profile: str
+    protocol: str
+    mirror: str | None
+    steering: Steering | None
+    window: int | None
+    budget_raised: bool
+    fixed_tokens: int
+    host_tokens: int
+    calibration: float
+    summarizer: OwnCalls
+    notices: list[DatedNotice]
+
+
+@dataclass(frozen=True)
+class StatusLine(Result):
+    mode: str
+    session: SessionFacts | None
+    """None before its first request."""
+
+
+@dataclass(frozen=True)
+class Budget(Result):
+    session: str
+    budget: int | None
+    """None once it has gone back to the configured one."""
+
+
+@dataclass(frozen=True)
+class Switched(Result):
+    session: str
+    mode: str
+
+
+def _facts(caller: Caller, session: Session) -> SessionFacts:
     turn = session.last_turn
-    return {
-        "id": session.id,
-        "parent": session.parent or None,
-        "host": session.host or None,
-        "project": session.project,
-        "model": turn.model,
-        "created": session.created,
-        "updated": session.updated,
-        "tokens": turn.reported or turn.tokens,
-        "estimated": not turn.reported,
-        "budget": turn.budget,
-        "revision": turn.revision,
+    return SessionFacts(
+        id=session.id,
+        parent=session.parent or None,
+        host=session.host or None,
+        project=session.project,
+        model=turn.model,
+        created=session.created,
+        updated=session.updated,
+        tokens=turn.reported or turn.tokens,
+        estimated=not turn.reported,
+        budget=turn.budget,
+        revision=turn.revision,
         **caller.store.counts(session.id),
-    }
+    )
 
 
-def _size(facts: Json) -> str:
-    mark = "~" if facts["estimated"] else ""
-    return f"{mark}{short_count(facts['tokens'])} / {short_count(facts['budget'])}"
-
-
-def run_sessions(caller: Caller, *, all: bool) -> Json:
+def run_sessions(caller: Caller, *, all: bool) -> SessionList:
     everywhere = caller.store.sessions()
     listed = everywhere if all else caller.in_project() or everywhere
     facts = [_facts(caller, session) for session in listed]
-    return {"sessions": facts, "elsewhere": len(everywhere) - len(listed)}
+    return SessionList(facts, elsewhere=len(everywhere) - len(listed))
 
 
-def render_sessions(result: Json) -> str:
-    if not result["sessions"]:
-        return "No session has gone through the proxy yet."
-    rows = [("SESSION", "LAST USED", "HOST", "MESSAGES", "VIEW", "FOLDER")] + [
-        (
-            facts["id"],
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(facts["updated"])),
-            (facts["host"] or "-") + (" subagent" if facts["parent"] else ""),
-            str(facts["messages"]),
-            _size(facts),
-            facts["project"],
-        )
-        for facts in result["sessions"]
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if result["elsewhere"]:
-        lines.append(f"{result['elsewhere']} more in other folders; --all lists them.")
-    return "\n".join(lines)
-
-
-def run_status(caller: Caller) -> Json:
+def run_status(caller: Caller) -> Status:
     session = caller.session()
-    turn = session.last_turn
-    settings = session.turn_settings()
+    turn, section, settings = session.last_turn, session.system_section, session.turn_settings()
     calls = [event.detail for event in caller.store.events(session.id, ["model_call"])]
     notices = list(caller.store.events(session.id, ["notice", "error"]))
-    return _facts(caller, session) | {
-        "mode": settings.mode,
-        "profile": settings.profile,
-        "protocol": turn.request.protocol,
-        "mirror": session.system_section.mirror or None,
-        "steering": {
-            "name": session.system_section.steering,
-            "hash": session.system_section.steering_hash,
-        }
-        if session.system_section.steering
-        else None,
-        "window": turn.conditions.window,
-        "budget_raised": session.told.budget_raised,
-        "fixed_tokens": round(turn.conditions.fixed * turn.conditions.factor),
-        "host_tokens": turn.host_tokens,
-        "calibration": round(turn.conditions.factor, 3),
-        "summarizer": {
-            **permission_for(caller, session, settings)._asdict(),
-            "calls": len(calls),
-            "failed": sum(call["failed"] for call in calls),
-            "input_tokens": sum(call["input"] for call in calls),
-            "output_tokens": sum(call["output"] for call in calls),
-        },
-        "notices": [{"time": event.time, "text": event.detail["text"]} for event in notices[-3:]],
-    }
-
-
-def _own_calls(summarizer: Json, mode: str) -> str:
-    if not summarizer["models"]:
-        return f"no model is called: {summarizer['reason']}"
-    when = "" if mode == "auto" else f", in mode {mode} only on request"
-    return f"the summarizer is {', '.join(summarizer['models'])}{when}: {summarizer['reason']}"
-
-
-def render_status(facts: Json) -> str:
-    window = short_count(facts["window"]) if facts["window"] else "unknown"
-    revision = f"r{facts['revision']}" if facts["revision"] else "no revision"
-    rows = [
-        ("Session", facts["id"] + (f" ({facts['host']})" if facts["host"] else "")),
-        ("Folder", facts["project"]),
-        ("Model", f"{facts['model'] or 'not named'}, window {window}"),
-        ("Mode", f"{facts['mode']}, profile {facts['profile']}"),
-        (
-            "View",
-            f"{_size(facts)} tokens, {revision}; the host sent {short_count(facts['host_tokens'])}",
+    return Status(
+        session=_facts(caller, session),
+        mode=settings.mode,
+        profile=settings.profile,
+        protocol=turn.request.protocol,
+        mirror=section.mirror or None,
+        steering=Steering(section.steering, section.steering_hash) if section.steering else None,
+        window=turn.conditions.window,
+        budget_raised=session.told.budget_raised,
+        fixed_tokens=round(turn.conditions.fixed * turn.conditions.factor),
+        host_tokens=turn.host_tokens,
+        calibration=round(turn.conditions.factor, 3),
+        summarizer=OwnCalls(
+            *permission_for(caller, session, settings),
+            calls=len(calls),
+            failed=sum(call["failed"] for call in calls),
+            input_tokens=sum(call["input"] for call in calls),
+            output_tokens=sum(call["output"] for call in calls),
         ),
-        ("Fixed", f"{short_count(facts['fixed_tokens'])} tokens of system prompt and tools"),
-        (
-            "Log",
-            ", ".join(
-                f"{name} {facts[name]:,}"
-                for name in ("messages", "revisions", "summaries", "patches")
-            ),
-        ),
-    ]
-    if facts["mirror"]:
-        rows.append(("Mirror", facts["mirror"]))
-    if steering := facts["steering"]:
-        rows.append(("Steering", f"{steering['name']} ({steering['hash']})"))
-    rows.append(("Calls", _own_calls(facts["summarizer"], facts["mode"])))
-    if (spent := facts["summarizer"])["calls"]:
-        sizes = (
-            f"{short_count(spent['input_tokens'])} in, {short_count(spent['output_tokens'])} out"
-        )
-        rows.append(
-            ("Spent", f"{spent['calls']} model calls of our own, {spent['failed']} failed; {sizes}")
-        )
-    if facts["proposals"]:
-        rows.append(("Waiting", f"{facts['proposals']} of your commands, for the next request"))
-    rows += [
-        ("Notice", f"{time.strftime('%H:%M', time.localtime(notice['time']))} {notice['text']}")
-        for notice in facts["notices"]
-    ]
-    return "\n".join(f"{label:<8} {text}" for label, text in rows)
+        notices=[DatedNotice(event.time, event.detail["text"]) for event in notices[-3:]],
+    )
 
 
-def status_line(caller: Caller) -> str:
-    """`ctx 41k / 64k · r3`. A `~` marks a size that the provider has not confirmed."""
+def status_line(caller: Caller) -> StatusLine:
     session = caller.store.session(caller.session_id or "")
     mode = caller.scope.settings_for("", session.settings if session else None).mode
-    if mode == "off" or not session:
-        return "ctx off" if mode == "off" else "ctx ready"
-    facts = _facts(caller, session)
-    marks = [f"r{facts['revision']}"] * bool(facts["revision"]) + [mode] * (mode != "auto")
-    return " · ".join([f"ctx {_size(facts)}", *marks])
+    return StatusLine(mode, _facts(caller, session) if session else None)
 
 
-def run_budget(caller: Caller, value: str | None) -> Json:
+def run_budget(caller: Caller, value: str | None) -> Budget:
     session = caller.session()
     if value == "default":
         caller.store.set_setting(session.id, "budget", None)
-        return {"session": session.id, "budget": None}
+        return Budget(session.id, None)
     if value:
         read_setting("budget", value)
         caller.store.set_setting(session.id, "budget", value)
-    limits = session.limits({"budget": value} if value else None)
-    return {"session": session.id, "budget": limits.budget}
+    return Budget(session.id, session.limits({"budget": value} if value else None).budget)
 
 
-def render_budget(result: Json) -> str:
-    size = f"{short_count(result['budget'])} tokens" if result["budget"] else "the configured one"
-    return f"The budget of session {result['session']} is {size}."
-
-
-def _switch(caller: Caller, mode: str) -> Json:
+def _switch(caller: Caller, mode: str) -> Switched:
     session = caller.session()
     caller.store.set_setting(session.id, "mode", mode)
-    return {"session": session.id, "mode": mode}
+    return Switched(session.id, mode)
 
 
-def run_on(caller: Caller) -> Json:
+def run_on(caller: Caller) -> Switched:
     """In the mode that the session last ran in, if that was one that keeps a budget."""
     requests = caller.store.events(caller.session().id, ["request"])
     modes = [mode for each in requests if (mode := each.detail.get("mode")) in ("auto", "mirror")]
@@ -189,31 +187,20 @@ ACTIONS = (
         "sessions",
         "List the sessions of this folder, the latest first.",
         run_sessions,
-        render_sessions,
-        (Parameter("all", "List the sessions of every folder.", bool, False),),
+        parameters=(Parameter("all", "List the sessions of every folder.", bool, False),),
         on_session=False,
     ),
-    Action("status", "Show a session's size, budget and log.", run_status, render_status),
+    Action("status", "Show a session's size, budget and log.", run_status),
     Action(
         "budget",
         "Show a session's budget, or set it: 64k, 50%, window or default.",
         run_budget,
-        render_budget,
-        (Parameter("value", "The new budget.", positional=True),),
+        parameters=(Parameter("value", "The new budget.", positional=True),),
     ),
-    Action(
-        "on",
-        "Keep a session inside its budget again.",
-        run_on,
-        lambda result: f"Session {result['session']} is on from its next request.",
-    ),
+    Action("on", "Keep a session inside its budget again.", run_on),
     Action(
         "off",
         "Send a session's whole history, and stop logging it.",
         lambda caller: _switch(caller, "off"),
-        lambda result: (
-            f"Session {result['session']} is off from its next request, which will carry "
-            "the host's whole history."
-        ),
     ),
 )

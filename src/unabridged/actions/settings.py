@@ -2,24 +2,36 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.proxies import settings_in_a_proxy
+from unabridged.actions.results import Result
 from unabridged.config import Layer, user_file
 from unabridged.config.aliases import alias_named
-from unabridged.config.importing import import_options
+from unabridged.config.errors import blaming
+from unabridged.config.importing import IgnoredOption, import_options
 from unabridged.config.layers import check_prompts, checked, read_config
+from unabridged.config.listing import ListedSetting, list_settings
 from unabridged.config.scope import storable
-from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import FIXED_AT_START, TABLE, kind_of
+from unabridged.store.files import whole_file
 
 
-def run_config(caller: Caller, key: str | None = None, value: str | None = None) -> Json:
+@dataclass(frozen=True)
+class Configured(Result):
+    settings: list[ListedSetting]
+    saved_in: str | None
+    ignored: list[IgnoredOption]
+
+
+def run_config(caller: Caller, key: str | None = None, value: str | None = None) -> Configured:
     """With a session in `caller` it is about that session, else about the user's file."""
     from unabridged.config.writing import saved_names
 
     changes: Mapping[str, str | None] = {}
-    ignored: list[Json] = []
+    ignored: list[IgnoredOption] = []
     if key == "import":
         if not value:
             raise ActionError("name the file: config import opencode.json")
@@ -37,8 +49,8 @@ def run_config(caller: Caller, key: str | None = None, value: str | None = None)
         changes = checked({key if alias_named(key) else _setting(key): value}, caller.folder)
     names = changes if changes or key == "import" else _given_by(key) if key else TABLE
     saved_in = _save(caller, changes) if changes else None
-    rows = [row for row in settings_of(caller) if row["name"] in names]
-    return {"settings": rows, "saved_in": saved_in, "ignored": ignored}
+    rows = [row for row in settings_of(caller) if row.name in names]
+    return Configured(rows, saved_in, ignored)
 
 
 def _setting(typed: str) -> str:
@@ -54,12 +66,10 @@ def _given_by(typed: str) -> list[str]:
 
 
 def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
-    from unabridged.config.writing import write_settings
-
     given = [(name, value) for name, value in changes.items() if value is not None]
     check_prompts(given)
     if caller.session_id is None:
-        write_settings(changes, caller.folder)
+        _save_in_user_file(changes, caller.folder)
         return str(user_file())
     session = caller.session()
     if fixed := next((name for name, _ in given if name in FIXED_AT_START), None):
@@ -72,7 +82,20 @@ def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
     return f"session {session.id}"
 
 
-def settings_of(caller: Caller) -> list[Json]:
+def _save_in_user_file(changes: Mapping[str, str | None], folder: Path) -> None:
+    from unabridged.config.writing import changed_user_file
+
+    if (content := changed_user_file(changes, folder)) is None:
+        return
+    # A link into the user's dotfiles stays a link.
+    path = user_file().resolve()
+    with blaming(user_file()), whole_file(path) as draft:
+        draft.write_bytes(content)
+        if path.exists():
+            draft.chmod(path.stat().st_mode & 0o777)
+
+
+def settings_of(caller: Caller) -> list[ListedSetting]:
     if caller.in_host:
         config, session = caller.scope.settings, caller.store.session(caller.session_id or "")
     else:
@@ -87,37 +110,7 @@ def settings_of(caller: Caller) -> list[Json]:
         used = session.last_turn.settings.items() - storable(config.values(model)).items()
         layers.append(Layer("last request", dict(used)))
     layers.append(Layer("session", session.settings if session else {}))
-    return [_row(name, layers) for name in TABLE]
-
-
-def _row(name: str, layers: list[Layer]) -> Json:
-    facts = TABLE[name].metadata
-    default = Layer("default", {name: str(facts["default"])})
-    layer = next((each for each in reversed(layers) if name in each.values), default)
-    return {
-        "name": name,
-        "value": layer.values[name],
-        "source": layer.source,
-        "place": layer.place or None,
-        "takes": kind_of(name).takes,
-        "meaning": facts["meaning"],
-        "choices": list(kind_of(name).words),
-    }
-
-
-def render_config(result: Json) -> str:
-    rows, saved_in = result["settings"], result["saved_in"]
-    lines = [f"Saved in {saved_in}."] if saved_in else []
-    name_width = max((len(row["name"]) for row in rows), default=0)
-    source_width = max((len(row["source"]) for row in rows), default=0)
-    for row in rows:
-        lines.append(f"{row['name']:{name_width}}  {row['source']:{source_width}}  {row['value']}")
-    if len(rows) == 1 and not saved_in:
-        lines.append(f"{rows[0]['meaning']} It takes {rows[0]['takes']}.")
-    places = dict.fromkeys((row["source"], row["place"]) for row in rows if row["place"])
-    lines += [f"({source}: {place})" for source, place in places if place != saved_in]
-    lines += [f"Ignored {each['name']}: {each['reason']}." for each in result["ignored"]]
-    return "\n".join(lines) or "There was nothing to import."
+    return list_settings(layers)
 
 
 ACTIONS = (
@@ -125,8 +118,7 @@ ACTIONS = (
         "config",
         "Show the settings and their sources, or change one. Also: reset [KEY], import FILE.",
         run_config,
-        render_config,
-        (
+        parameters=(
             Parameter("key", "A setting, reset or import.", positional=True),
             Parameter("value", "Its new value, or default.", positional=True),
         ),

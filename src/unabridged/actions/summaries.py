@@ -2,14 +2,15 @@
 
 import time
 from contextlib import closing, nullcontext
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
 
 from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
+from unabridged.actions.results import FLATTEN, Result
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.core.text import short_count
 from unabridged.store.rows import Session
+from unabridged.summarize.reports import HealPlan, HealReport, PassReport, Report
 
 if TYPE_CHECKING:
     from unabridged.engine.background.jobs import Job
@@ -17,6 +18,30 @@ if TYPE_CHECKING:
     from unabridged.summarize.endpoints import Endpoint
     from unabridged.summarize.span import Subject
     from unabridged.summarize.spending import Permission
+
+R = TypeVar("R", bound=Report)
+
+
+@dataclass(frozen=True)
+class Summarized(Result):
+    report: PassReport = field(metadata=FLATTEN)
+
+
+@dataclass(frozen=True)
+class Healed(Result):
+    report: HealPlan | HealReport = field(metadata=FLATTEN)
+
+
+@dataclass(frozen=True)
+class Problem(Result):
+    """What stopped some of a model's work."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Spent(Result):
+    report: Report
 
 
 def permission_for(caller: Caller, session: Session, settings: Settings) -> "Permission":
@@ -40,7 +65,9 @@ def models_for(caller: Caller) -> list["Endpoint"]:
     return chain(caller.settings(session), caller.host(), session.last_turn.model)
 
 
-def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job") -> Json | None:
+def with_a_model(
+    caller: Caller, name: str, arguments: Json, job: "Job[R]", reports: type[R]
+) -> R | None:
     """Do the job here if this process can call a model, else in the proxy that can."""
     session, engine = caller.session(), caller.engine
     settings = caller.settings(session)
@@ -59,13 +86,13 @@ def with_a_model(caller: Caller, name: str, arguments: Json, job: "Job") -> Json
         return None
     from unabridged.actions.proxies import run_in_a_proxy
 
-    return run_in_a_proxy(name, session.id, arguments, caller.flags)
+    return run_in_a_proxy(name, session.id, arguments, caller.flags, reports)
 
 
-def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json | None:
+def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> PassReport | None:
     from unabridged.engine.background.jobs import Job
 
-    async def job(subject: "Subject", client: "Client") -> Json:
+    async def job(subject: "Subject", client: "Client") -> PassReport:
         from unabridged.summarize.passes import run_pass
 
         # Asked for by name, even a short session is summarized.
@@ -74,17 +101,23 @@ def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> 
 
     through = through or _before_the_recent_steps(caller)
     arguments = {"focus": focus, "through": through}
-    return with_a_model(caller, "summarize", arguments, Job(job, through, focus or ""))
+    return with_a_model(caller, "summarize", arguments, Job(job, through, focus or ""), PassReport)
 
 
-def summarize_first(caller: Caller, *, focus: str | None = None, through: int = 0) -> Json:
-    """A pass before another command, and what to say of it. Inside a host nothing waits."""
+def summarize_first(
+    caller: Caller, *, focus: str | None = None, through: int = 0
+) -> tuple[str | Result, ...]:
+    """A pass before another command. Returns that command's warnings. In a host nothing waits."""
     if caller.in_host:
-        return {}
+        return ()
     if report := summarize(caller, focus=focus, through=through):
-        return {"warnings": _spent(report)} if report["calls"] or report["problem"] else {}
+        return problem_and_cost(report) if report.calls or report.problem else ()
     asked = caller.flags.get("summarizer", "none") != "none"
-    return {"warnings": [_no_model(caller)]} if asked else {}
+    return (_no_model(caller),) if asked else ()
+
+
+def problem_and_cost(report: Report) -> tuple[Result, ...]:
+    return (Problem(report.problem), Spent(report)) if report.problem else (Spent(report),)
 
 
 def _before_the_recent_steps(caller: Caller) -> int:
@@ -97,30 +130,13 @@ def _before_the_recent_steps(caller: Caller) -> int:
     return branch[-1]
 
 
-def run_summarize(caller: Caller, *, focus: str | None, through: int = 0) -> Json:
-    if result := summarize(caller, focus=focus, through=through):
-        return result
+def run_summarize(caller: Caller, *, focus: str | None, through: int = 0) -> Summarized:
+    if report := summarize(caller, focus=focus, through=through):
+        return Summarized(report)
     raise ActionError(_no_model(caller))
 
 
-def _spent(result: Json) -> list[str]:
-    sizes = f"{short_count(result['input_tokens'])} in, {short_count(result['output_tokens'])} out"
-    problem = [f"Not all went well: {result['problem']}."] if result.get("problem") else []
-    return [*problem, f"Model calls: {result['calls']} ({sizes})."]
-
-
-def _listed(result: Json, labels: dict[str, str]) -> list[str]:
-    return [f"{label}: {' '.join(result[key])}" for key, label in labels.items() if result.get(key)]
-
-
-def render_summarize(result: Json) -> str:
-    labels = {"written": "Written", "rejected": "Rejected, so the digest stays", "left": "Not done"}
-    lines = _listed(result, labels) or ["Nothing new to summarize."]
-    later = ["They enter the view with the next revision."] if result["written"] else []
-    return "\n".join([*lines, *later, *_spent(result)])
-
-
-def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
+def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Healed:
     from unabridged.engine.background.jobs import Job, load_subject
     from unabridged.engine.tokenizer import count_tokens
     from unabridged.summarize import heal
@@ -131,9 +147,9 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
         raise ActionError("max-nodes takes a number from 1 up")
     if not apply:
         subject = load_subject(store, session.id)
-        return heal.plan(subject, count_tokens, max_nodes) | {"applied": False}
+        return Healed(heal.plan(subject, count_tokens, max_nodes))
 
-    async def job(subject: "Subject", client: "Client") -> Json:
+    async def job(subject: "Subject", client: "Client") -> HealReport:
         seconds, note = client.settings.summarizer_timeout * 2, client.note
 
         def note_and_renew(call: Json) -> None:
@@ -143,30 +159,15 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Json:
         if not store.lease(session.id, "heal", time.time() + seconds, unless_after=time.time()):
             raise ActionError(f"another heal of session {session.id} is running")
         try:
-            report = await heal.heal(subject, replace(client, note=note_and_renew), max_nodes)
-            return report | {"applied": True}
+            return await heal.heal(subject, replace(client, note=note_and_renew), max_nodes)
         finally:
             store.lease(session.id, "heal", 0)
 
     arguments = {"apply": True, "max_nodes": max_nodes}
-    if result := with_a_model(
-        caller, "heal", arguments, Job(job, tokens=HEAL_TOKENS, exclusive=False)
-    ):
-        return result
+    healing = Job(job, tokens=HEAL_TOKENS, exclusive=False)
+    if report := with_a_model(caller, "heal", arguments, healing, HealReport):
+        return Healed(report)
     raise ActionError(_no_model(caller))
-
-
-def render_heal(result: Json) -> str:
-    labels = {"repaired": "Repaired", "improved": "Improved", "refused": "Refused, left as it was"}
-    lines = _listed(result, labels)
-    if planned := result.get("would_heal"):
-        listing = ", ".join(f"{each['address']} ({each['quality']})" for each in planned)
-        lines = [f"Would write again: {listing}. Nothing was changed; --apply does it."]
-    lines += [f"Blocked: {each['address']}, {each['reason']}" for each in result["blocked"]]
-    lines += [f"{result['remaining']} more remain; run it again."] * bool(result["remaining"])
-    return "\n".join(
-        (lines or ["Nothing to heal."]) + (_spent(result) if result["applied"] else [])
-    )
 
 
 ACTIONS = (
@@ -174,16 +175,14 @@ ACTIONS = (
         "summarize",
         "Have a model write the summaries of old history now.",
         run_summarize,
-        render_summarize,
-        (Parameter("focus", "What the summaries should say most about."),),
+        parameters=(Parameter("focus", "What the summaries should say most about."),),
         settings=MODEL_SETTINGS,
     ),
     Action(
         "heal",
         "List the summaries that are not clean, or with --apply write them again.",
         run_heal,
-        render_heal,
-        (
+        parameters=(
             Parameter("apply", "Call the model and store the results.", bool, False),
             Parameter("max_nodes", "The most summaries in one run.", int, 32),
         ),

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ from unabridged.core.text import decoded
 
 _STRING = r'("(?:\\.|[^"\\])*")'
 _A_PATH = "a path may be one project's; `unabridged config {} PATH` sets one for all"
+
+
+@dataclass(frozen=True)
+class IgnoredOption:
+    name: str
+    reason: str
 
 
 def parse_jsonc(text: str) -> Json:
@@ -34,7 +41,7 @@ def parse_jsonc(text: str) -> Json:
     return value
 
 
-def import_options(path: Path) -> tuple[dict[str, str], list[Json]]:
+def import_options(path: Path) -> tuple[dict[str, str], list[IgnoredOption]]:
     """Our settings for them, and each option that was ignored, with the reason."""
     with blaming(path):
         text = decoded(path.read_bytes())
@@ -54,11 +61,11 @@ def import_options(path: Path) -> tuple[dict[str, str], list[Json]]:
                 with blaming(path if name == alias.setting else f"{path}: {name}"):
                     values = checked(converted(alias, options[name], options), path.parent)
                 if any(names_a_path(*entry) for entry in values.items()):
-                    ignored.append({"name": name, "reason": _A_PATH.format(alias.setting)})
+                    ignored.append(IgnoredOption(name, _A_PATH.format(alias.setting)))
                 else:
                     settings |= values
         ignored += [
-            {"name": name, "reason": known[name].note if name in known else "it has no counterpart"}
+            IgnoredOption(name, known[name].note if name in known else "it has no counterpart")
             for name in options
             if name not in known or not known[name].setting
         ]

@@ -21,11 +21,9 @@ def saved_names() -> list[str]:
     return [name for name in names if name != "models"]
 
 
-def write_settings(changes: Mapping[str, str | None], folder: Path) -> None:
-    """None turns a setting's line into a comment. Tables for models are left alone."""
-    # A link into the user's dotfiles stays a link.
-    path = user_file().resolve()
-    with blaming(user_file()):
+def changed_user_file(changes: Mapping[str, str | None], folder: Path) -> bytes | None:
+    """Its new content, if it differs. A change to None turns the setting's line into a comment."""
+    with blaming(path := user_file()):
         before = path.read_bytes() if path.exists() else b""
         text = decoded(before)
         aliases = {name: alias_named(name) for name in parse_toml(text)}
@@ -37,13 +35,9 @@ def write_settings(changes: Mapping[str, str | None], folder: Path) -> None:
     # A new value may mend the file, and clearing one is always allowed.
     if any(value is not None for value in changes.values()):
         read_config({}, folder, draft=text)
-    with blaming(user_file()):
-        if (after := text.encode(json.detect_encoding(before))) != before:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            draft = path.with_name(f"{path.name}.new")
-            draft.touch(path.stat().st_mode & 0o777 if path.exists() else 0o600)
-            draft.write_bytes(after)
-            draft.replace(path)
+    with blaming(path):
+        after = text.encode(json.detect_encoding(before))
+    return None if after == before else after
 
 
 def _changed(text: str, name: str, value: str | None) -> str:

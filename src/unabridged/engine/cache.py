@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from unabridged.core.model.messages import Json
 from unabridged.core.model.view import Logged
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan import Inputs, Plan
 from unabridged.store import Store
 from unabridged.store.log import Log
+from unabridged.summarize.reports import PassReport
 
 _IDLE_SECONDS = 30 * 60
 _MOST_KEPT = 64
@@ -40,7 +40,7 @@ class CachedSession:
     handoff: str = ""
     """The session whose log it is to start from."""
     mirror_problem: str = ""
-    summary_pass: Future[Json] | None = None
+    summary_pass: Future[PassReport] | None = None
     newest_summary_done: int = 0
     """The newest summary at the end of the last pass that left nothing undone."""
     unauthorized: list[tuple[Inputs, Plan]] = field(default_factory=list)

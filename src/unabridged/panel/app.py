@@ -17,13 +17,13 @@ from unabridged.actions import ACTIONS
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.pages import PAGES
 from unabridged.actions.pages.lines import BAD, NOTICE, QUIET, fitted, line
-from unabridged.actions.sessions import status_line
+from unabridged.actions.sessions import SessionList, status_line
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
-from unabridged.core.model.messages import Json
 from unabridged.panel.dialogs import Choice, Compact
 from unabridged.panel.history import History
 from unabridged.panel.pages import Edits, Input, Overview, Page, Settings
+from unabridged.present import as_text
 from unabridged.present.calls import shown
 
 LEAST_WIDTH, LEAST_HEIGHT = 36, 12
@@ -146,7 +146,7 @@ class Panel(App[None]):
         mode = self.caller.session().last_turn.settings.get("mode", "auto")
         scope = replace(self.caller.scope, settings=Config.of({"mode": mode}))
         caller = replace(self.caller, scope=scope)
-        return status_line(caller).removeprefix("ctx ")
+        return as_text(status_line(caller)).removeprefix("ctx ")
 
     def _draw_bars(self, size: str, width: int) -> None:
         roomy = width >= 56
@@ -181,16 +181,20 @@ class Panel(App[None]):
     @work
     async def action_pick(self) -> None:
         action = ACTIONS["sessions"]
-        found: Json = {"sessions": []}
+        found = SessionList([], 0)
         with self._saying_failures():
             found = action.run(self.caller, all=True)
-            self.say("" if found["sessions"] else "No session is stored.")
-        if not (ids := [each["id"] for each in found["sessions"]]):
+            self.say("" if found.sessions else "No session is stored.")
+        if not (ids := [each.id for each in found.sessions]):
             return
         # A line break in an id must not shift the rows against the ids.
-        for each in found["sessions"]:
-            each |= {key: line(each[key] or "").plain for key in ("id", "host", "project")}
-        title, *rows = shown(action, found).split("\n")
+        flat = [
+            replace(
+                s, id=line(s.id).plain, host=line(s.host or "").plain, project=line(s.project).plain
+            )
+            for s in found.sessions
+        ]
+        title, *rows = as_text(replace(found, sessions=flat)).split("\n")
         at = ids.index(self.caller.session_id) if self.caller.session_id in ids else 0
         picked = await self.push_screen_wait(Choice(title, [line(row) for row in rows], at))
         if picked is not None:
@@ -202,7 +206,7 @@ class Panel(App[None]):
 
         def compact() -> str:
             result = action.run(caller, focus=focus)
-            return " ".join([shown(action, result), *result.get("warnings", ())])
+            return " ".join([shown(action, result), *map(as_text, result.warnings)])
 
         with self._saying_failures():
             self.check_session()

@@ -114,7 +114,7 @@ class TextDialog(Dialog[None]):
         try:
             if self._page:
                 found = expand.run(self._caller, self._address, page=self._page)
-                text, self._last = found["text"], found["pages"]
+                text, self._last = found.text, found.pages
                 place = f"page {self._page} of {self._last}  ←→ turn" * (self._last > self._first)
             else:
                 text = shown(describe, describe.run(self._caller, self._address))
@@ -178,11 +178,11 @@ class Compact(Dialog[tuple[Caller, str]]):
         except PlainError as error:
             self._refuse(error)
             return
-        sizes = f"{short_count(found['tokens_before'])} → {short_count(found['tokens_after'])}"
+        sizes = f"{short_count(found.tokens_before)} → {short_count(found.tokens_after)}"
         self.heading.update(
             line((f"Preview: {sizes} tokens", "bold"), ("; no model was called", QUIET))
         )
-        self.show(found["checkpoint"])
+        self.show(found.checkpoint)
 
     def _refuse(self, error: Exception) -> None:
         self.heading.update(line((str(error), BAD)))

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 from unabridged.actions import ACTIONS
 from unabridged.actions.pages import history
 from unabridged.actions.pages.lines import QUIET, Row, counted, line
+from unabridged.actions.results import as_json
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.panel.dialogs import Question, TextDialog
 from unabridged.panel.pages import EARLIER, LATER, READ_FAILURES, Page
@@ -64,7 +65,7 @@ class History(Page):
     def _hits(self) -> tuple[list[Text], list[Row]]:
         grep, query = ACTIONS["grep"], self.query_text
         given = {each.name: each.default for each in grep.parameters}
-        found = grep.run(self.app.caller, **given | {"query": query, "limit": _MOST_HITS})
+        found = as_json(grep.run(self.app.caller, **given | {"query": query, "limit": _MOST_HITS}))
         count = "The first " * found["truncated"] + counted(len(found["hits"]), "hit")
         title = line((f"{count} for {query}", "bold"), ("  esc goes back", QUIET))
         return [title, line()], history.hit_rows(found, query, self.room)

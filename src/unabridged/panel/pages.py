@@ -223,8 +223,8 @@ class Settings(Page):
         value = value or await self.app.push_screen_wait(Question(_meaning(row), row["value"]))
 
         def change() -> str:
-            now = run_config(self.app.caller, row["name"], value)["settings"][0]
-            return f"{now['name']} is {now['value']} from this session's next request."
+            now = run_config(self.app.caller, row["name"], value).settings[0]
+            return f"{now.name} is {now.value} from this session's next request."
 
         if value:
             await self.app.perform(change)

@@ -1,4 +1,4 @@
-"""What edit and path say."""
+"""What path says. An edit is a proposal, which `revisions` draws."""
 
 from unabridged.actions.editing import MirrorPath
 from unabridged.present import draws

@@ -24,6 +24,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.settings.table import Settings
 from unabridged.engine.engine import Engine
+from unabridged.present import as_text
 from unabridged.present.calls import call_tool, run_action, run_line
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.upstreams import Upstreams
@@ -98,7 +99,7 @@ class Control:
                 return {"text": run_line(caller, body["line"])}
             case "status":
                 return {
-                    "line": status_line(caller),
+                    "line": as_text(status_line(caller)),
                     "notices": [
                         each._asdict() for each in engine.notices.after(scope, body.get("after", 0))
                     ],
@@ -112,7 +113,7 @@ class Control:
             case "has-model":
                 return {"yes": bool(caller.host() and models_for(caller))}
             case "settings":
-                return {"settings": settings_of(caller)} if caller.host() else {}
+                return {"settings": as_json(settings_of(caller))} if caller.host() else {}
             case "action":
                 result = run_action(caller, ACTIONS[body["name"]], body["arguments"])
                 return {"result": as_json(result)}

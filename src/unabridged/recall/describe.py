@@ -4,12 +4,24 @@ from collections.abc import Callable
 
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.editing.blocks import outline
-from unabridged.core.model.messages import Json, full_text
+from unabridged.core.model.messages import full_text
 from unabridged.core.model.notes import ANNOTATIONS, NOTE, USERS_WORDS, inside, tag_of
 from unabridged.core.model.view import Note, Revision, Shown, make_view, message_address
 from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
 from unabridged.recall.addresses import Address, RecallError
+from unabridged.recall.descriptions import (
+    AnnotationDescription,
+    Description,
+    MessageDescription,
+    MessagePreview,
+    RangeDescription,
+    RevisionDescription,
+    Span,
+    SummaryDescription,
+    ViewDescription,
+    ViewEntry,
+)
 from unabridged.recall.grep import covering_summary
 from unabridged.recall.originals import last_request, read_message
 from unabridged.store import Store
@@ -18,7 +30,7 @@ from unabridged.store.log import Log
 Mask = Callable[[str], str]
 
 
-def describe_view(store: Store, log: Log, mask: Mask) -> Json:
+def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
     turn = log.session.last_turn
     entries = []
     view = make_view(last_request(store, log), log.revision(turn.revision))
@@ -32,99 +44,84 @@ def describe_view(store: Store, log: Log, mask: Mask) -> Json:
         else:
             role = {ANNOTATIONS: ANNOTATIONS, USERS_WORDS: "quotes"}.get(tag, "checkpoint")
             address, text = f"r{turn.revision}", inside(entry)
-        entries.append(
-            {
-                "address": address,
-                "role": role,
-                "tokens": entry.tokens,
-                "preview": preview(mask(text)),
-                "shortened": isinstance(entry, Shown) and entry.patch is not None,
-            }
-        )
-    summaries = roots(log.summaries_on(log.live_branch()))
-    return {
-        "kind": "view",
-        "session": log.session.id,
-        "revision": turn.revision,
-        "tokens": turn.reported or turn.tokens,
-        "budget": turn.budget,
-        "overhead": turn.conditions.overhead,
-        "summaries": [_span(summary) for summary in summaries],
-        "messages": entries,
-    }
+        shortened = isinstance(entry, Shown) and entry.patch is not None
+        entries.append(ViewEntry(address, role, entry.tokens, preview(mask(text)), shortened))
+    return ViewDescription(
+        session=log.session.id,
+        revision=turn.revision,
+        tokens=turn.reported or turn.tokens,
+        budget=turn.budget,
+        overhead=turn.conditions.overhead,
+        summaries=[_span(summary) for summary in roots(log.summaries_on(log.live_branch()))],
+        messages=entries,
+    )
 
 
-def describe(store: Store, log: Log, address: Address, mask: Mask) -> Json:
+def describe(store: Store, log: Log, address: Address, mask: Mask) -> Description:
     if address.kind == "s":
         return _summary(log, find_summary(log, address.number), mask)
     if address.kind == "r":
         return _revision(find_revision(log, address.number), mask)
     if address.kind == "a":
-        annotation = find_annotation(log, address.number)
-        return {"kind": "annotation", "text": mask(annotation.entry())}
+        return AnnotationDescription(mask(find_annotation(log, address.number).entry()))
     if address.last:
         numbers = messages_between(log, address.number, address.last)
-        return {"kind": "range", "messages": [_brief(store, log, n, 0, mask) for n in numbers]}
+        return RangeDescription([_preview(store, log, number, 0, mask) for number in numbers])
     check_message(log, address)
     row = log.messages[address.number]
-    return _brief(store, log, address.number, address.variant, mask) | {
-        "kind": "message",
-        "tools": row.tools.split(),
-        "time": row.created,
-        "parent": f"m{row.parent}" if row.parent else None,
-        "summary": covering_summary(log, row.number),
-        "variants": len(log.bodies[row.number]),
-        "provisional": bool(row.provisional),
-        "abandoned": row.number not in log.branch(log.session.tip)
+    return MessageDescription(
+        **vars(_preview(store, log, address.number, address.variant, mask)),
+        tools=row.tools.split(),
+        time=row.created,
+        parent=f"m{row.parent}" if row.parent else None,
+        summary=covering_summary(log, row.number),
+        variants=len(log.bodies[row.number]),
+        provisional=bool(row.provisional),
+        abandoned=row.number not in log.branch(log.session.tip)
         or log.is_other_run(row.number, address.variant),
-    }
+    )
 
 
-def _brief(store: Store, log: Log, number: int, variant: int, mask: Mask) -> Json:
+def _preview(store: Store, log: Log, number: int, variant: int, mask: Mask) -> MessagePreview:
     variant = variant or log.body(number).variant
     message, _ = read_message(store, log, number, variant)
     text = full_text(message)
-    return {
-        "address": message_address(number, variant, log.body(number).variant),
-        "role": message.role,
-        "tokens": log.bodies[number][variant - 1].tokens,
-        "characters": len(text),
-        "preview": preview(mask(text), 200),
-    }
+    return MessagePreview(
+        address=message_address(number, variant, log.body(number).variant),
+        role=message.role,
+        tokens=log.bodies[number][variant - 1].tokens,
+        characters=len(text),
+        preview=preview(mask(text), 200),
+    )
 
 
-def _span(summary: Summary) -> Json:
-    return {
-        "address": f"s{summary.number}",
-        "first": f"m{summary.first}",
-        "last": f"m{summary.last}",
-    }
+def _span(summary: Summary) -> Span:
+    return Span(f"s{summary.number}", f"m{summary.first}", f"m{summary.last}")
 
 
-def _summary(log: Log, summary: Summary, mask: Mask) -> Json:
+def _summary(log: Log, summary: Summary, mask: Mask) -> SummaryDescription:
     parents = (each for each in reversed(log.summaries) if summary.number in each.children)
-    return _span(summary) | {
-        "kind": "summary",
-        "depth": summary.depth,
-        "quality": summary.quality,
-        "parent": next((f"s{parent.number}" for parent in parents), None),
-        "children": [f"s{child}" for child in summary.children],
-        "text": mask(summary.text),
-        "written": mask(summary.written) or None,
-        "score": summary.score if summary.written else None,
-    }
+    return SummaryDescription(
+        **vars(_span(summary)),
+        depth=summary.depth,
+        quality=summary.quality,
+        parent=next((f"s{parent.number}" for parent in parents), None),
+        children=[f"s{child}" for child in summary.children],
+        text=mask(summary.text),
+        written=mask(summary.written) or None,
+        score=summary.score if summary.written else None,
+    )
 
 
-def _revision(revision: Revision, mask: Mask) -> Json:
-    return {
-        "kind": "revision",
-        "address": f"r{revision.number}",
-        "author": revision.author,
-        "reason": revision.reason,
-        "tokens_before": revision.tokens_before,
-        "tokens_after": revision.tokens_after,
-        "text": mask(revision_text(revision)),
-    }
+def _revision(revision: Revision, mask: Mask) -> RevisionDescription:
+    return RevisionDescription(
+        address=f"r{revision.number}",
+        author=revision.author,
+        reason=revision.reason,
+        tokens_before=revision.tokens_before,
+        tokens_after=revision.tokens_after,
+        text=mask(revision_text(revision)),
+    )
 
 
 def revision_text(revision: Revision) -> str:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
-from unabridged.core.model.messages import Json
 from unabridged.core.model.view import message_address
 from unabridged.core.text import encodable
 from unabridged.recall.addresses import RecallError
@@ -16,17 +16,35 @@ from unabridged.store.search import Filter, Found, newest_first, ranked
 EXCERPT_CHARACTERS = 320
 
 
+@dataclass(frozen=True)
+class Hit:
+    address: str
+    excerpt: str
+    session: str
+    role: str
+    tools: list[str]
+    summary: str | None
+    """The summary that stands for the message, once it has left the view."""
+    abandoned: bool
+
+
+@dataclass(frozen=True)
+class Hits:
+    hits: list[Hit]
+    truncated: bool = False
+
+
 def grep(
     store: Store,
     query: str,
     where: Filter,
     *,
-    how: str,
+    how: Literal["words", "question", "literal", "regex"],
     limit: int,
     home: str,
     mask: Callable[[str, str], str],
-) -> Json:
-    """`how` is words, question, literal or regex. `mask` gets a session and its uncut text."""
+) -> Hits:
+    """A hit outside `home` names its session. `mask` gets a session and its uncut text."""
     query = encodable(query)
     if not query.strip():
         raise RecallError("the query is empty")
@@ -54,19 +72,19 @@ def grep(
         prefix = "" if row.session == home else f"{row.session}:"
         log = logs[row.session]
         summary = covering_summary(log, row.message)
-        hit = {
-            "address": prefix
-            + message_address(row.message, row.variant, log.body(row.message).variant),
-            "excerpt": _excerpt(text, patterns),
-            "session": row.session,
-            "role": row.role,
-            "tools": row.tools.split(),
-            "summary": summary and prefix + summary,
-            "abandoned": row.message not in live[row.session]
-            or log.is_other_run(row.message, row.variant),
-        }
+        address = message_address(row.message, row.variant, log.body(row.message).variant)
+        is_live = row.message in live[row.session]
+        hit = Hit(
+            address=prefix + address,
+            excerpt=_excerpt(text, patterns),
+            session=row.session,
+            role=row.role,
+            tools=row.tools.split(),
+            summary=summary and prefix + summary,
+            abandoned=not is_live or log.is_other_run(row.message, row.variant),
+        )
         hits.append(hit)
-    return {"hits": hits, "truncated": len(rows) > limit}
+    return Hits(hits, truncated=len(rows) > limit)
 
 
 def covering_summary(log: Log, number: int) -> str | None:

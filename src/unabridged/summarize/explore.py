@@ -105,6 +105,6 @@ def _search(subject: Subject, query: str, allowed: set[int]) -> Iterator[str]:
     except RecallError as error:
         yield str(error)
         return
-    for hit in found["hits"]:
-        if int(hit["address"][1:].partition(".")[0]) in allowed:
-            yield f"{hit['address']} {hit['role']}: {hit['excerpt']}"
+    for hit in found.hits:
+        if int(hit.address[1:].partition(".")[0]) in allowed:
+            yield f"{hit.address} {hit.role}: {hit.excerpt}"

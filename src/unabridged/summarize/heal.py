@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from unabridged.core.ledger.quoting import clip
-from unabridged.core.model.messages import Json, TokenCounter
+from unabridged.core.model.messages import TokenCounter
 from unabridged.core.summaries.tree import Summary
 from unabridged.summarize import prompt
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, Unavailable
 from unabridged.summarize.prune import prune
+from unabridged.summarize.reports import Blocked, HealPlan, HealReport, Unclean
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write, write_parent
 
 WINDOW_TOKENS, MOST_WINDOWS = 12_000, 8
-OUTCOMES = ("repaired", "improved", "refused", "blocked")
 _TOO_LARGE = f"its source is larger than {MOST_WINDOWS} windows"
 
 
@@ -27,52 +27,54 @@ def candidates(subject: Subject) -> list[Summary]:
     )
 
 
-def plan(subject: Subject, count: TokenCounter, most: int) -> Json:
+def plan(subject: Subject, count: TokenCounter, most: int) -> HealPlan:
     """A dry run, which needs no model."""
     todo, blocked = _sorted_out(subject, count)
-    return {
-        "would_heal": [{"address": f"s{s.number}", "quality": s.quality} for s in todo[:most]],
-        "blocked": blocked,
-        "remaining": len(todo[most:]),
-    }
+    would_heal = [Unclean(f"s{summary.number}", summary.quality) for summary in todo[:most]]
+    return HealPlan(would_heal, blocked, remaining=len(todo[most:]))
 
 
-async def heal(subject: Subject, client: Client, most: int) -> Json:
+async def heal(subject: Subject, client: Client, most: int) -> HealReport:
     """Each result is stored as it comes, so a heal that is stopped resumes where it was."""
     todo, blocked = _sorted_out(subject, client.count)
-    report: Json = {outcome: [] for outcome in OUTCOMES} | {"blocked": blocked, "problem": None}
+    report = HealReport(blocked, remaining=len(todo))
     failed: set[int] = set()
-    done = 0
     for summary in todo[:most]:
         summary = subject.summary(summary.number)
         address = f"s{summary.number}"
         try:
             if failed & set(summary.children):
-                blocked.append({"address": address, "reason": "a child could not be healed"})
+                report.blocked.append(Blocked(address, "a child could not be healed"))
                 failed.add(summary.number)
             elif (new := await _unless_declined(subject, client, summary)).written:
                 subject.save(new)
-                report["repaired" if new.quality == "clean" else "improved"].append(address)
+                (report.repaired if new.quality == "clean" else report.improved).append(address)
             else:
                 subject.save(replace(summary, refused=True))
-                report["refused"].append(address)
+                report.refused.append(address)
                 failed.add(summary.number)
         except (Capped, Unavailable) as error:
-            report["problem"] = str(error) or "the cap on a heal was reached"
+            report.problem = str(error) or "the cap on a heal was reached"
             if isinstance(error, Capped):
                 subject.record("cap", work="heal")
             break
-        done += 1
-    subject.record("heal", **{outcome: len(report[outcome]) for outcome in OUTCOMES})
-    return report | {"remaining": len(todo) - done}
+        report.remaining -= 1
+    subject.record(
+        "heal",
+        repaired=len(report.repaired),
+        improved=len(report.improved),
+        refused=len(report.refused),
+        blocked=len(report.blocked),
+    )
+    return report
 
 
-def _sorted_out(subject: Subject, count: TokenCounter) -> tuple[list[Summary], list[Json]]:
+def _sorted_out(subject: Subject, count: TokenCounter) -> tuple[list[Summary], list[Blocked]]:
     todo, blocked = [], []
     for summary in candidates(subject):
         large = not summary.children and subject.tokens(summary) > WINDOW_TOKENS * MOST_WINDOWS / 2
         if large and len(_windows(subject, summary, count)) > MOST_WINDOWS:
-            blocked.append({"address": f"s{summary.number}", "reason": _TOO_LARGE})
+            blocked.append(Blocked(f"s{summary.number}", _TOO_LARGE))
         else:
             todo.append(summary)
     return todo, blocked

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable
 from dataclasses import replace
 
-from unabridged.core.model.messages import Json
 from unabridged.core.summaries.tree import Summary
 from unabridged.summarize.client import Capped, Client, Declined, Unavailable
 from unabridged.summarize.explore import explore
+from unabridged.summarize.reports import PassReport
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write_leaf, write_parent
 
@@ -17,8 +17,8 @@ _EXPLORE_SHARE, _LARGEST_EXPLORE = 0.05, 30_000
 _AT_ONCE = 8
 
 
-async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LEAF) -> Json:
-    report: Json = {"written": [], "rejected": [], "left": [], "problem": None}
+async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LEAF) -> PassReport:
+    report = PassReport()
     # The newest are the ones that a checkpoint shows, should a cap stop the pass.
     untried = [summary for summary in reversed(subject.summaries()) if not summary.tried]
     leaves = [each for each in untried if not each.children and subject.tokens(each) >= smallest]
@@ -28,20 +28,21 @@ async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LE
     capped = []
 
     async def settle(summary: Summary) -> None:
+        address = f"s{summary.number}"
         async with gate:
             try:
                 subject.save(done := await writing(summary))
             except (Capped, Unavailable) as error:
-                report["problem"] = report["problem"] or str(error) or "a cap was reached"
+                report.problem = report.problem or str(error) or "a cap was reached"
                 if isinstance(error, Capped):
                     capped.append(summary)
                 if isinstance(error, Declined):
                     subject.save(replace(summary, tried=True))
-                report["rejected" if isinstance(error, Declined) else "left"].append(
-                    f"s{summary.number}"
-                )
+                    report.rejected.append(address)
+                else:
+                    report.left.append(address)
             else:
-                report["written" if done.written else "rejected"].append(f"s{summary.number}")
+                (report.written if done.written else report.rejected).append(address)
 
     def writing(summary: Summary) -> Awaitable[Summary]:
         if summary.children:
@@ -50,7 +51,7 @@ async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LE
 
     await asyncio.gather(*map(settle, leaves))
     for parent in sorted((each for each in untried if each.children), key=lambda each: each.depth):
-        if not report["left"] and any(child.written for child in subject.children(parent)):
+        if not report.left and any(child.written for child in subject.children(parent)):
             await settle(parent)
     if capped:
         subject.record("cap", work="summary")

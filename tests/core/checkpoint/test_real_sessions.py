@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import asdict
 
 import pytest
 
@@ -21,7 +22,7 @@ def test_a_real_session_fits_and_quotes_only_what_its_user_wrote(path):
     messages = [record.message for record in transcript.records]
     ledger = build_ledger(messages, transcript.folder)
     tree = grow(ledger, [], len(messages), 1)
-    json.dumps(ledger_state(ledger))
+    json.dumps(asdict(ledger_state(ledger)))
     assert ledger.said
     for number, said in ledger.said:
         assert not said.text.startswith(("<", "[Request", "# AGENTS.md", "This session is being"))

@@ -1,6 +1,7 @@
 """A session written line by line, as a host would send it."""
 
 import json
+from dataclasses import asdict
 
 from unabridged.core.checkpoint import write_checkpoint
 from unabridged.core.ledger import Ledger
@@ -57,7 +58,7 @@ class Session:
 
     @property
     def state(self):
-        return ledger_state(self.ledger)
+        return asdict(ledger_state(self.ledger))
 
     @property
     def words(self):

@@ -11,7 +11,7 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages import as_text, read_page
 from unabridged.actions.report import render_report
 from unabridged.actions.report.facts import gather
-from unabridged.actions.sessions import render_status, run_status
+from unabridged.actions.sessions import run_status
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import full_text
 from unabridged.core.model.view import Keep, make_view, view_tokens
@@ -65,7 +65,7 @@ def exercise(store: Store, session_id: str, *, thorough: bool) -> None:
         raise ValueError(f"the log lacks m{min(lacking)}")
     for settings in (log.session.settings, *(each.settings for each in log.proposals.values())):
         log.session.limits(settings)
-    render_status(run_status(caller))
+    run_status(caller)
     view_tokens(make_view(last_request(store, log), log.revision(turn.revision)))
     if not thorough:
         return

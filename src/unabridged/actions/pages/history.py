@@ -8,7 +8,8 @@ from unabridged.actions.action import Caller
 from unabridged.actions.pages.input import entry_line
 from unabridged.actions.pages.lines import BAD, GOOD, NOTICE, QUIET, Row, arrow, folded, line
 from unabridged.actions.recall import run_describe
-from unabridged.core.ledger.state import ledger_state
+from unabridged.actions.results import as_json
+from unabridged.core.ledger.state import open_loops
 from unabridged.core.model.messages import Json
 from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
@@ -40,7 +41,7 @@ def read(
         span, children = f"m{first}-m{last}", None
         if address in opened:
             children = [tree(by_number[number]) for number in below if number in by_number]
-            children = children or run_describe(caller, span)["messages"]
+            children = children or as_json(run_describe(caller, span))["messages"]
         return {"address": address, "span": span, "children": children}
 
     def tree(summary: Summary) -> Json:
@@ -55,7 +56,7 @@ def read(
     loops = None
     if LOOPS in opened:
         # The ledger is not stored, so this reads every message that `cache` has not.
-        loops = ledger_state(read_ledger(store, caller.log(), cache))["openLoops"]
+        loops = as_json(open_loops(read_ledger(store, caller.log(), cache)))
         loops = [loop | {"summary": caller.shown(loop["summary"])} for loop in loops]
     return {
         "session": session.id,

@@ -6,7 +6,8 @@ from rich.text import Text
 
 from unabridged.actions.action import Caller
 from unabridged.actions.pages.lines import NOTICE, QUIET, Row, line
-from unabridged.actions.settings import run_config
+from unabridged.actions.results import as_json
+from unabridged.actions.settings import settings_of
 from unabridged.config import mirror_file
 from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
@@ -28,7 +29,7 @@ def read(caller: Caller) -> Json:
         "session": session.id,
         "sizes": {"budget": limits.budget} | {k: limits.calibrated(v) for k, v in shares.items()},
         "files": {name: str(path) for name, path in files.items() if path},
-        "settings": run_config(replace(caller, session_id=session.id), None, None)["settings"],
+        "settings": as_json(settings_of(replace(caller, session_id=session.id))),
     }
 
 

@@ -30,7 +30,7 @@ def checkpoints(caller: Caller) -> dict[str, str]:
     if texts := {address: text for text, address in first.items() if text}:
         return texts
     # As inside a host, no model is called for it.
-    return {_WHOLE_SESSION: run_checkpoint(replace(caller, in_host=True))["checkpoint"]}
+    return {_WHOLE_SESSION: run_checkpoint(replace(caller, in_host=True)).checkpoint}
 
 
 def write(

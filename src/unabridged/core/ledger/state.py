@@ -1,72 +1,128 @@
-"""The ledger as JSON, under pi-smart-compact's field names, with addresses added."""
+"""The ledger as plain data, under pi-smart-compact's field names, with addresses added."""
+
+from dataclasses import dataclass, field
 
 from unabridged.core.ledger import phrases
 from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.ledger import Ledger
-from unabridged.core.model.messages import Json
 
 _TODO_PRIORITIES = {"high": "high", "low": "low"}
 
 
-def ledger_state(ledger: Ledger) -> Json:
+@dataclass(frozen=True)
+class Item:
+    id: str
+    address: str
+
+
+@dataclass(frozen=True)
+class Decision(Item):
+    type: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class AnsweredQuestion(Decision):
+    userResponse: str
+
+
+@dataclass(frozen=True)
+class Constraint(Item):
+    text: str
+    category: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class FailedCheck(Item):
+    message: str
+    tool: str
+    files: list[str]
+    command: str
+    tests: list[str]
+    attempts: int
+    status: str
+    resolvedAt: str | None
+
+
+@dataclass(frozen=True)
+class OpenLoop(Item):
+    type: str
+    priority: str
+    summary: str
+    status: str = "open"
+    files: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LedgerState:
+    goal: str | None
+    goalAddress: str | None
+    decisions: list[Decision | AnsweredQuestion]
+    constraints: list[Constraint]
+    modifiedFiles: list[str]
+    readFiles: list[str]
+    deletedFiles: list[str]
+    fileAddresses: dict[str, str]
+    unresolvedErrors: list[FailedCheck]
+    resolvedErrors: list[FailedCheck]
+    openLoops: list[OpenLoop]
+    nextActions: list[str]
+    sessionType: str
+
+
+def ledger_state(ledger: Ledger) -> LedgerState:
     modified = ledger.files.newest("modified", "reverted")
     read, deleted = ledger.files.newest("read"), ledger.files.newest("deleted")
-    return {
-        **_goal(ledger),
-        "decisions": _decisions(ledger),
-        "constraints": [
-            _item(r.id, r.number, text=r.text, category=r.kind, confidence=r.confidence)
-            for r in ledger.rules
+    goal = ledger.latest_request
+    # A bare go-ahead is no goal, so the request behind it stands in.
+    if goal and phrases.is_bare(goal[1].text):
+        goal = ledger.request_behind(goal[0]) or goal
+    return LedgerState(
+        goal=goal[1].text if goal else None,
+        goalAddress=f"m{goal[0]}" if goal else None,
+        decisions=_decisions(ledger),
+        constraints=[
+            Constraint(rule.id, f"m{rule.number}", rule.text, rule.kind, rule.confidence)
+            for rule in ledger.rules
         ],
-        "modifiedFiles": [file.path for file in modified],
-        "readFiles": [file.path for file in read],
-        "deletedFiles": [file.path for file in deleted],
-        "fileAddresses": {
+        modifiedFiles=[file.path for file in modified],
+        readFiles=[file.path for file in read],
+        deletedFiles=[file.path for file in deleted],
+        fileAddresses={
             file.path: f"m{file.changed or file.touches[-1]}" for file in modified + read + deleted
         },
-        "unresolvedErrors": [_error(failure) for failure in ledger.checks.open],
-        "resolvedErrors": [_error(f) for f in ledger.checks.failures if f.closed],
-        "openLoops": _loops(ledger),
-        "nextActions": [task.text for task in ledger.todos.open if ledger.has_fresh_todos],
-        "sessionType": _session_type(ledger),
-    }
+        unresolvedErrors=[_failed_check(failure) for failure in ledger.checks.open],
+        resolvedErrors=[_failed_check(each) for each in ledger.checks.failures if each.closed],
+        openLoops=open_loops(ledger),
+        nextActions=[task.text for task in ledger.todos.open if ledger.has_fresh_todos],
+        sessionType=_session_type(ledger),
+    )
 
 
-def _item(name: str, number: int, **fields: object) -> Json:
-    return {"id": name, **fields, "address": f"m{number}"}
-
-
-def _goal(ledger: Ledger) -> Json:
-    """A bare go-ahead is no goal, so the request behind it stands in."""
-    latest = goal = ledger.latest_request
-    if latest and phrases.is_bare(latest[1].text):
-        goal = ledger.request_behind(latest[0]) or latest
-    return {"goal": goal and goal[1].text, "goalAddress": goal and f"m{goal[0]}"}
-
-
-def _decisions(ledger: Ledger) -> list[Json]:
-    found = [
-        _item(f"answer-m{n}-{i}", n, type="explicit", summary=said.question, userResponse=said.text)
+def _decisions(ledger: Ledger) -> list[Decision]:
+    found: list[Decision] = [
+        AnsweredQuestion(f"answer-m{n}-{i}", f"m{n}", "explicit", said.question, said.text)
         for i, (n, said) in enumerate(ledger.said, 1)
         if said.manner == "answer"
     ]
     found += [
-        _item(f"plan-m{n}", n, type="explicit", summary=f"Approved plan: {title}")
+        Decision(f"plan-m{n}", f"m{n}", "explicit", f"Approved plan: {title}")
         for n, title in ledger.noted("plan")
     ]
     found += [
-        _item(remark.id, remark.number, type="implicit", summary=remark.text)
+        Decision(remark.id, f"m{remark.number}", "implicit", remark.text)
         for remark in ledger.remarks
         if remark.kind == "decision"
     ]
-    return sorted(found, key=lambda decision: int(decision["address"][1:]))
+    return sorted(found, key=lambda decision: int(decision.address[1:]))
 
 
-def _error(failure: Failure) -> Json:
+def _failed_check(failure: Failure) -> FailedCheck:
     result = failure.result
-    return _item(
+    return FailedCheck(
         failure.id,
-        failure.last,
+        f"m{failure.last}",
         message=result.detail or f"{failure.command} failed",
         tool=result.checks[0].tool,
         files=list(result.files),
@@ -78,18 +134,13 @@ def _error(failure: Failure) -> Json:
     )
 
 
-def _loop(name: str, number: int, kind: str, priority: str, summary: str, **more: object) -> Json:
-    fields = {"type": kind, "priority": priority, "status": "open", "summary": summary, "files": []}
-    return _item(name, number, **fields | more)
-
-
-def _loops(ledger: Ledger) -> list[Json]:
+def open_loops(ledger: Ledger) -> list[OpenLoop]:
     latest = ledger.latest_request
     turn = latest[0] if latest else 0
     loops = [
-        _loop(
+        OpenLoop(
             failure.id,
-            failure.last,
+            f"m{failure.last}",
             "retry" if failure.doubted_by else "bugfix",
             "low" if failure.doubted_by else "high" if failure.last > turn else "normal",
             f"{failure.command} failed: {failure.result.detail}".removesuffix(": "),
@@ -98,9 +149,9 @@ def _loops(ledger: Ledger) -> list[Json]:
         for failure in ledger.checks.open
     ]
     loops += [
-        _loop(
+        OpenLoop(
             task.id,
-            ledger.todos.updated,
+            f"m{ledger.todos.updated}",
             "blocked" if task.status == "blocked" else "follow-up",
             _TODO_PRIORITIES.get(task.priority, "normal") if ledger.has_fresh_todos else "low",
             task.text,
@@ -110,7 +161,7 @@ def _loops(ledger: Ledger) -> list[Json]:
     ]
     # No rule can tell when a spoken deferral is settled, so one only loses priority with age.
     loops += [
-        _loop(r.id, r.number, r.kind, "normal" if r.number >= turn else "low", r.text)
+        OpenLoop(r.id, f"m{r.number}", r.kind, "normal" if r.number >= turn else "low", r.text)
         for r in ledger.remarks
         if r.kind != "decision"
     ]

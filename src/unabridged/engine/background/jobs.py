@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 from unabridged.core.model.messages import Json
@@ -21,12 +22,15 @@ from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.log import Changes
 from unabridged.summarize.client import PASS_TOKENS, Client, Expenses, Servers
 from unabridged.summarize.endpoints import Endpoint
+from unabridged.summarize.reports import Report
 from unabridged.summarize.span import Subject
+
+R = TypeVar("R", bound=Report)
 
 
 @dataclass(frozen=True)
-class Job:
-    run: Callable[[Subject, Client], Awaitable[Json]]
+class Job(Generic[R]):
+    run: Callable[[Subject, Client], Awaitable[R]]
     through: int = 0
     """The messages up to here first get their digests."""
     focus: str = ""
@@ -54,14 +58,14 @@ class Jobs:
 
     def submit(
         self,
-        job: Job,
+        job: Job[R],
         store: Store,
         session: SessionKey,
         models: list[Endpoint],
         settings: Settings,
         cache: LedgerCache | None = None,
-    ) -> Future[Json]:
-        async def work() -> Json:
+    ) -> Future[R]:
+        async def work() -> R:
             def note(call: Json) -> None:
                 subject.record("model_call", **call)
 
@@ -72,16 +76,14 @@ class Jobs:
             async with lock if job.exclusive else contextlib.nullcontext():
                 subject = load_subject(store, session.id, cache, job.through, job.focus)
                 report = await job.run(subject, client)
-            expenses = client.expenses
-            return report | {
-                "calls": expenses.calls,
-                "input_tokens": expenses.input,
-                "output_tokens": expenses.output,
-            }
+            spent = client.expenses
+            return replace(
+                report, calls=spent.calls, input_tokens=spent.input, output_tokens=spent.output
+            )
 
         return asyncio.run_coroutine_threadsafe(work(), self._loop)
 
-    def wait(self, work: Future[Json]) -> Json:
+    def wait(self, work: Future[R]) -> R:
         """On Ctrl-C the work is stopped, and given the chance to let go of what it holds."""
         try:
             return work.result()

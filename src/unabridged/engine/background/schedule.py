@@ -7,7 +7,6 @@ from functools import partial
 from unabridged.config.scope import Scope
 from unabridged.core.budget.policy import make_limits
 from unabridged.core.model.cuts import head_length, safe_cuts
-from unabridged.core.model.messages import Json
 from unabridged.engine.background.credentials import Credentials
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import CachedSession, SessionKey
@@ -19,6 +18,7 @@ from unabridged.store.rows import Event, Session
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
 from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
+from unabridged.summarize.reports import PassReport
 from unabridged.summarize.span import Subject
 from unabridged.summarize.spending import stored_billing
 
@@ -30,14 +30,10 @@ class Schedule:
     def __init__(self, jobs: Jobs, credentials: Credentials, notices: Notices) -> None:
         self._jobs, self._credentials, self._notices = jobs, credentials, notices
 
-    def after(self, store: Store, prepared: Prepared) -> Future[Json] | None:
+    def after(self, store: Store, prepared: Prepared) -> Future[PassReport] | None:
         """Called once the provider has accepted a turn. Returns the pass that it starts, if any."""
-        cached, inputs, plan, scope = (
-            prepared.session,
-            prepared.inputs,
-            prepared.plan,
-            prepared.scope,
-        )
+        cached, scope = prepared.session, prepared.scope
+        inputs, plan = prepared.inputs, prepared.plan
         if not (cached and inputs and plan) or prepared.arrival.kind != "turn":
             return None
         key, session = SessionKey(scope.user, cached.id), plan.log.session
@@ -72,15 +68,15 @@ class Schedule:
 
     async def _summarize(
         self, cached: CachedSession, scope: Scope, subject: Subject, client: Client
-    ) -> Json:
+    ) -> PassReport:
         try:
             report = await run_pass(subject, client)
         except Exception as error:
-            report = {"left": [], "problem": f"internal {type(error).__name__}"}
-        if not report["left"]:
+            report = PassReport(problem=f"internal {type(error).__name__}")
+        if not report.left:
             cached.newest_summary_done = subject.log.next_summary - 1
-        if report["problem"]:
-            text = f"summaries are left as digests for now: {report['problem']}"
+        if report.problem:
+            text = f"summaries are left as digests for now: {report.problem}"
             self._notices.tell(scope, text, session=cached.id)
             subject.note(Event("notice", {"text": text}))
         return report
