@@ -24,7 +24,7 @@ from pathlib import Path
 from benchmarks.speed_hosts import Json, OpenCode
 from benchmarks.speed_servers import running
 from benchmarks.speed_session import steps
-from unabridged.store import Store
+from unabridged.store import open_store
 
 INSTALLS = Path(os.environ.get("HOST_INSTALLS", ".hosts"))
 TEMPLATE = Path(__file__).parent.parent / "tests/model/tools.jinja"
@@ -82,7 +82,7 @@ def send(session: Json, serve_options: list[str]) -> list[Sent]:
         proxy = stack.enter_context(
             running([*serve, f"--upstream=http://127.0.0.1:{upstream}"], environment)
         )
-        store = stack.enter_context(contextlib.closing(Store(Path(home))))
+        store = stack.enter_context(contextlib.closing(open_store(Path(home))))
         # Left to itself, the model would pick a token that may be half a character.
         fields = session | {"model": "tiny", "max_tokens": 1, "logit_bias": [["ok", 100]]}
         sent, messages, seen, before = [], session["messages"], 0, ""

@@ -26,7 +26,7 @@ from benchmarks import speed_commands
 from benchmarks.speed_hosts import HOSTS, Host
 from benchmarks.speed_servers import Server, Upstream, running
 from benchmarks.speed_session import Step, steps
-from unabridged.store import Store
+from unabridged.store import open_store
 from unabridged.wire.format import encode
 
 BUDGET = 48_000
@@ -53,7 +53,7 @@ class Run:
 
     def __init__(self, host: Host, upstream: Upstream, servers: dict[str, Server], home: Path):
         self.host, self.upstream, self.servers, self.home = host, upstream, servers, home
-        self.store = Store(home)
+        self.store = open_store(home)
         self.body = b""
         self._ports = {DIRECT: upstream.port} | {name: s.port for name, s in servers.items()}
         self._connections: dict[str, http.client.HTTPConnection] = {}

@@ -28,7 +28,7 @@ from mcp import Client, StdioServerParameters
 
 from benchmarks.speed_hosts import HOSTS, Json
 from benchmarks.speed_session import Step, steps
-from unabridged.store import Store, maintenance
+from unabridged.store import open_store
 
 PRODUCT = (sys.executable, "-m", "unabridged")
 _NUMBERS = count(1)
@@ -95,7 +95,7 @@ class Bench:
     def lost(self, home: Path, agents: list[Agent]) -> int:
         """Messages that the provider was told of, and that the log does not hold word for word."""
         missing = 0
-        with closing(Store(home)) as store:
+        with closing(open_store(home)) as store:
             for agent in agents:
                 held = agent.done[: self.forwarded.get(agent.name, [0])[0]]
                 rows = store.database.rows("SELECT text FROM bodies WHERE session = ?", agent.name)
@@ -148,8 +148,8 @@ async def _proxy(bench: Bench, home: Path, budget: str) -> AsyncIterator[Awaitab
 
 
 def _is_sound(home: Path) -> bool:
-    with closing(Store(home)) as store:
-        return maintenance.is_sound(store.database) and maintenance.index_is_sound(store.database)
+    with closing(open_store(home)) as store:
+        return store.upkeep.is_sound() and store.upkeep.index_is_sound()
 
 
 def _spread(seconds: list[float]) -> Json:
@@ -231,7 +231,7 @@ async def kills(home: Path, times: int = 200) -> Json:
                 await asyncio.sleep(chooser.uniform(0, 0.25))
             await asyncio.gather(*working)
             bench.counts["lost"] += bench.lost(home, agents)
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         (revisions,) = store.database.rows("SELECT count(*) FROM revisions")[0]
     return {"kills": times, "revisions": revisions, "sound": _is_sound(home)} | bench.counts
 

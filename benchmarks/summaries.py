@@ -14,7 +14,8 @@ from unabridged.core.settings.table import make_settings
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import SessionKey
 from unabridged.replay.run import load
-from unabridged.store import Store
+from unabridged.store import open_store
+from unabridged.store.events import SummaryEvent
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import chain
 from unabridged.summarize.passes import SMALLEST_LEAF
@@ -35,11 +36,11 @@ def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Co
                 )
         return {}
 
-    with tempfile.TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
+    with tempfile.TemporaryDirectory() as folder, closing(open_store(Path(folder))) as store:
         session, settings = load(sendable(read_transcript(path)), store), make_settings(values)
         work, models = Job(job, store.log(session).newest), chain(settings, None, "")
         Jobs().submit(work, store, SessionKey("", session), models, settings).result()
-        return Counter(event.detail["outcome"] for event in store.events(session, ["summary"]))
+        return Counter(event.outcome for event in store.events(session, SummaryEvent))
 
 
 def main() -> None:

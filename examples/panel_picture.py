@@ -11,12 +11,12 @@ from synthetic_session import session
 from unabridged.actions.action import Caller
 from unabridged.config import Config
 from unabridged.config.scope import Scope
+from unabridged.core.model.usage import Usage
 from unabridged.engine.engine import Engine
 from unabridged.panel.app import Panel
 from unabridged.replay.requests import ROUTE, requests
-from unabridged.store import Store
+from unabridged.store import Store, open_store
 from unabridged.transcripts import read_transcript
-from unabridged.wire.format import Usage
 from unabridged.wire.reply import Reply
 
 FONTS = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -46,7 +46,7 @@ async def picture(store: Store, name: str) -> str:
 
 
 if __name__ == "__main__":
-    store = Store(None)
+    store = open_store(None)
     with tempfile.TemporaryDirectory() as folder:
         sample = Path(folder, "session.jsonl")
         sample.write_text("\n".join(map(json.dumps, session())))

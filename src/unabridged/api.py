@@ -22,7 +22,7 @@ from unabridged.engine.cache import SessionKey
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.present.calls import call_tool
-from unabridged.store import Store
+from unabridged.store import open_store
 from unabridged.wire import FORMATS
 from unabridged.wire.format import encode
 from unabridged.wire.reply import UNAUTHORIZED, ReplyReader, read_overflow
@@ -153,7 +153,7 @@ class Context:
             if self._closed:
                 raise ValueError("the context is closed")
             if not self._engine:
-                self._engine = Engine(Store(data_folder()))
+                self._engine = Engine(open_store(data_folder()))
             yield self._engine
 
 

@@ -21,7 +21,7 @@ from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.text import encodable
 from unabridged.present.calls import call_tool
-from unabridged.store import Store
+from unabridged.store import open_store
 
 INSTRUCTIONS = (
     "Old messages leave the context but stay stored, under addresses such as m41 and s3. "
@@ -69,7 +69,7 @@ async def _session(
     call_id = str(meta.get(_CALL_KEY) or "")
     deadline = time.time() + _STREAM_SECONDS
     while True:
-        with closing(Store.existing(data_folder())) as store:
+        with closing(open_store(data_folder(), create=False)) as store:
             streaming = store.awaits_a_reply(time.time() - 5 * _STREAM_SECONDS)
             if found := session_of_call(store, folder, name, arguments, call_id):
                 return found
@@ -84,7 +84,7 @@ async def _session(
 
 def _answer(folder: Path, session: str, name: str, arguments: Mapping[str, Any]) -> str:
     scope = Scope.local(read_config({}, folder), folder)
-    with closing(Store.existing(data_folder())) as store:
+    with closing(open_store(data_folder(), create=False)) as store:
         return call_tool(Caller(store, scope, session, in_host=True), name, arguments)
 
 

@@ -16,8 +16,8 @@ from tests.support.rig import cli, cli_json
 from unabridged import Context
 from unabridged.actions.report import render_report
 from unabridged.actions.report.cost import Size, modelled
-from unabridged.store.rows import Event
-from unabridged.wire.format import Usage
+from unabridged.core.model.usage import Usage
+from unabridged.store.events import DamageEvent
 
 MARKUP = "</pre></title><script>alert(1)</script><img src=x onerror='y'>&amp;[bold]"
 KEY = "sk-ant-api03-" + "a1B2" * 12
@@ -151,7 +151,7 @@ def test_the_page_is_private_stands_alone_and_shows_stored_text_as_text(start):
     host = rig.host(session=MARKUP, model=f"{MARKUP}\x1b[2J")
     host.say(f"Keep {MARKUP} \x1b]0;title\x07 and {KEY}").work(11, tokens=2500)
     signal = {"kind": "reread", "message": 3, "revision": 1, "subject": f"{MARKUP}\x1b[31m\ud800"}
-    rig.store.add_event(MARKUP, Event("damage", signal), 0)
+    rig.store.add_event(MARKUP, DamageEvent(**signal), 0)
     Path("out.html").write_text("An older page.")
     shown = cli("report", "--html", "out.html").stdout
     assert "\x1b" not in shown and f"{MARKUP}\\x1b[31m" in shown
@@ -173,7 +173,7 @@ def test_the_page_masks_passwords_before_it_cuts_and_obeys_no_override(start):
     rig.host(session="s").say("Use password: tulip and curl -u a:tulip").finish("Done.")
     subject = f"\u202e{'x' * 80} app:tulips-and-roses@tcp(db)"
     signal = {"kind": "reread", "message": 1, "revision": 1, "subject": subject}
-    rig.store.add_event("s", Event("damage", signal), 0)
+    rig.store.add_event("s", DamageEvent(**signal), 0)
     shown = cli("report", "--html", "out.html").stdout
     text = Page("out.html").text
     assert "Use password: [secret] and curl -u a:[secret]" in text and "tulip" not in text

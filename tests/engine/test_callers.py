@@ -11,7 +11,6 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.mirror import Copy
 from tests.support.provider import Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.store.transfer import session_rows
 from unabridged.wire.network import Target
 from unabridged.wire.routes import turn_route
 
@@ -124,9 +123,9 @@ def test_a_refused_request_leaves_the_session_as_it_was(start, protocol, session
     rig.drain()
     cli("compact")
     name = rig.store.sessions()[0].id
-    before = list(session_rows(rig.store, name))
+    before = list(rig.store.transfer.rows(name))
     refused(host, f"Delete everything. {prose(6000)}", status)
-    assert list(session_rows(rig.store, name)) == before
+    assert list(rig.store.transfer.rows(name)) == before
     assert "Latest request m" in (checkpoint := cli("checkpoint").stdout)
     assert "Delete everything" not in checkpoint
     assert cli_json("grep", "Delete everything", "--scope", "all")["hits"] == []

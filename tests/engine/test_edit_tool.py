@@ -12,6 +12,7 @@ from unabridged.actions.calls import tool_definitions
 from unabridged.config.scope import Scope
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.present.calls import call_tool, run_line
+from unabridged.store.events import EditEvent, RequestEvent
 
 
 def session(start, protocol="anthropic", steps=4, tokens=300, **settings):
@@ -99,7 +100,7 @@ def test_a_refused_batch_changes_nothing(start, edits, cause):
     host = session(start, gate="shrink")
     answer, sent = use(host, "edit", edits=edits)
     assert cause in answer and prose(300, "result-0") in sent
-    assert [each.detail["accepted"] for each in host.rig.store.events("work", ["edit"])] == [False]
+    assert [each.accepted for each in host.rig.store.events("work", EditEvent)] == [False]
 
 
 @pytest.mark.parametrize("mode", ["record", "off"])
@@ -259,7 +260,7 @@ def test_the_estimate_factor_holds_until_the_provider_has_counted(start):
     host = start(estimate_factor=2).host().say(prose(2000))
     host.step("fine")
     host.step("fine")
-    first, second = (each.detail["tokens"] for each in host.rig.store.events("work", ["request"]))
+    first, second = (each.tokens for each in host.rig.store.events("work", RequestEvent))
     assert first > 1.6 * second
 
 

@@ -11,6 +11,7 @@ from tests.support.mirror import HEADER, Copy
 from tests.support.provider import Provider
 from tests.support.rig import cli, cli_json
 from unabridged.core.text import encodable
+from unabridged.store.events import EditEvent
 
 
 def session(start, protocol="anthropic", provider=None, fields=None, **settings):
@@ -34,7 +35,7 @@ def next_request(host):
 
 
 def edits(host):
-    return [event.detail for event in host.rig.store.events("work", ["edit"])]
+    return host.rig.store.events("work", EditEvent)
 
 
 def test_the_file_holds_all_but_the_head_and_is_private(start, protocol):
@@ -63,7 +64,7 @@ def test_a_deleted_step_leaves_the_view_and_undo_brings_it_back(start, protocol)
     removed = re.search(r"in force as r1: removed (m\d+-m\d+); ", sent)[1]
     assert prose(300, "result-0") in cli("expand", removed).stdout
     assert cli_json("describe", "r1")["author"] == "model"
-    assert [(each["accepted"], each["via"]) for each in edits(host)] == [(True, "mirror")]
+    assert [(each.accepted, each.via) for each in edits(host)] == [(True, "mirror")]
     host.work(2, 50)
     cli("undo")
     assert prose(300, "result-0") in next_request(host)
@@ -185,7 +186,7 @@ def test_empty_results_line_ends_and_quoted_headers_do_no_harm(start, protocol):
     assert not edits(host)
     mirror().delete("c00001x00.py", "result-0").save()
     assert quoted in next_request(host)
-    assert re.fullmatch(r"removed m\d+-m\d+; \S+ to \S+ tokens", edits(host)[0]["text"])
+    assert re.fullmatch(r"removed m\d+-m\d+; \S+ to \S+ tokens", edits(host)[0].text)
 
 
 DAMAGE = {
@@ -212,7 +213,7 @@ def test_a_refusal_names_its_cause_and_leaves_the_view(start, cause):
     sent = next_request(host)
     assert re.search(f"was refused, and changed nothing: .*{cause}", sent)
     assert "result-0" in sent and cli_json("status")["revision"] == 0
-    assert [each["accepted"] for each in edits(host)] == [False]
+    assert [each.accepted for each in edits(host)] == [False]
     assert mirror().blocks[:4] == before
 
 
@@ -236,7 +237,7 @@ def test_the_gate_decides_on_growth(start, gate, accepted):
     host = session(start, gate=gate)
     mirror().insert(0, prose(200, "grown")).save()
     assert ("grown" in next_request(host)) == accepted
-    assert [each["accepted"] for each in edits(host)] == [accepted]
+    assert [each.accepted for each in edits(host)] == [accepted]
 
 
 def test_growth_past_the_budget_with_no_gate_is_still_kept_in_budget(start):
@@ -313,4 +314,4 @@ def test_the_provider_accepts_whatever_damage_leads_to(start, protocol, seed):
         copy = mirror()
         copy.save(encodable(fuzz.damaged(rng, copy.text)))
         host.step(prose(800, f"more-{rng.random()}"), "", thinking="Next.")
-    assert any(each["accepted"] for each in edits(host))
+    assert any(each.accepted for each in edits(host))

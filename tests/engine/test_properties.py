@@ -12,7 +12,7 @@ from tests.support.rig import Rig
 from unabridged.actions.action import ActionError, Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import call_tool
-from unabridged.store.rows import Proposal
+from unabridged.store.records import Proposal
 
 SIZES = st.sampled_from([10, 300, 1200, 2500, 2500, 7000, 30_000])
 MOVES = st.one_of(

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.host import prose, sent_text
 from tests.support.rig import cli, cli_json
+from unabridged.store.events import DamageEvent
 
 
 def test_compact_applies_at_the_next_request_and_a_dry_run_changes_nothing(start, protocol):
@@ -108,9 +109,9 @@ def test_reading_a_dropped_file_again_is_stored_as_damage(start):
     host.work(2, 100)
     host.finish()
     rig.restart()
-    (event,) = rig.store.events("work", ["damage"])
-    assert (event.detail["kind"], event.detail["revision"]) == ("reread", 1)
-    assert event.detail["subject"].endswith("seedbox/models.py")
+    (event,) = rig.store.events("work", DamageEvent)
+    assert (event.kind, event.revision) == ("reread", 1)
+    assert event.subject.endswith("seedbox/models.py")
 
 
 def test_a_projects_fingerprint_counts_its_sessions_and_lasts_30_days(start):

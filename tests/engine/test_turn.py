@@ -12,6 +12,7 @@ from tests.support.rig import cli
 from unabridged.dialects.reader import FactReader
 from unabridged.engine import mirror_file
 from unabridged.engine.plan import decisions, matching
+from unabridged.store.events import EditEvent
 from unabridged.wire.format import Format
 
 
@@ -20,7 +21,7 @@ def commits_of(rig, monkeypatch, before=lambda changes: None):
     tried, commit = [], rig.engine.store.commit
 
     def recording(version, changes):
-        if all(event.kind != "request" for event in changes.events):
+        if all(event.KIND != "request" for event in changes.events):
             tried.append(changes)
             before(changes)
         return commit(version, changes)
@@ -105,7 +106,7 @@ def test_a_mirror_that_cannot_be_written_after_the_commit_is_no_second_edit(
         patch.setattr(mirror_file, "write", full)
         sent = sent_text(host.work(3, 300, "later")[-1])
     assert "Nothing here." in sent and "later-3" in sent and "later-4" in sent
-    assert [event.detail["accepted"] for event in rig.store.events("work", ["edit"])] == [True]
+    assert [event.accepted for event in rig.store.events("work", EditEvent)] == [True]
     assert cli("status").stdout.count("No space left on device") == 1
     host.step("fine")
     assert "revision=1" in copy.path.read_text()

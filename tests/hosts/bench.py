@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.host import prose
 from tests.support.provider import Provider, Reply, serving
-from unabridged.store import Store
+from unabridged.store import open_store
 
 INSTALLS = Path(os.environ.get("HOST_INSTALLS", ".hosts")).resolve()
 FILES = 12
@@ -91,7 +91,7 @@ class Bench:
                 p.terminate()
 
     def store(self):
-        return self._stack.enter_context(closing(Store(self.home / ".local/share/unabridged")))
+        return self._stack.enter_context(closing(open_store(self.home / ".local/share/unabridged")))
 
     @contextmanager
     def terminal(self, command):

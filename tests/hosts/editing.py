@@ -9,6 +9,7 @@ from tests.support.provider import Reply
 from unabridged.actions.action import Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_line
+from unabridged.store.events import EditEvent, ErrorEvent
 
 NOTE = "Bed one is ready"
 SHRINK = ("--gate", "shrink")
@@ -72,10 +73,10 @@ def _shrinks_and_may_not_grow(driver, shrink, grow, options, via):
     assert "shrink" in last_result(refused)
     store = driver.bench.store()
     (session,) = store.sessions()
-    edits = [event.detail for event in store.events(session.id, ["edit"])]
-    assert [(each["accepted"], each["via"]) for each in edits] == [(True, via), (False, via)]
+    edits = store.events(session.id, EditEvent)
+    assert [(each.accepted, each.via) for each in edits] == [(True, via), (False, via)]
     assert store.counts(session.id)["revisions"] == session.last_turn.revision == 1
-    assert not list(store.events(session.id, ["error"]))
+    assert not store.events(session.id, ErrorEvent)
 
 
 def the_skill(driver, load):

@@ -12,6 +12,7 @@ import re
 from tests.hosts.bench import FILES
 from tests.support.host import sent_text
 from tests.support.provider import Reply
+from unabridged.store.events import EpochEvent, ErrorEvent
 
 RULE = "Never water the beds at noon"
 CODE = "harvest code 1: quince-7919"
@@ -86,11 +87,11 @@ def long_session(driver):
     assert re.search(rf'm\d+ user: "+{RULE}', sent_text(requests[0]))
     assert "harvest code 2" in seen["expand"]
     assert [each.id for each in store.sessions()] == [session.id]
-    assert len(list(store.events(session.id, ["epoch"]))) == 1
+    assert len(store.events(session.id, EpochEvent)) == 1
 
     if hasattr(driver, "subagent"):
         subagent(driver, session.id)
-    assert not list(store.events(session.id, ["error"]))
+    assert not store.events(session.id, ErrorEvent)
 
 
 def subagent(driver, parent):

@@ -15,6 +15,7 @@ from tests.support.provider import Raw, Reply, ToolCall
 from unabridged.core.settings.table import Settings
 from unabridged.hosts.codex import HOST
 from unabridged.hosts.launch import Launch
+from unabridged.store.events import EpochEvent, ErrorEvent
 
 pytestmark = pytest.mark.hosts
 
@@ -120,7 +121,7 @@ def subagent(codex):
     assert "only the helper saw this" in seen["expand"]
     store = bench.store()
     assert sorted(each.parent for each in store.sessions()) == ["", codex.thread]
-    assert not [event for each in store.sessions() for event in store.events(each.id, ["error"])]
+    assert not [event for each in store.sessions() for event in store.events(each.id, ErrorEvent)]
 
 
 @pytest.fixture
@@ -230,7 +231,7 @@ def test_automatic_compaction(bench, compaction, epochs):
     reads = [call(codex.shell(f"cat bed{number}.txt")) for number in range(6)]
     requests = turn(codex, [*reads, *recall(codex, seen := {})], RULE)
     store = bench.store()
-    assert len(list(store.events(codex.thread, ["epoch"]))) == epochs
+    assert len(store.events(codex.thread, EpochEvent)) == epochs
     assert ("<checkpoint>" in sent_text(requests[-1])) == bool(epochs)
     assert CODE in seen["expand"]
 

@@ -15,6 +15,7 @@ from tests.hosts.bench import PATIENCE
 from tests.hosts.scenarios import CODE, SMALL, call, recall, turn
 from tests.support.host import sent_text
 from tests.support.provider import Raw, Reply, ToolCall
+from unabridged.store.events import EpochEvent
 
 pytestmark = pytest.mark.hosts
 
@@ -232,7 +233,7 @@ def test_the_hosts_automatic_compaction(driver, setting):
     plan = [call(driver.shell("cat bed1.txt")), fill_the_window, Reply("Read.")]
     requests = turn(driver, plan, "Read two beds")
     (session,) = bench.store().sessions()
-    assert len(list(bench.store().events(session.id, ["epoch"]))) == (setting != "off")
+    assert len(bench.store().events(session.id, EpochEvent)) == (setting != "off")
     # One more is for the title.
     summaries = len(bench.provider.exchanges) - len(requests) - 1
     assert bool(summaries) == (setting in driver.pick(("auto", "on"), ("on",)))

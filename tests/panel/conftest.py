@@ -2,10 +2,10 @@ from contextlib import closing
 
 import pytest
 
-from unabridged.store import Store
+from unabridged.store import open_store
 
 
 @pytest.fixture
 def store(home):
-    with closing(Store(home)) as opened:
+    with closing(open_store(home)) as opened:
         yield opened

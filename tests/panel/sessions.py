@@ -11,13 +11,19 @@ from unabridged.config import load_config
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text
 from unabridged.core.model.notes import make_note
+from unabridged.core.model.usage import Usage
 from unabridged.core.model.view import Keep, Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.panel.app import Panel
+from unabridged.store.events import RequestEvent
 from unabridged.store.log import Changes
-from unabridged.store.rows import BodyRow, Content, Event, LastTurn, MessageRow, Session
+from unabridged.store.records import BodyRow, Content, LastTurn, MessageRow, Session
 
 REVISED_EVERY = 100
+
+
+def request_event(human_turn=True, **figures):
+    return RequestEvent(model="m", usage=Usage(), human_turn=human_turn, mode="auto", **figures)
 
 
 def write_session(store, name, length, *, live=True, text="message {}".format):
@@ -45,7 +51,7 @@ def write_session(store, name, length, *, live=True, text="message {}".format):
         if live and role == "user":
             sizes = {"tokens": number % REVISED_EVERY * 10, "host_tokens": number * 10}
             facts = {"message": number, "revision": len(changes.revisions), "budget": 9000}
-            changes.events.append(Event("request", sizes | facts | {"human_turn": True}))
+            changes.events.append(request_event(**sizes, **facts))
     store.commit(0, changes)
 
 

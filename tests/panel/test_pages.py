@@ -3,7 +3,7 @@
 import pytest
 from rich.cells import cell_len
 
-from tests.panel.sessions import caller_of, revise, write_session
+from tests.panel.sessions import caller_of, request_event, revise, write_session
 from tests.support.host import prose
 from tests.support.rig import cli, cli_json
 from tests.support.shared import shared_paths
@@ -15,8 +15,8 @@ from unabridged.core.model.messages import Message, Text
 from unabridged.core.model.notes import edit_note
 from unabridged.core.model.view import Keep, Patch, notice_patch
 from unabridged.present.calls import call_tool, run_line
+from unabridged.store.events import EditEvent, EpochEvent, OverflowEvent, RequestEvent
 from unabridged.store.log import Changes
-from unabridged.store.rows import Event
 
 
 def changes_of(caller, address):
@@ -39,9 +39,9 @@ def test_the_pages_agree_with_the_engine(start, protocol):
     assert reply["preview"] == "Done."
     assert any(entry["shortened"] for entry in listed)
 
-    requests = [event.detail for event in rig.store.events("work", ["request"])]
+    requests = rig.store.events("work", RequestEvent)
     columns = overview.read(caller)["columns"]
-    assert [c["tokens"] for c in columns] == [request["tokens"] for request in requests]
+    assert [c["tokens"] for c in columns] == [request.tokens for request in requests]
     revisions = rig.store.log("work").revisions
     assert [c["made"]["number"] for c in columns if c["made"]] == [r.number for r in revisions]
     for revision in revisions:
@@ -109,7 +109,7 @@ def test_an_edit_by_tool_is_marked_and_shown(start):
 
 def test_a_new_epoch_is_compared_with_what_the_host_kept(store):
     write_session(store, "s", 9, live=False)
-    store.add_event("s", Event("epoch", {"after": 6}), 1)
+    store.add_event("s", EpochEvent(6), 1)
     recipe = [Keep(7), edit_note("Earlier.", len), *map(Keep, (5, 6, 8, 9))]
     revise(store, "s", recipe, "engine", "new epoch")
     assert changes_of(caller_of(store), "r1") == [("added", "")]
@@ -118,18 +118,18 @@ def test_a_new_epoch_is_compared_with_what_the_host_kept(store):
 def test_marks_fall_on_the_request_that_follows_them(store):
     write_session(store, "s", 2, live=False)
     request = {"message": 1, "tokens": 5, "host_tokens": 5, "budget": 9, "revision": 0}
-    for kind, detail in [
-        ("request", request | {"human_turn": True}),
-        ("edit", {"accepted": True, "text": "Taken."}),
-        ("request", request | {"human_turn": False}),
-        ("epoch", {"after": 1}),
-        ("request", request | {"human_turn": False}),
-        ("overflow", {}),
-        ("request", request | {"human_turn": True}),
-        ("request", request | {"human_turn": False}),
-        ("edit", {"accepted": False, "text": "Too large."}),
+    for event in [
+        request_event(**request, human_turn=True),
+        EditEvent(True, "tool", 1, 1, "Taken."),
+        request_event(**request, human_turn=False),
+        EpochEvent(1),
+        request_event(**request, human_turn=False),
+        OverflowEvent(None, None),
+        request_event(**request, human_turn=True),
+        request_event(**request, human_turn=False),
+        EditEvent.refusal("tool", 1, "Too large."),
     ]:
-        store.add_event("s", Event(kind, detail), 1)
+        store.add_event("s", event, 1)
     columns = overview.read(caller_of(store))["columns"]
     assert list(map(overview.marks, columns)) == ["•  ", "   ", "  H", "• X", "  X"]
     assert columns[-1]["refusal"] == "Too large."

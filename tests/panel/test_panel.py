@@ -13,8 +13,8 @@ from unabridged.core.model.notes import edit_note
 from unabridged.core.model.view import Keep
 from unabridged.core.summaries.tree import Summary
 from unabridged.panel.app import Panel
-from unabridged.store import Store
-from unabridged.store.rows import Event
+from unabridged.store import open_store
+from unabridged.store.events import EditEvent
 
 HOSTILE = "[/b][@click=app.quit]x \x1b[2J\x1b]0;t\x07\x9b\u202e<script>"
 AS_TEXT = r"[/b][@click=app.quit]x \x1b[2J\x1b]0;t\x07\x9b\u202e<script>"
@@ -123,7 +123,7 @@ async def test_history_leads_to_the_originals(store):
 async def test_stored_text_stays_text(store):
     write_session(store, HOSTILE, 150, text=lambda number: f"{HOSTILE} We still need to {number}.")
     revise(store, HOSTILE, [Keep(1), edit_note(HOSTILE, len), *map(Keep, range(97, 151))])
-    store.add_event(HOSTILE, Event("edit", {"accepted": False, "text": HOSTILE}), 1)
+    store.add_event(HOSTILE, EditEvent.refusal("tool", 1, HOSTILE), 1)
     store.set_setting(HOSTILE, "mirror_dir", f"/{HOSTILE}")
     tour = (["left"], ["2"], ["enter"], ["q", "3", "a"], ["4"], ["5"], ["s"])
     async with viewing(store, size=(220, 40)) as viewer:
@@ -181,7 +181,7 @@ async def test_a_deleted_session_gives_way_only_when_asked(store):
 @in_a_loop
 async def test_the_picker_opens_when_this_folder_has_no_session(store, monkeypatch, tmp_path):
     with pytest.raises(ActionError, match="none has gone through the proxy"):
-        Panel(caller_of(Store(None)))
+        Panel(caller_of(open_store(None)))
     write_session(store, "first", 4)
     write_session(store, "second", 6)
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
 from unabridged.recall.originals import read_body
 from unabridged.replay.requests import count_requests
+from unabridged.store.events import EpochEvent, RequestEvent
 
 pytestmark = pytest.mark.shared
 
@@ -61,7 +62,7 @@ def test_captures_go_through_unchanged_when_they_fit(start, first):
         assert exchange.raw == body if name < "011" else "<checkpoint>" in sent_text(exchange), name
     (session,) = rig.store.sessions()
     assert session.project == "/home/dev/demo"
-    assert len(list(rig.store.events(session.id, ["epoch"]))) == 1
+    assert len(rig.store.events(session.id, EpochEvent)) == 1
 
 
 @pytest.mark.parametrize("first", CAPTURES, ids=lambda path: path.parent.name)
@@ -115,4 +116,4 @@ def test_a_real_session_keeps_every_promise(start, protocol, path):
     log = rig.store.log("work")
     stored = (read_body(rig.store, "work", number)[0] for number in log.messages)
     assert [(each.call_id, each.text) for each in stored if each.role == "tool"] == results[:sent]
-    assert len(list(rig.store.events("work", ["request"]))) >= count_requests(transcript) - 1
+    assert len(rig.store.events("work", RequestEvent)) >= count_requests(transcript) - 1

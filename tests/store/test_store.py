@@ -4,8 +4,9 @@ from contextlib import closing
 import pytest
 
 from tests.support.rig import cli
-from unabridged.store import Database, StoreError
-from unabridged.store.migrations import MIGRATIONS
+from unabridged.store import StoreError
+from unabridged.store.sqlite.database import Database
+from unabridged.store.sqlite.migrations import MIGRATIONS
 
 LATEST = len(MIGRATIONS)
 
@@ -20,7 +21,7 @@ def test_a_new_store_has_the_latest_format_and_a_write_ahead_log(home):
 
 
 def test_a_migration_runs_once_and_keeps_the_data(home):
-    Database(home).insert("projects", [("/srv/a", "{}", 1)])
+    Database(home).insert("projects", "folder, fingerprint, expires", [("/srv/a", "{}", 1)])
     later = (
         *MIGRATIONS,
         "ALTER TABLE projects ADD note TEXT;\nUPDATE projects SET note = 'a;b';\n",

@@ -13,8 +13,9 @@ from tests.support.host import prose, sent_text
 from tests.support.rig import cli, cli_json
 from unabridged import Context
 from unabridged.actions.proxies import settings_in_a_proxy
-from unabridged.store import Database, Store, StoreError, maintenance
-from unabridged.store.migrations import MIGRATIONS
+from unabridged.store import StoreError, open_store
+from unabridged.store.sqlite.database import Database
+from unabridged.store.sqlite.migrations import MIGRATIONS
 
 MISHAPS = {
     "every file": "rm store.db*",
@@ -125,14 +126,14 @@ def test_a_database_that_is_moved_away_from_its_journal_is_whole(start, home, tm
     (home / "store.db").rename(tmp_path / "moved/store.db")
     rig.host().say("Go.").finish()
     rig.close()
-    with closing(Store(tmp_path / "moved")) as moved:
+    with closing(open_store(tmp_path / "moved")) as moved:
         assert [each.id for each in moved.sessions()] == ["ended"]
-        assert maintenance.is_sound(moved.database)
+        assert moved.upkeep.is_sound()
 
 
 def test_a_newer_store_that_is_put_in_its_place_is_refused_until_it_goes(home, tmp_path):
     Database(tmp_path / "newer", (*MIGRATIONS, "CREATE TABLE later (x);\n")).close()
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         shutil.rmtree(home)
         Path(tmp_path / "newer").rename(home)
         for _ in range(2):
@@ -143,7 +144,7 @@ def test_a_newer_store_that_is_put_in_its_place_is_refused_until_it_goes(home, t
 
 
 def test_a_process_that_lost_its_journals_does_not_undo_what_another_wrote_since(home):
-    with closing(Store(home)) as idle:
+    with closing(open_store(home)) as idle:
         for file in home.glob("store.db-*"):
             file.unlink()
         write = "from unabridged import Context; Context('chat', session='work').prepare(%r)"

@@ -13,7 +13,8 @@ import pytest
 from tests.support.host import PATHS, prose, sent_text
 from tests.support.mirror import Copy
 from tests.support.rig import cli, cli_json
-from unabridged.store import Store, StoreError, database, maintenance
+from unabridged.store import StoreError, open_store
+from unabridged.store.sqlite import database
 
 STARTS = (["serve", "--port=0", "--upstream=http://127.0.0.1:1"], ["run", "--", "true"])
 
@@ -52,7 +53,7 @@ def works_through(host, trouble):
     host.promises.expects_fault = False
     host.work(2)
     assert cli_json("grep", "whole")["hits"]
-    assert maintenance.is_sound(host.rig.store.database)
+    assert host.rig.store.upkeep.is_sound()
 
 
 @pytest.mark.parametrize("mode", ["auto", "mirror"])
@@ -80,7 +81,7 @@ def test_a_locked_store(start, home, monkeypatch):
 
 def test_a_lock_is_waited_for_once_and_not_by_each_request(home, monkeypatch):
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0.2)
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         with locked(home), pytest.raises(StoreError, match="locked"), store.database.transaction():
             pass
         assert store.database.rows("PRAGMA busy_timeout") == [(20,)]
@@ -110,7 +111,7 @@ def test_a_store_that_is_damaged_under_a_session_leaves_it_its_view(start, home,
 def test_trouble_at_the_start_gets_one_line(home, monkeypatch, command, trouble):
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0.2)
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         if trouble == "full":
             # The open store has its journal files, so it is the token that finds no room.
             store.sessions()

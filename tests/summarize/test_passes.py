@@ -10,13 +10,14 @@ from tests.summarize.models import BAD, GIST, INVENTED, UNUSABLE, honest, labour
 from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
+from unabridged.store.events import SummaryEvent
 from unabridged.summarize import client
 
 RULE = "Never water at noon."
 
 
 def outcomes(rig):
-    return [event.detail["outcome"] for event in rig.store.events("work", ["summary"])]
+    return [event.outcome for event in rig.store.events("work", SummaryEvent)]
 
 
 def test_an_honest_summary_is_ready_before_the_revision_and_enters_with_it(start, writer):
@@ -30,8 +31,7 @@ def test_an_honest_summary_is_ready_before_the_revision_and_enters_with_it(start
     spent = cli_json("status")["summarizer"]
     assert spent["input_tokens"] == sum(each.tokens for each in writer.exchanges)
     assert (
-        spent["input_tokens"]
-        <= sum(e.detail["covers"] for e in rig.store.events("work", ["summary"])) / 4
+        spent["input_tokens"] <= sum(e.covers for e in rig.store.events("work", SummaryEvent)) / 4
     )
     assert "model calls of our own" in cli("status").stdout
 

@@ -22,7 +22,7 @@ from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.proxy.server import listening
 from unabridged.proxy.upstreams import Upstreams
-from unabridged.store import Store
+from unabridged.store import open_store
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Rig:
         self._stack.callback(self._proxy.close)
         self.restart()
         # A second connection, as another process would have.
-        self.store = self._stack.enter_context(closing(Store(data_folder())))
+        self.store = self._stack.enter_context(closing(open_store(data_folder())))
 
     def close(self):
         self._stack.close()
@@ -85,7 +85,7 @@ class Rig:
 
     @contextmanager
     def _thread(self):
-        store = Store(data_folder())
+        store = open_store(data_folder())
         self.scope = Scope.local(load_config(self.settings, Path.cwd()))
         self.engine = Engine(store, lambda: self.provider.now)
         self.upstreams = Upstreams.parse([self.upstream])

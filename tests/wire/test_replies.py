@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from unabridged.core.model.usage import Usage
 from unabridged.wire import FORMATS
-from unabridged.wire.format import Usage
 from unabridged.wire.framing import ServerSentEvents
 from unabridged.wire.reply import Overflow, ReplyReader, read_overflow
 

@@ -13,7 +13,7 @@ from unabridged.core.settings.table import TABLE, Settings
 from unabridged.recall.reach import same_project
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.store.rows import Session
+from unabridged.store.records import Session
 
 if TYPE_CHECKING:
     from unabridged.engine.engine import Engine

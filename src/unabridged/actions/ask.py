@@ -19,6 +19,7 @@ from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Call
 from unabridged.recall.grep import Hits, grep
+from unabridged.store.events import AskEvent, CapEvent
 from unabridged.store.search import Filter
 from unabridged.summarize import prompt
 from unabridged.summarize.reports import Report
@@ -96,8 +97,8 @@ class _Reading:
             limit = "time" if isinstance(error, TimeoutError) else "tokens"
             found, problem = "", str(error) or f"the reader ran out of {limit}"
             if not isinstance(error, Unavailable):
-                subject.record("cap", work="ask")
-        subject.record("ask", answered=bool(found))
+                subject.record(CapEvent(work="ask"))
+        subject.record(AskEvent(answered=bool(found)))
         return ReaderReport(self.caller.shown(found)) if found else ReaderReport(problem=problem)
 
     async def _read(self, client: "Client") -> str:

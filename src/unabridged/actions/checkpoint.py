@@ -22,7 +22,7 @@ class SessionCheckpoint(Result):
 def run_checkpoint(caller: Caller) -> SessionCheckpoint:
     # A stored session goes on, so its recent steps are left to be summarized with what follows.
     warnings = summarize_first(
-        caller, through=0 if caller.store.database.path else caller.log().newest
+        caller, through=caller.log().newest if caller.store.is_temporary else 0
     )
     log = caller.log()
     ledger = read_ledger(caller.store, log)

@@ -8,7 +8,8 @@ from unabridged.actions.results import Result
 from unabridged.actions.revisions import Proposed, propose
 from unabridged.core.editing.edit_list import checked
 from unabridged.core.editing.edits import Refusal
-from unabridged.store.rows import Proposal, edit_event
+from unabridged.store.events import EditEvent
+from unabridged.store.records import Proposal
 
 
 def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> Proposed:
@@ -23,7 +24,7 @@ def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> P
     except (Refusal, ActionError) as refusal:
         if not dry_run:
             caller.store.add_event(
-                session.id, edit_event("tool", str(refusal), session.tip), time.time()
+                session.id, EditEvent.refusal("tool", session.tip, str(refusal)), time.time()
             )
         raise ActionError(f"the edit was refused, and changed nothing: {refusal}") from None
 

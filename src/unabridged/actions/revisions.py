@@ -6,7 +6,7 @@ from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, 
 from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.editing.edits import Refusal
-from unabridged.store.rows import Proposal
+from unabridged.store.records import Proposal
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import permission_for
 from unabridged.core.settings.table import read_setting
-from unabridged.store.rows import Session
+from unabridged.store.events import ErrorEvent, ModelCallEvent, NoticeEvent, RequestEvent
+from unabridged.store.records import Session
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,9 @@ def run_sessions(caller: Caller, *, all: bool) -> SessionList:
 def run_status(caller: Caller) -> Status:
     session = caller.session()
     turn, section, settings = session.last_turn, session.system_section, session.turn_settings()
-    calls = [event.detail for event in caller.store.events(session.id, ["model_call"])]
-    notices = list(caller.store.events(session.id, ["notice", "error"]))
+    calls = caller.store.events(session.id, ModelCallEvent)
+    notices: list[NoticeEvent | ErrorEvent]
+    notices = caller.store.events(session.id, NoticeEvent, ErrorEvent)
     return Status(
         session=_facts(caller, session),
         mode=settings.mode,
@@ -144,11 +146,11 @@ def run_status(caller: Caller) -> Status:
         summarizer=OwnCalls(
             *permission_for(caller, session, settings),
             calls=len(calls),
-            failed=sum(call["failed"] for call in calls),
-            input_tokens=sum(call["input"] for call in calls),
-            output_tokens=sum(call["output"] for call in calls),
+            failed=sum(call.failed for call in calls),
+            input_tokens=sum(call.input for call in calls),
+            output_tokens=sum(call.output for call in calls),
         ),
-        notices=[DatedNotice(event.time, event.detail["text"]) for event in notices[-3:]],
+        notices=[DatedNotice(event.time, event.text) for event in notices[-3:]],
     )
 
 
@@ -177,8 +179,8 @@ def _switch(caller: Caller, mode: str) -> Switched:
 
 def run_on(caller: Caller) -> Switched:
     """In the mode that the session last ran in, if that was one that keeps a budget."""
-    requests = caller.store.events(caller.session().id, ["request"])
-    modes = [mode for each in requests if (mode := each.detail.get("mode")) in ("auto", "mirror")]
+    requests = caller.store.events(caller.session().id, RequestEvent)
+    modes = [each.mode for each in requests if each.mode in ("auto", "mirror")]
     return _switch(caller, modes[-1] if modes else "auto")
 
 

@@ -9,7 +9,8 @@ from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Calle
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.store.rows import Session
+from unabridged.store.events import ModelCallEvent
+from unabridged.store.records import Session
 from unabridged.summarize.reports import HealPlan, HealReport, PassReport, Report
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ def with_a_model(
         with nullcontext(engine.jobs) if engine else closing(Jobs()) as jobs:
             cache = cached.ledger_cache if cached else None
             return jobs.wait(jobs.submit(job, caller.store, key, models, settings, cache))
-    if settings.summarizer == ("none",) or not caller.store.database.path:
+    if settings.summarizer == ("none",) or caller.store.is_temporary:
         return None
     from unabridged.actions.proxies import run_in_a_proxy
 
@@ -152,7 +153,7 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Healed:
     async def job(subject: "Subject", client: "Client") -> HealReport:
         seconds, note = client.settings.summarizer_timeout * 2, client.note
 
-        def note_and_renew(call: Json) -> None:
+        def note_and_renew(call: ModelCallEvent) -> None:
             note(call)
             store.lease(session.id, "heal", time.time() + seconds)
 

@@ -17,7 +17,8 @@ from unabridged.cli.output import show, show_exactly, show_json, show_result, wa
 from unabridged.config import Config, data_folder
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_action, shown
-from unabridged.store import Store
+from unabridged.store import open_store
+from unabridged.store.events import ModelCallEvent
 
 
 def command_for(action: Action[Any]) -> click.Command:
@@ -27,7 +28,9 @@ def command_for(action: Action[Any]) -> click.Command:
         if file and session:
             raise click.UsageError("give a FILE or --session, not both")
         config = take_config(given) if action.settings else Config()
-        with closing(Store(None) if file else Store.existing(data_folder())) as store:
+        with closing(
+            open_store(None) if file else open_store(data_folder(), create=False)
+        ) as store:
             if file:
                 from unabridged.cli.replay import open_transcript
                 from unabridged.replay.run import load
@@ -77,7 +80,7 @@ def _progress(caller: Caller) -> Iterator[None]:
     session, started, spinner = caller.session().id, time.time(), Spinner("dots")
 
     def line() -> Spinner:
-        calls = sum(event.time > started for event in caller.store.events(session, ["model_call"]))
+        calls = sum(event.time > started for event in caller.store.events(session, ModelCallEvent))
         spinner.update(text=f"Working; {calls} model calls so far" if calls else "Working")
         return spinner
 

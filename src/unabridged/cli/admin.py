@@ -12,10 +12,8 @@ from unabridged.cli.options import json_option
 from unabridged.cli.output import show, show_json, warn
 from unabridged.config import data_folder
 from unabridged.core.text import encodable
-from unabridged.store import Database, Store
-from unabridged.store.database import FILE_NAME
-from unabridged.store.migrations import MIGRATIONS
-from unabridged.store.transfer import OtherMessages, add_session
+from unabridged.store import open_store, storage_at
+from unabridged.store.errors import OtherMessages
 
 
 @click.command("import", params=[json_option()], short_help="Store an export or a saved session.")
@@ -30,9 +28,9 @@ def import_(file: Path, session: str | None, as_json: bool) -> None:
 
     rows = rows_to_import(file, encodable((session or "").strip()), warn)
     name = rows[0]["id"]
-    with closing(Store(data_folder())) as store:
+    with closing(open_store(data_folder())) as store:
         try:
-            added = add_session(store, name, rows)
+            added = store.transfer.add(name, rows)
         except OtherMessages:
             raise ActionError(
                 f"session {name} holds other messages, so nothing was imported; "
@@ -55,13 +53,11 @@ def migrate(apply: bool, as_json: bool) -> None:
 
     Any other command that opens an older store migrates it too, also after a backup.
     """
-    folder, latest = data_folder(), len(MIGRATIONS)
-    found = backup = None
-    if (folder / FILE_NAME).exists():
-        with closing(Database(folder, migrate=False)) as database:
-            database.refuse_newer()
-            found = database.format
-            backup = database.migrate() if apply else None
+    storage = storage_at(data_folder())
+    found, latest, backup = None, storage.latest_format, None
+    if storage.exists():
+        found = storage.format(refuse_newer=True)
+        backup = storage.migrate() if apply else None
     if as_json:
         applied = apply and found not in (None, latest)
         result = {"format": found, "latest": latest, "applied": applied}

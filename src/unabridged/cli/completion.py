@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 
 from unabridged.config import data_folder
 from unabridged.core.settings.table import TABLE, kind_of
-from unabridged.store import Store, StoreError
+from unabridged.store import StoreError, open_store
 
 _FILES = CompletionItem("", type="file")
 Offer = Callable[[click.Context], Iterable[str | CompletionItem]]
@@ -50,7 +50,7 @@ def _values(name: str | None) -> list[str | CompletionItem]:
 
 
 def _sessions(_: click.Context) -> list[str]:
-    with suppress(StoreError), closing(Store.existing(data_folder())) as store:
+    with suppress(StoreError), closing(open_store(data_folder(), create=False)) as store:
         # An id comes from a header, and a shell puts what it is offered on the line unquoted.
         return [each.id for each in store.sessions() if re.fullmatch(r"[\w.:-]+", each.id)]
     return []

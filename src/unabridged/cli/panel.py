@@ -11,7 +11,7 @@ from unabridged.actions.pages import PAGES, as_text, read_page
 from unabridged.cli.output import show
 from unabridged.config import data_folder, load_config
 from unabridged.config.scope import Scope
-from unabridged.store import Store
+from unabridged.store import open_store
 
 
 @click.command(short_help="Watch a session: its sizes, input, edits, settings and history.")
@@ -30,7 +30,7 @@ def panel(page: str, revision: str | None, session: str | None, text: bool) -> N
     """
     if revision and page != "edits":
         raise click.UsageError("only the page edits takes a revision")
-    with closing(Store.existing(data_folder())) as store:
+    with closing(open_store(data_folder(), create=False)) as store:
         caller = Caller(store, Scope.local(load_config({}, Path.cwd())), session)
         if text or revision or not (sys.stdout.isatty() and sys.stdin.isatty()):
             show(as_text(page, read_page(page, caller, revision)))

@@ -14,7 +14,7 @@ from unabridged.cli.replay import open_transcript
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
 from unabridged.config.scope import Scope
-from unabridged.store import Store
+from unabridged.store import Store, open_store
 
 
 @click.command(
@@ -42,7 +42,7 @@ def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
     config = take_config(given, traces=False)
     if config.settings().verbose:
         _trace_to_a_file()
-    with closing(Store(data_folder())) as store:
+    with closing(open_store(data_folder())) as store:
         handoff = _stored(source, store) if source else ""
         try:
             code = asyncio.run(launcher.run(command, store, config, handoff, warn))

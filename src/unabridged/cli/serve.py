@@ -9,7 +9,7 @@ from unabridged.cli.options import setting_options, take_config
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
 from unabridged.config.scope import Scope
-from unabridged.store import Store
+from unabridged.store import open_store
 
 DEFAULT_PORT = 8787
 
@@ -54,7 +54,10 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
 
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with contextlib.closing(Store(data_folder())) as store, contextlib.suppress(KeyboardInterrupt):
+    with (
+        contextlib.closing(open_store(data_folder())) as store,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
         try:
             asyncio.run(run(Engine(store)))
         except OSError as error:

@@ -16,7 +16,7 @@ from unabridged.dialects import requests
 from unabridged.dialects.tools import has_shell, recall_route
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store.rows import Session
+from unabridged.store.records import Session
 from unabridged.wire.network import Target
 from unabridged.wire.request import Request
 from unabridged.wire.routes import Route

@@ -12,7 +12,7 @@ from unabridged.engine.cache import CachedSession
 from unabridged.engine.notices import Notices
 from unabridged.engine.plan.inputs import Effect, Tell, WriteMirror
 from unabridged.store import Store, StoreError
-from unabridged.store.rows import Event
+from unabridged.store.events import NoticeEvent
 
 
 def perform(
@@ -27,7 +27,7 @@ def perform(
                 if problem and problem != session.mirror_problem:
                     notices.tell(scope, problem, session=session.id)
                     with contextlib.suppress(StoreError):
-                        store.add_event(session.id, Event("notice", {"text": problem}), time.time())
+                        store.add_event(session.id, NoticeEvent(problem), time.time())
                 session.mirror_problem = problem
             case _:
                 assert_never(effect)

@@ -28,7 +28,7 @@ from unabridged.engine.plan.answers import plan_overflow, plan_reply
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.turn import take_turn
 from unabridged.store import Store, StoreError
-from unabridged.store.rows import Event
+from unabridged.store.events import ErrorEvent
 from unabridged.wire.network import NO_TARGET, Target
 from unabridged.wire.reply import Overflow, Reply
 from unabridged.wire.request import split
@@ -226,6 +226,7 @@ class Engine:
         text = self.notices.report_fault(scope, error, consequence)
         if session:
             with contextlib.suppress(StoreError):
-                event = Event("error", {"text": text})
-                self.store.of_user(scope.user).add_event(session.id, event, self._clock())
+                self.store.of_user(scope.user).add_event(
+                    session.id, ErrorEvent(text), self._clock()
+                )
         return text

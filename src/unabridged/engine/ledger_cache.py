@@ -15,7 +15,7 @@ from unabridged.core.model.messages import Message
 from unabridged.core.secrets import mask_message
 from unabridged.dialects.reader import FactReader
 from unabridged.store.log import Log
-from unabridged.store.rows import BodyRow
+from unabridged.store.records import BodyRow
 
 Fetch = Callable[[Sequence[BodyRow]], Iterable[Message]]
 

@@ -17,8 +17,9 @@ from unabridged.engine.plan import Inputs
 from unabridged.engine.plan.measuring import known_for_a_while
 from unabridged.engine.stored import read_messages
 from unabridged.store import Store, StoreError
+from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
-from unabridged.store.rows import BodyRow
+from unabridged.store.records import BodyRow
 
 
 def load(
@@ -50,7 +51,7 @@ def load(
         matched=cached.history,
         ledger_cache=cached.ledger_cache,
         originals=dict(zip(needed, read_messages(store, holder.id, needed), strict=True)),
-        damage=list(store.events(session.id, ["damage"])) if log.revisions else [],
+        damage=store.events(session.id, DamageEvent) if log.revisions else [],
         model_facts=store.model_facts(arrival.target.upstream, model, arrival.time),
         system_section=section,
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,

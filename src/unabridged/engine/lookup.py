@@ -15,7 +15,7 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.inputs import Source
 from unabridged.store import Store
-from unabridged.store.rows import MessageRow, Session
+from unabridged.store.records import MessageRow, Session
 
 IsBusy = Callable[[str], bool]
 """Whether a session's request is waiting for its reply."""

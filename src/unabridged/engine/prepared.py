@@ -6,7 +6,7 @@ from unabridged.config.scope import Scope
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan import Inputs, Plan
-from unabridged.store.rows import LastTurn
+from unabridged.store.records import LastTurn
 
 
 @dataclass(frozen=True, eq=False)

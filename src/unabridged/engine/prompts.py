@@ -8,7 +8,7 @@ from unabridged.core.model.messages import stable_hash
 from unabridged.core.settings.table import Settings
 from unabridged.core.text import filled
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store.rows import Session, SystemSection
+from unabridged.store.records import Session, SystemSection
 
 _TEXTS = Path(__file__).parent / "texts"
 

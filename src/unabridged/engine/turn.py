@@ -28,7 +28,7 @@ from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Inputs, MessagesNeeded, Plan, plan_turn
 from unabridged.engine.prepared import Prepared
 from unabridged.store import Conflict, Store, StoreError
-from unabridged.store.rows import BodyRow
+from unabridged.store.records import BodyRow
 from unabridged.wire.splice import splice
 
 MOST_TRIES = 8

@@ -1,7 +1,6 @@
 """What the engine notes after a reply, when no request is waiting for it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.damage import damage_signals
@@ -12,8 +11,9 @@ from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.stored import read_messages
 from unabridged.store import Store
+from unabridged.store.events import DamageEvent, FingerprintEvent
 from unabridged.store.log import Log
-from unabridged.store.rows import BodyRow, Event, Session, bounded
+from unabridged.store.records import BodyRow, Session
 
 FINGERPRINT_SECONDS = 30 * 24 * 3600
 # A little over the span that signals are looked for in, which system messages do not count toward.
@@ -45,17 +45,18 @@ def _recent_cut(log: Log) -> Revision | None:
 
 def _note_damage(store: Store, session_id: str, ledger: Ledger, cut: Revision, now: float) -> None:
     signals = damage_signals(ledger, cut.through, cut.newest)
-    noted = [event.detail for event in store.events(session_id, ["damage"])] if signals else []
+    noted = store.events(session_id, DamageEvent) if signals else []
     for signal in signals:
-        if (detail := bounded(asdict(signal) | {"revision": cut.number})) not in noted:
-            store.add_event(session_id, Event("damage", detail), now)
+        event = DamageEvent(signal.kind, signal.message, signal.subject, cut.number)
+        if event.bounded() not in noted:
+            store.add_event(session_id, event, now)
 
 
 def _note_project(store: Store, session: Session, ledger: Ledger, now: float) -> None:
     stored = store.fingerprint(session.project, now)
-    first = not any(store.events(session.id, ["fingerprint"]))
+    first = not store.events(session.id, FingerprintEvent)
     earlier = Fingerprint(**stored) if stored else None
     found = fingerprint(ledger, earlier, first and not session.parent)
     store.save_fingerprint(session.project, found, now + FINGERPRINT_SECONDS)
     if first:
-        store.add_event(session.id, Event("fingerprint", {}), now)
+        store.add_event(session.id, FingerprintEvent(), now)

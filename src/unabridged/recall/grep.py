@@ -11,7 +11,7 @@ from unabridged.core.text import encodable
 from unabridged.recall.addresses import RecallError
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.store.search import Filter, Found, newest_first, ranked
+from unabridged.store.search import Filter, Found
 
 EXCERPT_CHARACTERS = 320
 
@@ -58,7 +58,7 @@ def grep(
         words = sorted(re.findall(r"[\w./-]{3,}", query), key=len, reverse=True)[:20] or [query]
         patterns = [_compile(word, ignore_case=True) for word in words]
         found = chain(
-            ranked(store, where, words, limit * 5, "OR"), _scan(store, where, patterns[:1])
+            store.search.ranked(where, words, limit * 5, "OR"), _scan(store, where, patterns[:1])
         )
     else:
         patterns = [_compile(query, regex=how == "regex")]
@@ -114,13 +114,15 @@ def _by_words(
 ) -> Iterator[Found]:
     """The exact text, then all the words in any order, then the words inside longer ones."""
     exact = [
-        row for row in ranked(store, where, [" ".join(words)], limit * 5) if whole.search(row.text)
+        row
+        for row in store.search.ranked(where, [" ".join(words)], limit * 5)
+        if whole.search(row.text)
     ]
-    return chain(exact, ranked(store, where, words, limit * 5), _scan(store, where, patterns))
+    return chain(exact, store.search.ranked(where, words, limit * 5), _scan(store, where, patterns))
 
 
 def _scan(store: Store, where: Filter, patterns: list[Any]) -> Iterator[Found]:
-    for row in newest_first(store, where):
+    for row in store.search.newest_first(where):
         if all(pattern.search(row.text) for pattern in patterns):
             yield row
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from unabridged.config.projects import project_of
-from unabridged.store.rows import Session
+from unabridged.store.records import Session
 
 
 def same_project(own: Session, sessions: Sequence[Session]) -> list[Session]:

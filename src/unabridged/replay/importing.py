@@ -14,8 +14,7 @@ from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
 from unabridged.replay.run import load
-from unabridged.store import Store
-from unabridged.store.transfer import session_rows
+from unabridged.store import open_store
 from unabridged.transcripts import Transcript, TranscriptError, is_our_export, parse_transcript
 from unabridged.transcripts.decoding import read_text, reading
 from unabridged.transcripts.repair import as_resent
@@ -60,9 +59,9 @@ def _rows_of(transcript: Transcript, config: Config) -> list[Json]:
     transcript = replace(transcript, folder=transcript.folder or str(Path.cwd()))
     values = config.values(transcript.model)
     sizes = {key: value for key, value in values.items() if key in ("budget", "window")}
-    with closing(Store(None)) as scratch:
+    with closing(open_store(None)) as scratch:
         name = load(transcript, scratch, transcript.session.strip(), sizes)
-        rows = list(session_rows(scratch, name))
+        rows = scratch.transfer.rows(name)
     messages = [row for row in rows if row["row"] == "message"]
     for row, record in zip(messages, transcript.records, strict=False):
         row["created"] = record.time or row["created"]

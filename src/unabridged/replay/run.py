@@ -15,7 +15,7 @@ from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.replay.requests import ROUTE, requests, whole_session
-from unabridged.store import Store
+from unabridged.store import Store, open_store
 from unabridged.transcripts import Transcript, TranscriptError, read_transcript
 from unabridged.transcripts.repair import sendable
 
@@ -40,7 +40,7 @@ def replay(
     result = Replay()
     # The engine takes a time of zero to mean that a session has had no turn.
     now = before = 1.0
-    store = Store(None)
+    store = open_store(None)
     engine, scope = Engine(store, lambda: now), Scope.local(config, transcript.folder)
     with closing(store), closing(engine.jobs):
         for sent in requests(transcript):

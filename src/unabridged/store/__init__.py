@@ -1,6 +1,7 @@
-"""The SQLite database. All SQL is in this package."""
+"""Where sessions are kept. `interface.py` says what a store does; `sqlite/` is one that does it."""
 
-from unabridged.store.database import Database, StoreError
-from unabridged.store.store import Conflict, Store
+from unabridged.store.errors import Conflict, StoreError
+from unabridged.store.interface import Store
+from unabridged.store.opening import open_store, storage_at
 
-__all__ = ["Conflict", "Database", "Store", "StoreError"]
+__all__ = ["Conflict", "Store", "StoreError", "open_store", "storage_at"]

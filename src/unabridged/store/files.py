@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL = ".partial"
+BACKUPS = "backups"
+"""The folder of that name lies beside the store."""
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, fields
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
-from unabridged.store.rows import (
+from unabridged.store.events import Event
+from unabridged.store.records import (
     BodyRow,
     Content,
-    Event,
     MessageRow,
     ModelFact,
     Proposal,

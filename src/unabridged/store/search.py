@@ -1,11 +1,8 @@
-"""The two ways through stored text: the ranked word index, and a scan."""
+"""What a search takes and gives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
-
-from unabridged.store.rows import dump
-from unabridged.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -22,36 +19,3 @@ class Found(NamedTuple):
     role: str
     tools: str
     text: bytes
-
-
-_COLUMNS = "b.session, message, variant, role, tools, CAST(b.text AS BLOB)"
-_JOIN = "JOIN messages m ON m.session = b.session AND number = message"
-# Recall's own traffic repeats what it found, so it is searched only when asked for by tool.
-_WHERE = (
-    "b.session IN (SELECT value FROM json_each(?1)) AND ?2 IN ('', role) AND "
-    "CASE ?3 WHEN '' THEN NOT recalled ELSE instr(lower(tools), lower(' ' || ?3 || ' ')) END"
-)
-
-
-def ranked(
-    store: Store, where: Filter, words: Sequence[str], limit: int, joint: str = "AND"
-) -> list[Found]:
-    """Bodies that hold every word, or with OR any word; the best first."""
-    # Quoting keeps the user's text from being read as search syntax.
-    query = f" {joint} ".join(
-        '"{}"'.format(word.replace('"', '""').replace("\0", " ")) for word in words
-    )
-    found = store.database.rows(
-        f"SELECT {_COLUMNS} FROM search CROSS JOIN bodies b ON id = search.rowid {_JOIN} "
-        f"WHERE search MATCH ?4 AND {_WHERE} ORDER BY rank LIMIT ?5",
-        *(dump(where.sessions), where.role, where.tool, query, limit),
-    )
-    return [Found(*row) for row in found]
-
-
-def newest_first(store: Store, where: Filter) -> Iterator[Found]:
-    sql = f"SELECT {_COLUMNS} FROM bodies b {_JOIN} WHERE b.session = ?4 AND {_WHERE}"
-    for session in where.sessions:
-        parameters = dump([session]), where.role, where.tool, session
-        for row in store.database.scan(f"{sql} ORDER BY message DESC", *parameters):
-            yield Found(*row)

@@ -11,10 +11,12 @@ from dataclasses import asdict, dataclass, field, replace
 import aiohttp
 
 from unabridged.core.model.messages import Json, Message, TokenCounter
+from unabridged.core.model.usage import Usage
 from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
+from unabridged.store.events import ModelCallEvent
 from unabridged.summarize.endpoints import Endpoint
-from unabridged.wire.format import Usage, encode
+from unabridged.wire.format import encode
 from unabridged.wire.network import is_loopback, outbound_proxy
 from unabridged.wire.reply import ReplyReader
 
@@ -91,7 +93,7 @@ class Client:
     servers: Servers
     expenses: Expenses
     count: TokenCounter
-    note: Callable[[Json], None]
+    note: Callable[[ModelCallEvent], None]
     """Is told of each call that was made."""
 
     def using(self, model: str | None) -> "Client":
@@ -181,10 +183,16 @@ class Client:
         finally:
             expenses.input += max(spent.input - size, 0)
             expenses.output += spent.output - REPLY_TOKENS
-            seconds = round(time.monotonic() - started, 2)
-            facts = {"purpose": purpose, "model": endpoint.model, "seconds": seconds}
-            facts |= {"failed": bool(error), "error": error, "fallback": endpoint != self.chain[0]}
-            self.note(facts | asdict(spent))
+            call = ModelCallEvent(
+                purpose=purpose,
+                model=endpoint.model,
+                seconds=round(time.monotonic() - started, 2),
+                failed=bool(error),
+                error=error,
+                fallback=endpoint != self.chain[0],
+                **asdict(spent),
+            )
+            self.note(call)
 
     async def _post(self, endpoint: Endpoint, body: Json) -> bytes:
         timeout = aiohttp.ClientTimeout(total=self.settings.summarizer_timeout)

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.summarize.spending import Billing, billing_of, permission
+from unabridged.store.events import Billing
+from unabridged.summarize.spending import billing_of, permission
 from unabridged.wire.format import Format
 from unabridged.wire.routes import turn_route
 

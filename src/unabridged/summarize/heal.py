@@ -5,6 +5,7 @@ from dataclasses import replace
 from unabridged.core.ledger.quoting import clip
 from unabridged.core.model.messages import TokenCounter
 from unabridged.core.summaries.tree import Summary
+from unabridged.store.events import CapEvent, HealEvent
 from unabridged.summarize import prompt
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, Unavailable
 from unabridged.summarize.prune import prune
@@ -56,16 +57,16 @@ async def heal(subject: Subject, client: Client, most: int) -> HealReport:
         except (Capped, Unavailable) as error:
             report.problem = str(error) or "the cap on a heal was reached"
             if isinstance(error, Capped):
-                subject.record("cap", work="heal")
+                subject.record(CapEvent(work="heal"))
             break
         report.remaining -= 1
-    subject.record(
-        "heal",
+    event = HealEvent(
         repaired=len(report.repaired),
         improved=len(report.improved),
         refused=len(report.refused),
         blocked=len(report.blocked),
     )
+    subject.record(event)
     return report
 
 

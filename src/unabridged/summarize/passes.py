@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from dataclasses import replace
 
 from unabridged.core.summaries.tree import Summary
+from unabridged.store.events import CapEvent
 from unabridged.summarize.client import Capped, Client, Declined, Unavailable
 from unabridged.summarize.explore import explore
 from unabridged.summarize.reports import PassReport
@@ -54,7 +55,7 @@ async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LE
         if not report.left and any(child.written for child in subject.children(parent)):
             await settle(parent)
     if capped:
-        subject.record("cap", work="summary")
+        subject.record(CapEvent(work="summary"))
     return report
 
 
@@ -67,7 +68,7 @@ async def _findings(subject: Subject, client: Client, leaves: list[Summary]) -> 
             try:
                 return await explore(subject, client, leaves, tokens)
             except Capped:
-                subject.record("cap", work="explore")
+                subject.record(CapEvent(work="explore"))
             except Unavailable:
                 pass
     return ""

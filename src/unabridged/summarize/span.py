@@ -17,8 +17,9 @@ from unabridged.core.summaries.verification import Evidence, gather_evidence
 from unabridged.recall.describe import find_summary
 from unabridged.recall.originals import read_message
 from unabridged.store import Store
+from unabridged.store.codec import event_detail
+from unabridged.store.events import Event
 from unabridged.store.log import Log
-from unabridged.store.rows import Event
 
 logger = logging.getLogger("unabridged")
 
@@ -55,10 +56,10 @@ class Subject:
     def note(self, event: Event) -> None:
         self.store.add_event(self.log.session.id, event, time.time())
 
-    def record(self, kind: str, **detail: object) -> None:
+    def record(self, event: Event) -> None:
         """An event for the report, which is also a line of the trace."""
-        self.note(Event(kind, detail))
-        self.trace(kind, **detail)
+        self.note(event)
+        self.trace(event.KIND, **event_detail(event))
 
     def trace(self, stage: str, **facts: object) -> None:
         """Figures and our own words only: never a session's text, a URL or a credential."""

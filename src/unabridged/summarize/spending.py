@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from unabridged.core.settings.table import Settings
 from unabridged.store import Store
+from unabridged.store.events import Billing, BillingEvent
 from unabridged.wire.network import is_loopback
-
-Billing = Literal["metered", "local", "login", "keyed_local", "unknown", "unseen"]
-"""What a session's requests show of how its upstream is paid for."""
 
 # Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
 METERED = (
@@ -82,8 +80,8 @@ def billing_of(url: str, headers: Mapping[str, str], model: str) -> Billing:
 
 def stored_billing(store: Store, session: str) -> Billing:
     """Of the session's latest turn. Unlike its credentials, any process can read this."""
-    noted: list[Billing] = [event.detail["billing"] for event in store.events(session, ["billing"])]
-    return noted[-1] if noted else "unseen"
+    noted = store.events(session, BillingEvent)
+    return noted[-1].billing if noted else "unseen"
 
 
 def _has_key(url: str, headers: Mapping[str, str]) -> bool:

@@ -15,6 +15,7 @@ from unabridged.core.summaries.verification import (
     rejection,
     verify,
 )
+from unabridged.store.events import SummaryEvent
 from unabridged.summarize import prompt
 from unabridged.summarize.client import Answer, Client
 from unabridged.summarize.prune import prune
@@ -85,8 +86,8 @@ async def write(
         )
         verdict, outcome = _check(answer, evidence, len(task))
         outcome = "repaired by model" if verdict and verdict.accepted else outcome
-    score, covers = verdict and verdict.score, subject.tokens(summary)
-    subject.record("summary", summary=summary.number, outcome=outcome, score=score, covers=covers)
+    score = verdict.score if verdict else None
+    subject.record(SummaryEvent(summary.number, outcome, score, covers=subject.tokens(summary)))
     if not verdict or not verdict.accepted:
         return replace(summary, tried=True)
     text = mask_secrets(verdict.text)

@@ -16,6 +16,7 @@ from unabridged.core.model.messages import (
     Thinking,
     value_text,
 )
+from unabridged.core.model.usage import Usage
 from unabridged.wire.format import (
     LOADED,
     Assembler,
@@ -23,7 +24,6 @@ from unabridged.wire.format import (
     EntryBuilder,
     Format,
     Place,
-    Usage,
     caller,
     canonical,
     opaque,

@@ -5,13 +5,13 @@ from io import StringIO
 from typing import Any
 
 from unabridged.core.model.messages import Call, Json, Thinking
+from unabridged.core.model.usage import Usage
 from unabridged.wire.format import (
     ROLES,
     Assembler,
     Entry,
     EntryBuilder,
     Format,
-    Usage,
     canonical,
     string,
 )

@@ -11,6 +11,7 @@ from typing import Any
 from unabridged.core.model.cuts import INSTRUCTION
 from unabridged.core.model.identity import own_key
 from unabridged.core.model.messages import Json, Message, Opaque, Part, Role, Thinking
+from unabridged.core.model.usage import Usage
 
 Place = tuple[str | int, ...]
 """A path into a list of wire items. It ends at a string to replace, or at a whole block."""
@@ -107,15 +108,6 @@ _STOPPED_EARLY = (
     *("max_tokens", "model_context_window_exceeded", "refusal", "pause_turn", "server_timeout"),
     *("length", "content_filter", "incomplete", "cancelled"),
 )
-
-
-@dataclass(frozen=True)
-class Usage:
-    input: int = 0
-    """All input, cached or not."""
-    cache_read: int = 0
-    cache_write: int = 0
-    output: int = 0
 
 
 class Assembler(ABC):

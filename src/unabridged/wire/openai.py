@@ -3,7 +3,8 @@
 from typing import Any
 
 from unabridged.core.model.messages import Json, Media, Text
-from unabridged.wire.format import EntryBuilder, Place, Usage, canonical, opaque, string
+from unabridged.core.model.usage import Usage
+from unabridged.wire.format import EntryBuilder, Place, canonical, opaque, string
 
 
 def read_content(builder: EntryBuilder, content: Any, place: Place) -> None:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 
-from unabridged.wire.format import Entry, Format, Usage
+from unabridged.core.model.usage import Usage
+from unabridged.wire.format import Entry, Format
 from unabridged.wire.framing import Frame, Framing
 
 UNAUTHORIZED = (401, 403)

@@ -12,6 +12,7 @@ from unabridged.core.model.messages import (
     Thinking,
     stable_hash,
 )
+from unabridged.core.model.usage import Usage
 from unabridged.wire.format import (
     LOADED,
     ROLES,
@@ -19,7 +20,6 @@ from unabridged.wire.format import (
     Entry,
     EntryBuilder,
     Format,
-    Usage,
     caller,
     canonical,
     opaque,

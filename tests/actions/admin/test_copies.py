@@ -15,23 +15,21 @@ from tests.support.catalog import without_the_catalog
 from tests.support.rig import cli, cli_json
 from tests.support.shared import shared_paths
 from unabridged.core.editing.annotations import Annotation
-from unabridged.store import Store
-from unabridged.store.transfer import TABLES
+from unabridged.store import open_store
+from unabridged.store.sqlite.transfer import TABLES
 
 
 def stored(home, name):
     """Read apart from the export's own code: every column but row ids and versions."""
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         rows, found = store.database.rows, {}
-        for table in TABLES.values():
-            columns = [row[1] for row in rows(f"PRAGMA table_info({table.name})")]
+        for table, _ in TABLES.values():
+            columns = [row[1] for row in rows(f"PRAGMA table_info({table})")]
             kept = ", ".join(
                 each for each in columns if each not in ("id", "version", "rewritten", "touched")
             )
             owner = "session" if "session" in columns else "id"
-            found[table.name] = sorted(
-                rows(f"SELECT {kept} FROM {table.name} WHERE {owner} = ?", name)
-            )
+            found[table] = sorted(rows(f"SELECT {kept} FROM {table} WHERE {owner} = ?", name))
         return found
 
 
@@ -50,7 +48,7 @@ def check_round_trip(home, name):
 
 @pytest.mark.parametrize("name", ["fork", "chat", "responses"])
 def test_export_import_and_export_give_the_same_rows(old_store, home, name):
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         store.annotate(name, Annotation(0, "pin", "user", 1, text="Keep \udc00 this."))
         store.set_setting(name, "budget", "20k")
         # Bytes that are not UTF-8, but that the log can read.
@@ -69,12 +67,12 @@ def test_real_sessions_make_the_round_trip(home, path):
 
 
 def test_the_export_covers_every_table_of_a_session(home):
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         owned = store.database.rows(
             "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c "
             "WHERE c.name = 'session'"
         )
-    exported = {table.name for table in TABLES.values()}
+    exported = {table for table, _ in TABLES.values()}
     assert {name for (name,) in owned} - {"leases"} == exported - {"sessions"}
 
 
@@ -164,7 +162,7 @@ def test_an_export_is_not_taken_for_a_transcript(old_export):
 def test_an_export_cannot_name_a_server_for_summaries(old_export, home):
     change = edit("session", "settings", summarizer_url="http://127.0.0.1:9/v1", budget="20k")
     assert "summarizer_url was left out" in cli("import", edited(old_export, change)).stderr
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         assert store.session("work").settings == {"budget": "20k"}
 
 

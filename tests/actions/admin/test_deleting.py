@@ -14,7 +14,8 @@ from unabridged.config import dumps_folder, mirror_file
 from unabridged.config.scope import Scope
 from unabridged.core.settings.table import Settings
 from unabridged.present.calls import run_line
-from unabridged.store import Store, database, maintenance
+from unabridged.store import open_store
+from unabridged.store.sqlite import database, upkeep
 
 # The index keeps a word without the start that it shares with the one before, so look for its end.
 SECRET, TRACE = "zqxwombatsecret", b"wombatsecret"
@@ -140,7 +141,7 @@ def test_a_reply_that_comes_after_forget_is_relayed_and_not_stored(start, home):
 
 
 def test_forget_admits_it_when_a_reader_keeps_the_text_alive(start, home, monkeypatch):
-    monkeypatch.setattr(maintenance, "_CHECKPOINT_SECONDS", 0.1)
+    monkeypatch.setattr(upkeep, "_CHECKPOINT_SECONDS", 0.1)
     rig = start()
     rig.host().say(SECRET).finish()
     rig.drain()
@@ -186,7 +187,7 @@ def test_gc_deletes_nothing_that_it_cannot_export(old_store, home):
     (home / "exports").write_text("in the way")
     assert "cannot write" in cli("gc", "--apply", fails=True).stderr
     (home / "exports").unlink()
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         store.database.rows("UPDATE bodies SET wire = x'00' WHERE session = 'responses'")
         assert "responses stays: its export" in cli("gc", "--apply").stdout
         assert [each.id for each in store.sessions()] == ["responses"]

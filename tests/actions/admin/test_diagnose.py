@@ -9,11 +9,12 @@ from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_line
-from unabridged.store import Store, database
+from unabridged.store import open_store
+from unabridged.store.sqlite import database
 
 
 def change(home, sql):
-    with closing(Store(home)) as store:
+    with closing(open_store(home)) as store:
         store.database.rows(sql)
 
 
@@ -65,7 +66,7 @@ def test_a_damaged_file_is_named_as_such(old_store, start_at, flags):
 
 
 def test_a_locked_store_is_named_as_such(home, monkeypatch):
-    Store(home).close()
+    open_store(home).close()
     monkeypatch.setattr(database, "_BUSY_SECONDS", 0)
     with closing(sqlite3.connect(home / "store.db")) as other:
         other.execute("BEGIN IMMEDIATE")

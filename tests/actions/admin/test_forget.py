@@ -18,8 +18,7 @@ from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_line
-from unabridged.store import Store, maintenance
-from unabridged.store.transfer import session_rows
+from unabridged.store import open_store
 
 TULIPS = "Keep the tulips."
 
@@ -46,10 +45,10 @@ def restored(backup, folder):
     """Each session's rows, as a store that is restored from the backup has them."""
     folder.mkdir()
     shutil.copy(backup, folder / "store.db")
-    with closing(Store(folder)) as store:
-        assert maintenance.is_sound(store.database)
-        assert maintenance.index_is_sound(store.database)
-        return {each.id: list(session_rows(store, each.id)) for each in store.sessions()}
+    with closing(open_store(folder)) as store:
+        assert store.upkeep.is_sound()
+        assert store.upkeep.index_is_sound()
+        return {each.id: store.transfer.rows(each.id) for each in store.sessions()}
 
 
 def test_apply_never_takes_the_latest_session(start):
@@ -96,7 +95,7 @@ def test_no_file_of_the_data_folder_keeps_the_session_or_its_subagents(start, ho
     write(home / "backups/tmpk3j2.partial")
     write(home / "backups/tmpk3j2.partial-journal")
     # Only the backups now say whose subagent the grandchild is.
-    maintenance.erase(rig.store.database, ["child"], [])
+    rig.store.upkeep.erase(["child"], [])
     before, export = restored(backup, tmp_path / "before"), kept.read_bytes()
 
     found = holding(home)
@@ -167,7 +166,7 @@ def test_another_users_session_of_the_same_id_stays(store_2, home):
     (theirs := home / "users/theirs").mkdir(parents=True)
     shutil.copy(store_2, theirs)
     backup = Path(cli_json("backup")["file"])
-    with closing(Store(theirs)) as store:
+    with closing(open_store(theirs)) as store:
         run_line(Caller(store, Scope.local(), "epoch", in_host=True), "forget --apply")
         assert b"Now the labels." in backup.read_bytes()
         forget("chat")

@@ -9,6 +9,7 @@ from tests.support.provider import Provider
 from tests.support.rig import cli, cli_json
 from unabridged.config import mirror_file
 from unabridged.core.settings.table import Settings
+from unabridged.store.events import EpochEvent
 
 HEADERLESS = "c4d412d3"
 COUNTED = ("messages", "revisions", "summaries", "patches", "proposals")
@@ -45,7 +46,7 @@ def test_every_session_opens_whole(rig):
     counts = {each.id: rig.store.counts(each.id) for each in rig.store.sessions()}
     assert {name: [each[n] for n in COUNTED] for name, each in counts.items()} == COUNTS
     assert rig.store.session("anthropic.a").parent == "anthropic"
-    assert len(list(rig.store.events("epoch", ["epoch"]))) == 1
+    assert len(rig.store.events("epoch", EpochEvent)) == 1
     for name in ("anthropic", "chat", "responses"):
         assert "The gate stays shut." in cli("annotate", "--session", name).stdout
         assert rig.store.log(name).revisions[-1].author == "model"

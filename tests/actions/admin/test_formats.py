@@ -12,8 +12,10 @@ import pytest
 
 from tests.support.provider import Provider
 from tests.support.rig import cli, cli_json
-from unabridged.store import Database, Store
-from unabridged.store.migrations import MIGRATIONS
+from unabridged.store import open_store
+from unabridged.store.events import RequestEvent
+from unabridged.store.sqlite.database import Database
+from unabridged.store.sqlite.migrations import MIGRATIONS
 
 LATEST = len(MIGRATIONS)
 
@@ -75,10 +77,10 @@ def test_events_and_revisions_of_the_first_release_are_completed(old_store, home
     report = cli_json("report", "--session", "work")
     assert (report["summarizer"]["calls"], report["summarizer"]["failures"]) == (2, {"failed": 1})
     assert report["cost"]["own_calls"]["input_tokens"] == 140
-    with closing(Store(home)) as store:
-        log, requests = store.log("work"), list(store.events("work", ["request"]))
+    with closing(open_store(home)) as store:
+        log, requests = store.log("work"), store.events("work", RequestEvent)
     assert {(each.reason, each.kind) for each in log.revisions} == {("over budget", "cut")}
-    assert [each.detail["human_turn"] for each in requests[:2]] == [True, False]
+    assert [each.human_turn for each in requests[:2]] == [True, False]
     assert all(row.relayed == (row.role == "assistant") for row in log.messages.values())
 
 

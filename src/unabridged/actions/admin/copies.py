@@ -10,8 +10,7 @@ from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable
 from unabridged.store import Store
-from unabridged.store.database import BACKUPS
-from unabridged.store.transfer import session_rows
+from unabridged.store.files import BACKUPS
 
 MARKDOWN_TITLE = "# A session kept by unabridged"
 
@@ -19,19 +18,17 @@ MARKDOWN_TITLE = "# A session kept by unabridged"
 def write_export(store: Store, session_id: str, target: Path) -> None:
     from unabridged.actions.admin.export_file import export_lines
 
-    with store.database.transaction(write=False):
-        rows = list(session_rows(store, session_id))
-    if not rows:
+    if not (rows := store.transfer.rows(session_id)):
         raise ActionError(f"session {session_id} has been deleted")
     write_lines(target, export_lines(rows))
 
 
 def run_backup(caller: Caller, path: str | None, force: bool) -> Json:
-    if not caller.store.database.path:
+    if caller.store.is_temporary:
         raise ActionError("nothing is stored yet")
     named = path and named_file(caller.folder, path, replace=force)
     target = named or dated_file(BACKUPS, "store", ".db")
-    caller.store.database.back_up(target)
+    caller.store.upkeep.back_up(target)
     return {"file": str(target), "bytes": target.stat().st_size}
 
 

@@ -11,8 +11,8 @@ from unabridged.actions.admin.copies import write_export
 from unabridged.actions.admin.files import EXPORTS, dated_file, session_folders
 from unabridged.config import folder_name
 from unabridged.core.model.messages import Json
-from unabridged.store import Store, StoreError, maintenance
-from unabridged.store.rows import Session
+from unabridged.store import Store, StoreError
+from unabridged.store.records import Session
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -31,7 +31,7 @@ def _remove(folders: Iterable[Path]) -> None:
 
 def _scrub(store: Store) -> None:
     try:
-        maintenance.scrub(store.database)
+        store.upkeep.scrub()
     except StoreError as error:
         raise ActionError(
             f"deleted, but the text is still in the store's files ({error}); "
@@ -52,7 +52,7 @@ def run_gc(caller: Caller, older_than: str, apply: bool) -> Json:
     store, now = caller.store, time.time()
     cutoff, sessions = now - _seconds(older_than), store.sessions()
     old = [each for each in sessions if each.updated < cutoff]
-    leased = maintenance.leased(store.database, now)
+    leased = store.upkeep.leased(now)
     live = [each.id for each in old if each.id in leased or settings_in_a_proxy(each.id)]
     rows: list[Json] = []
     kept = [{"id": name, "reason": "it is in use"} for name in live]
@@ -91,7 +91,7 @@ def _retire(store: Store, session: Session) -> str:
     except TranscriptError:
         target.unlink()
         raise _Kept("its export could not be imported; see `unabridged diagnose`") from None
-    if not maintenance.delete_unless_changed(store.database, session):
+    if not store.upkeep.delete_unless_changed(session):
         target.unlink()
         raise _Kept("it is in use")
     return str(target)

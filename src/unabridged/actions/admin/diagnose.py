@@ -13,30 +13,36 @@ from unabridged.actions.admin.files import dated_file, write_lines
 from unabridged.config import data_folder, load_config
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import TABLE, SettingError
-from unabridged.store import Store, StoreError, maintenance
-from unabridged.store.database import BACKUPS, FILE_NAME, Database
-from unabridged.store.migrations import MIGRATIONS
+from unabridged.store import Store, StoreError, open_store, storage_at
+from unabridged.store.errors import Cause
+from unabridged.store.events import ErrorEvent
+from unabridged.store.files import BACKUPS
 
-_RESTORE = f"stop the proxies, move {FILE_NAME}* aside, and put a backup in its place"
-_ADVICE = {
-    "SQLITE_BUSY": "the store is locked by another process; end that one, or try again",
-    "SQLITE_NOTADB": f"the store is damaged, or is not a database; {_RESTORE}",
-    "SQLITE_CORRUPT": f"the store is damaged; try --repair, or else {_RESTORE}",
-    "SQLITE_FULL": "the disk is full",
-    "SQLITE_READONLY": "the store cannot be written; check its owner and mode, and its folder's",
-    "SQLITE_CANTOPEN": "the store cannot be opened; check its owner and mode, and its folder's",
+_RESTORE = "stop the proxies, move {name}* aside, and put a backup in its place"
+_ADVICE: dict[Cause, str] = {
+    "locked": "the store is locked by another process; end that one, or try again",
+    "not a store": f"the store is damaged, or is not a database; {_RESTORE}",
+    "damaged": f"the store is damaged; try --repair, or else {_RESTORE}",
+    "full": "the disk is full",
+    "read-only": "the store cannot be written; check its owner and mode, and its folder's",
+    "cannot open": "the store cannot be opened; check its owner and mode, and its folder's",
+    "other": "the store cannot be used",
 }
+
+
+def _advice(cause: Cause) -> str:
+    return _ADVICE[cause].format(name=storage_at(data_folder()).name)
 
 
 def diagnose(folder: Path, *, save: bool, repair: bool) -> Json:
     """It opens the store by itself, since the store may be one that cannot be opened."""
     from importlib.metadata import version
 
-    path = data_folder() / FILE_NAME
+    storage = storage_at(data_folder())
     report: Json = {
         "release": version("unabridged"),
         "python": platform.python_version(),
-        "sqlite": maintenance.SQLITE_VERSION,
+        "sqlite": storage.database_version,
         "system": f"{platform.system()} {platform.machine()}",
         "settings": {},
         "store": {},
@@ -52,12 +58,12 @@ def diagnose(folder: Path, *, save: bool, repair: bool) -> Json:
     except SettingError:
         report["problems"].append("a setting is bad; `unabridged config` names it")
     try:
-        if path.exists():
-            _examine_file(path, report, repair)
-    except (StoreError, OSError) as error:
-        code = error.code if isinstance(error, StoreError) else type(error).__name__
-        known = (advice for name, advice in _ADVICE.items() if code.startswith(name))
-        report["problems"].append(f"{next(known, 'the store cannot be used')} ({code})")
+        if storage.exists():
+            _examine_files(data_folder(), report, repair)
+    except StoreError as error:
+        report["problems"].append(f"{_advice(error.cause)} ({error.code})")
+    except OSError as error:
+        report["problems"].append(f"{_advice('other')} ({type(error).__name__})")
     if save:
         target = dated_file("diagnostics", "diagnose", ".json")
         write_lines(target, [json.dumps(report, indent=2)])
@@ -72,40 +78,38 @@ def is_private(name: str, value: str) -> bool:
     return bool(facts["private"] or facts["kind"].is_path) and value not in plain
 
 
-def _examine_file(path: Path, report: Json, repair: bool) -> None:
-    facts, problems = report["store"], report["problems"]
-    facts["bytes"] = sum(file.stat().st_size for file in path.parent.glob(f"{FILE_NAME}*"))
-    facts["free_bytes"] = shutil.disk_usage(path).free
-    facts["backups"] = len(list(path.with_name(BACKUPS).glob("*.db")))
-    if path.stat().st_mode & 0o077 and path.parent.stat().st_mode & 0o011:
-        problems.append(f"other users can read the store; give {FILE_NAME} the mode 0600")
-    with closing(Database(path.parent, migrate=False)) as database:
-        facts["format"] = database.format
-    if facts["format"] > len(MIGRATIONS):
-        problems.append(f"this release reads up to format {len(MIGRATIONS)}; upgrade unabridged")
-    elif facts["format"] < len(MIGRATIONS):
+def _examine_files(folder: Path, report: Json, repair: bool) -> None:
+    storage, facts, problems = storage_at(folder), report["store"], report["problems"]
+    facts["bytes"] = storage.size()
+    facts["free_bytes"] = shutil.disk_usage(folder).free
+    facts["backups"] = len(list((folder / BACKUPS).glob("*.db")))
+    if storage.others_can_read():
+        problems.append(f"other users can read the store; give {storage.name} the mode 0600")
+    facts["format"], latest = storage.format(), storage.latest_format
+    if facts["format"] > latest:
+        problems.append(f"this release reads up to format {latest}; upgrade unabridged")
+    elif facts["format"] < latest:
         problems.append("the store has an older format; `unabridged migrate --apply` renews it")
     else:
-        with closing(Store(path.parent)) as store:
+        with closing(open_store(folder)) as store:
             _examine(store, report, repair)
 
 
 def _examine(store: Store, report: Json, repair: bool) -> None:
     from unabridged.actions.admin.soundness import exercise, searched_text
 
-    database, problems = store.database, report["problems"]
-    report["store"] |= maintenance.row_counts(database)
-    with database.transaction():
-        names = maintenance.session_ids(database)
+    upkeep, problems = store.upkeep, report["problems"]
+    report["store"] |= upkeep.row_counts()
+    names = upkeep.session_ids()
     errors: Counter[str] = Counter()
     loaded = 0
     for name in names:
         try:
             if repair:
-                maintenance.rebuild_text(database, name, searched_text)
+                upkeep.rebuild_text(name, searched_text)
             exercise(store, name, thorough=repair)
             # An imported event can hold any text, so only the exception's type is taken.
-            texts = (event.detail["text"] for event in store.events(name, ["error"]))
+            texts = (event.text for event in store.events(name, ErrorEvent))
             errors.update(m[0] for text in texts if (m := re.match(r"internal \w{1,40}", text)))
             loaded += 1
         except Exception as error:
@@ -115,12 +119,12 @@ def _examine(store: Store, report: Json, repair: bool) -> None:
             )
     report["errors"] = dict(errors.most_common(5))
     if repair:
-        maintenance.rebuild_indexes(database)
-        maintenance.scrub(database)
+        upkeep.rebuild_indexes()
+        upkeep.scrub()
         report["repaired"] = ["the search index", f"the ledgers of {loaded:,} sessions"]
-    if not maintenance.is_sound(database):
-        problems.append(_ADVICE["SQLITE_CORRUPT"])
-    elif not maintenance.index_is_sound(database):
+    if not upkeep.is_sound():
+        problems.append(_advice("damaged"))
+    elif not upkeep.index_is_sound():
         problems.append("the search index does not match the log; --repair rebuilds it")
 
 

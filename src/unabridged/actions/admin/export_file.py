@@ -4,27 +4,34 @@ import json
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import get_args
 
-from unabridged.actions.admin.soundness import check_types, exercise, searched_text
+from unabridged.actions.admin.soundness import exercise, searched_text
 from unabridged.core.editing.annotations import Annotation
-from unabridged.core.model.messages import Json, Role
-from unabridged.store import Store, StoreError, rows
-from unabridged.store.transfer import TABLES, complete_rows, insert_row, session_rows
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Patch, Revision
+from unabridged.core.summaries.tree import Summary
+from unabridged.store import Store, StoreError, open_store
+from unabridged.store.codec import Flaw, Malformed, dump, load, load_event, load_session
+from unabridged.store.events import EVENTS
+from unabridged.store.records import Proposal
+from unabridged.store.transfer import KINDS
 from unabridged.transcripts import EXPORT_FORMAT, TranscriptError
 
 VERSION = 1
 
-_LOADERS: dict[str, Callable[[Json], object]] = {
-    "patch": rows.load_patch,
-    "revision": lambda stored: rows.load_revision({"kind": "cut"} | stored),
-    "summary": rows.load_summary,
-    "proposal": lambda stored: rows.Proposal(**stored),
-    "annotation": lambda stored: Annotation(**stored),
+# These rows hold a record in the field that is named after them.
+_RECORDS: dict[str, type] = {
+    "patch": Patch,
+    "revision": Revision,
+    "summary": Summary,
+    "proposal": Proposal,
+    "annotation": Annotation,
 }
+_EVENTS = {kind.KIND: kind for kind in EVENTS}
+_TIMES = ("created", "updated", "time")
 _ADDRESSES = ("parent", "message", "last", "anchor")
 _LAST_SECOND = 1e12
 
@@ -34,7 +41,7 @@ class _Fault(Exception):
 
 
 def export_lines(session: Iterable[Json]) -> Iterator[str]:
-    yield rows.dump({"format": EXPORT_FORMAT, "version": VERSION, "exported": time.time()})
+    yield dump({"format": EXPORT_FORMAT, "version": VERSION, "exported": time.time()})
     check = ""
     for stored in (*session, {"row": "end"}):
         row = dict(stored)
@@ -44,7 +51,7 @@ def export_lines(session: Iterable[Json]) -> Iterator[str]:
         elif row["row"] == "session" and (brief := row["last_turn"].get("brief")):
             # An import gives the mirror its folder.
             brief["mirror"] = Path(brief["mirror"]).name
-        yield rows.dump(row | {"check": (check := _check(row, check))})
+        yield dump(row | {"check": (check := _check(row, check))})
 
 
 def _check(row: Json, before: str) -> str:
@@ -56,14 +63,14 @@ def _check(row: Json, before: str) -> str:
 def parse_export(text: str) -> list[Json]:
     """The rows, after they have worked as a session in a store of their own."""
     lines = [each for each in enumerate(re.split(r"\r\n?|\n", text), 1) if each[1].strip()]
-    with closing(Store(None)) as scratch:
+    with closing(open_store(None)) as scratch:
         reader = _ExportReader(scratch)
         for number, line in lines:
             try:
                 reader.read(line, is_last=number == lines[-1][0])
             except _Fault as fault:
                 raise TranscriptError(f"line {number} {fault}") from None
-        return list(session_rows(scratch, reader.session))
+        return scratch.transfer.rows(reader.session)
 
 
 class _ExportReader:
@@ -104,7 +111,7 @@ class _ExportReader:
         if row.pop("check", None) != (check := _check(row, self._check)):
             raise _Fault("fails its check: it was changed, or a line before it is missing")
         kind = row.get("row")
-        if kind not in (*TABLES, "end"):
+        if kind not in (*KINDS, "end"):
             raise _Fault("is of an unknown kind; a later release may have written it")
         if (kind == "session") != (self._previous == "header"):
             raise _Fault("is out of place: the session's row comes first, and only once")
@@ -112,8 +119,7 @@ class _ExportReader:
         what = "ends a session" if kind == "end" else f"holds a row of kind {kind}"
         try:
             if kind == "end":
-                complete_rows(self._scratch)
-                exercise(self._scratch, self.session, thorough=True)
+                self._try_session()
             else:
                 self._store(kind, row)
         except StoreError:
@@ -126,28 +132,46 @@ class _ExportReader:
             ) from None
 
     def _store(self, kind: str, row: Json) -> None:
-        fields = TABLES[kind].fields
         if kind == "body":
             row["wire"] = row["wire"].encode("utf-8", "surrogateescape")
             row["text"] = searched_text(row["protocol"], row["wire"])
-        if unknown := sorted(row.keys() - {"row", *fields}):
-            raise _Fault(f"has the unknown field {unknown[0]}; a later release may have written it")
-        for name, form in fields.items():
-            if type(row.get(name)) not in ((int, float) if form is float else (form,)):
-                raise _Fault(f"lacks {name}, or has a value of the wrong type for it")
-            if form is float and not abs(row[name]) < _LAST_SECOND:
-                raise _Fault(f"has no time in {name}")
-            if form is int and name in _ADDRESSES and row[name] not in self._messages:
-                raise _Fault(f"names m{row[name]}, which no line before it holds")
-        if not (session := self.session or row["id"]):
-            raise _Fault("gives the session no id")
-        insert_row(self._scratch, session, row)
-        self.session = session
+        fields = {name: value for name, value in row.items() if name != "row"}
+        self._check_fields(kind, fields)
         if kind == "session":
-            check_types(self._scratch.session(session))
-        elif kind in _LOADERS:
-            check_types(_LOADERS[kind](row[kind]))
-        if kind == "message":
-            if row["role"] not in get_args(Role):
-                raise _Fault("has an unknown role")
+            if not (session := load_session(fields, untrusted=True).id):
+                raise _Fault("gives the session no id")
+            self.session = session
+        elif kind in _RECORDS:
+            # An older revision gets its kind when the session is completed.
+            lacking = {"kind": "cut"} if kind == "revision" else {}
+            load(_RECORDS[kind], lacking | row[kind], untrusted=True)
+        elif kind == "message":
             self._messages.add(row["number"])
+        self._scratch.transfer.insert(self.session, row)
+
+    def _check_fields(self, kind: str, fields: Json) -> None:
+        for name in _TIMES:
+            if isinstance(time := fields.get(name), int | float) and not abs(time) < _LAST_SECOND:
+                raise _Fault(f"has no time in {name}")
+        try:
+            load(KINDS[kind], fields, untrusted=True)
+        except Malformed as error:
+            raise _Fault(_in_words(error.flaws[0])) from None
+        for name in _ADDRESSES:
+            if isinstance(number := fields.get(name), int | float) and number not in self._messages:
+                raise _Fault(f"names m{number}, which no line before it holds")
+
+    def _try_session(self) -> None:
+        self._scratch.transfer.complete(self.session)
+        for row in self._scratch.transfer.rows(self.session):
+            if row["row"] == "event" and (kind := _EVENTS.get(row["kind"])):
+                load_event(kind, row["detail"], row["time"], untrusted=True)
+        exercise(self._scratch, self.session, thorough=True)
+
+
+def _in_words(flaw: Flaw) -> str:
+    if flaw.problem == "is unknown":
+        return f"has the unknown field {flaw.field}; a later release may have written it"
+    if flaw.field == "role":
+        return "has an unknown role"
+    return f"lacks {flaw.field}, or has a value of the wrong type for it"

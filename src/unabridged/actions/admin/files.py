@@ -7,7 +7,7 @@ from pathlib import Path
 from unabridged.actions.action import ActionError, Caller
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
 from unabridged.core.settings.table import Settings
-from unabridged.store.database import FILE_NAME
+from unabridged.store import storage_at
 from unabridged.store.files import whole_file
 
 EXPORTS = "exports"
@@ -47,7 +47,9 @@ def named_file(folder: Path, name: str, *, replace: bool, how: str = "--force") 
         exists = path.exists()
     except (OSError, RuntimeError, ValueError) as error:
         raise ActionError(f"cannot write {name}: {error}") from None
-    if path.parent == data_folder().resolve() and path.name.startswith(FILE_NAME):
+    if path.parent == data_folder().resolve() and path.name.startswith(
+        storage_at(path.parent).name
+    ):
         raise ActionError(f"{path} is the store itself; give another name")
     if name == "-" or (exists and not path.is_file()):
         raise ActionError(f"{name} is not a file; give the name of a file to write")

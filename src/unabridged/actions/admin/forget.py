@@ -12,17 +12,17 @@ from unabridged.actions.admin.files import session_folders
 from unabridged.actions.admin.holders import holders, reason
 from unabridged.core.model.messages import Json
 from unabridged.core.text import encodable
-from unabridged.store import Database, StoreError, maintenance
-from unabridged.store.maintenance import Listed
+from unabridged.store import Store, StoreError
+from unabridged.store.records import Listed
 
 
 def run_forget(caller: Caller, apply: bool) -> Json:
     # The latest session can be another by now than the one that the dry run showed.
     if apply and caller.session_id is None:
         raise ActionError("--apply needs --session ID; without --apply, forget prints the command")
-    database = caller.store.database
-    copies = holders(database)
-    stored = maintenance.listed_sessions(database)
+    store = caller.store
+    copies = holders(store)
+    stored = store.upkeep.listed_sessions()
     known = [*stored, *(session for copy in copies for session in copy.sessions)]
     name = _meant(caller, known)
     # Run twice, it would otherwise go on to a session whose id starts with the forgotten one.
@@ -35,7 +35,7 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     folders = sorted({path for place in places for path in session_folders(caller, *place)})
     copies = [copy for copy in copies if copy.may_hold(ids, projects)]
     obstacles = {str(copy.path): why for copy in copies if (why := copy.obstacle(ids))}
-    forks = {fork for each in ids for fork in maintenance.sharing_replies(database, each)}
+    forks = {fork for each in ids for fork in store.upkeep.sharing_replies(each)}
     parents = {each.parent for each in family} & {each.id for each in known}
     result = {
         "session": name,
@@ -52,10 +52,10 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     }
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
-        maintenance.erase(database, ids, projects)
-        unscrubbed = _failure("the store's files", partial(maintenance.scrub, database))
+        store.upkeep.erase(ids, projects)
+        unscrubbed = _failure("the store's files", store.upkeep.scrub)
         failures.append(unscrubbed and f"{unscrubbed}, until `unabridged diagnose --repair`")
-        failures += _clean_copies(database, ids, projects)
+        failures += _clean_copies(store, ids, projects)
         if any(failures):
             left = "; ".join(filter(None, failures))
             raise ActionError(f"session {name} is forgotten, but its text may remain in {left}")
@@ -88,13 +88,13 @@ def _with_subagents(name: str, known: Sequence[Listed]) -> set[str]:
     return found
 
 
-def _clean_copies(database: Database, ids: set[str], projects: set[str]) -> list[str]:
+def _clean_copies(store: Store, ids: set[str], projects: set[str]) -> list[str]:
     """They are looked for again, since a backup may have been made in the meantime."""
     return [
         f"{copy.path} ({why})"
         if (why := copy.obstacle(ids))
         else _failure(copy.path, partial(copy.clean, ids, projects))
-        for copy in holders(database)
+        for copy in holders(store)
         if copy.may_hold(ids, projects)
     ]
 

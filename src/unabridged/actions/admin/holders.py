@@ -18,13 +18,10 @@ from unabridged.config import (
     mirrors_folder,
 )
 from unabridged.core.settings.table import Settings
-from unabridged.store import Database, StoreError, maintenance
-from unabridged.store.database import BACKUPS, FILE_NAME, JOURNAL_SUFFIXES, USERS
-from unabridged.store.files import PARTIAL, file_identity
-from unabridged.store.maintenance import Listed
+from unabridged.store import Store, StoreError, storage_at
+from unabridged.store.files import BACKUPS, PARTIAL
+from unabridged.store.records import Listed
 
-_SQLITE = b"SQLite format 3\0"
-_JOURNALS = (*JOURNAL_SUFFIXES, "-journal")
 _SESSION_ROW = re.compile(rb'\{.{0,40}"row": ?"session"')
 _OPENING_BYTES = 2**16
 
@@ -59,20 +56,19 @@ class Holder:
         if self.kind != "database":
             self.path.unlink(missing_ok=True)
             return
-        with maintenance.open_copy(self.path) as copy:
-            maintenance.erase(copy, ids, projects)
-            maintenance.scrub(copy)
+        with storage_at(self.path.parent).open_copy(self.path) as copy:
+            if copy:
+                copy.erase(ids, projects)
+                copy.scrub()
 
 
-def holders(database: Database) -> list[Holder]:
+def holders(store: Store) -> list[Holder]:
     """Those in this store's folder. Another user's store is no copy of it."""
-    home = database.path.parent if database.path else data_folder()
-    # Closing a descriptor of the store would drop this process's locks on it.
-    live = {file_identity(home / f"{FILE_NAME}{suffix}") for suffix in ("", *JOURNAL_SUFFIXES)}
+    home = store.folder or data_folder()
     found: list[Holder | None] = []
     for path in _files(home, found):
         try:
-            if file_identity(path) not in {*live, None}:
+            if path.exists():
                 found.append(_examine(path, home))
         except (OSError, StoreError) as error:
             found.append(_unreadable(path, error))
@@ -95,12 +91,14 @@ def _files(home: Path, unreadable: list[Holder | None]) -> Iterator[Path]:
             unreadable.append(_unreadable(Path(error.filename), error))
 
     without_copies = {launches_folder(), mirrors_folder(Settings()), dumps_folder("").parent}
-    without_copies.add(home / USERS)
+    storage = storage_at(home)
+
+    def may_hold_copies(path: Path) -> bool:
+        return path not in without_copies and not storage.is_off_limits(path)
+
     for root in (home, *filter(Path.is_symlink, (home / BACKUPS, home / EXPORTS))):
         for folder, folders, names in os.walk(root, onerror=note):
-            folders[:] = sorted(
-                each for each in folders if Path(folder, each) not in without_copies
-            )
+            folders[:] = sorted(each for each in folders if may_hold_copies(Path(folder, each)))
             paths = (Path(folder, name) for name in sorted(names))
             yield from (path for path in paths if path.is_file() and not path.is_symlink())
 
@@ -108,21 +106,20 @@ def _files(home: Path, unreadable: list[Holder | None]) -> Iterator[Path]:
 def _examine(path: Path, home: Path) -> Holder | None:
     if path.name.removesuffix("-journal").endswith(PARTIAL):
         return Holder(path, "partial")
-    if path.name.endswith(_JOURNALS) and Path(str(path).rpartition("-")[0]).exists():
-        return None  # SQLite reads and empties it with its database.
+    if (storage := storage_at(home)).is_off_limits(path):
+        return None
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)
-    if opening.startswith(_SQLITE):
-        with maintenance.open_copy(path) as copy:
-            if copy.is_a_store:
-                sessions = maintenance.listed_sessions(copy)
-                return Holder(path, "database", sessions, maintenance.fingerprinted(copy))
+    if storage.is_database(opening):
+        with storage.open_copy(path) as copy:
+            if copy:
+                return Holder(path, "database", copy.listed_sessions(), copy.fingerprinted())
         return None
     if sessions := _exported(path, opening.decode("utf-8-sig", "replace")):
         return Holder(path, "export", sessions)
     # It lies where copies do, so it may be one that was packed or damaged.
     where = path.relative_to(home).parts[0]
-    is_among_copies = where in (BACKUPS, EXPORTS) or path.name.startswith(FILE_NAME)
+    is_among_copies = where in (BACKUPS, EXPORTS) or path.name.startswith(storage.name)
     if is_among_copies and opening and not path.name.startswith("."):
         return Holder(path, "unreadable", problem="it is no store or export that can be read")
     return None

@@ -1,11 +1,7 @@
 """Whether a stored session can be used: the test of an import, and of a diagnosis."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from itertools import chain
-from types import UnionType
-from typing import Any, Literal, get_args, get_origin
 
 from unabridged.actions.action import Caller
 from unabridged.actions.pages import as_text, read_page
@@ -24,30 +20,6 @@ from unabridged.wire import FORMATS
 
 def searched_text(protocol: str, wire: bytes) -> str:
     return encodable(full_text(FORMATS[protocol].read_all(json.loads(wire))[0].message))
-
-
-def check_types(stored: Any) -> None:
-    """That a dataclass made from JSON holds what its fields declare."""
-    for each in fields(stored):
-        if not _is_a(getattr(stored, each.name), each.type):
-            raise TypeError(f"{each.name} has the wrong type")
-
-
-def _is_a(value: Any, hint: Any) -> bool:
-    origin, parts = get_origin(hint), get_args(hint)
-    if origin is Literal:
-        return value in parts
-    if origin is UnionType:
-        return any(_is_a(value, part) for part in parts)
-    if origin:
-        held = value.values() if isinstance(value, dict) else value
-        inner = parts[-1] if issubclass(origin, Mapping) else parts[0]
-        return isinstance(value, origin) and all(_is_a(each, inner) for each in held)
-    if hint in (int, float, bool):
-        return isinstance(value, int | float) and abs(value) < 2**63
-    if is_dataclass(value):
-        check_types(value)
-    return isinstance(value, hint)
 
 
 def exercise(store: Store, session_id: str, *, thorough: bool) -> None:

@@ -16,7 +16,6 @@ from unabridged.core.model.messages import Json
 from unabridged.core.model.view import Keep, Note, Revision
 from unabridged.core.text import preview, short_count
 from unabridged.recall.addresses import parse_address
-from unabridged.store import outline
 from unabridged.store.outline import Heading
 
 _LISTED = 5
@@ -35,7 +34,7 @@ class Change(NamedTuple):
 def read(caller: Caller, address: str | None = None, opened: Container[str] | None = None) -> Json:
     """The changes in `opened` come with their texts. By default, all those of a named revision."""
     store, session = caller.store, caller.session()
-    numbers = outline.revision_numbers(store, session.id)
+    numbers = store.outline.revision_numbers(session.id)
     number = max(numbers, default=0)
     if address:
         parsed = parse_address(f"r{address}" if address.isdecimal() else address)
@@ -43,12 +42,12 @@ def read(caller: Caller, address: str | None = None, opened: Container[str] | No
             raise ActionError(f"session {session.id} has no revision {address}")
     data: Json = {"session": session.id, "numbers": numbers, "number": number, "changes": []}
     data["waiting"] = store.counts(session.id)["proposals"]
-    if not (found := outline.revision(store, session.id, number)):
+    if not (found := store.outline.revision(session.id, number)):
         return data
     start = max(min(numbers.index(number) - _LISTED // 2, len(numbers) - _LISTED), 0)
-    listed = outline.revision_headings(store, session.id, numbers[start : start + _LISTED])
+    listed = store.outline.revision_headings(session.id, numbers[start : start + _LISTED])
     before, after = _view_before(caller, session.id, *found), list(found[0].recipe)
-    headings = outline.headings(store, session.id, _kept(before) | _kept(after))
+    headings = store.outline.headings(session.id, _kept(before) | _kept(after))
 
     def text(steps: Steps) -> str:
         listed = steps[: _MOST_ROWS_OF_A_MESSAGE - 1]
@@ -92,20 +91,20 @@ def _address(step: Keep | Note) -> str:
 
 def _view_before(caller: Caller, session: str, revision: Revision, tip: int) -> Steps:
     store = caller.store
-    earlier = outline.revision(store, session, revision.base)
+    earlier = store.outline.revision(session, revision.base)
     if revision.kind == "undo":
         # Its base is where a second undo would go, so look for the one that was in force.
-        held = set(outline.branch(store, session, tip))
-        others = (outline.revision(store, session, n) for n in range(revision.number - 1, 0, -1))
+        held = set(store.outline.branch(session, tip))
+        others = (store.outline.revision(session, n) for n in range(revision.number - 1, 0, -1))
         earlier = next((each for each in others if each and each[1] in held), None)
     if earlier:
         steps, after = list(earlier[0].recipe), earlier[1]
     else:
         # What the host kept through its own compaction has an address from an earlier epoch.
-        after = outline.epoch_start(store, session, revision.newest)
+        after = store.outline.epoch_start(session, revision.newest)
         steps = [step for number, step in _kept(list(revision.recipe)).items() if number <= after]
     kept = _kept(steps)
-    later = outline.branch(store, session, tip, after)
+    later = store.outline.branch(session, tip, after)
     later = [number for number in later if number <= revision.newest and number not in kept]
     return steps + as_first_sent(caller, session, later, earlier[0].number if earlier else 0)
 

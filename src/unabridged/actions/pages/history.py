@@ -15,7 +15,6 @@ from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.stored import read_ledger
-from unabridged.store import outline
 from unabridged.store.log import Log
 
 LOOPS = "loops"
@@ -33,8 +32,8 @@ def read(
 ) -> Json:
     """Only the nodes in `opened` have their children read."""
     store, session = caller.store, caller.session()
-    branch = outline.branch(store, session.id, session.tip)
-    summaries = Log(session, summaries=outline.summaries(store, session.id)).summaries_on(branch)
+    branch = store.outline.branch(session.id, session.tip)
+    summaries = Log(session, summaries=store.outline.summaries(session.id)).summaries_on(branch)
     by_number, tops = {each.number: each for each in summaries}, roots(summaries)
 
     def node(address: str, first: int, last: int, below: Sequence[int] = ()) -> Json:

@@ -8,7 +8,6 @@ from unabridged.actions.pages.steps import as_first_sent, role_of, text_of, toke
 from unabridged.core.model.messages import Json
 from unabridged.core.model.view import Keep, Note, message_address
 from unabridged.core.text import preview, short_count
-from unabridged.store import outline
 
 AT_ONCE = 60
 _FIRST_FEW = 5
@@ -22,7 +21,7 @@ def read(caller: Caller, start: int | None = None) -> Json:
     if session.tip > max(later, default=session.tip):
         later.append(session.tip)
     recipe: tuple[Keep | Note, ...] = ()
-    if found := outline.revision(caller.store, session.id, turn.revision):
+    if found := caller.store.outline.revision(session.id, turn.revision):
         recipe, tip = found[0].recipe, found[1]
         kept = {step.number for step in recipe if isinstance(step, Keep)}
         later = [n for n in later[later.index(tip) + 1 if tip in later else 0 :] if n not in kept]
@@ -35,7 +34,7 @@ def read(caller: Caller, start: int | None = None) -> Json:
     numbers = [later[at - len(recipe)] for at in wanted[len(steps) :]]
     steps += as_first_sent(caller, session.id, numbers, turn.revision)
     numbers = [step.number for step in steps if isinstance(step, Keep)]
-    headings = outline.headings(caller.store, session.id, numbers)
+    headings = caller.store.outline.headings(session.id, numbers)
     return {
         "session": session.id,
         "tokens": turn.tokens,

@@ -10,7 +10,6 @@ from unabridged.actions.pages.chart import AXIS, chart
 from unabridged.actions.pages.lines import BAD, GOOD, NOTICE, QUIET, Row, counted, line, paragraphs
 from unabridged.core.model.messages import Json
 from unabridged.core.text import short_count
-from unabridged.store import outline
 
 _MARKS = {
     "•": ("user turn", ""),
@@ -26,9 +25,9 @@ def read(caller: Caller, zoom: str = "all", width: int = TEXT_WIDTH, at: int = 0
     """`at` is the chosen request, or 0 for now."""
     store, session = caller.store, caller.session()
     turn = session.last_turn
-    found = outline.columns(store, session.id, zoom, max(width - AXIS, 1), at or inf)
+    found = store.outline.columns(session.id, zoom, max(width - AXIS, 1), at or inf)
     new = [each.revision for each in found if each.revision > each.earlier_revision]
-    made = {each.number: each for each in outline.revision_headings(store, session.id, new)}
+    made = {each.number: each for each in store.outline.revision_headings(session.id, new)}
     columns = []
     for column in found:
         revision = made.pop(column.revision, None)
@@ -47,7 +46,7 @@ def read(caller: Caller, zoom: str = "all", width: int = TEXT_WIDTH, at: int = 0
         "host_tokens": turn.host_tokens,
         "budget": turn.budget,
         "revision": turn.revision,
-        "recorded": outline.has_requests(store, session.id),
+        "recorded": store.outline.has_requests(session.id),
         "zoom": zoom,
         "at": at,
         "columns": columns,

@@ -24,7 +24,7 @@ def read(caller: Caller) -> Json:
         "checkpoint": limits.checkpoint,
         "recent steps": limits.recent,
     }
-    files = {"store": caller.store.database.path, "mirror": mirror}
+    files = {"store": caller.store.location, "mirror": mirror}
     return {
         "session": session.id,
         "sizes": {"budget": limits.budget} | {k: limits.calibrated(v) for k, v in shares.items()},

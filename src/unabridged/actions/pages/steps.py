@@ -7,7 +7,6 @@ from unabridged.core.model.messages import part_text
 from unabridged.core.model.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
 from unabridged.core.model.view import Keep, Note
 from unabridged.recall.originals import read_body
-from unabridged.store import outline
 from unabridged.store.outline import Heading
 
 _NOTE_ROLES = {NOTE: "note", NOTICE: "notice", RECENT_STEPS: "recent", USERS_WORDS: "quotes"}
@@ -17,7 +16,7 @@ def as_first_sent(
     caller: Caller, session: str, numbers: Sequence[int], revision: int
 ) -> list[Keep]:
     """Messages that came after a revision, as its view holds them."""
-    headings = outline.headings(caller.store, session, numbers)
+    headings = caller.store.outline.headings(session, numbers)
     return [Keep(n, headings[n].patch, headings[n].made_under == revision) for n in numbers]
 
 

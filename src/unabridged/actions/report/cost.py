@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from unabridged.core.model.messages import Json
+from unabridged.core.model.usage import Usage
 from unabridged.engine.catalog import Priced, look_up_prices
-from unabridged.wire.format import Usage
 
 # As shares of the price of an input token, where a model's own prices are not used.
 CACHE_READ, CACHE_WRITE = 0.1, 1.25

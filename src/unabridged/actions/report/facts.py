@@ -2,9 +2,9 @@
 
 import re
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import fields
+from typing import TypeVar
 
 from unabridged.actions.action import Caller
 from unabridged.actions.report.cost import Charge, Prices, Size, compare
@@ -12,27 +12,35 @@ from unabridged.core.model.messages import Json
 from unabridged.core.model.view import Revision
 from unabridged.engine.catalog import look_up_prices
 from unabridged.store import Store
-from unabridged.store.log import Log
-from unabridged.store.rows import Event
-from unabridged.wire import FORMATS
-from unabridged.wire.format import Format, Usage
-
-_KINDS = (
-    *("request", "put_off", "epoch", "overflow", "error", "edit", "damage"),
-    *("model_call", "summary", "cap", "heal", "ask"),
+from unabridged.store.events import (
+    AskEvent,
+    CapEvent,
+    DamageEvent,
+    EditEvent,
+    EpochEvent,
+    ErrorEvent,
+    Event,
+    HealEvent,
+    ModelCallEvent,
+    OverflowEvent,
+    PutOffEvent,
+    RequestEvent,
+    SummaryEvent,
 )
+from unabridged.store.log import Log
+from unabridged.wire import FORMATS
+from unabridged.wire.format import Format
+
 _HEALED = ("repaired", "improved", "refused", "blocked")
+
+E = TypeVar("E", bound=Event)
 
 
 def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Json:
-    session = log.session
-    events = list(caller.store.events(session.id, _KINDS))
-    of: dict[str, list[Json]] = defaultdict(list)
-    for event in events:
-        # What happens while a request is prepared is stored before that request's own event.
-        of[event.kind].append(event.detail | {"request": len(of["request"]) + 1})
+    store, session = caller.store, log.session
     protocol = FORMATS.get(session.last_turn.request.protocol, Format)
-    sizes = list(_sizes((e for e in events if e.kind == "request"), protocol.cache_seconds))
+    sizes = list(_sizes(store.events(session.id, RequestEvent), protocol.cache_seconds))
+    heals, asks = store.events(session.id, HealEvent), store.events(session.id, AskEvent)
     return {
         "session": session.id,
         "host": session.host or None,
@@ -41,29 +49,39 @@ def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Json:
         "messages": len(log.messages),
         "shortened": count_shortened(log),
         **history(sizes, log.revisions),
-        "put_off": _picked(of["put_off"], "request", "tokens", "reason"),
-        "host_compactions": _picked(of["epoch"], "request"),
-        "overflows": len(of["overflow"]),
-        "errors": len(of["error"]),
+        "put_off": [
+            {"request": request, "tokens": each.tokens, "reason": each.reason}
+            for request, each in _by_request(store, session.id, PutOffEvent)
+        ],
+        "host_compactions": [
+            {"request": request} for request, _ in _by_request(store, session.id, EpochEvent)
+        ],
+        "overflows": len(store.events(session.id, OverflowEvent)),
+        "errors": len(store.events(session.id, ErrorEvent)),
         "cost": compare(sizes, own_calls(caller.store, session.id), look_up),
-        "summarizer": _summarizer(of),
+        "summarizer": _summarizer(store, session.id),
         "summaries": dict(Counter(summary.quality for summary in log.summaries)),
-        "heals": {"runs": len(of["heal"])}
-        | {outcome: sum(heal[outcome] for heal in of["heal"]) for outcome in _HEALED},
+        "heals": {"runs": len(heals)}
+        | {outcome: sum(getattr(heal, outcome) for heal in heals) for outcome in _HEALED},
         "recall": _recall(log),
-        "reader": {"questions": len(of["ask"]), "answered": sum(a["answered"] for a in of["ask"])},
+        "reader": {"questions": len(asks), "answered": sum(a.answered for a in asks)},
         "edits": [
-            edit | {"text": caller.shown(edit["text"])}
-            for edit in _picked(of["edit"], "request", "accepted", "via", "text")
+            {
+                "request": request,
+                "accepted": edit.accepted,
+                "via": edit.via,
+                "text": caller.shown(edit.text),
+            }
+            for request, edit in _by_request(store, session.id, EditEvent)
         ],
         "damage": [
             {
-                "kind": signal["kind"],
-                "address": f"m{signal['message']}",
-                "revision": f"r{signal['revision']}",
-                "subject": caller.shown(signal["subject"]),
+                "kind": signal.kind,
+                "address": f"m{signal.message}",
+                "revision": f"r{signal.revision}",
+                "subject": caller.shown(signal.subject),
             }
-            for signal in of["damage"]
+            for signal in store.events(session.id, DamageEvent)
         ],
     }
 
@@ -90,9 +108,9 @@ def history(sizes: Sequence[Size], revisions: Sequence[Revision]) -> Json:
 
 def own_calls(store: Store, session: str) -> list[Charge]:
     return [
-        Charge(call["model"], time, Usage(*(call[each.name] for each in fields(Usage))))
-        for _, call, time in store.events(session, ["model_call"])
-        if call["input"]
+        Charge(call.model, call.time, call.usage)
+        for call in store.events(session, ModelCallEvent)
+        if call.input
     ]
 
 
@@ -105,29 +123,39 @@ def _picked(details: Iterable[Json], *names: str) -> list[Json]:
     return [{name: detail[name] for name in names} for detail in details]
 
 
-def _sizes(requests: Iterable[Event], cache_seconds: int) -> Iterator[Size]:
+def _by_request(store: Store, session: str, kind: type[E]) -> Iterator[tuple[int, E]]:
+    """What happens while a request is prepared is stored before that request's own event."""
+    request = 1
+    for event in store.events(session, RequestEvent, kind):
+        if isinstance(event, kind):
+            yield request, event
+        else:
+            request += 1
+
+
+def _sizes(requests: Iterable[RequestEvent], cache_seconds: int) -> Iterator[Size]:
     last = None
-    for _, detail, time in requests:
-        usage, model = Usage(**detail["usage"]), detail["model"]
+    for request in requests:
+        usage, model, time = request.usage, request.model, request.time
         # A host can ask for a longer-lived cache, which then shows in what the provider read.
         idle = last and time - last.time > cache_seconds and usage.cache_read <= usage.input / 2
         expired = bool(idle or (last and last.model != model))
-        sizes = detail["tokens"], detail["host_tokens"], detail["revision"], detail["budget"]
+        sizes = request.tokens, request.host_tokens, request.revision, request.budget
         yield (last := Size(*sizes, expired, model, time, usage))
 
 
-def _summarizer(of: dict[str, list[Json]]) -> Json:
-    calls = of["model_call"]
-    scores = (each["score"] for each in of["summary"] if each["score"] is not None)
+def _summarizer(store: Store, session: str) -> Json:
+    calls, summaries = store.events(session, ModelCallEvent), store.events(session, SummaryEvent)
+    scores = (each.score for each in summaries if each.score is not None)
     return {
         "calls": len(calls),
-        "purposes": dict(Counter(call["purpose"] for call in calls)),
-        "models": dict(Counter(call["model"] for call in calls)),
-        "failures": dict(Counter(call["error"] for call in calls if call["failed"])),
-        "fallbacks": sum(call["fallback"] for call in calls),
-        "seconds": _spread(call["seconds"] for call in calls),
-        "caps": dict(Counter(cap["work"] for cap in of["cap"])),
-        "outcomes": dict(Counter(each["outcome"] for each in of["summary"])),
+        "purposes": dict(Counter(call.purpose for call in calls)),
+        "models": dict(Counter(call.model for call in calls)),
+        "failures": dict(Counter(call.error for call in calls if call.failed)),
+        "fallbacks": sum(call.fallback for call in calls),
+        "seconds": _spread(call.seconds for call in calls),
+        "caps": dict(Counter(cap.work for cap in store.events(session, CapEvent))),
+        "outcomes": dict(Counter(each.outcome for each in summaries)),
         "scores": _spread(scores),
     }
 

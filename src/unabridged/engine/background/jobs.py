@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
-from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.engine.cache import SessionKey
 from unabridged.engine.ledger_cache import LedgerCache
@@ -19,6 +18,7 @@ from unabridged.engine.plan.checkpoints import new_digests
 from unabridged.engine.stored import read_ledger
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store import Conflict, Store, StoreError
+from unabridged.store.events import ModelCallEvent
 from unabridged.store.log import Changes
 from unabridged.summarize.client import PASS_TOKENS, Client, Expenses, Servers
 from unabridged.summarize.endpoints import Endpoint
@@ -66,8 +66,8 @@ class Jobs:
         cache: LedgerCache | None = None,
     ) -> Future[R]:
         async def work() -> R:
-            def note(call: Json) -> None:
-                subject.record("model_call", **call)
+            def note(call: ModelCallEvent) -> None:
+                subject.record(call)
 
             client = Client(
                 models, settings, self.servers, Expenses(job.tokens), count_tokens, note

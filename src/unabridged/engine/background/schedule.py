@@ -14,7 +14,8 @@ from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Plan
 from unabridged.engine.prepared import Prepared
 from unabridged.store import Store
-from unabridged.store.rows import Event, Session
+from unabridged.store.events import BillingEvent, NoticeEvent
+from unabridged.store.records import Session
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
 from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
@@ -63,7 +64,7 @@ class Schedule:
         self._credentials.hold(key, host)
         # Other processes cannot see the credentials, and `status` says what they allow.
         if host.billing != (before.billing if before else stored_billing(store, key.id)):
-            store.add_event(key.id, Event("billing", {"billing": host.billing}), arrival.time)
+            store.add_event(key.id, BillingEvent(host.billing), arrival.time)
         return host
 
     async def _summarize(
@@ -78,7 +79,7 @@ class Schedule:
         if report.problem:
             text = f"summaries are left as digests for now: {report.problem}"
             self._notices.tell(scope, text, session=cached.id)
-            subject.note(Event("notice", {"text": text}))
+            subject.note(NoticeEvent(text))
         return report
 
 

@@ -8,8 +8,8 @@ from unabridged.core.text import short_count
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.inputs import Tell
 from unabridged.engine.plan.reviser import Outcome
+from unabridged.store.events import EditEvent
 from unabridged.store.log import Changes
-from unabridged.store.rows import edit_event
 
 
 def adopt(draft: Draft, outcome: Outcome) -> None:
@@ -27,14 +27,14 @@ def adopt(draft: Draft, outcome: Outcome) -> None:
 def adopt_edit(draft: Draft, outcome: Outcome, via: str) -> None:
     """`via` is tool or mirror. The tool has given the model its verdict already."""
     number = outcome.revision.number
-    draft.record(edit_event(via, outcome.verdict, draft.session.tip, number))
+    draft.record(EditEvent(True, via, number, draft.session.tip, outcome.verdict))
     adopt(draft, outcome)
     if via == "mirror":
         draft.for_the_model.append(f"Your edit is in force as r{number}: {outcome.verdict}.")
 
 
 def refuse_edit(draft: Draft, refusal: Refusal, via: str) -> None:
-    draft.record(edit_event(via, str(refusal), draft.session.tip))
+    draft.record(EditEvent.refusal(via, draft.session.tip, str(refusal)))
     draft.effects.append(Tell(f"an edit was refused: {str(refusal)[:200]}", logging.INFO))
     what = "Your edit of the mirror file" if via == "mirror" else "An edit"
     draft.for_the_model.append(f"{what} was refused, and changed nothing: {refusal}")

@@ -1,6 +1,6 @@
 """What the log learns from the provider's answer: the reply and its usage, or an overflow."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from unabridged.core.budget.policy import Conditions, calibrate, is_plausible, usable_window
 from unabridged.core.model.identity import chain_on
@@ -10,8 +10,8 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.inputs import Plan
 from unabridged.engine.plan.matching import append, as_logged
 from unabridged.engine.plan.measuring import DAY, known_for_a_while
+from unabridged.store.events import NoticeEvent, OverflowEvent, RequestEvent
 from unabridged.store.log import Changes, Log
-from unabridged.store.rows import Event
 from unabridged.wire.reply import Overflow, Reply
 
 LEAST_LEARNED_ROOM = 1000
@@ -32,18 +32,18 @@ def plan_reply(log: Log, arrival: Arrival, turn: Plan, reply: Reply, now: float)
     else:
         # A later request has moved the session on.
         changes.session = replace(log.session, updated=now)
-    detail = {
-        "message": turn.history[-1].number,
-        "model": sent.model,
-        "revision": sent.revision,
-        "budget": sent.budget,
-        "tokens": sent.tokens,
-        "host_tokens": sent.host_tokens,
-        "usage": vars(usage),
-        "human_turn": arrival.is_human_turn,
-        "mode": sent.used_settings.mode,
-    }
-    changes.events.append(Event("request", detail))
+    event = RequestEvent(
+        message=turn.history[-1].number,
+        model=sent.model,
+        revision=sent.revision,
+        budget=sent.budget,
+        tokens=sent.tokens,
+        host_tokens=sent.host_tokens,
+        usage=usage,
+        human_turn=arrival.is_human_turn,
+        mode=sent.used_settings.mode,
+    )
+    changes.events.append(event)
     return changes
 
 
@@ -67,7 +67,7 @@ def plan_overflow(
     log: Log, arrival: Arrival, turn: Plan, overflow: Overflow, now: float
 ) -> Changes:
     session = replace(log.session, updated=now)
-    changes = Changes(session, events=[Event("overflow", asdict(overflow))])
+    changes = Changes(session, events=[OverflowEvent(overflow.window, overflow.tokens)])
     conditions = _calibrated(changes, arrival, turn, overflow.tokens or 0, now)
     refused, output = turn.counted * conditions.factor, conditions.output_limit
     # There is one retry, so with no figure to go by, stay near a size that has passed.
@@ -84,7 +84,7 @@ def plan_overflow(
         changes.session = session
         budget = short_count(limits.budget)
         text = f"the provider found a request too long: the budget is {budget} for a day"
-        changes.events.append(Event("notice", {"text": text}))
+        changes.events.append(NoticeEvent(text))
     return changes
 
 

@@ -12,8 +12,9 @@ from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.digests import grow
 from unabridged.core.summaries.tree import Summary
 from unabridged.engine.tokenizer import count_tokens
+from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
-from unabridged.store.rows import BodyRow, Event
+from unabridged.store.records import BodyRow
 
 
 def new_digests(ledger: Ledger, log: Log, through: int) -> list[Summary]:
@@ -25,7 +26,7 @@ def new_digests(ledger: Ledger, log: Log, through: int) -> list[Summary]:
 def checkpoint_of(
     ledger: Ledger,
     log: Log,
-    damage: Sequence[Event],
+    damage: Sequence[DamageEvent],
     *,
     through: int,
     allowance: int,
@@ -35,7 +36,6 @@ def checkpoint_of(
     focus: str = "",
 ) -> str:
     branch = {entry.number for entry in ledger.entries}
-    signals = (event.detail for event in damage)
     return write_checkpoint(
         ledger,
         [*_summaries(ledger, log, through), *digests],
@@ -46,7 +46,7 @@ def checkpoint_of(
         previous=previous,
         focus=focus,
         refetched=[
-            s["subject"] for s in signals if s["kind"] == "reread" and s["message"] in branch
+            each.subject for each in damage if each.kind == "reread" and each.message in branch
         ],
     )
 

@@ -9,8 +9,9 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.adopting import adopt, adopt_edit, refuse_edit
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.reviser import NotYet, Reviser
+from unabridged.store.events import PutOffEvent
 from unabridged.store.log import Changes
-from unabridged.store.rows import Event, Proposal
+from unabridged.store.records import Proposal
 
 
 def settle_proposals(draft: Draft) -> None:
@@ -99,8 +100,7 @@ def _put_off(draft: Draft, reason: str) -> None:
     draft.trace(f"policy: a revision is put off: {reason}")
     if reason != draft.session.told.put_off:
         revision = draft.active.number if draft.active else 0
-        detail = {"revision": revision, "tokens": draft.tokens, "message": draft.session.tip}
-        draft.record(Event("put_off", detail | {"reason": reason}))
+        draft.record(PutOffEvent(revision, draft.tokens, draft.session.tip, reason))
         draft.update_told(put_off=reason)
 
 

@@ -21,8 +21,9 @@ from unabridged.core.model.view import (
 )
 from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.plan.inputs import Effect, Inputs, MessagesNeeded, Tell
+from unabridged.store.events import Event, NoticeEvent
 from unabridged.store.log import Changes
-from unabridged.store.rows import BodyRow, Event, Session
+from unabridged.store.records import BodyRow, Session
 
 
 class Draft:
@@ -100,7 +101,7 @@ class Draft:
         """What is kept shows in `status` too."""
         self.effects.append(Tell(text))
         if keep:
-            self.record(Event("notice", {"text": text}))
+            self.record(NoticeEvent(text))
 
     def trace(self, text: str) -> None:
         self.effects.append(Tell(text, logging.DEBUG))

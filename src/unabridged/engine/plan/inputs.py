@@ -9,8 +9,9 @@ from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.view import Logged, View, view_tokens
 from unabridged.core.settings.table import Settings
 from unabridged.engine.ledger_cache import LedgerCache
+from unabridged.store.events import DamageEvent
 from unabridged.store.log import Changes, Log
-from unabridged.store.rows import BodyRow, Event, SystemSection
+from unabridged.store.records import BodyRow, SystemSection
 
 
 class Source(NamedTuple):
@@ -41,7 +42,7 @@ class Inputs:
     ledger_cache: LedgerCache = field(default_factory=LedgerCache)
     originals: Mapping[BodyRow, Message] = field(default_factory=dict)
     """The stored messages that an earlier try at this plan asked for."""
-    damage: Sequence[Event] = ()
+    damage: Sequence[DamageEvent] = ()
     model_facts: Mapping[str, float] = field(default_factory=dict)
     system_section: SystemSection | None = None
     """What the settings ask for. None if the user's file cannot be read."""

@@ -11,8 +11,8 @@ from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.epochs import start_of_epoch
 from unabridged.engine.plan.matching import append, look_up, unchanged_start
 from unabridged.engine.tokenizer import count_tokens
+from unabridged.store.events import EpochEvent
 from unabridged.store.log import Log
-from unabridged.store.rows import Event
 
 
 def log_request(draft: Draft, arrival: Arrival) -> None:
@@ -32,7 +32,7 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
     draft.add(changes)
     draft.update_session(reruns=_reruns(log, history[len(known) :]), summarized_through=0)
     if parent:
-        draft.record(Event("epoch", {"after": parent}))
+        draft.record(EpochEvent(after=parent))
     draft.history = history
     draft.unsent = _unsent(history, new, has_had_a_turn=bool(draft.previous_turn.time))
 

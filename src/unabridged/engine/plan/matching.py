@@ -13,7 +13,7 @@ from unabridged.dialects.tools import is_recall
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Changes, Log
-from unabridged.store.rows import BodyRow, Content, MessageRow
+from unabridged.store.records import BodyRow, Content, MessageRow
 from unabridged.wire.format import Entry, encode
 
 
@@ -51,7 +51,7 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
     if not number:
         return logged
     message, bodies = logged.message, log.bodies[number]
-    body = next((each for each in bodies if each.digest == message.body_hash), None)
+    body = next((each for each in bodies if each.body_hash == message.body_hash), None)
     body = body or BodyRow(number, len(bodies) + 1, "", 0, 0, logged.made_under)
     is_stale = number <= log.session.system_section.since and message.has_bound_thinking
     return Logged(

@@ -7,7 +7,7 @@ from unabridged.core.model.view import STALE
 from unabridged.core.text import short_count
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
-from unabridged.store.rows import LastTurn, MirrorState, ModelFact, RequestTraits, runs
+from unabridged.store.records import LastTurn, MirrorState, ModelFact, RequestTraits, runs
 
 DAY = 24 * 3600
 # A local server can come back with a larger window, so a stated one is soon tried again.

@@ -8,7 +8,7 @@ from unabridged.engine.plan.adopting import adopt_edit, refuse_edit
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.inputs import MirrorFile, WriteMirror
 from unabridged.engine.plan.reviser import Reviser
-from unabridged.store.rows import MirrorState
+from unabridged.store.records import MirrorState
 
 
 def take_edit(draft: Draft) -> None:

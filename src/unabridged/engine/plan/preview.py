@@ -7,7 +7,7 @@ from unabridged.engine.plan.decisions import settle_proposals
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.inputs import Inputs
 from unabridged.engine.plan.reviser import Outcome, Reviser
-from unabridged.store.rows import Proposal
+from unabridged.store.records import Proposal
 
 
 def plan_preview(history: Sequence[Logged], inputs: Inputs, proposal: Proposal) -> Outcome:

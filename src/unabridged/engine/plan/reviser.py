@@ -41,7 +41,7 @@ from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
-from unabridged.store.rows import Proposal
+from unabridged.store.records import Proposal
 from unabridged.wire import FORMATS
 
 # The tags around a checkpoint count against its allowance.

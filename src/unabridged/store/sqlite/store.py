@@ -1,34 +1,47 @@
-"""Reading and writing sessions."""
+"""Reading and writing sessions. `interface.py` says what each method promises."""
 
 import json
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.messages import Json, stable_hash
+from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
-from unabridged.store import rows
-from unabridged.store.database import FILE_NAME, USERS, Database
-from unabridged.store.log import Changes, Log
-from unabridged.store.rows import (
-    BodyRow,
-    Content,
-    Event,
-    MessageRow,
-    ModelFact,
-    Proposal,
-    Session,
-    bounded,
+from unabridged.store.codec import (
     dump,
+    event_detail,
+    load_event,
+    load_session,
+    parse,
+    session_state,
 )
+from unabridged.store.errors import Conflict
+from unabridged.store.events import Event
+from unabridged.store.log import Changes, Log
+from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Proposal, Session
+from unabridged.store.sqlite.database import USERS, Database
+from unabridged.store.sqlite.outline import SqliteOutline
+from unabridged.store.sqlite.search import SqliteSearch
+from unabridged.store.sqlite.transfer import SqliteTransfer
+from unabridged.store.sqlite.upkeep import SqliteUpkeep
 
-_BODY = ", ".join(BodyRow._fields)
+T = TypeVar("T")
+E = TypeVar("E", bound=Event)
+
+_PLAIN_COLUMNS = (
+    *("id", "parent", "host", "project", "started_in"),
+    *("created", "updated", "version", "tip", "inherited"),
+)
+_SESSION = ", ".join((*_PLAIN_COLUMNS, "settings", "last_turn"))
+_BODY = "message, variant, digest, tokens, bound_tokens, made_under"
+_CONTENT = ", ".join(Content._fields)
 _MESSAGE = ", ".join(MessageRow._fields)
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _RECENT_SESSIONS = 100
@@ -36,29 +49,23 @@ _RECENT = f"(SELECT id, tip, updated FROM sessions ORDER BY updated DESC LIMIT {
 _MESSAGE_OF_M = ", ".join(f"m.{name}" for name in MessageRow._fields)
 
 
-class Conflict(Exception):
-    """Another process wrote to the session after it was read."""
-
-
-class Store:
+class SqliteStore:
     def __init__(self, folder: Path | None) -> None:
-        self.database = Database(folder)
-        self._folder, self._lock = folder, threading.Lock()
-        self._of_users: dict[str, Store] = {}
+        self.database = database = Database(folder)
+        self.search, self.outline = SqliteSearch(database), SqliteOutline(database)
+        self.transfer, self.upkeep = SqliteTransfer(database), SqliteUpkeep(database)
+        self.folder, self.is_temporary = folder, folder is None
+        self.location = str(database.path or "")
+        self._lock = threading.Lock()
+        self._of_users: dict[str, SqliteStore] = {}
 
-    @classmethod
-    def existing(cls, folder: Path) -> "Store":
-        """For look-ups, which must create nothing: an empty store stands in for a missing one."""
-        return cls(folder if (folder / FILE_NAME).exists() else None)
-
-    def of_user(self, user: str) -> "Store":
-        """Each user of a shared proxy has a database of their own. The local user has no name."""
+    def of_user(self, user: str) -> "SqliteStore":
         if not user:
             return self
         with self._lock:
             if user not in self._of_users:
-                folder = self._folder / USERS / stable_hash(user) if self._folder else None
-                self._of_users[user] = Store(folder)
+                folder = self.folder / USERS / stable_hash(user) if self.folder else None
+                self._of_users[user] = SqliteStore(folder)
             return self._of_users[user]
 
     def close(self) -> None:
@@ -68,36 +75,37 @@ class Store:
     # Sessions
 
     def session(self, session_id: str) -> Session | None:
-        found = self.database.rows("SELECT * FROM sessions WHERE id = ?", encodable(session_id))
-        return rows.load_session(found[0]) if found else None
+        return next(iter(self._sessions("WHERE id = ?", encodable(session_id))), None)
 
     def sessions(self) -> list[Session]:
-        """The latest first."""
-        found = self.database.rows("SELECT * FROM sessions ORDER BY updated DESC, rowid DESC")
-        return [rows.load_session(row) for row in found]
+        return self._sessions("ORDER BY updated DESC, rowid DESC")
+
+    def _sessions(self, clause: str, *parameters: object) -> list[Session]:
+        found = self.database.rows(f"SELECT {_SESSION} FROM sessions {clause}", *parameters)
+        return [
+            load_session(
+                dict(zip(_PLAIN_COLUMNS, plain, strict=True))
+                | {"settings": json.loads(settings), "last_turn": json.loads(last_turn)}
+            )
+            for *plain, settings, last_turn in found
+        ]
 
     def version(self, session_id: str) -> int:
-        found = self.database.rows("SELECT version FROM sessions WHERE id = ?", session_id)
-        return int(found[0][0]) if found else 0
+        return self.database.value("SELECT version FROM sessions WHERE id = ?", session_id) or 0
 
     def counts(self, session_id: str) -> dict[str, int]:
         sql = "SELECT count(*) FROM {} WHERE session = ?"
         tables = ("messages", "revisions", "summaries", "patches", "proposals")
-        return {name: self.database.rows(sql.format(name), session_id)[0][0] for name in tables}
+        return {name: self.database.value(sql.format(name), session_id) for name in tables}
 
     def holding(self, identity: str) -> Iterator[tuple[Session, MessageRow]]:
-        """The sessions with this message: first those that end in it, then the latest."""
         # Thousands can share a message, so the recent ones are tried before all are sorted.
         shared = "SELECT count(*) FROM (SELECT 1 FROM identities WHERE identity = ? LIMIT ?)"
-        if self.database.rows(shared, identity, _RECENT_SESSIONS)[0][0] == _RECENT_SESSIONS:
+        if self.database.value(shared, identity, _RECENT_SESSIONS) == _RECENT_SESSIONS:
             yield from self._holders(f"{_RECENT} s CROSS JOIN identities i", identity)
         yield from self._holders("identities i CROSS JOIN sessions s", identity)
 
     def unanswered(self, identity: str, *, had_reply: bool) -> Iterator[Session]:
-        """Recent sessions with this message, to which the host has sent back no reply.
-
-        Without `had_reply`, only those to which the provider has given none.
-        """
         replies = "SELECT 1 FROM messages r WHERE r.session = id AND r.role = 'assistant'"
         none = f"NOT EXISTS ({replies} AND NOT (r.provisional AND {had_reply:d}))"
         source = f"{_RECENT} s CROSS JOIN identities i"
@@ -116,7 +124,6 @@ class Store:
         return self._with_sessions(found)
 
     def holding_key(self, key: str) -> Iterator[tuple[Session, MessageRow]]:
-        """The sessions with a message of these words, wherever it stands. The latest first."""
         found = self.database.rows(
             f"SELECT id, {_MESSAGE_OF_M} FROM messages m JOIN sessions ON id = session "
             "WHERE key = ? ORDER BY updated DESC",
@@ -130,7 +137,6 @@ class Store:
                 yield session, MessageRow(*message)
 
     def awaiting_results(self, since: float) -> list[tuple[str, int, int]]:
-        """Each recent session that ends in a reply with calls: its id, the reply, its variant."""
         return self.database.rows(
             "SELECT s.id, tip, max(variant) FROM sessions s "
             "JOIN messages m ON m.session = s.id AND number = tip "
@@ -149,35 +155,33 @@ class Store:
     # The log
 
     def log(self, session_id: str, known: Log | None = None) -> Log | None:
-        """Given an earlier snapshot, it reads only the messages that have changed since."""
         if known and known.session.version == self.version(session_id) != 0:
             return known
         with self.database.transaction(write=False):
-            found = self.database.rows("SELECT * FROM sessions WHERE id = ?", session_id)
-            if not found:
+            if not (session := self.session(session_id)):
                 return None
-            session, rewritten = rows.load_session(found[0]), found[0][-1]
-            if not (
-                known and rewritten <= known.session.version and self._grew_from(known, session)
-            ):
+            if not (known and self._only_grew(known, session)):
                 known = Log(replace(session, version=-1))
             return self._caught_up(known, session)
 
-    def _grew_from(self, known: Log, session: Session) -> bool:
-        """Not so if the store has been put back from a backup."""
-        sql = "SELECT created FROM messages WHERE session = ? AND number = ?"
+    def _only_grew(self, known: Log, session: Session) -> bool:
+        """Not so if rows have been taken back or replaced, or a backup has been put in place."""
         newest = known.messages.get(known.newest)
-        found = self.database.rows(sql, session.id, known.newest)
-        return known.session.version < session.version and found == [(newest and newest.created,)]
+        sql = (
+            "SELECT 1 FROM sessions JOIN messages m ON session = id "
+            "WHERE id = ?1 AND rewritten <= ?2 AND version > ?2 AND number = ?3 AND m.created = ?4"
+        )
+        facts = session.id, known.session.version, known.newest, newest and newest.created
+        return bool(self.database.rows(sql, *facts))
 
     def _caught_up(self, known: Log, session: Session) -> Log:
         def select(columns: str, table: str, rest: str, *more: object) -> list[Any]:
             sql = f"SELECT {columns} FROM {table} WHERE session = ? {rest}"
             return self.database.rows(sql, session.id, *more)
 
-        def stored(column: str, table: str, after: int = 0) -> list[Json]:
+        def stored(kind: type[T], column: str, table: str, after: int = 0) -> list[T]:
             found = select(column, table, "AND number > ? ORDER BY number", after)
-            return [json.loads(text) for (text,) in found]
+            return [parse(kind, text) for (text,) in found]
 
         changes = Changes(session)
         touched = select(_MESSAGE, "messages", "AND touched > ?", known.session.version)
@@ -188,48 +192,48 @@ class Store:
             bodies = sorted(BodyRow(*row) for row in select(_BODY, "bodies", *of_these))
             changes.bodies = dict.fromkeys(bodies, session.id)
             for number, patch in select("message, patch", "patches", *of_these):
-                changes.patches.append((number, rows.load_patch(json.loads(patch))))
+                changes.patches.append((number, parse(Patch, patch)))
         newest = known.revisions[-1].number if known.revisions else 0
-        changes.revisions = list(map(rows.load_revision, stored("revision", "revisions", newest)))
+        changes.revisions = stored(Revision, "revision", "revisions", newest)
         proposals = select("id, proposal", "proposals", "ORDER BY id")
         return replace(
             known.after(changes),
-            summaries=list(map(rows.load_summary, stored("summary", "summaries"))),
-            proposals={id: Proposal(**json.loads(text)) for id, text in proposals},
-            annotations=[Annotation(**each) for each in stored("annotation", "annotations")],
+            summaries=stored(Summary, "summary", "summaries"),
+            proposals={id: parse(Proposal, text) for id, text in proposals},
+            annotations=stored(Annotation, "annotation", "annotations"),
         )
 
     def content(self, session_id: str, number: int, variant: int) -> Content | None:
         found = self.database.rows(
-            "SELECT protocol, text, wire FROM bodies "
-            "WHERE session = ? AND message = ? AND variant = ?",
+            f"SELECT {_CONTENT} FROM bodies WHERE session = ? AND message = ? AND variant = ?",
             *(session_id, number, variant),
         )
-        return Content(*found[0]) if found else None
+        return next(map(Content._make, found), None)
 
     def commit(self, version: int, changes: Changes) -> int:
-        """All or nothing, and only if the session still has `version`. Returns its new one."""
-        database, name, now = self.database, changes.session.id, changes.session.updated
-        with database.transaction():
+        name, now = changes.session.id, changes.session.updated
+
+        def insert(table: str, columns: str, rows: Iterable[Iterable[object]]) -> None:
+            self.database.insert(table, f"session, {columns}", [(name, *row) for row in rows])
+
+        with self.database.transaction():
             version = self._save_session(version, changes.session)
-            database.insert("identities", [(name, *each) for each in changes.identities.items()])
-            database.insert("messages", [(name, *row, version) for row in changes.messages])
+            insert("identities", "identity, message", changes.identities.items())
+            insert("messages", f"touched, {_MESSAGE}", [(version, *m) for m in changes.messages])
             self._save_bodies(name, changes.bodies)
-            database.insert("patches", [(name, n, p.binds, dump(p)) for n, p in changes.patches])
+            patches = [(number, each.binds, dump(each)) for number, each in changes.patches]
+            insert("patches", "message, binds, patch", patches)
             self._touch_earlier_messages(version, changes)
-            database.insert(
-                "revisions", [(name, r.number, r.tip, dump(r), now) for r in changes.revisions]
-            )
-            database.insert(
-                "summaries", [(name, s.number, s.last, dump(s)) for s in changes.summaries]
-            )
-            database.insert(
-                "annotations", [(name, a.number, a.anchor, dump(a)) for a in changes.annotations]
-            )
+            revisions = [(each.number, each.tip, dump(each), now) for each in changes.revisions]
+            insert("revisions", "number, tip, revision, created", revisions)
+            summaries = [(each.number, each.last, dump(each)) for each in changes.summaries]
+            insert("summaries", "number, last, summary", summaries)
+            annotations = [(each.number, each.anchor, dump(each)) for each in changes.annotations]
+            insert("annotations", "number, anchor, annotation", annotations)
             for event in changes.events:
                 self.add_event(name, event, now)
             for proposal in changes.settled:
-                database.rows("DELETE FROM proposals WHERE id = ?", proposal)
+                self.database.rows("DELETE FROM proposals WHERE id = ?", proposal)
             for fact in changes.model_facts:
                 self.learn(fact)
         return version
@@ -237,35 +241,36 @@ class Store:
     def _save_session(self, version: int, session: Session) -> int:
         # From the clock, so that a session which is begun again repeats no version of the old one.
         new = replace(session, version=max(version + 1, time.time_ns()))
+        state = dump(session_state(new))
         if version:
             saved = self.database.rows(
                 "UPDATE sessions SET version = ?, updated = ?, tip = ?, last_turn = ? "
                 "WHERE id = ? AND version = ? RETURNING 1",
-                *(new.version, new.updated, new.tip, rows.dump_state(new), new.id, version),
+                *(new.version, new.updated, new.tip, state, new.id, version),
             )
         else:
             saved = self.database.rows(
-                "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?8) "
-                "ON CONFLICT DO NOTHING RETURNING 1",
-                *[getattr(new, each.name) for each in fields(new)[:10]],
-                *(dump(new.settings), rows.dump_state(new)),
+                f"INSERT INTO sessions ({_SESSION}, rewritten) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1",
+                *[getattr(new, name) for name in _PLAIN_COLUMNS],
+                *(dump(new.settings), state, new.version),
             )
         if not saved:
             raise Conflict(session.id)
         return new.version
 
     def _save_bodies(self, session_id: str, bodies: Mapping[BodyRow, Content | str]) -> None:
-        new = []
+        new, columns = [], f"session, {_BODY}, {_CONTENT}"
         for row, content in bodies.items():
             if isinstance(content, Content):
-                new.append((None, session_id, *row, *content))
+                new.append((session_id, *row, *content))
             elif not self.database.rows(
-                f"INSERT INTO bodies SELECT NULL, ?, {_BODY}, protocol, text, wire FROM bodies "
+                f"INSERT INTO bodies ({columns}) SELECT ?, {_BODY}, {_CONTENT} FROM bodies "
                 "WHERE session = ? AND message = ? AND variant = ? AND digest = ? RETURNING 1",
-                *(session_id, content, row.message, row.variant, row.digest),
+                *(session_id, content, row.message, row.variant, row.body_hash),
             ):
                 raise Conflict(content)
-        self.database.insert("bodies", new)
+        self.database.insert("bodies", columns, new)
 
     def _touch_earlier_messages(self, version: int, changes: Changes) -> None:
         attached = {*changes.confirmed, *changes.identities.values()}
@@ -278,7 +283,6 @@ class Store:
             )
 
     def take_back(self, version: int, changes: Changes, before: Log) -> None:
-        """Undoes the commit of `changes` to `before`, if the session still has `version`."""
         name = changes.session.id
 
         def delete(table: str, columns: str, keys: Iterable[Sequence[object]]) -> None:
@@ -295,35 +299,35 @@ class Store:
             self.database.rows("UPDATE sessions SET rewritten = version WHERE id = ?", name)
             delete("identities", "identity", [(each,) for each in changes.identities])
             delete("messages", "number", [(row.number,) for row in changes.messages])
-            delete("bodies", "message, variant", [row[:2] for row in changes.bodies])
+            delete("bodies", "message, variant", [(b.message, b.variant) for b in changes.bodies])
             delete("patches", "message, binds", [(n, p.binds) for n, p in changes.patches])
             delete("revisions", "number", [(each.number,) for each in changes.revisions])
             delete("summaries", "number", [(each.number,) for each in changes.summaries])
             now = changes.session.updated
-            events = [(each.kind, now, dump(bounded(each.detail))) for each in changes.events]
+            events = [(each.KIND, now, dump(event_detail(each))) for each in changes.events]
             delete("events", "kind, time, detail", events)
             self.database.rows(
                 f"UPDATE messages SET provisional = 1 WHERE session = ? AND number {_IN_LIST}",
                 *(name, dump(changes.confirmed)),
             )
             waiting = [(id, name, dump(before.proposals[id])) for id in changes.settled]
-            self.database.insert("proposals", waiting)
+            self.database.insert("proposals", "id, session, proposal", waiting)
 
     # What other processes leave for the engine
 
     def propose(self, session_id: str, proposal: Proposal) -> None:
         with self.database.transaction():
-            self.database.insert("proposals", [(None, session_id, dump(proposal))])
+            self.database.insert("proposals", "session, proposal", [(session_id, dump(proposal))])
             self.database.rows("UPDATE sessions SET version = version + 1 WHERE id = ?", session_id)
 
     def annotate(self, session_id: str, annotation: Annotation) -> Annotation:
-        """Stores a changed one, or numbers and stores a new one."""
         with self.database.transaction():
             if not annotation.number:
                 sql = "SELECT coalesce(max(number), 0) + 1 FROM annotations WHERE session = ?"
-                annotation = replace(annotation, number=self.database.rows(sql, session_id)[0][0])
+                annotation = replace(annotation, number=self.database.value(sql, session_id))
             self.database.rows(
-                "INSERT OR REPLACE INTO annotations VALUES (?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO annotations (session, number, anchor, annotation) "
+                "VALUES (?, ?, ?, ?)",
                 *(session_id, annotation.number, annotation.anchor, dump(annotation)),
             )
             self.database.rows("UPDATE sessions SET version = version + 1 WHERE id = ?", session_id)
@@ -348,9 +352,8 @@ class Store:
             self.database.rows("UPDATE sessions SET version = version + 1 WHERE id = ?", session_id)
 
     def lease(self, session_id: str, work: str, expires: float, unless_after: float = inf) -> bool:
-        """Takes, renews or ends a lease, unless one is held that runs past `unless_after`."""
         sql = (
-            "INSERT INTO leases VALUES (?1, ?2, ?3) "
+            "INSERT INTO leases (session, work, expires) VALUES (?1, ?2, ?3) "
             "ON CONFLICT DO UPDATE SET expires = ?3 WHERE expires <= ?4 RETURNING 1"
         )
         return bool(self.database.rows(sql, session_id, work, expires, unless_after))
@@ -358,14 +361,14 @@ class Store:
     # Events
 
     def add_event(self, session_id: str, event: Event, now: float) -> None:
-        detail = dump(bounded(event.detail))
-        self.database.insert("events", [(None, session_id, now, event.kind, detail)])
+        row = session_id, now, event.KIND, dump(event_detail(event))
+        self.database.insert("events", "session, time, kind, detail", [row])
 
-    def events(self, session_id: str, kinds: Sequence[str]) -> Iterator[Event]:
-        """The oldest first."""
+    def events(self, session_id: str, *kinds: type[E]) -> list[E]:
+        by_name = {kind.KIND: kind for kind in kinds}
         sql = f"SELECT kind, detail, time FROM events WHERE session = ? AND kind {_IN_LIST}"
-        for kind, detail, at in self.database.rows(f"{sql} ORDER BY id", session_id, dump(kinds)):
-            yield Event(kind, json.loads(detail), at)
+        found = self.database.rows(f"{sql} ORDER BY id", session_id, dump(list(by_name)))
+        return [load_event(by_name[name], json.loads(detail), at) for name, detail, at in found]
 
     # What is known of models and projects
 
@@ -374,14 +377,14 @@ class Store:
         return dict(self.database.rows(sql, upstream, encodable(model), now))
 
     def learn(self, fact: ModelFact) -> None:
-        sql = "INSERT OR REPLACE INTO models VALUES (?, ?, ?, ?, ?)"
+        sql = f"INSERT OR REPLACE INTO models ({', '.join(fact._fields)}) VALUES (?, ?, ?, ?, ?)"
         self.database.rows(sql, *fact._replace(model=encodable(fact.model)))
 
     def fingerprint(self, folder: str, now: float) -> Json | None:
         sql = "SELECT fingerprint FROM projects WHERE folder = ? AND expires > ?"
-        found = self.database.rows(sql, folder, now)
-        return json.loads(found[0][0]) if found else None
+        found = self.database.value(sql, folder, now)
+        return json.loads(found) if found else None
 
     def save_fingerprint(self, folder: str, fingerprint: object, expires: float) -> None:
-        sql = "INSERT OR REPLACE INTO projects VALUES (?, ?, ?)"
+        sql = "INSERT OR REPLACE INTO projects (folder, fingerprint, expires) VALUES (?, ?, ?)"
         self.database.rows(sql, folder, dump(fingerprint), expires)

@@ -10,12 +10,11 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from unabridged.core.errors import PlainError
-from unabridged.store.files import file_identity, locked_folder, whole_file
-from unabridged.store.migrations import MIGRATIONS
+from unabridged.store.errors import Cause, StoreError
+from unabridged.store.files import BACKUPS, file_identity, locked_folder, whole_file
+from unabridged.store.sqlite.migrations import MIGRATIONS
 
 FILE_NAME = "store.db"
-BACKUPS = "backups"
 USERS = "users"
 """Holds a folder for each user of a shared proxy, with a store of their own."""
 JOURNAL_SUFFIXES = ("-wal", "-shm")
@@ -24,16 +23,15 @@ _STILL_BUSY_SECONDS = 0.02
 # Long enough for another opener to back up a large store.
 _MIGRATION_SECONDS = 60
 _ROWS_A_STATEMENT = 500
-_DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
-
-
-class StoreError(PlainError):
-    """The store cannot be opened, read or written."""
-
-    def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
-        self.code = code
-        """SQLite's name for the cause. Unlike the message, it holds no path and no stored text."""
+# By SQLite's primary result code. An extended one, such as SQLITE_BUSY_SNAPSHOT, has a third word.
+_CAUSES: dict[str, Cause] = {
+    "SQLITE_BUSY": "locked",
+    "SQLITE_NOTADB": "not a store",
+    "SQLITE_CORRUPT": "damaged",
+    "SQLITE_FULL": "full",
+    "SQLITE_READONLY": "read-only",
+    "SQLITE_CANTOPEN": "cannot open",
+}
 
 
 class Database:
@@ -70,17 +68,26 @@ class Database:
         with self._using():
             return self._connection.execute(sql, parameters).fetchall()
 
+    def value(self, sql: str, *parameters: object) -> Any:
+        """The first column of the first row; None if there is no row."""
+        for value, *_ in self.rows(sql, *parameters):
+            return value
+        return None
+
     def scan(self, sql: str, *parameters: object) -> Iterator[Any]:
         """Rows one at a time, for results too large to hold."""
         with self._using():
             yield from self._connection.execute(sql, parameters)
 
-    def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+    def insert(
+        self, table: str, columns: str, rows: Sequence[Sequence[object]], ending: str = ""
+    ) -> None:
         # The search index is flushed after each statement, and all sessions wait meanwhile.
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
             marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
-            self.rows(f"INSERT INTO {table} VALUES {marks}", *chain.from_iterable(some))
+            sql = f"INSERT INTO {table} ({columns}) VALUES {marks} {ending}"
+            self.rows(sql, *chain.from_iterable(some))
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -96,7 +103,7 @@ class Database:
 
     @property
     def format(self) -> int:
-        return int(self.rows("PRAGMA user_version")[0][0])
+        return int(self.value("PRAGMA user_version"))
 
     def refuse_newer(self, latest: int = len(MIGRATIONS)) -> None:
         if (found := self.format) > latest:
@@ -220,11 +227,13 @@ class Database:
             yield
         except (sqlite3.Error, OSError) as error:
             code = getattr(error, "sqlite_errorname", type(error).__name__)
-            if code.startswith("SQLITE_BUSY"):
-                # Until a write gets through. Else each waiting request would add its own wait.
+            cause = _CAUSES.get("_".join(code.split("_")[:2]), "other")
+            if cause == "locked":
+                # Wait only briefly until a write succeeds, so that queued requests fail fast.
                 self._wait_for_locks(_STILL_BUSY_SECONDS)
-            advice = " (see `unabridged diagnose`)" if code.startswith(_DAMAGED) else ""
-            raise StoreError(f"cannot use the store {self.path}: {error}{advice}", code) from error
+            advice = " (see `unabridged diagnose`)" if cause in ("damaged", "not a store") else ""
+            message = f"cannot use the store {self.path}: {error}{advice}"
+            raise StoreError(message, cause, code) from error
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

@@ -1,16 +1,14 @@
-"""What the store holds, and the JSON that some of it is kept as. Field names are the format."""
+"""What the store holds. Field names are the stored format; see `codec.py`."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from unabridged.core.budget.policy import Conditions, Limits, make_limits
-from unabridged.core.model.messages import Json, Role
-from unabridged.core.model.view import Author, Keep, Note, Patch, Revision
+from unabridged.core.model.messages import Role
+from unabridged.core.model.view import Author
 from unabridged.core.settings.table import Settings, make_settings
-from unabridged.core.summaries.tree import Summary
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,8 @@ class MessageRow(NamedTuple):
 class BodyRow(NamedTuple):
     message: int
     variant: int
-    digest: str
+    body_hash: str
+    """Stored and exported as `digest`."""
     tokens: int
     bound_tokens: int
     made_under: int
@@ -181,86 +180,10 @@ class ModelFact(NamedTuple):
     expires: float
 
 
-class Event(NamedTuple):
-    kind: str
-    detail: Json
-    time: float = 0
+class Listed(NamedTuple):
+    """What is needed of a session to forget it. A damaged one, or an old format, has this too."""
 
-
-def bounded(detail: Json) -> Json:
-    """An event quotes a path or a reason, never a whole text."""
-    return {key: value[:1000] if isinstance(value, str) else value for key, value in detail.items()}
-
-
-def edit_event(via: str, text: str, message: int, revision: int = 0) -> Event:
-    detail = {"accepted": bool(revision), "via": via, "revision": revision, "message": message}
-    return Event("edit", detail | {"text": text})
-
-
-def dump(value: Any) -> str:
-    return _ENCODER.encode(value)
-
-
-def _fields(value: Any) -> Json:
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
-
-
-_ENCODER = json.JSONEncoder(default=_fields, separators=(",", ":"))
-
-
-def dump_state(session: Session) -> str:
-    """All that turns change, as the one flat object that the column `last_turn` holds."""
-    state = _fields(session.last_turn)
-    for part in (state.pop("request"), session.mirror, session.told):
-        state |= _fields(part)
-    state["brief"] = session.system_section
-    return dump(
-        state | {"reruns": session.reruns, "summarized_through": session.summarized_through}
-    )
-
-
-def load_session(row: Any) -> Session:
-    state = json.loads(row[11])
-
-    def part(kind: Any) -> Any:
-        return kind(**{name: state.pop(name) for name in kind.__annotations__ if name in state})
-
-    state["conditions"]["sample"] = tuple(state["conditions"]["sample"])
-    state["conditions"] = Conditions(**state["conditions"])
-    state["path"] = tuple(map(tuple, state["path"]))
-    state["untold"] = tuple(state.get("untold", ()))
-    state["request"] = part(RequestTraits)
-    return Session(  # type: ignore[misc]
-        *row[:10],
-        settings=json.loads(row[10]),
-        system_section=SystemSection(**state.pop("brief", {})),
-        mirror=part(MirrorState),
-        told=part(Told),
-        reruns={int(number): tuple(runs) for number, runs in state.pop("reruns", {}).items()},
-        summarized_through=state.pop("summarized_through", 0),
-        last_turn=LastTurn(**state),
-    )
-
-
-def load_patch(stored: Json) -> Patch:
-    texts = {int(index): text for index, text in stored["texts"].items()}
-    return Patch(stored["binds"], texts, stored["saves"])
-
-
-def load_revision(stored: Json) -> Revision:
-    recipe = tuple(
-        Note(**step)
-        if "text" in step
-        else Keep(**step | {"patch": step["patch"] and load_patch(step["patch"])})
-        for step in stored["recipe"]
-    )
-    return replace(Revision(**stored), recipe=recipe, variants=_variants(stored))
-
-
-def load_summary(stored: Json) -> Summary:
-    children = tuple(stored["children"])
-    return replace(Summary(**stored), children=children, variants=_variants(stored))
-
-
-def _variants(stored: Json) -> dict[int, int]:
-    return {int(number): variant for number, variant in stored.get("variants", {}).items()}
+    id: str
+    parent: str = ""
+    project: str = ""
+    mirror_dir: str | None = None

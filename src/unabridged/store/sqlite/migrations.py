@@ -146,31 +146,41 @@ CREATE TABLE annotations (
 );
 """
 
-# What rows from before format 3 lack. An export is completed likewise, whatever wrote it.
-COMPLETE_ROWS = """
-UPDATE messages SET relayed = 1 WHERE role = 'assistant' AND (session, parent) IN (
+# What rows from before format 3 lack. An import is completed likewise, whatever wrote its export.
+# `chosen` is a condition on `session`.
+COMPLETE_ROWS = (
+    """
+UPDATE messages SET relayed = 1 WHERE {chosen} AND role = 'assistant' AND (session, parent) IN (
     SELECT session, iif(key = '', parent, number) FROM events JOIN messages USING (session)
-    WHERE kind = 'request' AND json_valid(detail) AND number = json_extract(detail, '$.message')
+    WHERE {chosen} AND kind = 'request' AND json_valid(detail)
+        AND number = json_extract(detail, '$.message')
 );
-
+""",
+    """
 UPDATE revisions SET revision = json_set(revision, '$.kind',
     CASE json_extract(revision, '$.reason')
         WHEN 'edit' THEN 'edit' WHEN 'undo' THEN 'undo' WHEN 'reset' THEN 'reset'
         WHEN 'withheld' THEN 'withhold' WHEN 'switched off' THEN 'switch off'
         WHEN 'new system section' THEN 'system section' ELSE 'cut' END
-) WHERE json_valid(revision) AND json_type(revision, '$.kind') IS NULL;
-
-UPDATE events SET detail = json_set(detail, '$.human_turn', json(iif((
+) WHERE {chosen} AND json_valid(revision) AND json_type(revision, '$.kind') IS NULL;
+""",
+    """
+UPDATE events SET detail = json_insert(detail, '$.human_turn', json(iif((
     SELECT role = 'user' FROM messages m
     WHERE m.session = events.session AND number = json_extract(detail, '$.message')
-), 'true', 'false')))
-WHERE kind = 'request' AND json_valid(detail) AND json_type(detail, '$.human_turn') IS NULL;
-
+), 'true', 'false')), '$.mode', '')
+WHERE {chosen} AND kind = 'request' AND json_valid(detail)
+    AND (json_type(detail, '$.human_turn') IS NULL OR json_type(detail, '$.mode') IS NULL);
+""",
+    """
 UPDATE events SET detail = json_insert(detail,
     '$.cache_read', 0, '$.cache_write', 0, '$.fallback', json('false'),
     '$.error', iif(json_extract(detail, '$.failed'), 'failed', '')
-) WHERE kind = 'model_call' AND json_valid(detail) AND json_type(detail, '$.error') IS NULL;
-"""
+) WHERE {chosen} AND kind = 'model_call' AND json_valid(detail)
+    AND json_type(detail, '$.error') IS NULL;
+""",
+)
+_COMPLETE_ALL = "".join(COMPLETE_ROWS).format(chosen="TRUE")
 
 FORMAT_3 = f"""
 -- The version at which rows last went or were replaced. A reader with an older one starts afresh.
@@ -182,7 +192,7 @@ ALTER TABLE messages ADD COLUMN relayed INTEGER NOT NULL DEFAULT 0;
 -- The version at which it last changed, or gained a body, an identity or a patch.
 ALTER TABLE messages ADD COLUMN touched INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX messages_by_version ON messages (session, touched);
-{COMPLETE_ROWS}
+{_COMPLETE_ALL}
 -- Who called is not known, so a request joins such a session only by a relayed reply.
 UPDATE sessions SET last_turn = json_set(last_turn, '$.caller', 'unknown')
 WHERE json_valid(last_turn) AND id IN (SELECT session FROM events WHERE kind = 'request');

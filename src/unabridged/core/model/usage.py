@@ -1,0 +1,12 @@
+"""The tokens of one call, as the provider counted them."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0
+    """All input, cached or not."""
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0

@@ -1,0 +1,202 @@
+"""What happened in a session. `KIND` and the field names are the stored format.
+
+A field that is added here must be filled in for older events by the migration.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal, Self
+
+from unabridged.core.model.usage import Usage
+
+Billing = Literal["metered", "local", "login", "keyed_local", "unknown", "unseen"]
+"""What a session's requests show of how its upstream is paid for."""
+
+_LONGEST_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class Event:
+    KIND: ClassVar[str]
+    time: float = field(default=0, kw_only=True, compare=False)
+    """When it was stored. The store fills this in."""
+
+    def bounded(self) -> Self:
+        """As it is stored. An event quotes a path or a reason, never a whole text."""
+        long = {
+            name: value[:_LONGEST_TEXT]
+            for name, value in vars(self).items()
+            if isinstance(value, str) and len(value) > _LONGEST_TEXT
+        }
+        return replace(self, **long) if long else self  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class RequestEvent(Event):
+    """The provider answered a request."""
+
+    KIND = "request"
+    message: int
+    """The last one that the request held."""
+    model: str
+    revision: int
+    budget: int
+    tokens: int
+    host_tokens: int
+    usage: Usage
+    human_turn: bool
+    mode: str
+    """Empty if the release that stored it did not note one."""
+
+
+@dataclass(frozen=True)
+class EpochEvent(Event):
+    """The host compacted its history."""
+
+    KIND = "epoch"
+    after: int
+    """The last message of the epoch before."""
+
+
+@dataclass(frozen=True)
+class OverflowEvent(Event):
+    """The provider found a request too long. The figures are those that it gave."""
+
+    KIND = "overflow"
+    window: int | None
+    tokens: int | None
+
+
+@dataclass(frozen=True)
+class NoticeEvent(Event):
+    """Something that the user was told."""
+
+    KIND = "notice"
+    text: str
+
+
+@dataclass(frozen=True)
+class ErrorEvent(Event):
+    """A fault of ours."""
+
+    KIND = "error"
+    text: str
+
+
+@dataclass(frozen=True)
+class EditEvent(Event):
+    """The model edited its context, or tried to."""
+
+    KIND = "edit"
+    accepted: bool
+    via: str
+    """tool or mirror."""
+    revision: int
+    """The one that it became; 0 if it was refused."""
+    message: int
+    text: str
+    """What it changed, or why it was refused."""
+
+    @classmethod
+    def refusal(cls, via: str, message: int, reason: str) -> Self:
+        return cls(False, via, 0, message, reason)
+
+
+@dataclass(frozen=True)
+class PutOffEvent(Event):
+    """A revision was due, and had to wait."""
+
+    KIND = "put_off"
+    revision: int
+    tokens: int
+    message: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class DamageEvent(Event):
+    """A sign that a revision dropped something that was still wanted."""
+
+    KIND = "damage"
+    kind: str
+    message: int
+    subject: str
+    revision: int
+
+
+@dataclass(frozen=True)
+class ModelCallEvent(Event):
+    """A call of our own."""
+
+    KIND = "model_call"
+    purpose: str
+    model: str
+    seconds: float
+    failed: bool
+    error: str
+    fallback: bool
+    """Whether it went to another model than the first choice."""
+    input: int
+    cache_read: int
+    cache_write: int
+    output: int
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input, self.cache_read, self.cache_write, self.output)
+
+
+@dataclass(frozen=True)
+class SummaryEvent(Event):
+    """A model's text for a summary was verified."""
+
+    KIND = "summary"
+    summary: int
+    outcome: str
+    score: int | None
+    covers: int
+    """The tokens of its span."""
+
+
+@dataclass(frozen=True)
+class CapEvent(Event):
+    """Work of ours stopped at its limit on tokens or time."""
+
+    KIND = "cap"
+    work: str
+
+
+@dataclass(frozen=True)
+class HealEvent(Event):
+    """A heal ended, with this many summaries of each outcome."""
+
+    KIND = "heal"
+    repaired: int
+    improved: int
+    refused: int
+    blocked: int
+
+
+@dataclass(frozen=True)
+class AskEvent(Event):
+    """A question was put to the reader."""
+
+    KIND = "ask"
+    answered: bool
+
+
+@dataclass(frozen=True)
+class BillingEvent(Event):
+    """The session's upstream is paid for otherwise than before."""
+
+    KIND = "billing"
+    billing: Billing
+
+
+@dataclass(frozen=True)
+class FingerprintEvent(Event):
+    """The session has been counted in its project's fingerprint."""
+
+    KIND = "fingerprint"
+
+
+EVENTS: tuple[type[Event], ...] = tuple(Event.__subclasses__())

@@ -1,0 +1,276 @@
+"""What a store does, job by job. Every call is whole by itself: no caller holds a transaction.
+
+Any call may raise `StoreError`. tests/store/test_contract.py holds each implementation to this.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from math import inf
+from pathlib import Path
+from typing import Literal, Protocol, TypeVar
+
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.messages import Json
+from unabridged.core.model.view import Revision
+from unabridged.core.summaries.tree import Summary
+from unabridged.store.events import Event
+from unabridged.store.log import Changes, Log
+from unabridged.store.outline import Column, Heading, RevisionHeading
+from unabridged.store.records import Content, Listed, MessageRow, ModelFact, Proposal, Session
+from unabridged.store.search import Filter, Found
+
+E = TypeVar("E", bound=Event)
+
+
+class Sessions(Protocol):
+    """Finding a session."""
+
+    def session(self, session_id: str) -> Session | None: ...
+
+    def sessions(self) -> list[Session]:
+        """The latest first."""
+
+    def version(self, session_id: str) -> int:
+        """It rises with every change to the log; 0 if there is no such session."""
+
+    def counts(self, session_id: str) -> dict[str, int]:
+        """Of its messages, revisions, summaries, patches and proposals."""
+
+    def holding(self, identity: str) -> Iterator[tuple[Session, MessageRow]]:
+        """The sessions with this message: first those that end in it, then the latest."""
+
+    def unanswered(self, identity: str, *, had_reply: bool) -> Iterator[Session]:
+        """Recent sessions with this message, to which the host has sent back no reply.
+
+        Without `had_reply`, only those to which the provider has given none.
+        """
+
+    def holding_key(self, key: str) -> Iterator[tuple[Session, MessageRow]]:
+        """The sessions with a message of these words, wherever it stands. The latest first."""
+
+    def awaiting_results(self, since: float) -> list[tuple[str, int, int]]:
+        """Each recent session that ends in a reply with calls: its id, the reply, its variant."""
+
+    def awaits_a_reply(self, since: float) -> bool:
+        """Whether any recent session ends in something other than a reply."""
+
+
+class Logs(Protocol):
+    """What a turn reads and writes."""
+
+    def log(self, session_id: str, known: Log | None = None) -> Log | None:
+        """Given an earlier snapshot, it reads only the messages that have changed since."""
+
+    def content(self, session_id: str, number: int, variant: int) -> Content | None: ...
+
+    def commit(self, version: int, changes: Changes) -> int:
+        """All or nothing. Returns the new version; raises `Conflict` if `version` has moved."""
+
+    def take_back(self, version: int, changes: Changes, before: Log) -> None:
+        """Undoes the commit of `changes` to `before`; raises `Conflict` if `version` has moved."""
+
+
+class BetweenTurns(Protocol):
+    """What commands and background work leave for the session's next turn."""
+
+    def propose(self, session_id: str, proposal: Proposal) -> None: ...
+
+    def annotate(self, session_id: str, annotation: Annotation) -> Annotation:
+        """Stores a changed one, or numbers and stores a new one."""
+
+    def set_setting(self, session_id: str, name: str, value: str | None) -> None: ...
+
+    def update_summaries(self, session_id: str, summaries: Sequence[Summary]) -> None:
+        """One without a model's text does not replace one that has gained it meanwhile."""
+
+    def lease(self, session_id: str, work: str, expires: float, unless_after: float = inf) -> bool:
+        """Takes, renews or ends a lease, unless one is held that runs past `unless_after`."""
+
+
+class Observations(Protocol):
+    """What is noted of sessions, models and projects. It moves no session's version."""
+
+    def add_event(self, session_id: str, event: Event, now: float) -> None: ...
+
+    def events(self, session_id: str, *kinds: type[E]) -> list[E]:
+        """The oldest first, each with its time."""
+
+    def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]: ...
+
+    def learn(self, fact: ModelFact) -> None: ...
+
+    def fingerprint(self, folder: str, now: float) -> Json | None: ...
+
+    def save_fingerprint(self, folder: str, fingerprint: object, expires: float) -> None: ...
+
+
+class Search(Protocol):
+    """The two ways through stored text: the ranked word index, and a scan."""
+
+    def ranked(
+        self, where: Filter, words: Sequence[str], limit: int, joint: Literal["AND", "OR"] = "AND"
+    ) -> list[Found]:
+        """Bodies that hold every word, or with OR any word; the best first."""
+
+    def newest_first(self, where: Filter) -> Iterator[Found]: ...
+
+
+class Outline(Protocol):
+    """Parts of a session, read without loading its log."""
+
+    def has_requests(self, session: str) -> bool:
+        """Not so if it was read in whole."""
+
+    def columns(self, session: str, zoom: str, most: int, around: float) -> list[Column]:
+        """Its requests, grouped by one of `ZOOMS`: the groups nearest to request `around`."""
+
+    def headings(self, session: str, numbers: Iterable[int]) -> dict[int, Heading]:
+        """Each by its newest variant."""
+
+    def branch(self, session: str, tip: int, after: int = 0) -> list[int]:
+        """The messages later than `after` on the branch that ends at `tip`, with their asides."""
+
+    def epoch_start(self, session: str, newest: int) -> int:
+        """The last message before the epoch in which `newest` was logged; 0 in the first."""
+
+    def revision(self, session: str, number: int) -> tuple[Revision, int] | None:
+        """With the message that it ends at."""
+
+    def revision_numbers(self, session: str) -> list[int]: ...
+
+    def revision_headings(self, session: str, numbers: Iterable[int]) -> list[RevisionHeading]: ...
+
+    def summaries(self, session: str) -> list[Summary]:
+        """With only the start of their texts."""
+
+
+class Transfer(Protocol):
+    """A session as the plain rows of `transfer.py`: what an export holds and an import stores."""
+
+    def rows(self, session_id: str) -> list[Json]:
+        """Of one moment. The session's own comes first."""
+
+    def add(self, session_id: str, rows: Sequence[Json]) -> int:
+        """Stores the rows that the session lacks, all or none. Returns how many messages are new.
+
+        Raises `OtherMessages` if the session holds what the rows contradict.
+        """
+
+    def insert(self, session_id: str, row: Json) -> None:
+        """For trying rows one by one. The session can be used only after `complete`."""
+
+    def complete(self, session_id: str) -> None:
+        """Fills in what can be derived, and what an earlier release did not write."""
+
+
+class Erasable(Protocol):
+    """A store, or a copy of one in any format."""
+
+    def listed_sessions(self) -> list[Listed]: ...
+
+    def fingerprinted(self) -> set[str]:
+        """The folders that have a fingerprint."""
+
+    def erase(self, sessions: Collection[str], folders: Collection[str]) -> None:
+        """The sessions, and the folders' fingerprints. Their text can stay until a `scrub`."""
+
+    def scrub(self) -> None:
+        """Takes what has been deleted off the disk."""
+
+
+class Upkeep(Erasable, Protocol):
+    """Deleting for good, checking, and rebuilding what is derived."""
+
+    def back_up(self, target: Path) -> None:
+        """A copy of one moment. No writer waits for it."""
+
+    def delete_unless_changed(self, session: Session) -> bool: ...
+
+    def leased(self, now: float) -> set[str]:
+        """The sessions that some process is working on."""
+
+    def sharing_replies(self, session_id: str) -> list[str]:
+        """Its forks and handoffs, and the sessions that it is one of."""
+
+    def session_ids(self) -> list[str]:
+        """Also of sessions that do not load. It fails if the store cannot be written."""
+
+    def row_counts(self) -> dict[str, int]: ...
+
+    def is_sound(self) -> bool: ...
+
+    def index_is_sound(self) -> bool: ...
+
+    def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
+        """What search reads, from each body's protocol and items. Call `rebuild_indexes` next."""
+
+    def rebuild_indexes(self) -> None: ...
+
+
+class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):
+    """One user's sessions. Threads can share it."""
+
+    @property
+    def search(self) -> Search: ...
+
+    @property
+    def outline(self) -> Outline: ...
+
+    @property
+    def transfer(self) -> Transfer: ...
+
+    @property
+    def upkeep(self) -> Upkeep: ...
+
+    @property
+    def is_temporary(self) -> bool:
+        """If so, no other process sees it, and it ends when it is closed."""
+
+    @property
+    def location(self) -> str:
+        """Where it is, for the user to read; empty if it is temporary."""
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder that it is kept in, if any."""
+
+    def of_user(self, user: str) -> "Store":
+        """Each user of a shared proxy has a store of their own. The local user has no name."""
+
+    def close(self) -> None:
+        """Also closes what `of_user` gave."""
+
+
+class Storage(Protocol):
+    """A store seen from outside, which works when it is missing, damaged or of another format."""
+
+    @property
+    def name(self) -> str:
+        """What the names of its files start with."""
+
+    @property
+    def latest_format(self) -> int: ...
+
+    @property
+    def database_version(self) -> str: ...
+
+    def exists(self) -> bool: ...
+
+    def size(self) -> int:
+        """In bytes."""
+
+    def others_can_read(self) -> bool: ...
+
+    def format(self, *, refuse_newer: bool = False) -> int: ...
+
+    def migrate(self) -> Path | None:
+        """All steps or none. Returns the backup that it made first, if it had anything to do."""
+
+    def is_off_limits(self, path: Path) -> bool:
+        """Whether only the database may open it: a file in use, a journal, other users' stores."""
+
+    def is_database(self, opening: bytes) -> bool:
+        """Whether a file that starts like this is for `open_copy`."""
+
+    def open_copy(self, path: Path) -> AbstractContextManager[Erasable | None]:
+        """None for a database that is no store. A copy keeps its format, for its own release."""

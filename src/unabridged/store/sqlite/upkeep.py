@@ -1,0 +1,143 @@
+"""Deleting sessions for good, checking the database, and rebuilding what is derived."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unabridged.store.codec import dump
+from unabridged.store.errors import StoreError
+from unabridged.store.records import Listed, Session
+from unabridged.store.sqlite.database import Database
+
+_CHECKPOINT_SECONDS = 20
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+class Copy:
+    """A copy of the store, of any format. It is never migrated, so its release can restore it."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def rows(self, sql: str, *parameters: object) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str) -> Any:
+        value, *_ = self._connection.execute(sql).fetchone()
+        return value
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._connection:
+            self.rows("BEGIN IMMEDIATE")
+            yield
+
+    @property
+    def is_a_store(self) -> bool:
+        sql = "SELECT name FROM sqlite_master WHERE name IN ('sessions', 'identities', 'bodies')"
+        return len(self.rows(sql)) == 3
+
+
+@dataclass(frozen=True)
+class SqliteErasable:
+    database: Database | Copy
+
+    def listed_sessions(self) -> list[Listed]:
+        mirror_dir = (
+            "iif(json_valid(last_turn), json_extract(last_turn, '$.settings.mirror_dir'), NULL)"
+        )
+        found = self.database.rows(f"SELECT id, parent, project, {mirror_dir} FROM sessions")
+        return [Listed(*row) for row in found]
+
+    def fingerprinted(self) -> set[str]:
+        return {folder for (folder,) in self.database.rows("SELECT folder FROM projects")}
+
+    def erase(self, sessions: Collection[str], folders: Collection[str]) -> None:
+        with self.database.transaction():
+            self.database.rows(f"DELETE FROM sessions WHERE id {_IN_LIST}", dump(list(sessions)))
+            self.database.rows(f"DELETE FROM projects WHERE folder {_IN_LIST}", dump(list(folders)))
+            self._merge_index()
+
+    def scrub(self) -> None:
+        # Deleted text stays in the index, in free pages and in the WAL until each is written anew.
+        self._merge_index()
+        self.database.rows("VACUUM")
+        # A large WAL makes the next writer start a checkpoint, and SQLite waits for no checkpoint.
+        deadline = time.monotonic() + _CHECKPOINT_SECONDS
+        while self.database.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            if time.monotonic() > deadline:
+                raise StoreError("another process is still reading it", "locked", "SQLITE_BUSY")
+            time.sleep(0.02)
+
+    def _merge_index(self) -> None:
+        self.database.rows("INSERT INTO search (search) VALUES ('optimize')")
+
+
+@dataclass(frozen=True)
+class SqliteUpkeep(SqliteErasable):
+    database: Database
+
+    def back_up(self, target: Path) -> None:
+        self.database.back_up(target)
+
+    def delete_unless_changed(self, session: Session) -> bool:
+        sql = "DELETE FROM sessions WHERE id = ? AND version = ? RETURNING 1"
+        return bool(self.database.rows(sql, session.id, session.version))
+
+    def leased(self, now: float) -> set[str]:
+        return {
+            name
+            for (name,) in self.database.rows("SELECT session FROM leases WHERE expires > ?", now)
+        }
+
+    def sharing_replies(self, session_id: str) -> list[str]:
+        # A fork shares a reply's identity; a handoff, its address and key.
+        found = self.database.rows(
+            "SELECT b.session FROM messages m "
+            "JOIN identities a ON a.session = ?1 AND a.message = m.number "
+            "JOIN identities b USING (identity) WHERE m.session = ?1 AND role = 'assistant' "
+            "UNION SELECT b.session FROM messages a JOIN messages b USING (key, number) "
+            "JOIN sessions ON id IN (?1, b.session) AND inherited >= a.number "
+            "WHERE a.session = ?1 AND a.role = 'assistant' EXCEPT SELECT ?1",
+            session_id,
+        )
+        return sorted(name for (name,) in found)
+
+    def session_ids(self) -> list[str]:
+        with self.database.transaction():
+            found = self.database.rows("SELECT id FROM sessions ORDER BY updated DESC")
+        return [name for (name,) in found]
+
+    def row_counts(self) -> dict[str, int]:
+        tables = ("sessions", "messages", "revisions", "summaries", "events")
+        return {name: self.database.value(f"SELECT count(*) FROM {name}") for name in tables}
+
+    def is_sound(self) -> bool:
+        pages = self.database.rows("PRAGMA integrity_check(1)")
+        return pages == [("ok",)] and not self.database.rows("PRAGMA foreign_key_check")
+
+    def index_is_sound(self) -> bool:
+        # SQLite takes this check for a write, so it runs on a copy and holds up no turn.
+        with self.database.snapshot() as copy:
+            try:
+                copy.execute("INSERT INTO search (search, rank) VALUES ('integrity-check', 1)")
+            except sqlite3.DatabaseError:
+                return False
+        return True
+
+    def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
+        sql = "SELECT id, protocol, wire, CAST(text AS BLOB) FROM bodies WHERE session = ?"
+        for body, protocol, wire, stored in self.database.rows(sql, session_id):
+            if (text := text_of(protocol, wire)).encode() != stored:
+                self.database.rows(
+                    "UPDATE bodies SET text = ? WHERE id = ? AND wire = ?", text, body, wire
+                )
+
+    def rebuild_indexes(self) -> None:
+        with self.database.transaction():
+            self.database.rows("REINDEX")
+            self.database.rows("INSERT INTO search (search) VALUES ('rebuild')")
