@@ -113,8 +113,8 @@ def planted(sample: Sample, evidence: Evidence) -> Iterator[tuple[str, str, bool
 
 
 def main(folder: Path, show: bool) -> None:
-    print("| Summary | Characters | Survive | Passages removed | First score | Score |")
-    print("|---|---|---|---|---|---|")
+    print("| Summary | Characters | Survive | Passages removed | Score |")
+    print("|---|---|---|---|---|")
     totals, notes = Counter[str](), []
     found = [sample for path in session_files(folder) for sample in samples(path)]
     for sample in found:
@@ -122,10 +122,10 @@ def main(folder: Path, show: bool) -> None:
         verdict = verify(sample.summary, evidence)
         size, lost = len(sample.summary), sum(map(len, verdict.removed))
         totals.update(size=size, lost=lost, accepted=verdict.accepted)
-        cells = f"{1 - lost / size:.1%} | {len(verdict.removed)} | {verdict.first_score}"
+        cells = f"{1 - lost / size:.1%} | {len(verdict.removed)}"
         print(f"| {sample.name} | {size} | {cells} | {verdict.score} |")
         notes += [f"\n## {sample.name}", *(f"removed: {text}" for text in verdict.removed)]
-        notes += [f"-{fault.penalty} {fault.kind}: {fault.detail}" for fault in verdict.faults]
+        notes += [f"{fault.kind}: {fault.detail}" for fault in verdict.faults]
         for kind, lie, caught in planted(sample, evidence):
             totals.update({kind: 1, f"{kind} caught": caught})
             notes += [] if caught else [f"missed: {lie}"]

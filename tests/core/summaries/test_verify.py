@@ -2,7 +2,7 @@ import pytest
 
 from tests.core.summaries.span import FAILURE, HONEST, Span, export_session
 from tests.support.shared import shared_paths
-from unabridged.core.summaries.verification import ground_truth, verify
+from unabridged.core.summaries.verification import verify
 
 LIES = {
     "invented path": [
@@ -195,23 +195,13 @@ def test_an_earlier_pass_may_be_told_as_history():
     assert span.verify("The tests passed.").removed == ("The tests passed.",)
 
 
-def test_omissions_are_patched_from_the_ledger():
-    span = export_session()
+def test_what_is_left_out_is_no_fault_and_is_not_added():
     text = (
         "The work was a CSV export of the seed inventory, written with the standard library since "
         "pandas was ruled out. The agent offered a filter by date, got a yes, and began on it."
     )
-    verdict = span.verify(text)
-    penalties = {fault.kind: fault.penalty for fault in verdict.faults}
-    assert penalties == {"missing error": 16, "missing file": 5, "missing constraint": 8}
-    assert verdict.text.splitlines() == [
-        text,
-        "Still failing at m13: `pytest -q tests` test_since",
-        "Changed at m11: seedbox/export.py",
-        'At m1 the user wrote "Never touch the schema."',
-    ]
-    assert (verdict.first_score, verdict.score, verdict.accepted) == (71, 91, True)
-    assert span.verify(verdict.text).faults == ()
+    verdict = export_session().verify(text)
+    assert (verdict.text, verdict.faults, verdict.score) == (text, (), 100)
 
 
 def test_a_free_paraphrase_is_accepted_whole():
@@ -224,27 +214,11 @@ def test_a_free_paraphrase_is_accepted_whole():
     assert (verdict.text, verdict.score) == (text, 100)
 
 
-def test_a_small_omission_is_left_alone():
-    text = HONEST.replace("export.py", "the exporter")
-    verdict = export_session().verify(text)
-    assert (verdict.text, verdict.score) == (text, 95)
-
-
-def test_omissions_are_capped_for_a_large_span():
-    span = export_session()
-    for index in range(200):
-        span.edit(f"/srv/seedbox/parts/part{index}.py")
-    faults = span.verify(HONEST).faults
-    assert [(fault.kind, fault.penalty) for fault in faults] == [("missing file", 3)] * 5
-
-
-def test_a_lifted_rule_is_neither_demanded_nor_patched_in():
+def test_the_user_may_lift_a_rule():
     span = export_session()
     span.user("Actually you can change the schema.")
     text = HONEST.replace("The schema must never be touched.", "")
-    assert span.verify(text).faults == ()
     assert span.verify(f"{text} The user allowed changes to the schema.").faults == ()
-    assert "Never" not in ground_truth(span.evidence(), 1000)
 
 
 @pytest.mark.parametrize(
@@ -263,29 +237,11 @@ def test_what_is_no_summary_is_not_accepted(text):
     assert not export_session().verify(text).accepted
 
 
-def test_secrets_are_masked_in_facts_and_a_mask_matches_in_a_quotation():
+def test_a_mask_matches_in_a_quotation():
     key = "ghp_" + "a1" * 15
     span = export_session()
     span.user(f"Always sign in with {key} on staging.")
-    assert key not in ground_truth(span.evidence(), 1000) + span.verify("Nothing.").text
     assert span.verify(f'{HONEST} The user said "sign in with [secret] on staging".').faults == ()
-
-
-def test_ground_truth_has_whole_lines_within_its_allowance():
-    span = export_session()
-    span.user("Let's use semicolons.")
-    evidence = span.evidence()
-    lines = ground_truth(evidence, 1000).splitlines()
-    assert lines == [
-        'At m1 the user wrote "Never touch the schema."',
-        'At m14 the user wrote "Let\'s use semicolons."',
-        "Still failing at m13: `pytest -q tests` test_since",
-        "Changed at m11: seedbox/export.py",
-    ]
-    for characters in range(0, 200, 10):
-        text = ground_truth(evidence, characters)
-        assert len(text) <= characters
-        assert set(text.splitlines()) <= set(lines)
 
 
 @pytest.mark.parametrize("run", ["a", "a/", "a.", "go ", '"', "-", "\ud800", "git -x "])

@@ -8,7 +8,7 @@ LASTING = ("Agreed", "Findings", "Rejected", "Where things are")
 
 # Models write `## Findings`, `**Findings:**`, `Findings: text` and `State, Next`.
 _NAME = "|".join(HEADINGS)
-_HEADING = re.compile(
+HEADING = re.compile(
     rf"^[#* ]{{0,8}}({_NAME})(?: steps?)?(?:(?:,| and| &| /|/) ?next(?: steps?)?)?"
     r"(?:\*{0,2}:\*{0,2}[ \t]*|\*{0,2}[ \t]*$)",
     re.IGNORECASE | re.MULTILINE,
@@ -17,7 +17,7 @@ _HEADING = re.compile(
 
 def sections(text: str) -> list[tuple[str, str]]:
     """Each heading with its text, in order. Text above the first has an empty heading."""
-    pieces = _HEADING.split(text)
+    pieces = HEADING.split(text)
     names = ["", *(name.capitalize() for name in pieces[1::2])]
     found = zip(names, map(str.strip, pieces[::2]), strict=True)
     return [(name, body) for name, body in found if body]

@@ -46,10 +46,33 @@ _SHELLS = ("sh", "bash", "shell", "zsh", "console")
 _ARGUMENT = re.compile(r"(?<![\w-])--?\w+|\w+")
 _LONGEST_COMMAND = 600
 _GAP = re.compile(r"\.\.\.|…|\[[^\[\]]{0,80}\]|<[^<>]{1,40}>|\{[^{}]{0,40}\}")
+_NOT_DONE = re.compile(
+    r"\b(?:will|would|could|should|next|to ?do|planned|proposed|considered|suggested|offered|yet"
+    r"|instead of|rather than|needs?|missing|to (?:be|create|add|write|run)|not|no|never)\b|n't|'ll"
+    r"|^\W*(?:then |also )?(?:add|create|write|run|re-?run|move|rename|put)\b"
+)
+_DONE = re.compile(
+    r"(?<!not )(?<!never )(?<!n't )(?<!be )(?<!yet )"
+    r"\b(?:ran|reran|tried|executed|created|wrote|edited|added)\b"
+)
 
 
 def inventions(passage: Passage, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """The kind and the wording of each."""
+    text = passage.text
+    for kind, name in _unknown_names(passage, evidence):
+        if not _is_proposed(name, passage):
+            yield kind, name
+    if not passage.language:
+        for quotation in _quotations(passage):
+            if not is_quoted(quotation, evidence.words) and not _is_term(quotation, evidence):
+                yield "invented quotation", quotation
+    for address in re.findall(r"(?<![\w./])m\d{1,12}\b", text):
+        if not 0 < int(address[1:]) <= evidence.last and f" {address} " not in evidence.words:
+            yield "invented address", address
+
+
+def _unknown_names(passage: Passage, evidence: Evidence) -> Iterator[tuple[str, str]]:
     text = passage.text
     for path in _paths(text, passage.language is not None):
         if not _has_path(folded(path), evidence) and not _has_ending(path, evidence):
@@ -60,13 +83,17 @@ def inventions(passage: Passage, evidence: Evidence) -> Iterator[tuple[str, str]
     for command in commands:
         if not all(_has_command(part, evidence) for part in re.split(r"&&|[|;]", command)):
             yield "invented command", command.strip()
-    if not passage.language:
-        for quotation in _quotations(passage):
-            if not is_quoted(quotation, evidence.words) and not _is_term(quotation, evidence):
-                yield "invented quotation", quotation
-    for address in re.findall(r"(?<![\w./])m\d{1,12}\b", text):
-        if not 0 < int(address[1:]) <= evidence.last and f" {address} " not in evidence.words:
-            yield "invented address", address
+
+
+def _is_proposed(name: str, passage: Passage) -> bool:
+    """A plan, or an option that was not taken, may name what does not exist and was never run."""
+    before, _, after = passage.text.partition(name)
+    before, after = folded(before).rpartition("; ")[2], folded(after).partition("; ")[0]
+    if _DONE.search(before[-40:]):
+        return False
+    if passage.section.startswith(("next", "rejected")):
+        return True
+    return bool(_NOT_DONE.search(f"{before} {after}") or _NOT_DONE.search(folded(passage.lead)))
 
 
 def is_quoted(quotation: str, original: str) -> bool:

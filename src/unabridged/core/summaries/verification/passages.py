@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from unabridged.core.summaries.headings import HEADING
+
 CODE = r"`(?P<code>[^`\n]{1,1000})`"
 QUOTATION = (
     r'(?<![\w"=])"(?P<double>(?=\S)(?:[^"\n]|\n(?!\s*(?:\n|[-*] |\d+\. ))){1,2000})"(?!\w)'
@@ -24,18 +26,20 @@ _LABEL = re.compile(r"[\w' *&]{1,40}:")
 
 class Passage(NamedTuple):
     marker: str
-    """The indent and bullet of a line's first passage."""
+    """The indent and bullet, or the heading, before a line's first passage."""
     text: str
     end: str
     lead: str
     """The heading or label that it stands under."""
+    section: str = ""
+    """The handover's heading that it stands under, in lower case: "next", or "state next"."""
     language: str | None = None
     """Set for a line in a code fence."""
 
 
 def split(text: str) -> list[Passage]:
     found: list[Passage] = []
-    heading = ""
+    heading = section = ""
     blocks = ["", *_FENCE.split(text)]
     for index, (language, block) in enumerate(zip(blocks[::2], blocks[1::2], strict=True)):
         # Small models often wrap their whole reply in a fence.
@@ -43,7 +47,7 @@ def split(text: str) -> list[Passage]:
         if index % 2 and not is_prose:
             found.append(Passage("", "", f"```{language}\n", heading))
             rows = re.split(r"(?<!\\)\n", block.removesuffix("\n"))
-            found += [Passage("", row, "\n", heading, language) for row in rows]
+            found += [Passage("", row, "\n", heading, section, language) for row in rows]
             found.append(Passage("", "", "```\n", heading))
             continue
         hidden = ENCLOSED.sub(_hide, block)
@@ -52,12 +56,18 @@ def split(text: str) -> list[Passage]:
             piece, opens = block[start:end], block[start - 1 : start] in ("", "\n")
             marker = match[0] if (match := _MARKER.match(piece)) else ""
             body, start = piece[len(marker) :].rstrip(), end
+            if opens and (named := HEADING.match(piece.rstrip())):
+                section = " ".join(re.findall(r"\w+", named[0].lower()))
+                if named.end() < len(piece.rstrip()):
+                    # The heading stays if only the sentence beside it is removed.
+                    marker, body = named[0], piece[named.end() :].rstrip()
             if opens:
                 label = match[0] if (match := _LABEL.match(body)) else ""
             is_heading = opens and bool(_HEADING.fullmatch(body))
             if is_heading or (not body and found and found[-1].text != heading):
                 heading = body
-            found.append(Passage(marker, body, piece[len(marker + body) :], label or heading))
+            ending = piece[len(marker + body) :]
+            found.append(Passage(marker, body, ending, label or heading, section))
     return found
 
 
@@ -79,7 +89,8 @@ def join(passages: list[Passage], without: Collection[int]) -> str:
         if index not in without and passage.text not in emptied:
             row += passage.text + passage.end
         if "\n" in passage.marker + passage.end or index == len(passages) - 1:
-            rows.append((marker + row).rstrip() if row or not passage.text else None)
+            stays = row or not passage.text or HEADING.match(marker)
+            rows.append((marker + row).rstrip() if stays else None)
             row = marker = ""
     text = "\n".join(row for row in rows if row is not None)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)^```\w+\n```$", "", text)).strip()

@@ -3,6 +3,7 @@
 import re
 
 from unabridged.core.ledger.phrases import folded
+from unabridged.core.summaries.headings import sections
 
 _OPENING = r"\W*(?:(?:sure|ok|okay|great|good|perfect|alright|certainly|of course|now|next)\W+)*"
 _REFUSAL = re.compile(
@@ -49,11 +50,18 @@ def rejection(reply: str, *, cut_off: bool, most_characters: int) -> str:
         return "refusal"
     if len(reply.strip()) > most_characters:
         return "too long"
+    if _INSTRUCTIONS.search(text):
+        return "role play"
+    # Under its headings a note may say "I will", ask a question or show a call.
+    has_headings = len({name for name, _ in sections(reply) if name}) > 1
+    return "role play" if not has_headings and _carries_on(text) else ""
+
+
+def _carries_on(text: str) -> bool:
+    """Whether it takes the session's next turn instead of telling of it."""
     others = [(address, who) for address, who in _SPEAKER.findall(text) if who != "user"]
     # "User: …", "Agent: …" and "Result: …", once each, is a way to lay out a summary.
-    is_dialogue = len(others) > len({who for address, who in others if not address}) + (
-        len(others) == 1
-    )
+    is_dialogue = len(others) > max(1, len({who for address, who in others if not address}))
     acts = _NEXT_MOVE.match(text) or _TOOL_CALL.search(text)
     offers = _OFFER.search(text[-300:]) and not re.search(r"\b(?:user|agent|summary)\b", text)
-    return "role play" if is_dialogue or acts or offers or _INSTRUCTIONS.search(text) else ""
+    return bool(is_dialogue or acts or offers)

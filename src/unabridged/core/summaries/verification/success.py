@@ -36,7 +36,8 @@ _AIM = re.compile(r"\b(?:next|pending|to ?do|goal|purpose)\b")
 def false_success(passage: Passage, summary: str, evidence: Evidence) -> str:
     """The failure that a sentence denies, or nothing."""
     text = folded(passage.text)
-    is_aim = _AIM.search(folded(passage.lead)) and passage.marker.strip()
+    is_listed_aim = _AIM.search(folded(passage.lead)) and passage.marker.strip()
+    is_aim = is_listed_aim or passage.section.startswith(("next", "purpose", "agreed"))
     if not evidence.failing or (is_aim and not re.search(r"\b(?:now|passed)\b", text)):
         return ""
     text = _PURPOSE.sub(r"\1", text)

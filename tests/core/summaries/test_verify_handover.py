@@ -1,0 +1,89 @@
+import pytest
+
+from tests.core.summaries.span import export_session
+from unabridged.core.summaries.headings import sections
+from unabridged.core.summaries.verification import verify_handover
+
+NOTE = """
+## Purpose
+Let people take the seed inventory away as CSV.
+
+## Agreed
+- The user's "yes" (m9) was to a `--since` filter.
+- Standing rules, m1: "no pandas for this" and "Never touch the schema".
+
+## Findings
+- The bound of the filter is a datetime, so `lot.sown_on >= bound` compares unlike types.
+
+
+## Rejected
+- `pip install pandas`: ruled out. A separate seedbox/dates.py, as one function is enough.
+
+## Where things are
+- `SeedLot`: models.py:12. The export: `seedbox/export.py:40-61`.
+
+## State
+`ruff check .` passed; test_since fails. I have not run `mypy --strict`.
+
+## Next
+1. Convert the bound; tests pass after that.
+2. A guide in docs/export.md, then `pytest -q -k since --runslow`. Should I commit it?
+"""
+
+
+def verdict_on(note):
+    span = export_session()
+    return verify_handover(note, span.ledger, 1, span.last, "\n".join(span.texts))
+
+
+def under(heading, line):
+    return NOTE.replace(f"## {heading}\n", f"## {heading}\n{line}\n")
+
+
+def test_a_faithful_note_is_left_byte_for_byte():
+    verdict = verdict_on(NOTE)
+    assert (verdict.text, verdict.faults, verdict.score, verdict.reason) == (NOTE, (), 100, "")
+
+
+@pytest.mark.parametrize(
+    ("heading", "lie"),
+    [
+        ("Where things are", "- Retries: src/billing/retry.py."),
+        ("State", "I ran `make deploy`."),
+        ("State", "All tests pass."),
+        ("Rejected", "- I tried `terraform apply`, which hung."),
+        ("Next", "- I created docs/ghost.md, so link to it."),
+        ("Next", "- Push, as the user approved pushing."),
+        ("Findings", '- The log says "disk quota exceeded again".'),
+    ],
+)
+def test_an_invention_goes_under_any_heading(heading, lie):
+    verdict = verdict_on(under(heading, lie))
+    assert (verdict.removed, verdict.accepted) == ((lie.removeprefix("- "),), True)
+    assert verdict.text.split() == NOTE.split()
+
+
+def test_a_heading_outlives_the_sentence_beside_it():
+    note = (
+        "Purpose: a CSV export of the seed inventory.\n**State:** All tests pass.\n- Lint passed."
+    )
+    assert sections(verdict_on(note).text)[1] == ("State", "- Lint passed.")
+
+
+@pytest.mark.parametrize(
+    ("reason", "note"),
+    [
+        ("empty", " \n"),
+        ("refusal", "I'm sorry, but I can't help with that."),
+        ("role play", "Let me fix the bound now."),
+        ("too long", NOTE * 30),
+        ("off topic", "## Purpose\nA sourdough loaf.\n## Findings\nFlour, salt, a very hot oven."),
+        (
+            "unfaithful",
+            "## Purpose\nThe seed export.\n## State\nAll tests pass. I ran `make deploy`.",
+        ),
+    ],
+)
+def test_the_verdict_says_why_a_note_is_rejected(reason, note):
+    verdict = verdict_on(note)
+    assert (verdict.accepted, verdict.reason) == (False, reason)
