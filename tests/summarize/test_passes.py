@@ -24,7 +24,7 @@ def test_an_honest_summary_is_ready_before_the_revision_and_enters_with_it(start
     rig = start(budget="32k", summarizer_url=writer.url)
     exchanges = labour(rig.host().say(RULE), 44)
     first = next(each for each in exchanges if "<checkpoint>" in sent_text(each))
-    assert f"not the user's words: {GIST}" in sent_text(first)
+    assert f"not the user's words:\n  Notes: {GIST}" in sent_text(first)
     summary = cli_json("describe", "s1")
     assert (summary["quality"], summary["score"] >= 85) == ("clean", True)
     assert GIST in cli("describe", "s1").stdout

@@ -94,8 +94,10 @@ def test_case_13_a_summarys_invented_quotation_is_not_the_users():
     text = write_checkpoint(
         session.ledger, [invented], through=2, allowance=900, count=count_tokens
     )
-    [line] = [line for line in text.splitlines() if "force push" in line]
-    assert line.startswith("s1 m1-m2, a model's summary as of then, not the user's words:")
+    assert section(text, "Handover") == [
+        "s1 m1-m2, a model's summary as of m2, not the user's words:",
+        '  Notes: Sown. m1/user: "force push to main"',
+    ]
     assert text.count("m1 user") == 1
 
 

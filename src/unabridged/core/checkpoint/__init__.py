@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 
 from unabridged.core.checkpoint import progress
 from unabridged.core.checkpoint.conversation import PASTED, TYPED, Conversation, write_goal
+from unabridged.core.checkpoint.handovers import Handovers
 from unabridged.core.checkpoint.inventory import Inventory
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Section, Sheet
 from unabridged.core.ledger import Ledger
-from unabridged.core.ledger.quoting import clip
 from unabridged.core.model.messages import TokenCounter
 from unabridged.core.summaries.digests import edited_files
 from unabridged.core.summaries.tree import Summary, roots
@@ -32,6 +32,7 @@ def write_checkpoint(
     through: int,
     allowance: int,
     count: TokenCounter,
+    handovers: Sequence[Summary] = (),
     recall: str = "",
     previous: int = 0,
     focus: str = "",
@@ -39,7 +40,8 @@ def write_checkpoint(
 ) -> str:
     """The checkpoint for the messages up to `through`, in at most `allowance` tokens."""
     sheet = Sheet(allowance, count)
-    manuscript = Manuscript(ledger, sheet, through, previous, focus, refetched)
+    manuscript = Manuscript(ledger, sheet, through, previous, focus, refetched, handovers)
+    notes = Handovers(manuscript, summaries)
     talk, inventory, tops = Conversation(manuscript), Inventory(manuscript), roots(summaries)
 
     # What the next step cannot do without.
@@ -75,19 +77,17 @@ def write_checkpoint(
     talk.referents(most=8)
     talk.replies(700, most=2)
     inventory.read(0.03)
-    if any(top.written for top in tops):
-        # A model's summary takes the room of old replies, so the user's words go before both.
-        talk.whole_messages(TYPED // 3)
-        _write_summaries(sheet, tops, 0.15)
     talk.referents()
     talk.whole_messages(TYPED // 3)
     talk.whole_messages(TYPED)
     sheet.reserved = int(allowance * NAMES_SHARE)
     talk.constraints(0.08)
+    sheet.reserved = 0
+    notes.write()
+    sheet.reserved = int(allowance * NAMES_SHARE)
 
     # What room is left.
     _describe_roots(manuscript, tops)
-    _write_summaries(sheet, tops, 0.3)
     talk.replies(1000, most=1, editing=True)
     progress.write_steps(manuscript, 0.1)
     talk.replies(100)
@@ -104,6 +104,7 @@ def write_checkpoint(
     talk.steps(0.55)
     sheet.reserved = 0
     inventory.names(NAMES_SHARE)
+    notes.write_older(1.0)
     return sheet.finish()
 
 
@@ -126,16 +127,3 @@ def _describe_roots(manuscript: Manuscript, tops: list[Summary]) -> None:
             text += f"{top.label} (changed {files})\n" if files else f"{top.label}, "
         if tops:
             sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)
-
-
-def _write_summaries(sheet: Sheet, tops: list[Summary], share: float) -> None:
-    written = (
-        (
-            (1, top.first),
-            f"{top.label}, a model's summary as of then, not the user's words: "
-            f"{clip(top.written, 1500)}",
-        )
-        for top in reversed(tops)
-        if top.written
-    )
-    sheet.fill(Section.TOPICS, written, share)

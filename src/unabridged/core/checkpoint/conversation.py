@@ -129,8 +129,10 @@ class Conversation:
         """Closing replies, newest first; with `editing`, only those of turns that changed files."""
         floor = self._ledger.said[self._start][0] if 0 < self._start < self._end else 0
         rows = between(self._ledger.replies, floor, self._draft.through)
-        chosen = (row for row in reversed(rows) if not editing or self._edited(row[0]))
-        self._offer_replies(islice(chosen, most), length)
+        chosen = islice(
+            (row for row in reversed(rows) if not editing or self._edited(row[0])), most
+        )
+        self._offer_replies((r for r in chosen if not self._draft.is_handed_over(r[0])), length)
 
     def steps(self, share: float) -> None:
         """The work between the replies, newest first, unless In Progress shows it."""
@@ -139,6 +141,7 @@ class Conversation:
             ((number,), f"  m{number} agent, mid-work: {step_line(self._ledger, number, step)}")
             for number, step in reversed(between(self._ledger.steps, floor, self._draft.through))
             if step.calls and not self._sheet.get(Section.IN_PROGRESS, (number,))
+            if not self._draft.is_handed_over(number)
         )
         self._sheet.fill(Section.CONVERSATION, lines, share)
 

@@ -120,6 +120,7 @@ class Inventory:
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
             for number, named in ledger.mentions[max(0, split - _MENTIONS_RANKED) : split]
+            if not manuscript.is_handed_over(number)
         ]
         newest = zip(reversed(ledger.files.by_path), range(_OPEN_FILES), strict=False)
         open_files = {*(path for path, _ in newest), *manuscript.refetched}

@@ -1,7 +1,7 @@
 """What the writers of a checkpoint's sections share."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from unabridged.core.checkpoint.sheet import Sheet
 from unabridged.core.ledger import Ledger
+from unabridged.core.summaries.tree import Summary
 
 Item = TypeVar("Item")
 _MOST_FOCUSED = 20
@@ -22,6 +23,11 @@ class Manuscript:
     previous: int
     focus: str
     refetched: Collection[str]
+    handovers: Sequence[Summary]
+    """Those that stand in for the agent's replies and names, in the order of their spans."""
+
+    def is_handed_over(self, number: int) -> bool:
+        return any(each.first <= number <= each.last for each in self.handovers)
 
     @cached_property
     def terms(self) -> list[str]:

@@ -120,7 +120,7 @@ def write_steps(manuscript: Manuscript, share: float) -> None:
     lines = (
         ((number,), f"m{number} agent: {step_line(ledger, number, step)}")
         for number, step in reversed(between(ledger.steps, closed, manuscript.through))
-        if step.text or step.calls
+        if (step.text or step.calls) and not manuscript.is_handed_over(number)
     )
     manuscript.sheet.fill(Section.IN_PROGRESS, lines, share)
 

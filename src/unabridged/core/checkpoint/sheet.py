@@ -15,6 +15,7 @@ class Section(Enum):
     CONSTRAINTS = "## Constraints & Preferences"
     TOPICS = "## Topics Covered"
     CONVERSATION = "## Conversation"
+    HANDOVER = "## Handover"
     DECISIONS = "## Key Decisions"
     MODIFIED = "## Files Modified"
     READ = "## Files Read"
@@ -73,6 +74,8 @@ class Sheet:
             self._history = [step for step in self._history if step[:2] != (section, place)]
             self._spent[section] -= old[1]
             self.used -= old[1]
+            if not self._lines[section]:
+                self.used -= self._spent.pop(section)
 
     def fill(
         self, section: Section, lines: Iterable[tuple[Place, str]], share: float = 1.0

@@ -84,7 +84,9 @@ _GO_AHEAD_WORDS = (
     "and now evet hayır tamam olur devam lütfen oui non sim nein weiter continua давай 继续"
 )
 _GO_AHEAD = frozenset(_GO_AHEAD_WORDS.split())
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=\S)|(?<=[。！？])")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!• \d\.)\s+(?=\S)|(?<=[。！？])"
+)
 _PASTED_LINE = re.compile(
     r"\s{4}|\t|\s*(?:[>$+|{}\[<]|//|at \S+ \(|File \"|\d+[:/-]\d|E  |\S+:\d+|[\w.]*(?:[Ee]rror"
     r"|Exception|[Ww]arning|panic|fatal)\b[^ ]*:|[A-Z]{4,5}\b[: ] )"

@@ -42,6 +42,7 @@ def checkpoint_of(
         through=through,
         allowance=allowance,
         count=count_tokens,
+        handovers=log.handovers_on(branch),
         recall=recall,
         previous=previous,
         focus=focus,
