@@ -51,7 +51,7 @@ def run_annotate(
         if len(words[name]) > most:
             raise ActionError(f"{name} takes at most {most} characters")
     if action == "create":
-        # What the user types holds on every branch; what the model notes, on its own.
+        # The user's annotation holds on every branch, the model's only on the current one.
         root = next((n for n in log.branch(log.session.tip) if n > log.session.inherited), 1)
         anchor = log.session.tip if caller.is_model else root
         draft = Annotation(0, retention, caller.author, anchor, text=text or "")

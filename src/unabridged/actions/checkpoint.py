@@ -20,7 +20,7 @@ class SessionCheckpoint(Result):
 
 
 def run_checkpoint(caller: Caller) -> SessionCheckpoint:
-    # A stored session goes on, so its recent steps are left to be summarized with what follows.
+    # A transcript is summarized to its end. A stored session may go on, so its last steps wait.
     warnings = summarize_first(
         caller, through=caller.log().newest if caller.store.is_temporary else 0
     )

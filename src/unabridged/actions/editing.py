@@ -15,7 +15,7 @@ from unabridged.store.records import Proposal
 def run_edit(caller: Caller, edits: list[object], *, dry_run: bool = False) -> Proposed:
     session = caller.session()
     sent = session.last_turn.numbers
-    # The model's edit stands or falls with the reply that made it.
+    # The model's edit lapses if the reply that made it is abandoned.
     anchor = session.tip if caller.is_model or not sent else min(session.tip, max(sent))
     try:
         listed = checked(edits, max(sent, default=0))

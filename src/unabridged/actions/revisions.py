@@ -65,7 +65,7 @@ def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Propos
 
 def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Proposed | Prompted:
     session = caller.session()
-    # Settings given with the command are those of a checkpoint, so they ask for one.
+    # The command's flags all shape a checkpoint, so giving one asks for a checkpoint.
     wants_checkpoint = dry_run or caller.is_model or caller.flags.keys() - {"verbose"}
     if session.turn_settings().mode == "mirror" and not wants_checkpoint:
         caller.store.propose(session.id, Proposal("prompt", focus or ""))

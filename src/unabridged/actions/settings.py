@@ -106,7 +106,7 @@ def settings_of(caller: Caller) -> list[ListedSetting]:
     model = session.last_turn.model if session else ""
     layers = config.layers_for(model)
     if session and not caller.in_host:
-        # Its proxy is gone, and with it the knowledge of which values were flags.
+        # With its proxy gone, we know the values that it used but not their sources.
         used = session.last_turn.settings.items() - storable(config.values(model)).items()
         layers.append(Layer("last request", dict(used)))
     layers.append(Layer("session", session.settings if session else {}))

@@ -96,7 +96,7 @@ def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> 
     async def job(subject: "Subject", client: "Client") -> PassReport:
         from unabridged.summarize.passes import run_pass
 
-        # Asked for by name, even a short session is summarized.
+        # On a command, a session's only digest is summarized however short it is.
         alone = len(subject.summaries()) == 1
         return await (run_pass(subject, client, 0) if alone else run_pass(subject, client))
 

@@ -66,7 +66,9 @@ class Control:
             raise Refused("this route needs the launch's token", 401)
         try:
             body = await request.json()
-            answer = await _apart(partial(self._answer, request.path.removeprefix(PREFIX), body))
+            answer = await _on_own_thread(
+                partial(self._answer, request.path.removeprefix(PREFIX), body)
+            )
         except PlainError as error:
             answer = {"error": str(error)}
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -92,10 +94,11 @@ class Control:
                     engine.notices.tell(scope, body["text"])
                 return {}
             case "commands":
-                return _commands(scope.settings.settings())
+                return _commands(scope.settings_for())
             case "command":
-                if shell_only := {*body["line"].split()[:1]} & {*COMMANDS.values()} - {*ACTIONS}:
-                    return {"text": f"Run `unabridged {shell_only.pop()}` from a shell."}
+                command = next(iter(body["line"].split()), "")
+                if command and command in COMMANDS.values() and command not in ACTIONS:
+                    return {"text": f"Run `unabridged {command}` from a shell."}
                 return {"text": run_line(caller, body["line"])}
             case "status":
                 return {
@@ -133,7 +136,7 @@ def _commands(settings: Settings) -> Json:
     return {"commands": commands, "aliases": aliases}
 
 
-async def _apart(work: Callable[[], Json]) -> Json:
+async def _on_own_thread(work: Callable[[], Json]) -> Json:
     """An action can wait minutes for a model: it may hold up neither turns nor the proxy's exit."""
     future: Future[Json] = Future()
 

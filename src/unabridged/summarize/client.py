@@ -26,7 +26,7 @@ REPLY_TOKENS = 300
 _RETRIED = (408, 409, 429)
 _DECLINED = (400, 413, 422)
 _LONGEST_WAIT = 30
-_FIRST_REST, _LONGEST_REST = 30, 1800
+_FIRST_PAUSE, _LONGEST_PAUSE = 30, 1800
 
 
 class Unavailable(Exception):
@@ -43,9 +43,9 @@ class Capped(Exception):
 
 @dataclass
 class Servers:
-    """What a process's calls share: the places at each server, and which models are paused."""
+    """What a process's calls share: a limit on calls at once to each server, and paused models."""
 
-    places: dict[str, asyncio.Semaphore] = field(default_factory=dict)
+    slots: dict[str, asyncio.Semaphore] = field(default_factory=dict)
     pauses: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     """By server and model: until when, and for how long."""
 
@@ -55,7 +55,7 @@ class Servers:
     def pause(self, endpoint: Endpoint, asked: float) -> None:
         key = endpoint.server, endpoint.model
         if not self.is_paused(endpoint):
-            length = min(max(2 * self.pauses.get(key, (0, 0))[1], _FIRST_REST), _LONGEST_REST)
+            length = min(max(2 * self.pauses.get(key, (0, 0))[1], _FIRST_PAUSE), _LONGEST_PAUSE)
             self.pauses[key] = time.monotonic() + max(length, asked), length
 
 
@@ -119,8 +119,10 @@ class Client:
         failure = Unavailable(f"{self.chain[-1].model} failed earlier and is paused")
         for endpoint in self.chain:
             # A local server that works on two requests at once slows the host's own.
-            places = self.settings.summarizer_concurrency or (1 if is_loopback(endpoint.url) else 4)
-            async with self.servers.places.setdefault(endpoint.server, asyncio.Semaphore(places)):
+            at_once = self.settings.summarizer_concurrency or (
+                1 if is_loopback(endpoint.url) else 4
+            )
+            async with self.servers.slots.setdefault(endpoint.server, asyncio.Semaphore(at_once)):
                 body = endpoint.request_body(
                     system, items, tools, self.settings.summarizer_output, last
                 )

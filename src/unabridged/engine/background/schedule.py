@@ -84,7 +84,7 @@ class Schedule:
 
 
 def _is_due_only_by_project(session: Session, scope: Scope) -> bool:
-    """A project's smaller sizes cut history sooner, but do not bring forward what the user pays."""
+    """Whether the user's own settings would not summarize yet. A project's file may not spend."""
     turn, conditions = session.last_turn, session.last_turn.conditions
     users_scope = replace(scope, settings=scope.settings.without_project())
     own = users_scope.settings_for(turn.model, session.settings)
