@@ -150,3 +150,12 @@ def test_a_look_up_creates_nothing(home):
     assert "none has gone through the proxy" in cli("grep", "x", fails=True).stderr
     assert cli_json("sessions")["sessions"] == []
     assert not home.exists()
+
+
+@pytest.mark.parametrize("how", [(), ("--literal",), ("--regex",)])
+def test_a_lone_surrogate_is_found_in_text_and_in_a_tools_name(start, how):
+    host = start().host().say("Go.")
+    host.step("the \ud83d tray", tool="dig\ud83d", arguments={})
+    host.finish()
+    (hit,) = cli_json("grep", "\ud83d tray", "--tool", "dig\ud83d", *how)["hits"]
+    assert (hit["excerpt"], hit["tools"]) == ("the \ufffd tray", ["dig\ufffd"])

@@ -95,3 +95,12 @@ def test_readers_that_wait_for_a_model_hold_up_no_turn(start, writer):
         rig.host(session="other").say("Still there?").finish()
         assert not any(ask.done() for ask in asks)
         release.set()
+
+
+def test_no_lone_surrogate_reaches_the_readers_provider(start):
+    rig = start(Provider())
+    session(rig)
+    rig.provider.queue += [Reply(calls=[ToolCall("grep", {"query": "pump"})]), Reply("Port 7431.")]
+    assert cli_json("ask", f"{QUESTION} \ud83d", "--session", "work")["findings"] == "Port 7431."
+    for exchange in rig.provider.exchanges:
+        assert f"{QUESTION} \ufffd" in sent_text(exchange)

@@ -73,11 +73,16 @@ def origin(headers: Mapping[str, str]) -> Origin:
     agent = headers.get("user-agent", "")
     host = next((name for opening, name in _HOSTS.items() if agent.startswith(opening)), "")
     host = "opencode" if "x-opencode-session-id" in headers else host
+
+    def name_in(header: str) -> str:
+        # An id is hashed and compared with stored ones, so it takes its stored form at once.
+        return encodable(headers.get(header, ""))
+
     for own, parent in _SESSION_HEADERS:
-        if session := encodable(headers.get(own, "").strip()):
-            if subagent := encodable(headers.get("x-claude-code-agent-id", "")):
+        if session := name_in(own).strip():
+            if subagent := name_in("x-claude-code-agent-id"):
                 return Origin(host, f"{session}.{subagent}", session)
-            return Origin(host, session, encodable(headers.get(parent, "")))
+            return Origin(host, session, name_in(parent))
     return Origin(host)
 
 

@@ -45,7 +45,6 @@ def grep(
     mask: Callable[[str, str], str],
 ) -> Hits:
     """A hit outside `home` names its session. `mask` gets a session and its uncut text."""
-    query = encodable(query)
     if not query.strip():
         raise RecallError("the query is empty")
     if how == "words":
@@ -103,7 +102,7 @@ def _compile(text: str, *, regex: bool = False, ignore_case: bool = False) -> An
     options.literal, options.case_sensitive, options.log_errors = not regex, not ignore_case, False
     try:
         # People expect ^ and $ to mean a line, as in grep.
-        return re2.compile((f"(?m){text}" if regex else text).encode(), options)
+        return re2.compile(encodable(f"(?m){text}" if regex else text).encode(), options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace").replace("(?m)", "")
         raise RecallError(f"not an RE2 pattern: {cause}") from None

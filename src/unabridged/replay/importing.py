@@ -12,7 +12,6 @@ from unabridged.config import Config, load_config, mirror_file
 from unabridged.config.scope import storable
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.core.text import encodable
 from unabridged.replay.run import load
 from unabridged.store import open_store
 from unabridged.transcripts import Transcript, TranscriptError, is_our_export, parse_transcript
@@ -67,8 +66,8 @@ def _rows_of(transcript: Transcript, config: Config) -> list[Json]:
         row["created"] = record.time or row["created"]
     rows[0] |= {
         "host": transcript.host,
-        "project": encodable(transcript.folder),
-        "parent": encodable(transcript.parent),
+        "project": transcript.folder,
+        "parent": transcript.parent,
         "created": min(row["created"] for row in messages),
     }
     # It was logged in mode record; commands are to treat it as its next request will be.

@@ -16,7 +16,6 @@ from unabridged.core.settings.table import Settings
 from unabridged.core.text import encodable
 from unabridged.store.events import ModelCallEvent
 from unabridged.summarize.endpoints import Endpoint
-from unabridged.wire.format import encode
 from unabridged.wire.network import is_loopback, outbound_proxy
 from unabridged.wire.reply import ReplyReader
 
@@ -100,7 +99,7 @@ class Client:
         return replace(self, chain=[replace(self.chain[0], model=model)]) if model else self
 
     async def say(self, purpose: str, system: str, text: str) -> Answer:
-        return await self.call(purpose, system, [{"role": "user", "content": encodable(text)}])
+        return await self.call(purpose, system, [{"role": "user", "content": text}])
 
     def size(self, system: str, items: list[Json], tools: Sequence[Json]) -> int:
         plain = len(items) == 1 and not tools
@@ -197,11 +196,12 @@ class Client:
             self.note(call)
 
     async def _post(self, endpoint: Endpoint, body: Json) -> bytes:
+        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
         timeout = aiohttp.ClientTimeout(total=self.settings.summarizer_timeout)
         async with aiohttp.request(
             "POST",
             endpoint.url,
-            data=encode(body),
+            data=encodable(text).encode(),
             headers={**endpoint.headers, "content-type": "application/json"},
             timeout=timeout,
             allow_redirects=False,

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from unabridged.core.budget.shorten import LEAST_CHARACTERS, shorten_text
 from unabridged.core.model.messages import Call, Json
-from unabridged.core.text import encodable
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client
 
 
@@ -21,7 +20,7 @@ async def investigate(
     tokens: int,
 ) -> str:
     """Its findings, or nothing if it gave none. `tokens` covers every call's input."""
-    items: list[Json] = [{"role": "user", "content": encodable(task)}]
+    items: list[Json] = [{"role": "user", "content": task}]
     for calls_left in reversed(range(calls)):
         size = client.size(system, items, tools)
         if (tokens := tokens - size) < 0:
@@ -46,4 +45,4 @@ async def investigate(
 
 def _within(text: str, tokens: int, client: Client) -> str:
     limit = max(len(text) * tokens // max(client.count(text), 1), LEAST_CHARACTERS)
-    return encodable(shorten_text(text, limit, "longer")) or "Nothing found."
+    return shorten_text(text, limit, "longer") or "Nothing found."

@@ -24,9 +24,10 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     copies = holders(store)
     stored = store.upkeep.listed_sessions()
     known = [*stored, *(session for copy in copies for session in copy.sessions)]
-    name = _meant(caller, known)
+    given = encodable(caller.session_id or "")
+    name = _meant(caller, given, known) if given else caller.session().id
     # Run twice, it would otherwise go on to a session whose id starts with the forgotten one.
-    if apply and name != encodable(caller.session_id or ""):
+    if apply and name != given:
         raise ActionError(f"--apply takes a whole id; to erase {name}, give all of that")
     ids = _with_subagents(name, known)
     family = {each for each in known if each.id in ids} | set(map(Listed, ids))
@@ -62,11 +63,8 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     return result
 
 
-def _meant(caller: Caller, known: Sequence[Listed]) -> str:
+def _meant(caller: Caller, given: str, known: Sequence[Listed]) -> str:
     """A session counts while any copy holds it, or a subagent of it."""
-    if not caller.session_id:
-        return caller.session().id
-    given = encodable(caller.session_id)
     if any(given in (each.id, each.parent) for each in known):
         return given
     started = [each for each in known if each.id.startswith(given) and not caller.in_host]

@@ -23,9 +23,14 @@ _LINK = re.compile(r"\[([^\[\]\n]{1,200})\]\((?:file:)?/[^()\s]{1,500}\)")
 _MARKUP = re.compile(r"^#{1,6} |^[-=*_|: ]{3,}$|\*\*(?=[\w`\[])|(?<=[\w`:.?)])\*\*", re.MULTILINE)
 
 
+def _sendable(text: str) -> str:
+    """Without control characters, or the lone surrogates that a provider would refuse."""
+    return _CONTROLS.sub(" ", encodable(text))
+
+
 def line(text: str) -> str:
     """Text that is not the user's, on one line, where it can open no heading or user's line."""
-    flat = " ".join(_CONTROLS.sub(" ", encodable(text)).split())
+    flat = " ".join(_sendable(text).split())
     return _USER_LABEL.sub(r"\1/\2", flat)
 
 
@@ -56,7 +61,7 @@ def quote(text: str, length: int) -> str:
     if len(text) > length * 1.25 + 20:
         text = f"{_head(text, length * 3 // 4)} {CUT} {_tail(text, length // 4)}"
     kept: list[str] = []
-    for row in _CONTROLS.sub(" ", encodable(text)).splitlines():
+    for row in _sendable(text).splitlines():
         if kept and _STRUCTURAL.match(row):
             while len(kept) > 1 and not any(map(str.isalnum, kept[-1])):
                 row = f"{kept.pop()} {row}".strip()

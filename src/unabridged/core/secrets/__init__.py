@@ -22,8 +22,7 @@ _ESCAPED = re.compile(rb"""(\\+)(["'nrt]|\r?\n)?""")
 
 def mask_secrets(text: str) -> str:
     """Mask before any cut, or a secret could get through as a fragment."""
-    # RE2 finds offsets far faster in bytes.
-    data = encodable(text).encode()
+    data = _utf8(text)
     if not (spans := _spans(data)):
         return text
     pieces, at = [], 0
@@ -39,12 +38,17 @@ def without_split_secret(text: str, tail: str) -> str:
 
     Masking could not find such a one later.
     """
-    whole = encodable(text[-len(tail) - _LOOK_BACK :]).encode()
-    data = encodable(tail).encode()
+    whole = _utf8(text[-len(tail) - _LOOK_BACK :])
+    data = _utf8(tail)
     if not (ends := {end - (len(whole) - len(data)) for _, end in _spans(whole)}):
         return tail
     hidden = ends - {end for _, end in _spans(data)}
     return data[max(hidden) :].decode() if hidden and max(hidden) > 0 else tail
+
+
+def _utf8(text: str) -> bytes:
+    """RE2 finds offsets far faster in bytes."""
+    return encodable(text).encode()
 
 
 def _spans(data: bytes) -> list[tuple[int, int]]:

@@ -8,7 +8,6 @@ from itertools import takewhile
 from unabridged.core.budget.tokens import message_tokens, thinking_tokens
 from unabridged.core.model.messages import Call, Message, full_text
 from unabridged.core.model.view import STALE, Logged, active_revision
-from unabridged.core.text import encodable
 from unabridged.dialects.tools import is_recall
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.tokenizer import count_tokens
@@ -105,7 +104,7 @@ def append(
             sizes = logged.tokens, logged.bound_tokens, logged.made_under
             body = BodyRow(number, logged.variant, message.body_hash, *sizes)
             wire = encode(entries[logged.position].items)
-            changes.bodies[body] = Content(protocol, encodable(full_text(message)), wire)
+            changes.bodies[body] = Content(protocol, full_text(message), wire)
             new.append(logged.position)
         if logged.key:
             parent = max(parent, number)
@@ -124,7 +123,7 @@ def _tools_used(message: Message, latest_calls: Mapping[str, list[Call]]) -> tup
     """The tools that it calls or answers, and whether it is nothing but recall's own traffic."""
     used = latest_calls.get(message.call_id, []) if message.role == "tool" else message.calls
     is_only_recall = bool(used) and all(map(is_recall, used))
-    names = encodable("".join(f" {call.name} " for call in used))
+    names = "".join(f" {call.name} " for call in used)
     return names, is_only_recall and not (message.calls and message.text)
 
 

@@ -10,6 +10,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from unabridged.core.text import encodable
 from unabridged.store.errors import Cause, StoreError
 from unabridged.store.files import BACKUPS, file_identity, locked_folder, whole_file
 from unabridged.store.sqlite.migrations import MIGRATIONS
@@ -66,7 +67,7 @@ class Database:
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
         with self._using():
-            return self._connection.execute(sql, parameters).fetchall()
+            return self._connection.execute(sql, _bindable(parameters)).fetchall()
 
     def value(self, sql: str, *parameters: object) -> Any:
         """The first column of the first row; None if there is no row."""
@@ -77,7 +78,7 @@ class Database:
     def scan(self, sql: str, *parameters: object) -> Iterator[Any]:
         """Rows one at a time, for results too large to hold."""
         with self._using():
-            yield from self._connection.execute(sql, parameters)
+            yield from self._connection.execute(sql, _bindable(parameters))
 
     def insert(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], ending: str = ""
@@ -234,6 +235,11 @@ class Database:
             advice = " (see `unabridged diagnose`)" if cause in ("damaged", "not a store") else ""
             message = f"cannot use the store {self.path}: {error}{advice}"
             raise StoreError(message, cause, code) from error
+
+
+def _bindable(parameters: Sequence[object]) -> list[object]:
+    """SQLite takes only UTF-8. A message's exact bytes are stored beside its text."""
+    return [encodable(each) if isinstance(each, str) else each for each in parameters]
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:

@@ -13,7 +13,6 @@ from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
-from unabridged.core.text import encodable
 from unabridged.store.codec import (
     dump,
     event_detail,
@@ -75,7 +74,7 @@ class SqliteStore:
     # Sessions
 
     def session(self, session_id: str) -> Session | None:
-        return next(iter(self._sessions("WHERE id = ?", encodable(session_id))), None)
+        return next(iter(self._sessions("WHERE id = ?", session_id)), None)
 
     def sessions(self) -> list[Session]:
         return self._sessions("ORDER BY updated DESC, rowid DESC")
@@ -374,11 +373,11 @@ class SqliteStore:
 
     def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]:
         sql = "SELECT fact, value FROM models WHERE upstream = ? AND model = ? AND expires > ?"
-        return dict(self.database.rows(sql, upstream, encodable(model), now))
+        return dict(self.database.rows(sql, upstream, model, now))
 
     def learn(self, fact: ModelFact) -> None:
         sql = f"INSERT OR REPLACE INTO models ({', '.join(fact._fields)}) VALUES (?, ?, ?, ?, ?)"
-        self.database.rows(sql, *fact._replace(model=encodable(fact.model)))
+        self.database.rows(sql, *fact)
 
     def fingerprint(self, folder: str, now: float) -> Json | None:
         sql = "SELECT fingerprint FROM projects WHERE folder = ? AND expires > ?"
