@@ -13,7 +13,6 @@ from unabridged.core.text import encodable, printable
 from unabridged.present import as_text
 from unabridged.present.document import Table
 from unabridged.present.text import text_of
-from unabridged.recall.expand import page_of
 
 R = TypeVar("R")
 
@@ -31,6 +30,8 @@ def shown(action: Action[Any], result: Any) -> str:
 
 def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
     """The answer has its secrets masked, and fits every host's limit on a result."""
+    from unabridged.recall.expand import page_of
+
     action, given = read_tool_call(name, arguments)
     text = encodable(_answer(replace(caller, is_model=True, flags={}), action, given))
     if any(each.name == "page" for each in action.parameters):
