@@ -14,7 +14,6 @@ from tests.support.host import prose
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged import Context
-from unabridged.actions.report import render_report
 from unabridged.actions.report.cost import Size, modelled
 from unabridged.core.model.usage import Usage
 from unabridged.store.events import DamageEvent
@@ -72,17 +71,17 @@ def test_tokens_money_and_the_cache_are_the_providers_own_figures(start):
     assert (cost["ratio"], cost["ratio_of"]) == (round(proxied["usd"] / direct["usd"], 3), "usd")
     drops = [n for n in range(2, 17) if exchanges[n - 1].tokens < exchanges[n - 2].tokens]
     assert [each["request"] for each in report["revisions"]] == drops != []
-    text = words(render_report(report))
+    text = words(cli("report").stdout)
     for expected in ("Without it, modelled", f"${real['usd']:.3f}", "engine: nearly full", "█"):
         assert expected in text
 
 
 def test_an_unknown_price_is_unknown_and_a_window_that_is_passed_is_mentioned(start):
     start(window="14k").host("chat").say("Sow.").work(14)
-    cost = (report := cli_json("report"))["cost"]
+    cost = cli_json("report")["cost"]
     assert (cost["unknown_prices"], cost["ratio_of"]) == (["test-model"], "input_tokens")
     assert cost["reported"]["usd"] is cost["without_proxy"]["usd"] is None
-    text = words(render_report(report))
+    text = words(cli("report").stdout)
     assert "The price of test-model is unknown." in text
     assert "would pass the model's window of 14k" in text
     assert "$" not in text

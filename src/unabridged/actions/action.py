@@ -68,9 +68,10 @@ class Action(NamedTuple, Generic[R]):
 
 
 class Presenter(NamedTuple):
-    """For an action that shows results to a model of its own. Drawing is a layer above this one."""
+    """Drawing, which is a layer above, for an action that shows results to a model or a file."""
 
     as_text: Callable[[object], str]
+    as_html: Callable[[object], str]
     call_tool: Callable[["Caller", str, Mapping[str, Any]], str]
 
 

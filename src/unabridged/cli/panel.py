@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from unabridged.actions.action import Caller
-from unabridged.actions.pages import PAGES, as_text, read_page
+from unabridged.actions.pages import PAGES, read_page
 from unabridged.cli.output import show
 from unabridged.config import data_folder, load_config
 from unabridged.config.scope import Scope
+from unabridged.present import as_text
 from unabridged.store import open_store
 
 
@@ -33,7 +34,7 @@ def panel(page: str, revision: str | None, session: str | None, text: bool) -> N
     with closing(open_store(data_folder(), create=False)) as store:
         caller = Caller(store, Scope.local(load_config({}, Path.cwd())), session)
         if text or revision or not (sys.stdout.isatty() and sys.stdin.isatty()):
-            show(as_text(page, read_page(page, caller, revision)))
+            show(as_text(read_page(page, caller, revision)))
             return
         from unabridged.panel.app import Panel
 

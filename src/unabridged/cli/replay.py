@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from unabridged.cli.options import json_option, setting_options, take_config
-from unabridged.cli.output import show, show_json, warn
+from unabridged.cli.output import show_result, warn
 from unabridged.core.settings.table import SettingError
 from unabridged.transcripts.model import Transcript, TranscriptError
 
@@ -49,11 +49,8 @@ def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
         replayed = run.replay(
             transcript, config, lambda: progress.advance(task), for_page=bool(html)
         )
-    result = report.as_json(file.name, transcript, replayed)
-    if as_json:
-        show_json(result)
-    else:
-        show(report.as_text(result))
+    result = report.report_of(file.name, transcript, replayed)
+    show_result(result, as_json=as_json)
     if html:
         warn(f"wrote {report.write_page(html, result, replayed)}")
 

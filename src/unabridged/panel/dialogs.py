@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar, TypeVar
 
-from rich.text import Text
 from textual import on, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -16,13 +15,15 @@ from textual.widgets import Button, Input, Select, Static
 
 from unabridged.actions import ACTIONS
 from unabridged.actions.action import Caller
-from unabridged.actions.pages.lines import BAD, QUIET, Row, line, paragraphs
+from unabridged.actions.recall import run_describe, run_expand
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
 from unabridged.core.settings.table import PROFILES
 from unabridged.core.text import short_count
-from unabridged.panel.sheet import Sheet
-from unabridged.present.calls import shown
+from unabridged.panel.sheet import Caption, Sheet
+from unabridged.present import as_text
+from unabridged.present.document import BAD, BOLD, QUIET, Line, Paragraph, line
+from unabridged.present.layout import lay_out
 
 T = TypeVar("T")
 _FRAME = 5
@@ -46,7 +47,8 @@ class Dialog(ModalScreen[T | None]):
 
     def __init__(self, title: str = "") -> None:
         super().__init__()
-        self.heading, self.sheet = Static(line((title, "bold"))), Sheet(has_cursor=False)
+        self.heading, self.sheet = Caption(), Sheet(has_cursor=False)
+        self.heading.show(line((title, BOLD)))
         self.text = ""
 
     def on_resize(self) -> None:
@@ -55,16 +57,16 @@ class Dialog(ModalScreen[T | None]):
 
     def show(self, text: str) -> None:
         self.text = text
-        self.sheet.show([Row(each) for each in paragraphs(text, self.app.size.width - _FRAME)])
+        self.sheet.show(lay_out([Paragraph(text)], self.app.size.width - _FRAME))
 
 
 class Choice(Dialog[int]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 
-    def __init__(self, title: str, options: Sequence[Text], at: int = 0) -> None:
+    def __init__(self, title: str, options: Sequence[Line], at: int = 0) -> None:
         super().__init__(title)
         self.sheet = Sheet()
-        self.sheet.show([Row(option) for option in options])
+        self.sheet.show(options)
         self.sheet.cursor = at
 
     def compose(self) -> ComposeResult:
@@ -110,18 +112,19 @@ class TextDialog(Dialog[None]):
 
     def action_turn(self, way: int) -> None:
         self._page = max(min(self._page + way, self._last), self._first)
-        describe, expand = ACTIONS["describe"], ACTIONS["expand"]
         try:
             if self._page:
-                found = expand.run(self._caller, self._address, page=self._page)
+                found = run_expand(self._caller, self._address, page=self._page)
                 text, self._last = found.text, found.pages
-                place = f"page {self._page} of {self._last}  ←→ turn" * (self._last > self._first)
+                place = ""
+                if self._last > self._first:
+                    place = f"page {self._page} of {self._last}  ←→ turn"
             else:
-                text = shown(describe, describe.run(self._caller, self._address))
+                text = as_text(run_describe(self._caller, self._address))
                 place = "→ its originals"
         except PlainError as error:
             text, place = str(error), ""
-        self.heading.update(line((self._address, "bold"), (f"  {place}  esc close", QUIET)))
+        self.heading.show(line((self._address, BOLD), (f"  {place}  esc close", QUIET)))
         self.show(text or "It holds no text.")
         self.sheet.scroll_home(animate=False)
 
@@ -169,7 +172,7 @@ class Compact(Dialog[tuple[Caller, str]]):
     @on(Input.Blurred)
     @work(exclusive=True)
     async def preview(self) -> None:
-        self.heading.update(line(("Working out the preview…", QUIET)))
+        self.heading.show(line(("Working out the preview…", QUIET)))
         try:
             caller, focus = self._chosen()
             found = await asyncio.to_thread(
@@ -179,13 +182,13 @@ class Compact(Dialog[tuple[Caller, str]]):
             self._refuse(error)
             return
         sizes = f"{short_count(found.tokens_before)} → {short_count(found.tokens_after)}"
-        self.heading.update(
-            line((f"Preview: {sizes} tokens", "bold"), ("; no model was called", QUIET))
+        self.heading.show(
+            line((f"Preview: {sizes} tokens", BOLD), ("; no model was called", QUIET))
         )
         self.show(found.checkpoint)
 
     def _refuse(self, error: Exception) -> None:
-        self.heading.update(line((str(error), BAD)))
+        self.heading.show(line((str(error), BAD)))
         self.show("")
 
     def on_button_pressed(self) -> None:

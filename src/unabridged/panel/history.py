@@ -3,24 +3,23 @@
 import asyncio
 from typing import ClassVar
 
-from rich.text import Text
 from textual import work
 from textual.binding import Binding, BindingType
 
 from unabridged.actions import ACTIONS
 from unabridged.actions.pages import history
-from unabridged.actions.pages.lines import QUIET, Row, counted, line
-from unabridged.actions.results import as_json
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.panel.dialogs import Question, TextDialog
-from unabridged.panel.pages import EARLIER, LATER, READ_FAILURES, Page
+from unabridged.panel.frame import EARLIER, LATER, READ_FAILURES, PageWidget
+from unabridged.present.document import Page, line
+from unabridged.present.pages import history as history_page
 from unabridged.recall.addresses import RecallError, parse_address
 
 _LOOPS_AT_ONCE_UNDER = 1000
 _MOST_HITS = 100
 
 
-class History(Page):
+class HistoryWidget(PageWidget[history.History]):
     hint = "/ search  space unfold  enter read"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "search"),
@@ -37,7 +36,8 @@ class History(Page):
         if not self.ledger_cache:
             session = self.app.caller.session()
             self.ledger_cache = LedgerCache()
-            self.opened = frozenset([history.LOOPS] * (session.tip < _LOOPS_AT_ONCE_UNDER))
+            if session.tip < _LOOPS_AT_ONCE_UNDER:
+                self.opened = frozenset([history.LOOPS])
         self._stale = True
         if not self._busy:
             self._busy = True
@@ -49,26 +49,23 @@ class History(Page):
         try:
             while self._stale:
                 self._stale, target = False, self.sheet.target
-                lines, rows = await asyncio.to_thread(self._hits if self.query_text else self._tree)
-                self.show_heading(lines)
-                self.sheet.show(rows)
+                page = await asyncio.to_thread(self._hits if self.query_text else self._tree)
+                self.show_heading(page.heading)
+                self.show_rows(page.rows)
                 self.keep_place(target)
         except READ_FAILURES as error:
             self.fail(error)
         finally:
             self._busy = False
 
-    def _tree(self) -> tuple[list[Text], list[Row]]:
-        data = history.read(self.app.caller, self.opened, self.ledger_cache)
-        return history.heading(data, self.room), history.rows(data, self.room)
+    def _tree(self) -> Page:
+        return history_page.page(history.read(self.app.caller, self.opened, self.ledger_cache))
 
-    def _hits(self) -> tuple[list[Text], list[Row]]:
+    def _hits(self) -> Page:
         grep, query = ACTIONS["grep"], self.query_text
         given = {each.name: each.default for each in grep.parameters}
-        found = as_json(grep.run(self.app.caller, **given | {"query": query, "limit": _MOST_HITS}))
-        count = "The first " * found["truncated"] + counted(len(found["hits"]), "hit")
-        title = line((f"{count} for {query}", "bold"), ("  esc goes back", QUIET))
-        return [title, line()], history.hit_rows(found, query, self.room)
+        searched = grep.run(self.app.caller, **given | {"query": query, "limit": _MOST_HITS})
+        return history_page.hits_page(searched.found, query, self.room)
 
     @work
     async def action_search(self) -> None:
@@ -94,7 +91,7 @@ class History(Page):
     def action_toggle_one(self) -> None:
         self.opened ^= {self.sheet.target}
         if self.sheet.target == history.LOOPS and history.LOOPS in self.opened:
-            self.heading.update(line("Reading the whole log for open loops…", "\n"))
+            self.heading.show(line("Reading the whole log for open loops…"))
         self.reload()
 
     def action_open(self) -> None:

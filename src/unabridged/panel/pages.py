@@ -1,79 +1,30 @@
 """What the keys do on each page."""
 
 from functools import cache
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rich.text import Text
 from textual import work
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
-from textual.widgets import Static
 
 from unabridged.actions import ACTIONS
-from unabridged.actions.pages import edits, overview, page_named, settings
-from unabridged.actions.pages import input as sent
-from unabridged.actions.pages.lines import BAD, QUIET, Row, fitted, line
+from unabridged.actions.pages import edits, overview, settings
+from unabridged.actions.pages import input as next_input
 from unabridged.actions.settings import run_config
-from unabridged.core.errors import PlainError
-from unabridged.core.model.messages import Json
+from unabridged.config.listing import ListedSetting
 from unabridged.panel.dialogs import Choice, Question, TextDialog
-from unabridged.panel.sheet import Sheet
-from unabridged.present.calls import shown
+from unabridged.panel.frame import EARLIER, LATER, READ_FAILURES, PageWidget
+from unabridged.present import as_text
+from unabridged.present.chart import most_bars
+from unabridged.present.document import QUIET, Line, line
+from unabridged.present.pages import edits as edits_page
+from unabridged.present.pages import input as input_page
+from unabridged.present.pages import overview as overview_page
+from unabridged.present.pages import settings as settings_page
 from unabridged.store.outline import ZOOMS
 
-if TYPE_CHECKING:
-    from unabridged.panel.app import Panel
 
-EARLIER, LATER = "left,left_square_bracket", "right,right_square_bracket"
-# A session can be deleted between two reads of one page.
-READ_FAILURES = (PlainError, LookupError)
-
-
-class Page(Vertical):
-    app: "Panel"
-    hint = ""
-
-    def __init__(self) -> None:
-        super().__init__(id=type(self).__name__.lower())
-        self.heading, self.sheet = Static(markup=False), Sheet(has_cursor=self.id != "overview")
-        self.data: Json = {}
-
-    def compose(self) -> ComposeResult:
-        yield from (self.heading, self.sheet)
-
-    @property
-    def room(self) -> int:
-        return max(self.app.size.width - 3, 1)
-
-    def reload(self) -> None:
-        try:
-            self.app.check_session()
-            self.load()
-        except READ_FAILURES as error:
-            self.fail(error)
-
-    def fail(self, error: Exception) -> None:
-        self.data = {}
-        self.heading.update(line((str(error), BAD)))
-        self.sheet.show([])
-
-    def load(self) -> None:
-        raise NotImplementedError
-
-    def show_heading(self, lines: list[Text] | None = None) -> int:
-        lines = lines or page_named(str(self.id)).heading(self.data, self.room)
-        self.heading.update(Text("\n").join(fitted(text, self.room) for text in lines))
-        return len(lines)
-
-    def keep_place(self, target: str) -> None:
-        """A row that was closed from within gets the cursor."""
-        rows = (at for at in range(self.sheet.count) if self.sheet.row(at).target == target)
-        if self.sheet.target != target:
-            self.sheet.go_to(next(rows, self.sheet.cursor))
-
-
-class Overview(Page):
+class OverviewWidget(PageWidget[overview.Overview]):
+    has_cursor = False
     hint = "←→ marks  z zoom  enter open"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(EARLIER, "step(-1)"),
@@ -86,21 +37,21 @@ class Overview(Page):
     zoom, at = ZOOMS[0], 0
 
     def load(self) -> None:
-        self.data = overview.read(self.app.caller, self.zoom, self.room, self.at)
-        height = self.app.page_height - self.show_heading()
-        self.sheet.show(overview.rows(self.data, self.room, height))
+        result = overview.read(self.app.caller, self.zoom, most_bars(self.room), self.at)
+        self.result = result
+        height = self.app.page_height - self.show_heading(overview_page.heading(result))
+        self.show_rows(overview_page.rows(result, self.room, height))
 
     def action_step(self, way: int) -> None:
         """To the next mark in sight, else to the edge, and from the right edge to now."""
-        columns, here = (
-            self.data.get("columns", [])[::way],
-            self.data and overview.chosen(self.data),
-        )
-        onward = columns[columns.index(here) + 1 :] if here else columns * (way < 0)
-        if marked := [column for column in onward if overview.marks(column).strip()]:
-            self.action_choose(marked[0]["first"])
-        elif onward and (way < 0 or onward[-1]["last"] < onward[-1]["total"]):
-            self.action_choose(onward[-1]["first"])
+        if not (result := self.result):
+            return
+        here = len(result.columns) if result.chosen is None else result.chosen
+        onward = result.columns[here + 1 :] if way > 0 else result.columns[:here][::-1]
+        if marked := [each for each in onward if overview_page.marks(result, each).strip()]:
+            self.action_choose(marked[0].first)
+        elif onward and (way < 0 or onward[-1].last < onward[-1].total):
+            self.action_choose(onward[-1].first)
         elif way > 0:
             self.action_choose(0)
 
@@ -113,37 +64,40 @@ class Overview(Page):
         self.reload()
 
     def action_open(self) -> None:
-        if not (column := self.data and overview.chosen(self.data)):
+        if not (result := self.result) or result.chosen is None:
             self.app.action_show("input")
-        elif column["made"]:
-            self.app.query_one(Edits).number = column["made"]["number"]
+            return
+        column = result.columns[result.chosen]
+        if made := result.made.get(column.first):
+            self.app.query_one(EditsWidget).number = made.number
             self.app.action_show("edits")
         else:
-            self.app.push_screen(TextDialog(self.app.caller, f"m{column['message']}"))
+            self.app.push_screen(TextDialog(self.app.caller, f"m{column.message}"))
 
 
-class Input(Page):
+class InputWidget(PageWidget[next_input.NextInput]):
     hint = "↑↓ scroll  enter original"
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "open")]
 
     def load(self) -> None:
         caller, follows = self.app.caller, 0 < self.sheet.cursor == self.sheet.count - 1
-        self.data = sent.read(caller, 0)
+        first = next_input.read(caller, 0)
 
         @cache
-        def batch(start: int) -> list[Row]:
+        def batch(start: int) -> list[Line]:
             try:
-                return sent.rows(sent.read(caller, start) if start else self.data, self.room)
+                return input_page.rows(next_input.read(caller, start) if start else first)
             except READ_FAILURES:
                 return []
 
-        def row(at: int) -> Row:
+        def row(at: int) -> Line:
             # The session may have moved on or gone since it was counted; a reload follows.
-            found = batch(at - at % sent.AT_ONCE)[at % sent.AT_ONCE :]
-            return found[0] if found else Row(Text())
+            offset = at % next_input.AT_ONCE
+            found = batch(at - offset)[offset:]
+            return found[0] if found else Line()
 
-        self.show_heading()
-        self.sheet.show_lazily(self.data["count"], row)
+        self.show_heading(input_page.heading(first))
+        self.sheet.show_lazily(first.count, row)
         if follows:
             self.call_after_refresh(self.sheet.go_to, self.sheet.count)
 
@@ -152,7 +106,7 @@ class Input(Page):
             self.app.push_screen(TextDialog(self.app.caller, self.sheet.target))
 
 
-class Edits(Page):
+class EditsWidget(PageWidget[edits.Edits]):
     hint = "←→ revision  enter diff  a all  u undo"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(EARLIER, "step(-1)"),
@@ -168,24 +122,25 @@ class Edits(Page):
 
     def load(self) -> None:
         address = f"r{self.number}" if self.number else None
-        self.data = edits.read(self.app.caller, address, self.opened)
-        self.show_heading()
-        self.sheet.show(edits.rows(self.data, self.room, unified=False))
+        self.result = edits.read(self.app.caller, address, self.opened)
+        self.show_heading(edits_page.heading(self.result))
+        self.show_rows(edits_page.rows(self.result))
 
     def action_step(self, way: int) -> None:
-        if numbers := self.data.get("numbers"):
-            at = max(numbers.index(self.data["number"]) + way, 0)
+        if self.result and (numbers := self.result.numbers):
+            at = max(numbers.index(self.result.chosen) + way, 0)
             self.number = numbers[at] if at < len(numbers) - 1 else 0
             self.sheet.go_to(0)
             self.reload()
 
     def action_toggle_one(self) -> None:
-        self.opened ^= {target := self.sheet.target}
+        target = self.sheet.target
+        self.opened ^= {target}
         self.reload()
         self.keep_place(target)
 
     def action_toggle_all(self) -> None:
-        every = frozenset(change["id"] for change in self.data.get("changes", ()))
+        every = frozenset(each.id for each in self.result.changes) if self.result else frozenset()
         self.opened = frozenset() if every <= self.opened else every
         self.reload()
 
@@ -193,10 +148,10 @@ class Edits(Page):
     async def action_restore(self, name: str) -> None:
         action, answers = ACTIONS[name], [line("Cancel"), line(name.capitalize())]
         if await self.app.push_screen_wait(Choice(action.meaning, answers)):
-            await self.app.perform(lambda: shown(action, action.run(self.app.caller)))
+            await self.app.perform(lambda: as_text(action.run(self.app.caller)))
 
 
-class Settings(Page):
+class SettingsWidget(PageWidget[settings.SessionSettings]):
     hint = "enter change  e type  d default"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,space", "change"),
@@ -205,30 +160,30 @@ class Settings(Page):
     ]
 
     def load(self) -> None:
-        self.data = settings.read(self.app.caller)
-        self.show_heading()
-        self.sheet.show(settings.rows(self.data, self.room))
+        self.result = settings.read(self.app.caller)
+        self.show_heading(settings_page.heading(self.result))
+        self.show_rows(settings_page.rows(self.result))
 
     def on_sheet_moved(self) -> None:
-        if self.data:
-            self.app.say(_meaning(self.data["settings"][self.sheet.cursor]), QUIET)
+        if self.result:
+            self.app.say(_meaning(self.result.settings[self.sheet.cursor]), QUIET)
 
     @work
     async def action_change(self, value: str | None = None) -> None:
-        if not self.data:
+        if not self.result:
             return
-        row = self.data["settings"][self.sheet.cursor]
-        if value is None and row["value"] in (choices := row["choices"]):
-            value = choices[(choices.index(row["value"]) + 1) % len(choices)]
-        value = value or await self.app.push_screen_wait(Question(_meaning(row), row["value"]))
+        row = self.result.settings[self.sheet.cursor]
+        if value is None and row.value in (choices := row.choices):
+            value = choices[(choices.index(row.value) + 1) % len(choices)]
+        value = value or await self.app.push_screen_wait(Question(_meaning(row), row.value))
 
         def change() -> str:
-            now = run_config(self.app.caller, row["name"], value).settings[0]
+            now = run_config(self.app.caller, row.name, value).settings[0]
             return f"{now.name} is {now.value} from this session's next request."
 
         if value:
             await self.app.perform(change)
 
 
-def _meaning(row: Json) -> str:
-    return f"{row['name']}: {row['meaning']} It takes {row['takes']}."
+def _meaning(row: ListedSetting) -> str:
+    return f"{row.name}: {row.meaning} It takes {row.takes}."

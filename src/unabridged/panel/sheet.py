@@ -1,4 +1,4 @@
-"""The one widget that shows stored text: rows with a cursor, drawn only when they are in sight."""
+"""The widgets that show lines. Stored text reaches the screen through no other."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -10,13 +10,24 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.widgets import Static
 
-from unabridged.actions.pages.lines import Row, fitted
+from unabridged.present.cells import fitted, rich_text
+from unabridged.present.document import Line
 
 _FAR = 10**9
 
 
+class Caption(Static):
+    """A few lines that do not scroll."""
+
+    def show(self, *lines: Line) -> None:
+        self.update(Text("\n").join(map(rich_text, lines)))
+
+
 class Sheet(ScrollView, can_focus=True):
+    """Rows with a cursor, drawn only when they are in sight."""
+
     DEFAULT_CSS = """
     Sheet { height: 1fr; overflow: hidden auto; scrollbar-size-vertical: 1; }
     Sheet > .sheet--cursor { background: $primary 35%; }
@@ -37,7 +48,7 @@ class Sheet(ScrollView, can_focus=True):
     def __init__(self, *, has_cursor: bool = True) -> None:
         super().__init__()
         self.cursor, self.count, self._has_cursor = 0, 0, has_cursor
-        self.row: Callable[[int], Row] = lambda at: Row(Text())
+        self.row: Callable[[int], Line] = lambda at: Line()
 
     @property
     def room(self) -> int:
@@ -48,10 +59,10 @@ class Sheet(ScrollView, can_focus=True):
     def target(self) -> str:
         return self.row(self.cursor).target if self.count else ""
 
-    def show(self, rows: Sequence[Row]) -> None:
+    def show(self, rows: Sequence[Line]) -> None:
         self.show_lazily(len(rows), rows.__getitem__)
 
-    def show_lazily(self, count: int, row: Callable[[int], Row]) -> None:
+    def show_lazily(self, count: int, row: Callable[[int], Line]) -> None:
         self.count, self.row = count, row
         self.cursor = max(min(self.cursor, count - 1), 0)
         self.virtual_size = Size(1, count)
@@ -80,7 +91,6 @@ class Sheet(ScrollView, can_focus=True):
         at, style = self.scroll_offset.y + y, self.rich_style
         if self._has_cursor and at == self.cursor and self.count:
             style = self.get_component_rich_style("sheet--cursor")
-        text = fitted(self.row(at).text if at < self.count else Text(), self.room)
-        # `render` takes no notice of a text's own style.
-        strip = Strip(Text.assemble(text).render(self.app.console))
+        row = fitted(self.row(at) if at < self.count else Line(), self.room)
+        strip = Strip(rich_text(row).render(self.app.console))
         return strip.adjust_cell_length(self.size.width).apply_style(style)

@@ -3,6 +3,7 @@ of the panel.
 
 The results of `actions/NAME` are drawn by `present/NAME`, which is imported only when one of them
 is. It marks a function with `@draws` for each type of result; `present/editing.py` is an example.
+Where both are packages, the same holds for their modules.
 """
 
 from functools import singledispatch
@@ -24,9 +25,18 @@ def document_of(result: object) -> Document:
     if isinstance(result, str):
         return [result]
     module = type(result).__module__.removeprefix("unabridged.").removeprefix("actions.")
-    import_module(f"{__name__}.{module.partition('.')[0]}")
+    name, _, inner = module.partition(".")
+    drawing = import_module(f"{__name__}.{name}")
+    if inner and hasattr(drawing, "__path__"):
+        import_module(f"{drawing.__name__}.{inner}")
     return _document(result)
 
 
 def as_text(result: object) -> str:
     return text_of(document_of(result))
+
+
+def as_html(result: object) -> str:
+    from unabridged.present.html import html_of
+
+    return html_of(document_of(result))

@@ -10,7 +10,7 @@ from unabridged.actions.arguments import read_value
 from unabridged.actions.calls import PAGE, read_line, read_tool_call
 from unabridged.config import Config
 from unabridged.core.text import encodable, printable
-from unabridged.present import as_text
+from unabridged.present import as_html, as_text
 from unabridged.present.document import Table
 from unabridged.present.text import text_of
 
@@ -19,7 +19,7 @@ R = TypeVar("R")
 
 def run_action(caller: Caller, action: Action[R], arguments: Mapping[str, Any]) -> R:
     if action.takes_presenter:
-        return action.run(caller, presenter=Presenter(as_text, call_tool), **arguments)
+        return action.run(caller, presenter=Presenter(as_text, as_html, call_tool), **arguments)
     return action.run(caller, **arguments)
 
 

@@ -1,14 +1,34 @@
 """A document as plain text."""
 
+import textwrap
 from collections.abc import Sequence
 
-from unabridged.present.document import Block, Document, Fields, Table
+from unabridged.core.text import short_count
+from unabridged.present.chart import chart_lines
+from unabridged.present.document import (
+    TEXT_WIDTH,
+    Block,
+    Chart,
+    Document,
+    Fields,
+    Page,
+    Quotes,
+    Section,
+    Table,
+)
 
 _LABEL_WIDTH = 8
+_NOTE_WIDTH = 76
+_ROWS_OF_A_SECTION = 30
 
 
 def text_of(document: Document) -> str:
-    return "\n".join(line for block in document for line in _lines(block))
+    lines: list[str] = []
+    for block in document:
+        if lines and isinstance(block, Section | Quotes | Chart):
+            lines.append("")
+        lines += _lines(block)
+    return "\n".join(lines)
 
 
 def padded(rows: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -26,3 +46,31 @@ def _lines(block: Block) -> list[str]:
         case Table(rows, header):
             rows = [header, *rows] if rows and header else rows
             return ["  ".join(cells).rstrip() for cells in padded(rows)]
+        case Section():
+            return _section(block)
+        case Quotes(title, texts):
+            return [title, *(f"{name}\n{text}" for name, text in texts.items())]
+        case Chart():
+            title = f"Size of each request, budget {short_count(block.bars[-1].budget)}"
+            return [title, *(each.plain.rstrip() for each in chart_lines(block, TEXT_WIDTH))]
+        case Page():
+            return [_page(block)]
+
+
+def _section(section: Section) -> list[str]:
+    lines = []
+    if table := section.table:
+        lines += _lines(Table(table.rows[-_ROWS_OF_A_SECTION:], table.header))
+        if earlier := len(table.rows[:-_ROWS_OF_A_SECTION]):
+            lines.append(f"and {earlier} earlier; --json and --html list them all")
+    lines += [each for note in section.notes for each in textwrap.wrap(note, _NOTE_WIDTH)]
+    return [section.title, *(f"  {each}" for each in lines)]
+
+
+def _page(page: Page) -> str:
+    # Only a page needs rich, to know how many cells a character takes.
+    from unabridged.present.cells import fitted
+    from unabridged.present.layout import lay_out
+
+    lines = lay_out([*page.heading, *page.rows], TEXT_WIDTH)
+    return "\n".join(fitted(each, TEXT_WIDTH).plain.rstrip() for each in lines).rstrip()

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.admin.files import dated_file, named_file, write_lines
+from unabridged.actions.admin.files import dated_file
+from unabridged.actions.files import named_file, write_lines
 from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable

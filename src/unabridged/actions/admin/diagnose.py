@@ -9,7 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from unabridged.actions.action import Action, Parameter
-from unabridged.actions.admin.files import dated_file, write_lines
+from unabridged.actions.admin.files import dated_file
+from unabridged.actions.files import write_lines
 from unabridged.config import data_folder, load_config
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import TABLE, SettingError

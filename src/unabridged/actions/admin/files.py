@@ -1,14 +1,11 @@
-"""Choosing a file to write, writing it for this user alone, and finding a session's folders."""
+"""Files and folders of our own: a session's, and new ones in the data folder."""
 
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import Caller
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
 from unabridged.core.settings.table import Settings
-from unabridged.store import storage_at
-from unabridged.store.files import whole_file
 
 EXPORTS = "exports"
 # mirror_dir can be a folder with the user's own files, so only names that we make are touched.
@@ -37,30 +34,3 @@ def dated_file(folder: str, stem: str, suffix: str) -> Path:
     while path.exists():
         path = path.with_name(f"{name}-{(number := number + 1)}{suffix}")
     return path
-
-
-def named_file(folder: Path, name: str, *, replace: bool, how: str = "--force") -> Path:
-    """The file that the user means. `how` tells them what would make `replace` true."""
-    try:
-        # `/ctx` has no shell to expand a tilde.
-        path = (folder / Path(name).expanduser()).resolve()
-        exists = path.exists()
-    except (OSError, RuntimeError, ValueError) as error:
-        raise ActionError(f"cannot write {name}: {error}") from None
-    if path.parent == data_folder().resolve() and path.name.startswith(
-        storage_at(path.parent).name
-    ):
-        raise ActionError(f"{path} is the store itself; give another name")
-    if name == "-" or (exists and not path.is_file()):
-        raise ActionError(f"{name} is not a file; give the name of a file to write")
-    if exists and path.stat().st_size and not replace:
-        raise ActionError(f"{path} exists, and is replaced only with {how}")
-    return path
-
-
-def write_lines(target: Path, lines: Iterable[str]) -> None:
-    try:
-        with whole_file(target) as file, file.open("w", encoding="utf-8", newline="\n") as out:
-            out.writelines(f"{line}\n" for line in lines)
-    except OSError as error:
-        raise ActionError(f"cannot write {target}: {error.strerror}") from None

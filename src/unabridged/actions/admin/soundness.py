@@ -4,8 +4,7 @@ import json
 from itertools import chain
 
 from unabridged.actions.action import Caller
-from unabridged.actions.pages import as_text, read_page
-from unabridged.actions.report import render_report
+from unabridged.actions.pages import read_page
 from unabridged.actions.report.facts import gather
 from unabridged.actions.sessions import run_status
 from unabridged.config.scope import Scope
@@ -42,6 +41,6 @@ def exercise(store: Store, session_id: str, *, thorough: bool) -> None:
     if not thorough:
         return
     whole_checkpoint(store, log, read_ledger(store, log), 1000)
-    render_report(gather(caller, log, lambda calls: [None] * len(calls)))
+    gather(caller, log, lambda calls: [None] * len(calls))
     for page in ("overview", "input", "edits", "history"):
-        as_text(page, read_page(page, caller))
+        read_page(page, caller)

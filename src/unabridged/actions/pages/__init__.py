@@ -1,37 +1,23 @@
-"""The panel's pages. Each is a module with `read`, which gives its data, and `heading` and `rows`,
-which lay that out for the panel and for the text alike. They load rich, so they load late."""
+"""The panel's pages. Each is a module whose `read` fetches only what the page shows."""
 
 from functools import partial
 from importlib import import_module
-from types import ModuleType
 
 from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.core.model.messages import Json
+from unabridged.actions.results import Result
 
 PAGES = ("overview", "input", "edits", "settings", "history")
-TEXT_WIDTH = 72
 
 
-def page_named(name: str) -> ModuleType:
-    return import_module(f"{__name__}.{name}")
-
-
-def read_page(name: str, caller: Caller, address: str | None = None) -> Json:
+def read_page(name: str, caller: Caller, address: str | None = None) -> Result:
     """Only the page of edits takes an address."""
-    return dict(page_named(name).read(caller, *filter(None, [address])))
+    read = import_module(f"{__name__}.{name}").read
+    page: Result = read(caller, address) if address else read(caller)
+    return page
 
 
-def as_text(name: str, data: Json) -> str:
-    from unabridged.actions.pages.lines import fitted
-
-    page = page_named(name)
-    lines = [*page.heading(data, TEXT_WIDTH), *(row.text for row in page.rows(data, TEXT_WIDTH))]
-    return "\n".join(fitted(line, TEXT_WIDTH).plain.rstrip() for line in lines).rstrip()
-
-
-def _page(name: str, meaning: str, *parameters: Parameter) -> Action[Json]:
-    read, render = partial(read_page, name), partial(as_text, name)
-    return Action(name, meaning, read, render, parameters, in_cli=False)
+def _page(name: str, meaning: str, *parameters: Parameter) -> Action[Result]:
+    return Action(name, meaning, partial(read_page, name), parameters=parameters, in_cli=False)
 
 
 ACTIONS = (

@@ -1,19 +1,23 @@
 """Every setting of a session, with where its value came from."""
 
-from dataclasses import replace
-
-from rich.text import Text
+from dataclasses import dataclass, replace
 
 from unabridged.actions.action import Caller
-from unabridged.actions.pages.lines import NOTICE, QUIET, Row, line
-from unabridged.actions.results import as_json
+from unabridged.actions.results import Result
 from unabridged.actions.settings import settings_of
 from unabridged.config import mirror_file
-from unabridged.core.model.messages import Json
-from unabridged.core.text import short_count
+from unabridged.config.listing import ListedSetting
 
 
-def read(caller: Caller) -> Json:
+@dataclass(frozen=True)
+class SessionSettings(Result):
+    sizes: dict[str, int]
+    """The budget and its shares, in tokens."""
+    files: dict[str, str]
+    settings: list[ListedSetting]
+
+
+def read(caller: Caller) -> SessionSettings:
     session = caller.session()
     limits = session.limits()
     settings = session.turn_settings()
@@ -25,29 +29,8 @@ def read(caller: Caller) -> Json:
         "recent steps": limits.recent,
     }
     files = {"store": caller.store.location, "mirror": mirror}
-    return {
-        "session": session.id,
-        "sizes": {"budget": limits.budget} | {k: limits.calibrated(v) for k, v in shares.items()},
-        "files": {name: str(path) for name, path in files.items() if path},
-        "settings": as_json(settings_of(replace(caller, session_id=session.id))),
-    }
-
-
-def heading(data: Json, width: int) -> list[Text]:
-    sizes = [f"{name} {short_count(tokens)}" for name, tokens in data["sizes"].items()]
-    return [
-        line((", ".join(sizes[:3]).capitalize(), "bold")),
-        line(", ".join(sizes[3:]).capitalize()),
-        *(line((f"{name.capitalize()}: {path}", QUIET)) for name, path in data["files"].items()),
-        line(),
-    ]
-
-
-def rows(data: Json, width: int) -> list[Row]:
-    names, sources = (max(len(row[key]) for row in data["settings"]) for key in ("name", "source"))
-    found = []
-    for row in data["settings"]:
-        style = {"default": QUIET, "session": NOTICE}.get(row["source"], "")
-        facts = f"{row['source']:{sources}}  {row['value']}"
-        found.append(Row(line(f"{row['name']:{names}}  ", (facts, style)), row["name"]))
-    return found
+    return SessionSettings(
+        {"budget": limits.budget} | {k: limits.calibrated(v) for k, v in shares.items()},
+        {name: str(path) for name, path in files.items() if path},
+        settings_of(replace(caller, session_id=session.id)),
+    )

@@ -2,27 +2,21 @@
 
 from dataclasses import replace
 
-from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.core.model.messages import Json
+from unabridged.actions.action import Action, Caller, Parameter, Presenter
+from unabridged.actions.results import Result
 
 
-def run_report(caller: Caller, *, html: str | None) -> Json:
-    from unabridged.actions.report import facts, page, sections
+def run_report(caller: Caller, *, html: str | None, presenter: Presenter) -> Result:
+    from unabridged.actions.report import facts, page
+    from unabridged.actions.report.results import ReportPage
 
     log = caller.log()
     report = facts.gather(caller, log)
     if not html:
         return report
     checkpoints = page.checkpoints(replace(caller, session_id=log.session.id))
-    path = page.write(caller.folder, html, sections.of_session(report), report, checkpoints)
-    return report | {"html": str(path)}
-
-
-def render_report(report: Json) -> str:
-    from unabridged.actions.report import sections, text
-
-    written = f"\n\nWrote {report['html']}" if "html" in report else ""
-    return text.render(sections.of_session(report), report) + written
+    path = page.write(caller.folder, html, presenter.as_html(ReportPage(report, checkpoints)))
+    return replace(report, html=str(path))
 
 
 ACTIONS = (
@@ -30,7 +24,9 @@ ACTIONS = (
         "report",
         "Show a session's revisions, cost, summaries and recall.",
         run_report,
-        render_report,
-        (Parameter("html", "Also write a page with the chart and each checkpoint to this file."),),
+        parameters=(
+            Parameter("html", "Also write a page with the chart and each checkpoint to this file."),
+        ),
+        takes_presenter=True,
     ),
 )

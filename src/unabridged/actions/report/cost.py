@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from unabridged.core.model.messages import Json
 from unabridged.core.model.usage import Usage
 from unabridged.engine.catalog import Priced, look_up_prices
 
@@ -35,6 +34,30 @@ class Charge(NamedTuple):
     usage: Usage
 
 
+@dataclass(frozen=True)
+class Total:
+    requests: int
+    input_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    output_tokens: int
+    cache_hit_rate: float | None
+    usd: float | None
+    modelled: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    reported: Total
+    own_calls: Total
+    with_proxy: Total
+    without_proxy: Total
+    ratio: float | None
+    """One modelled figure against the other, with our own calls on our side."""
+    ratio_of: Literal["usd", "input_tokens"]
+    unknown_prices: list[str]
+
+
 def modelled(sizes: Sequence[Size], *, proxied: bool) -> list[Charge]:
     """Each request reads the one before from the cache, unless it expired or the prefix changed."""
     # Where a provider has answered and cached nothing, the host does not ask it to.
@@ -63,42 +86,47 @@ def in_input_tokens(charges: Sequence[Charge]) -> float:
 
 def compare(
     sizes: Sequence[Size], own_calls: Sequence[Charge], look_up: Prices = look_up_prices
-) -> Json:
-    """The ratio sets one modelled figure against the other, with our own calls on our side."""
-    groups = {
-        "reported": [Charge(s.model, s.time, s.usage) for s in sizes if s.usage.input],
-        "own_calls": own_calls,
-        "with_proxy": modelled(sizes, proxied=True),
-        "without_proxy": modelled(sizes, proxied=False),
-    }
-    everything = [charge for charges in groups.values() for charge in charges]
+) -> Cost:
+    reported = [Charge(size.model, size.time, size.usage) for size in sizes if size.usage.input]
+    proxied, direct = modelled(sizes, proxied=True), modelled(sizes, proxied=False)
+    everything = [*reported, *own_calls, *proxied, *direct]
     found = look_up(
         [(m, t, u.input, u.cache_read, u.cache_write, u.output) for m, t, u in everything]
     )
     prices = dict(zip(everything, found, strict=True))
-    cost: Json = {name: _total(charges, prices) for name, charges in groups.items()}
-    for name in groups:
-        cost[name]["modelled"] = name.endswith("proxy")
     unknown = sorted({charge.model for charge, price in prices.items() if price is None})
-    in_usd = not unknown and bool(cost["without_proxy"]["usd"])
-    ours, theirs = (
-        sum(cost[name]["usd"] if in_usd else in_input_tokens(groups[name]) for name in names)
-        for names in (("with_proxy", "own_calls"), ("without_proxy",))
+    calls = _total(own_calls, prices, is_modelled=False)
+    with_proxy = _total(proxied, prices, is_modelled=True)
+    without_proxy = _total(direct, prices, is_modelled=True)
+    in_usd = not unknown and bool(without_proxy.usd)
+    if in_usd:
+        ours, theirs = (with_proxy.usd or 0) + (calls.usd or 0), without_proxy.usd
+    else:
+        ours, theirs = in_input_tokens([*proxied, *own_calls]), in_input_tokens(direct)
+    return Cost(
+        reported=_total(reported, prices, is_modelled=False),
+        own_calls=calls,
+        with_proxy=with_proxy,
+        without_proxy=without_proxy,
+        ratio=round(ours / theirs, 3) if theirs else None,
+        ratio_of="usd" if in_usd else "input_tokens",
+        unknown_prices=unknown,
     )
-    return cost | {
-        "ratio": round(ours / theirs, 3) if theirs else None,
-        "ratio_of": "usd" if in_usd else "input_tokens",
-        "unknown_prices": unknown,
-    }
 
 
-def _total(charges: Sequence[Charge], prices: dict[Charge, float | None]) -> Json:
-    total: Json = {"requests": len(charges)}
-    for name in ("input", "cache_read", "cache_write", "output"):
-        total[f"{name}_tokens"] = sum(getattr(charge.usage, name) for charge in charges)
+def _total(
+    charges: Sequence[Charge], prices: dict[Charge, float | None], *, is_modelled: bool
+) -> Total:
+    usages = [charge.usage for charge in charges]
+    tokens, read = sum(each.input for each in usages), sum(each.cache_read for each in usages)
     known = [price for charge in charges if (price := prices[charge]) is not None]
-    hits = total["cache_read_tokens"] / total["input_tokens"] if total["input_tokens"] else None
-    return total | {
-        "cache_hit_rate": hits and round(hits, 3),
-        "usd": round(sum(known), 6) if len(known) == len(charges) else None,
-    }
+    return Total(
+        requests=len(charges),
+        input_tokens=tokens,
+        cache_read_tokens=read,
+        cache_write_tokens=sum(each.cache_write for each in usages),
+        output_tokens=sum(each.output for each in usages),
+        cache_hit_rate=round(read / tokens, 3) if tokens else None,
+        usd=round(sum(known), 6) if len(known) == len(charges) else None,
+        modelled=is_modelled,
+    )

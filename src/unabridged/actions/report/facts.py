@@ -8,7 +8,20 @@ from typing import TypeVar
 
 from unabridged.actions.action import Caller
 from unabridged.actions.report.cost import Charge, Prices, Size, compare
-from unabridged.core.model.messages import Json
+from unabridged.actions.report.results import (
+    DamageSignal,
+    EditTried,
+    Heals,
+    HostCompaction,
+    ReaderUse,
+    RecallUse,
+    Report,
+    RequestSize,
+    RevisionMade,
+    RevisionPutOff,
+    Spread,
+    SummarizerWork,
+)
 from unabridged.core.model.view import Revision
 from unabridged.engine.catalog import look_up_prices
 from unabridged.store import Store
@@ -31,79 +44,67 @@ from unabridged.store.log import Log
 from unabridged.wire import FORMATS
 from unabridged.wire.format import Format
 
-_HEALED = ("repaired", "improved", "refused", "blocked")
-
 E = TypeVar("E", bound=Event)
 
 
-def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Json:
+def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Report:
     store, session = caller.store, log.session
     protocol = FORMATS.get(session.last_turn.request.protocol, Format)
     sizes = list(_sizes(store.events(session.id, RequestEvent), protocol.cache_seconds))
-    heals, asks = store.events(session.id, HealEvent), store.events(session.id, AskEvent)
-    return {
-        "session": session.id,
-        "host": session.host or None,
-        "model": session.last_turn.model,
-        "window": session.last_turn.conditions.window,
-        "messages": len(log.messages),
-        "shortened": count_shortened(log),
-        **history(sizes, log.revisions),
-        "put_off": [
-            {"request": request, "tokens": each.tokens, "reason": each.reason}
+    asks = store.events(session.id, AskEvent)
+    return Report(
+        session=session.id,
+        host=session.host or None,
+        model=session.last_turn.model,
+        window=session.last_turn.conditions.window,
+        messages=len(log.messages),
+        shortened=count_shortened(log),
+        requests=request_sizes(sizes),
+        revisions=revisions_made(sizes, log.revisions),
+        put_off=[
+            RevisionPutOff(request, each.tokens, each.reason)
             for request, each in _by_request(store, session.id, PutOffEvent)
         ],
-        "host_compactions": [
-            {"request": request} for request, _ in _by_request(store, session.id, EpochEvent)
+        host_compactions=[
+            HostCompaction(request) for request, _ in _by_request(store, session.id, EpochEvent)
         ],
-        "overflows": len(store.events(session.id, OverflowEvent)),
-        "errors": len(store.events(session.id, ErrorEvent)),
-        "cost": compare(sizes, own_calls(caller.store, session.id), look_up),
-        "summarizer": _summarizer(store, session.id),
-        "summaries": dict(Counter(summary.quality for summary in log.summaries)),
-        "heals": {"runs": len(heals)}
-        | {outcome: sum(getattr(heal, outcome) for heal in heals) for outcome in _HEALED},
-        "recall": _recall(log),
-        "reader": {"questions": len(asks), "answered": sum(a.answered for a in asks)},
-        "edits": [
-            {
-                "request": request,
-                "accepted": edit.accepted,
-                "via": edit.via,
-                "text": caller.shown(edit.text),
-            }
+        overflows=len(store.events(session.id, OverflowEvent)),
+        errors=len(store.events(session.id, ErrorEvent)),
+        cost=compare(sizes, own_calls(store, session.id), look_up),
+        summarizer=_summarizer(store, session.id),
+        summaries=dict(Counter(summary.quality for summary in log.summaries)),
+        heals=_heals(store.events(session.id, HealEvent)),
+        recall=_recall(log),
+        reader=ReaderUse(len(asks), sum(ask.answered for ask in asks)),
+        edits=[
+            EditTried(request, edit.accepted, edit.via, caller.shown(edit.text))
             for request, edit in _by_request(store, session.id, EditEvent)
         ],
-        "damage": [
-            {
-                "kind": signal.kind,
-                "address": f"m{signal.message}",
-                "revision": f"r{signal.revision}",
-                "subject": caller.shown(signal.subject),
-            }
-            for signal in store.events(session.id, DamageEvent)
+        damage=[
+            DamageSignal(e.kind, f"m{e.message}", f"r{e.revision}", caller.shown(e.subject))
+            for e in store.events(session.id, DamageEvent)
         ],
-    }
+    )
 
 
-def history(sizes: Sequence[Size], revisions: Sequence[Revision]) -> Json:
-    """The requests, and each revision with the first of them that it shaped."""
+def request_sizes(sizes: Sequence[Size]) -> list[RequestSize]:
+    return [RequestSize(s.tokens, s.host_tokens, s.revision, s.budget) for s in sizes]
+
+
+def revisions_made(sizes: Sequence[Size], revisions: Sequence[Revision]) -> list[RevisionMade]:
     first = {size.revision: number for number, size in reversed(list(enumerate(sizes, 1)))}
-    return {
-        "requests": _picked(map(vars, sizes), "tokens", "host_tokens", "revision", "budget"),
-        "revisions": [
-            {
-                "address": f"r{revision.number}",
-                "request": first.get(revision.number),
-                "through": f"m{revision.through}" if revision.through else None,
-                "tokens_before": revision.tokens_before,
-                "tokens_after": revision.tokens_after,
-                "author": revision.author,
-                "reason": revision.reason,
-            }
-            for revision in revisions
-        ],
-    }
+    return [
+        RevisionMade(
+            address=f"r{revision.number}",
+            request=first.get(revision.number),
+            through=f"m{revision.through}" if revision.through else None,
+            tokens_before=revision.tokens_before,
+            tokens_after=revision.tokens_after,
+            author=revision.author,
+            reason=revision.reason,
+        )
+        for revision in revisions
+    ]
 
 
 def own_calls(store: Store, session: str) -> list[Charge]:
@@ -117,10 +118,6 @@ def own_calls(store: Store, session: str) -> list[Charge]:
 def count_shortened(log: Log) -> int:
     """A patch that binds to no body is a notice, and shortens nothing."""
     return sum(bool(binds) for _, binds in log.patches)
-
-
-def _picked(details: Iterable[Json], *names: str) -> list[Json]:
-    return [{name: detail[name] for name in names} for detail in details]
 
 
 def _by_request(store: Store, session: str, kind: type[E]) -> Iterator[tuple[int, E]]:
@@ -144,37 +141,42 @@ def _sizes(requests: Iterable[RequestEvent], cache_seconds: int) -> Iterator[Siz
         yield (last := Size(*sizes, expired, model, time, usage))
 
 
-def _summarizer(store: Store, session: str) -> Json:
+def _summarizer(store: Store, session: str) -> SummarizerWork:
     calls, summaries = store.events(session, ModelCallEvent), store.events(session, SummaryEvent)
-    scores = (each.score for each in summaries if each.score is not None)
-    return {
-        "calls": len(calls),
-        "purposes": dict(Counter(call.purpose for call in calls)),
-        "models": dict(Counter(call.model for call in calls)),
-        "failures": dict(Counter(call.error for call in calls if call.failed)),
-        "fallbacks": sum(call.fallback for call in calls),
-        "seconds": _spread(call.seconds for call in calls),
-        "caps": dict(Counter(cap.work for cap in store.events(session, CapEvent))),
-        "outcomes": dict(Counter(each.outcome for each in summaries)),
-        "scores": _spread(scores),
-    }
+    return SummarizerWork(
+        calls=len(calls),
+        purposes=dict(Counter(call.purpose for call in calls)),
+        models=dict(Counter(call.model for call in calls)),
+        failures=dict(Counter(call.error for call in calls if call.failed)),
+        fallbacks=sum(call.fallback for call in calls),
+        seconds=_spread(call.seconds for call in calls),
+        caps=dict(Counter(cap.work for cap in store.events(session, CapEvent))),
+        outcomes=dict(Counter(each.outcome for each in summaries)),
+        scores=_spread(each.score for each in summaries if each.score is not None),
+    )
 
 
-def _spread(values: Iterable[float]) -> Json | None:
+def _heals(runs: Sequence[HealEvent]) -> Heals:
+    return Heals(
+        runs=len(runs),
+        repaired=sum(run.repaired for run in runs),
+        improved=sum(run.improved for run in runs),
+        refused=sum(run.refused for run in runs),
+        blocked=sum(run.blocked for run in runs),
+    )
+
+
+def _spread(values: Iterable[float]) -> Spread | None:
     if not (ordered := sorted(values)):
         return None
-    return {
-        "least": ordered[0],
-        "median": round(statistics.median(ordered), 2),
-        "most": ordered[-1],
-    }
+    return Spread(ordered[0], round(statistics.median(ordered), 2), ordered[-1])
 
 
-def _recall(log: Log) -> Json:
+def _recall(log: Log) -> RecallUse:
     """The model's look-ups, by the results that the log holds."""
     results = [row for row in log.messages.values() if row.recalled and row.role == "tool"]
     tools = (re.search(r"(grep|describe|expand|ask) $", row.tools) for row in results)
-    return {
-        "calls": dict(Counter(tool[1] if tool else "shell or script" for tool in tools)),
-        "tokens": sum(log.bodies[row.number][0].tokens for row in results),
-    }
+    return RecallUse(
+        calls=dict(Counter(tool[1] if tool else "shell or script" for tool in tools)),
+        tokens=sum(log.bodies[row.number][0].tokens for row in results),
+    )

@@ -172,16 +172,21 @@ def make_view(history: Sequence[Logged], revision: Revision | None) -> View:
         end = _end_of(history, revision)
         while end < len(history) and not history[end].key:
             end += 1
-        view = _follow(revision.recipe, history[:end])
+        view = follow(revision.recipe, history[:end])
         later = history[end:]
-    number = revision.number if revision else 0
-    return view + [
-        Shown(logged, logged.patch, not logged.number or logged.made_under == number)
+    return view + as_first_sent(later, revision.number if revision else 0)
+
+
+def as_first_sent(later: Sequence[Logged], revision: int) -> View:
+    """Messages that came after a revision, as its view holds them."""
+    return [
+        Shown(logged, logged.patch, not logged.number or logged.made_under == revision)
         for logged in later
     ]
 
 
-def _follow(recipe: Recipe, history: Sequence[Logged]) -> View:
+def follow(recipe: Recipe, history: Sequence[Logged]) -> View:
+    """The view that a recipe makes of the messages up to its revision."""
     kept = {step.number for step in recipe if isinstance(step, Keep)}
     by_number = {logged.number: logged for logged in history if logged.number in kept}
     # An aside that the recipe does not name, perhaps because the host added it later, goes

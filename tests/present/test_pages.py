@@ -10,17 +10,24 @@ from tests.support.shared import shared_paths
 from unabridged.actions.action import ActionError
 from unabridged.actions.pages import PAGES, edits, overview
 from unabridged.actions.pages import input as sent
-from unabridged.actions.pages.diff import diff
 from unabridged.core.model.messages import Message, Text
 from unabridged.core.model.notes import edit_note
 from unabridged.core.model.view import Keep, Patch, notice_patch
 from unabridged.present.calls import call_tool, run_line
+from unabridged.present.diff import diff_lines
+from unabridged.present.document import Diff
+from unabridged.present.pages.overview import marks
 from unabridged.store.events import EditEvent, EpochEvent, OverflowEvent, RequestEvent
 from unabridged.store.log import Changes
 
 
+def marks_of(caller):
+    result = overview.read(caller)
+    return [marks(result, column) for column in result.columns]
+
+
 def changes_of(caller, address):
-    return [(c["kind"], c["address"]) for c in edits.read(caller, address)["changes"]]
+    return [(c.kind, c.address) for c in edits.read(caller, address).changes]
 
 
 def test_the_pages_agree_with_the_engine(start, protocol):
@@ -31,22 +38,24 @@ def test_the_pages_agree_with_the_engine(start, protocol):
     host.finish()
     caller, view = caller_of(rig.store), cli_json("describe")
 
-    *listed, reply = sent.read(caller)["entries"]
+    *listed, reply = sent.read(caller).entries
     fields = ("address", "tokens", "shortened")
-    assert [[e[f] for f in fields] for e in listed] == [
+    assert [[getattr(e, f) for f in fields] for e in listed] == [
         [e[f] for f in fields] for e in view["messages"]
     ]
-    assert reply["preview"] == "Done."
-    assert any(entry["shortened"] for entry in listed)
+    assert reply.preview == "Done."
+    assert any(entry.shortened for entry in listed)
 
     requests = rig.store.events("work", RequestEvent)
-    columns = overview.read(caller)["columns"]
-    assert [c["tokens"] for c in columns] == [request.tokens for request in requests]
+    columns = overview.read(caller).columns
+    assert [c.tokens for c in columns] == [request.tokens for request in requests]
     revisions = rig.store.log("work").revisions
-    assert [c["made"]["number"] for c in columns if c["made"]] == [r.number for r in revisions]
+    assert [made.number for made in overview.read(caller).made.values()] == [
+        r.number for r in revisions
+    ]
     for revision in revisions:
-        changes = edits.read(caller, f"r{revision.number}")["changes"]
-        freed = sum(change["tokens_before"] - change["tokens_after"] for change in changes)
+        changes = edits.read(caller, f"r{revision.number}").changes
+        freed = sum(change.tokens_before - change.tokens_after for change in changes)
         assert freed == pytest.approx(revision.tokens_before - revision.tokens_after, rel=0.3)
 
     for page in PAGES[:4]:
@@ -65,7 +74,7 @@ def test_an_undo_shows_what_came_back(start):
     caller = caller_of(rig.store)
     removed = dict(changes_of(caller, "r1"))["replaced"]
     assert changes_of(caller, "r2")[:2] == [("removed", ""), ("restored", removed)]
-    assert [overview.marks(c)[1] for c in overview.read(caller)["columns"][-2:]] == ["R", "U"]
+    assert [each[1] for each in marks_of(caller)[-2:]] == ["R", "U"]
 
 
 def test_a_models_edit_is_told_change_by_change(store):
@@ -88,8 +97,8 @@ def test_a_models_edit_is_told_change_by_change(store):
     assert "+ Remember the schema." in text
     assert "model: edit" in text
     assert cli("panel", "edits", "r1").stdout == f"{text}\n"
-    last = sent.read(caller)["entries"][-1]
-    assert (last["preview"], last["tokens"]) == ("message 9 Half full.", 13)
+    last = sent.read(caller).entries[-1]
+    assert (last.preview, last.tokens) == ("message 9 Half full.", 13)
 
 
 def test_an_edit_by_tool_is_marked_and_shown(start):
@@ -101,7 +110,7 @@ def test_an_edit_by_tool_is_marked_and_shown(start):
     host.work(1)
     with pytest.raises(ActionError):
         call_tool(model, "edit", {"edits": [{"at": "m999"}]})
-    assert overview.marks(overview.read(model)["columns"][-1]) == " EX"
+    assert marks_of(model)[-1] == " EX"
     text = run_line(model, "edits r1")
     assert "- result-0" in text
     assert "Only seeds." in text
@@ -130,39 +139,40 @@ def test_marks_fall_on_the_request_that_follows_them(store):
         EditEvent.refusal("tool", 1, "Too large."),
     ]:
         store.add_event("s", event, 1)
-    columns = overview.read(caller_of(store))["columns"]
-    assert list(map(overview.marks, columns)) == ["•  ", "   ", "  H", "• X", "  X"]
-    assert columns[-1]["refusal"] == "Too large."
-    turns = overview.read(caller_of(store), "turns")["columns"]
-    assert [(c["first"], c["last"]) for c in turns] == [(1, 3), (4, 5)]
+    columns = overview.read(caller_of(store)).columns
+    assert marks_of(caller_of(store)) == ["•  ", "   ", "  H", "• X", "  X"]
+    assert columns[-1].refusal == "Too large."
+    turns = overview.read(caller_of(store), "turns").columns
+    assert [(c.first, c.last) for c in turns] == [(1, 3), (4, 5)]
 
 
 @pytest.mark.parametrize(("at", "span"), [(1, (1, 20)), (100, (90, 109)), (0, (231, 250))])
 def test_the_detail_is_around_the_chosen_request(store, at, span):
     write_session(store, "s", 500)
-    columns = overview.read(caller_of(store), "detail", overview.AXIS + 20, at)["columns"]
-    assert (columns[0]["first"], columns[-1]["last"]) == span
+    columns = overview.read(caller_of(store), "detail", 20, at).columns
+    assert (columns[0].first, columns[-1].last) == span
 
 
 def test_an_imported_session_is_charted_from_its_log(store):
     write_session(store, "s", 6, live=False)
-    assert [c["tokens"] for c in overview.read(caller_of(store))["columns"]] == [10, 30, 50]
+    assert [c.tokens for c in overview.read(caller_of(store)).columns] == [10, 30, 50]
     assert "None was recorded" in cli("panel").stdout
     assert "No revision yet" in cli("panel", "edits").stdout
 
 
 def test_a_diff_emphasizes_words_and_is_unified_when_narrow():
     texts = "same\nkeep the old word", "same\nkeep the new word"
-    _, row = diff(*texts, 60, 400, unified=False)
+    _, row = diff_lines(Diff(*texts, 400), 60, side_by_side=True)
     assert row.plain.split() == "- keep the old word │ + keep the new word".split()  # noqa: SIM905
-    stressed = [row.plain[s.start : s.end] for s in row.spans if "reverse" in str(s.style)]
+    stressed = [span.text for span in row.spans if "reverse" in span.style]
     assert stressed == ["old ", "new "]
-    narrow = [row.plain for row in diff(*texts, 59, 400, unified=False)]
+    narrow = [row.plain for row in diff_lines(Diff(*texts, 400), 59, side_by_side=True)]
     assert narrow == ["  same", "- keep the old word", "+ keep the new word"]
 
 
 def test_a_diff_is_bounded():
-    rows = diff("a\n" * 50_000, "x" * 1_000_000 + "\nb" * 50_000, 100, 400, unified=False)
+    diff = Diff("a\n" * 50_000, "x" * 1_000_000 + "\nb" * 50_000, 400)
+    rows = diff_lines(diff, 100, side_by_side=True)
     assert len(rows) == 401
     assert sum(row.plain.count("x") for row in rows) == 2000
 

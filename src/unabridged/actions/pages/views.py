@@ -1,0 +1,82 @@
+"""Part of a view, made by the core's rules from a store, with texts read only when shown."""
+
+from collections.abc import Container, Sequence
+from typing import cast
+
+from unabridged.actions.action import Caller
+from unabridged.core.model.messages import Message, Role, part_text
+from unabridged.core.model.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
+from unabridged.core.model.view import (
+    Keep,
+    Logged,
+    Note,
+    Recipe,
+    Shown,
+    View,
+    as_first_sent,
+    follow,
+)
+from unabridged.recall.originals import read_body
+from unabridged.store import Store
+
+_NOTE_ROLES = {NOTE: "note", NOTICE: "notice", RECENT_STEPS: "recent", USERS_WORDS: "quotes"}
+
+
+def read_view(
+    store: Store, session: str, recipe: Recipe, later: Sequence[int], revision: int
+) -> View:
+    """Any steps of a revision's recipe, then any of the messages that came after it."""
+    kept = [step for step in recipe if isinstance(step, Keep)]
+    patched = {step.number for step in kept if step.patch}
+    history = _read_logged(store, session, [*(step.number for step in kept), *later], patched)
+    return follow(recipe, history[: len(kept)]) + as_first_sent(history[len(kept) :], revision)
+
+
+def _read_logged(
+    store: Store, session: str, numbers: Sequence[int], patched: Container[int]
+) -> list[Logged]:
+    """A message comes without its parts, unless they must show whether a patch binds to it."""
+    headings = store.outline.headings(session, numbers)
+    history = []
+    for position, number in enumerate(numbers):
+        heading = headings[number]
+        message, patch = Message(cast(Role, heading.role)), heading.patch
+        if patch or number in patched:
+            message, _ = read_body(store, session, number, heading.variant)
+        history.append(
+            Logged(
+                position,
+                message,
+                identity=f"m{number}",
+                key="" if heading.is_aside else f"m{number}",
+                number=number,
+                variant=heading.variant,
+                tokens=heading.tokens,
+                bound_tokens=heading.bound_tokens,
+                made_under=heading.made_under,
+                patch=patch if patch and patch.binds == message.content_hash else None,
+                notice=heading.notice,
+            )
+        )
+    return history
+
+
+def role_of(entry: Shown | Note) -> str:
+    if isinstance(entry, Shown):
+        return entry.logged.message.role
+    tag = tag_of(entry)
+    return _NOTE_ROLES.get(tag, tag) or "note"
+
+
+def read_text(caller: Caller, session: str, entry: Shown | Note) -> str:
+    """What the model is sent."""
+    if isinstance(entry, Note):
+        return caller.shown(inside(entry) or entry.text)
+    logged = entry.logged
+    message = logged.message
+    if not message.parts:
+        message, _ = read_body(caller.store, session, logged.number, logged.variant)
+    texts = dict(enumerate(map(part_text, message.parts)))
+    if entry.patch:
+        texts |= entry.patch.texts
+    return caller.shown("\n".join(filter(None, [*texts.values(), entry.notice_text])))
