@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.host import PROTOCOLS  # noqa: E402
 from tests.support.rig import Rig  # noqa: E402
+from unabridged.store import open_store  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -43,3 +44,9 @@ def start():
 @pytest.fixture(params=PROTOCOLS)
 def protocol(request):
     return request.param
+
+
+@pytest.fixture
+def store(home):
+    with closing(open_store(home)) as opened:
+        yield opened
