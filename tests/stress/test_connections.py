@@ -159,6 +159,50 @@ def test_a_host_that_hangs_up_on_the_engine_finds_its_session_again(start, monke
 
 
 @pytest.mark.parametrize("stream", [False, True])
+def test_a_host_with_no_session_header_may_be_back_before_its_reply_is_logged(
+    start, monkeypatch, protocol, stream
+):
+    rig, is_back, order = start(), threading.Event(), []
+    record_reply, prepare = rig.engine.record_reply, rig.engine.prepare
+
+    def slowly(*arguments):
+        is_back.wait(60)
+        record_reply(*arguments)
+        order.append("logged")
+
+    monkeypatch.setattr(rig, "settle", lambda: None)
+    monkeypatch.setattr(rig.engine, "record_reply", slowly)
+    host = rig.host(protocol, session=None, stream=stream).say("Go.")
+    host.finish("Sown.")
+    monkeypatch.setattr(rig.engine, "prepare", lambda *a: order.append("next") or prepare(*a))
+    with sent(host.say("Go on.")) as connection:
+        while rig.upstreams.requests < 2:
+            time.sleep(0.01)
+        # This takes the proxy's loop past the arrival of the request.
+        rig.post("/", None, method="GET")
+        is_back.set()
+        assert connection.getresponse().read()
+    assert order[:2] == ["logged", "next"]
+    assert len(rig.store.sessions()) == 1
+
+
+def test_a_kept_connection_that_the_upstream_drops_is_a_502_and_loses_nothing(start):
+    rig = start()
+    host = rig.host(session=None).say("Go.")
+    with by_hand(host) as (connection, upstream):
+        rig.upstreams.add("", f"http://127.0.0.1:{upstream.getsockname()[1]}")
+        upstream.sendall(b"HTTP/1.1 429 Later\r\nContent-Length: 0\r\n\r\n")
+        assert connection.getresponse().status == 429
+        with sent(host) as again:
+            assert upstream.recv(4) == b"POST"
+            reset(upstream)
+            assert again.getresponse().status == 502
+    rig.upstreams.add("", rig.upstream)
+    host.finish()
+    assert len(rig.store.sessions()) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("stage", ["feed", "reply"])
 def test_a_fault_in_reading_a_reply_costs_the_host_nothing(
     start, monkeypatch, caplog, stream, stage

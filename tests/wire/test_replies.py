@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.work import lines_run
 from unabridged.core.model.usage import Usage
 from unabridged.wire import FORMATS
 from unabridged.wire.framing import ServerSentEvents
@@ -93,3 +94,24 @@ WORDINGS = {
 @pytest.mark.parametrize("message", WORDINGS)
 def test_overflow_wordings(message):
     assert read_overflow(json.dumps({"error": {"message": message}})) == WORDINGS[message]
+
+
+def call_delta(index):
+    call = {"index": index, "id": f"c{index}", "function": {"name": "read", "arguments": "{}"}}
+    return {"choices": [{"delta": {"tool_calls": [call]}}]}
+
+
+def output_item(index):
+    item = {"type": "function_call", "call_id": f"c{index}", "name": "read", "arguments": "{}"}
+    return {"type": "response.output_item.done", "item": item}
+
+
+@pytest.mark.parametrize(("name", "event"), [("chat", call_delta), ("responses", output_item)])
+def test_six_times_the_calls_are_six_times_the_work(name, event):
+    def read(count):
+        reader = ReplyReader(FORMATS[name], ServerSentEvents())
+        for index in range(count):
+            reader.feed(f"data: {json.dumps(event(index))}\n\n".encode())
+        assert len(reader.reply().entries[0].message.calls) == count
+
+    assert lines_run(read, 600) < 7 * lines_run(read, 100)

@@ -72,20 +72,25 @@ class Anthropic(Format):
         holder[key] = arguments if isinstance(holder[key], str) else json.loads(arguments)
 
     def with_notice(self, item: Json, role: Role, notice: str) -> Json:
-        if role != "tool":
-            return self.with_note(item, notice)
-        *before, result = item["content"]
-        content = self.appended(result.get("content"), notice)
-        return item | {"content": [*before, result | {"content": content}]}
+        return (
+            self._inside_result(item, notice) if role == "tool" else self.with_notes(item, notice)
+        )
 
-    def with_note_after(self, earlier: Iterable[Json], user: Json, note: str) -> Json:
-        """While a server tool is unresolved, a user message may hold nothing but results."""
-        blocks = [block for item in earlier for block in self.blocks(item.get("content"))]
-        calls = {b.get("id") for b in blocks if b.get("type") in _SERVER_CALLS}
-        unresolved = calls - {block.get("tool_use_id") for block in blocks}
-        held = {block.get("type") for block in self.blocks(user.get("content"))}
-        inside = unresolved and held == {"tool_result"}
-        return self.with_notice(user, "tool" if inside else "user", note)
+    def open_server_calls(self, before: set[str], items: Iterable[Json]) -> set[str]:
+        blocks = [block for item in items for block in self.blocks(item.get("content"))]
+        calls = {block.get("id", "") for block in blocks if block.get("type") in _SERVER_CALLS}
+        return (before | calls) - {block.get("tool_use_id", "") for block in blocks}
+
+    def with_notes_during_server_call(self, user: Json, *notes: str) -> Json:
+        """Until that call has its result, a user message may hold nothing but results."""
+        if {block.get("type") for block in self.blocks(user.get("content"))} == {"tool_result"}:
+            return self._inside_result(user, *notes)
+        return self.with_notes(user, *notes)
+
+    def _inside_result(self, item: Json, *texts: str) -> Json:
+        *before, result = item["content"]
+        content = self.appended(result.get("content"), *texts)
+        return item | {"content": [*before, result | {"content": content}]}
 
     def one_call_a_reply(self, fields: Json) -> Json:
         choice = fields.get("tool_choice") or {"type": "auto"}
@@ -100,23 +105,24 @@ class Anthropic(Format):
     def in_legal_order(self, items: list[tuple[Role, Json]]) -> list[Json]:
         """A system message with content stands alone, just before an assistant message or last."""
         ordered: list[Json] = []
-        waiting: Json | None = None
+        waiting: list[Json] = []
         for role, item in items:
-            if role == "system" and waiting:
-                waiting = self._merged(waiting, item)
-            elif role == "system" and item.get("content"):
-                waiting = item
-            else:
-                if waiting and role == "assistant":
-                    ordered.append(waiting)
-                    waiting = None
-                ordered.append(item)
-        return [*ordered, waiting] if waiting else ordered
+            if role == "system" and (waiting or item.get("content")):
+                waiting.append(item)
+                continue
+            if waiting and role == "assistant":
+                ordered.append(self._merged(waiting))
+                waiting = []
+            ordered.append(item)
+        return [*ordered, self._merged(waiting)] if waiting else ordered
 
-    def _merged(self, first: Json, second: Json) -> Json:
-        content = self.blocks(first.get("content")) + self.blocks(second.get("content"))
+    def _merged(self, items: list[Json]) -> Json:
+        if len(items) == 1:
+            return items[0]
+        content = [block for item in items for block in self.blocks(item.get("content"))]
         merged = {"role": "system", "content": content}
-        if config := (first.get("output_config") or {}) | (second.get("output_config") or {}):
+        configs = (item.get("output_config") or {} for item in items)
+        if config := {key: value for each in configs for key, value in each.items()}:
             return merged | {"output_config": config}
         return merged
 

@@ -46,8 +46,9 @@ class Chat(Format):
     def text_block(self, text: str) -> Json:
         return {"type": "text", "text": text}
 
-    def with_note(self, user: Json, note: str) -> Json:
-        """The note joins the text itself: some servers take nothing but a string."""
+    def with_notes(self, user: Json, *notes: str) -> Json:
+        """They join the text itself: some servers take nothing but a string."""
+        note = "\n\n".join(notes)
         match user.get("content"):
             case None:
                 return user | {"content": note}
@@ -55,7 +56,7 @@ class Chat(Format):
                 return user | {"content": f"{text}\n\n{note}"}
             case [*before, {"type": "text", "text": text} as last]:
                 return user | {"content": [*before, {**last, "text": f"{text}\n\n{note}"}]}
-        return super().with_note(user, note)
+        return super().with_notes(user, note)
 
     def own_request(self, system: str, items: list[Json]) -> Json:
         return {"messages": [{"role": "system", "content": system}, *items]}

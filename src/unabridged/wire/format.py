@@ -170,20 +170,24 @@ class Format(ABC):
         mark = {name: value for name, value in holder[key].items() if name == "cache_control"}
         holder[key] = self.text_block(text) | mark
 
-    def with_note(self, user: Json, note: str) -> Json:
-        return user | {"content": [*self.blocks(user.get("content")), self.text_block(note)]}
+    def with_notes(self, user: Json, *notes: str) -> Json:
+        return user | {"content": [*self.blocks(user.get("content")), *map(self.text_block, notes)]}
 
-    def with_note_after(self, earlier: Iterable[Json], user: Json, note: str) -> Json:
-        return self.with_note(user, note)
+    def open_server_calls(self, before: set[str], items: Iterable[Json]) -> set[str]:
+        """The calls of the provider's own tools that still lack a result after these items."""
+        return set()
+
+    def with_notes_during_server_call(self, user: Json, *notes: str) -> Json:
+        return self.with_notes(user, *notes)
 
     def with_notice(self, item: Json, role: Role, notice: str) -> Json:
         """At the end of a user message, or inside a tool result."""
-        return self.with_note(item, notice)
+        return self.with_notes(item, notice)
 
-    def appended(self, content: Any, text: str) -> Any:
+    def appended(self, content: Any, *texts: str) -> Any:
         if isinstance(content, list):
-            return [*content, self.text_block(text)]
-        return f"{content}\n\n{text}" if content else text
+            return [*content, *map(self.text_block, texts)]
+        return "\n\n".join([str(content), *texts] if content else texts)
 
     def one_call_a_reply(self, fields: Json) -> Json:
         """The fields that ask the model for at most one call in each reply."""

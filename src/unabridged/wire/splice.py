@@ -1,8 +1,9 @@
 """Writing a view back into its request. What did not change keeps its bytes."""
 
 import copy
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import groupby, takewhile
 from typing import Any
 
 from unabridged.core.editing.blocks import shown_parts
@@ -22,7 +23,7 @@ from unabridged.wire.format import Entry, Format, Place, encode
 from unabridged.wire.request import Request
 
 _Raw = dict[int, tuple[bytes, Json]]
-"""Items' bytes by their ids. Each item is held too, lest a new one take over its id."""
+"""Items' bytes by their ids. Each item is held too, so that no new object gets its id."""
 
 
 def splice(request: Request, view: View, system: str = "", fields: Json | None = None) -> bytes:
@@ -45,7 +46,7 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
         fields[format.system_key] = format.appended(given, system)
     elif system:
         first = items.pop(0)[1] if items[0][0] == "system" else {"role": "system"}
-        items.insert(0, ("system", format.with_note(first, system)))
+        items.insert(0, ("system", format.with_notes(first, system)))
     history = b",".join(
         raw[id(item)][0] if id(item) in raw else encode(item)
         for item in format.in_legal_order(items)
@@ -63,10 +64,15 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
     items: list[tuple[Role, Json]] = []
     # The message that a note would join: the last one, if only system messages follow it.
     open_item: int | None = None
-    follows: int | None = None
+    last_position: int | None = None
+    # The indexes of the items that must become one with the item before.
+    joining: set[int] = set()
+    # The provider's own calls that are open after the first `scanned` items.
+    server_calls: set[str] = set()
+    scanned = 0
 
-    def owner(entry: Shown | Note) -> int:
-        return id(owners[entry.logged.position] if isinstance(entry, Shown) else entry)
+    def owner(entry: Shown | Note) -> int | None:
+        return id(owners[entry.logged.position]) if isinstance(entry, Shown) else None
 
     for _, group in groupby(_with_late_results_quoted(request, view), owner):
         entries = list(group)
@@ -74,11 +80,12 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
             if open_item is None:
                 open_item = len(items)
                 items.append(("user", {"role": "user"}))
+            earlier = (item for _, item in items[scanned:open_item])
+            server_calls, scanned = format.open_server_calls(server_calls, earlier), open_item
+            with_notes = format.with_notes_during_server_call if server_calls else format.with_notes
+            notes = [entry.text for entry in entries if isinstance(entry, Note)]
             role, item = items[open_item]
-            for note in (entry for entry in entries if isinstance(entry, Note)):
-                earlier = (each for _, each in items[:open_item])
-                item = format.with_note_after(earlier, item, note.text)
-            items[open_item], follows = (role, item), None
+            items[open_item], last_position = (role, with_notes(item, *notes)), None
             continue
         shown = [entry for entry in entries if isinstance(entry, Shown)]
         source, message = owners[shown[0].logged.position], shown[-1].logged.message
@@ -91,21 +98,22 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
                 [_rewrite(format, request.entries[e.logged.position], e) for e in shown]
             )
         # Two turns of the user's that only a revision has made neighbours become one.
-        strangers = format.alternates and follows != shown[0].logged.position - 1
-        if strangers and items and items[-1][0] == message.role == "user" and written:
-            written = [_joined(format, items.pop()[1], written[0])]
+        after_gap = format.alternates and last_position != shown[0].logged.position - 1
+        if after_gap and items and items[-1][0] == message.role == "user" and written:
+            joining.add(len(items))
         items += [(message.role, item) for item in written]
-        follows = shown[-1].logged.position
+        last_position = shown[-1].logged.position
         if written and (message.role != "system" or COMPACTION in message.carries):
             roles = ("user", "tool") if format.alternates else ("user",)
             takes_text = written[-1].get("role") in roles and "content" in written[-1]
             open_item = len(items) - 1 if takes_text else None
-    return items
+    return _with_joins(format, items, joining) if joining else items
 
 
 def _with_late_results_quoted(request: Request, view: View) -> Iterator[Shown | Note]:
     """A call that runs in the background can be answered after a revision has taken it out."""
-    before: list[Message] = []
+    shown_calls: set[str] = set()
+    sent_calls = cache(lambda: set(_call_ids(request.messages)))
     quoted: list[Note] = []
     for entry in view:
         if isinstance(entry, Shown):
@@ -114,8 +122,8 @@ def _with_late_results_quoted(request: Request, view: View) -> Iterator[Shown | 
                 # Only after the other results, which must come first.
                 yield from quoted
                 quoted = []
-                before.append(message)
-            elif _has_lost_its_call(message.call_id, before, request.messages):
+                shown_calls.update(_call_ids([message]))
+            elif message.call_id not in shown_calls and message.call_id in sent_calls():
                 texts = [*map(part_text, shown_parts(entry).values()), entry.notice_text]
                 source = entry.logged.address if entry.logged.number else ""
                 quoted.append(edit_note("\n".join(texts), len, source, TOOL))
@@ -124,23 +132,29 @@ def _with_late_results_quoted(request: Request, view: View) -> Iterator[Shown | 
     yield from quoted
 
 
-def _has_lost_its_call(call_id: str, shown: list[Message], sent: list[Message]) -> bool:
-    return bool(call_id) and not _makes_call(shown, call_id) and _makes_call(sent, call_id)
+def _call_ids(messages: Iterable[Message]) -> list[str]:
+    return [id for each in messages for part in each.parts if (id := getattr(part, "id", ""))]
 
 
-def _makes_call(messages: list[Message], call_id: str) -> bool:
-    for message in reversed(messages):
-        for part in message.parts:
-            if getattr(part, "id", "") == call_id:
-                return True
-    return False
+def _with_joins(
+    format: Format, items: list[tuple[Role, Json]], joining: set[int]
+) -> list[tuple[Role, Json]]:
+    runs: list[tuple[Role, list[Json]]] = []
+    for index, (role, item) in enumerate(items):
+        if index not in joining:
+            runs.append((role, []))
+        runs[-1][1].append(item)
+    return [(role, _joined(format, run) if len(run) > 1 else run[0]) for role, run in runs]
 
 
-def _joined(format: Format, first: Json, second: Json) -> Json:
-    before, after = first.get("content"), second.get("content")
-    if isinstance(before, str) and isinstance(after, str):
-        return second | {"content": f"{before}\n\n{after}"}
-    return second | {"content": format.blocks(before) + format.blocks(after)}
+def _joined(format: Format, run: list[Json]) -> Json:
+    """The content stays one string for as long as it can."""
+    contents: list[Any] = [item.get("content") for item in run]
+    strings = list(takewhile(lambda content: isinstance(content, str), contents))
+    text, rest = "\n\n".join(strings), contents[len(strings) :]
+    if not rest:
+        return run[-1] | {"content": text}
+    return run[-1] | {"content": [block for each in (text, *rest) for block in format.blocks(each)]}
 
 
 def _packed(messages: list[list[Json]]) -> list[Json]:
