@@ -35,12 +35,12 @@ class Conditions:
     """The most that the provider takes in this session, going by what it has refused."""
     accepts_until: float = 0
     sample: tuple[int, int] = (0, 0)
-    """Our count and the provider's, at the last reply."""
+    """The last request's size: by our count, and as the provider reported it."""
 
 
 class Limits(NamedTuple):
     budget: int
-    """In the provider's tokens. All below is in ours, which `factor` converts."""
+    """In the provider's tokens. The sizes below are in our tokens, which `factor` converts."""
     raised: bool
     factor: float
     overhead: int
@@ -144,7 +144,7 @@ class Moment(NamedTuple):
     human_turn: bool = False
     cache_expired: bool = False
     hold: bool = False
-    """Only the budget itself may force a revision: in a retry, or after the user's undo."""
+    """Set in a retry and after the user's undo: revise only if the view is over budget."""
 
 
 OVER_BUDGET = "over budget"
@@ -164,7 +164,7 @@ def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
 
 
 def least_gain(limits: Limits) -> int:
-    """What a revision of the engine's own must free to be worth the cache."""
+    """The tokens that an automatic revision must free to be worth losing the prompt cache."""
     return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
 
 
@@ -173,7 +173,7 @@ def calibrate(conditions: Conditions, counted: int, reported: int) -> Conditions
     if counted < 1000 or not reported:
         return conditions
     before, reported_before = conditions.sample
-    # A figure that no tokenizer could give, or one that does not move, measures something else.
+    # Ignore a reported size that is implausible, or that stays the same while ours changes.
     stuck = reported == reported_before and abs(counted - before) > 50
     factor = reported / counted if is_plausible(counted, reported) and not stuck else 1.0
     return replace(conditions, factor=factor, sample=(counted, reported))

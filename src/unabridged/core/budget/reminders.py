@@ -9,7 +9,7 @@ _IN_MIRROR_MODE = (0.25, 0.5, 0.75)
 
 
 def _tiers(settings: Settings, limits: Limits) -> list[int]:
-    """The sizes that each earn one reminder. The last leaves the reserve before the engine acts."""
+    """The sizes at which a reminder is due. The last is `reserve` tokens below the ceiling."""
     shares = settings.remind_at
     if shares is None:
         shares = _IN_MIRROR_MODE if settings.mode == "mirror" else ()
@@ -26,7 +26,7 @@ def tiers_passed(size: int, settings: Settings, limits: Limits) -> int:
 def reminder(
     size: int, passed: int, settings: Settings, limits: Limits, active: Revision | None
 ) -> tuple[str, int]:
-    """Its text if one is due, and how many tiers the model has then been told of."""
+    """The reminder's text if one is due, and how many tiers the model has then been told of."""
     reached = tiers_passed(size, settings, limits)
     if reached <= passed:
         return "", passed

@@ -48,7 +48,7 @@ def shorten_text(text: str, limit: int, where: str, head_share: float = Cap.head
         return text
     marker = f"\n[… cut from {len(text):,} characters; the whole text is {where} …]\n"
     space = max(limit - len(marker), 0)
-    # The error lines take their space from head and tail, so look as far as those may shrink.
+    # Head and tail shrink to make room for error lines, so search all that they may give up.
     least = space * 3 // 4
     start, end = int(least * head_share), len(text) - int(least * (1 - head_share))
     errors = _error_lines(text, start, end, space - least - len("\n[…]\n"))
@@ -103,7 +103,7 @@ class Shortener:
         }
         prose = {index: part.text for index, part in parts.items() if isinstance(part, Text)}
         others: list[int] = []
-        # A result is one text however it is packed, as are blocks too many to keep a line each.
+        # Shorten the blocks as one text in a result, or if there are too many to keep some of each.
         if prose and (message.role == "tool" or len(prose) * LEAST_CHARACTERS > tokens):
             first, *others = prose
             parts = {i: p for i, p in parts.items() if i not in prose} | {

@@ -73,7 +73,7 @@ def _is_typed(text: str) -> bool:
 
 
 class Conversation:
-    """Every method offers more of the same lines; none makes a line shorter."""
+    """Offers the conversation's lines to the sheet. Later calls add or lengthen, never shorten."""
 
     def __init__(self, manuscript: Manuscript) -> None:
         self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
@@ -85,7 +85,7 @@ class Conversation:
     def open_messages(self, share: float) -> None:
         """The opening and end of each message, back from the newest.
 
-        The first that does not fit ends it: a gap could hide the reversal of what is shown.
+        It stops at the first that does not fit: a skipped message might take back an older one.
         """
         if not self._end:
             return

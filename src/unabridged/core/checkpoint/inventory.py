@@ -97,7 +97,8 @@ class Inventory:
             budget -= sheet.count(f" {name}")
             home = homes.get(name)
             where = self._places.get(home.path if home else "", (Section.CONTEXT, _NAMES_LINE))
-            budget -= where not in groups
+            if where not in groups:
+                budget -= 1
             if budget < 0:
                 break
             groups.setdefault(where, []).append(name)

@@ -57,7 +57,7 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
 
 
 def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
-    """Blocked takes the failures of this turn; Open Loops takes the rest."""
+    """This turn's failures go in the section Blocked, and older ones in Open Loops."""
     ledger = manuscript.ledger
     newest = ledger.checks.open[::-1]
     failing = [f for f in newest if not f.doubted_by and (f.last > manuscript.turn) == current]
@@ -173,7 +173,7 @@ def write_decisions(manuscript: Manuscript, share: float) -> None:
 
 
 def write_unverified(manuscript: Manuscript, share: float) -> None:
-    """Hosts put some of the user's words into a result, where the tool could print them too."""
+    """Words inside a tool's result that read as the user's. The tool may have printed them."""
     lines = (
         (
             (_UNVERIFIED, number),
@@ -226,7 +226,7 @@ def write_changes(manuscript: Manuscript, share: float) -> None:
 
 
 def _tally(noun: str, verb: str, lives: list[tuple[int, int]], since: int) -> str:
-    """Each life is the addresses at which a loop opened and closed."""
+    """`lives` has the addresses at which each loop opened and closed; 0 if it is still open."""
     counts = {
         verb: sum(closed > since for _, closed in lives),
         "still open": sum(opened <= since and not closed for opened, closed in lives),

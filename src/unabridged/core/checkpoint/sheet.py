@@ -80,10 +80,11 @@ class Sheet:
     def fill(
         self, section: Section, lines: Iterable[tuple[Place, str]], share: float = 1.0
     ) -> None:
-        """Offer lines, best first. A few misses end it, so a long session costs no more."""
+        """Offer lines, best first. It stops after a few that do not fit, to bound the work."""
         misses = 0
         for place, text in lines:
-            misses += not self.put(section, place, text, share)
+            if not self.put(section, place, text, share):
+                misses += 1
             if misses == _MISSES_BEFORE_STOPPING:
                 return
 
@@ -100,7 +101,7 @@ class Sheet:
         return "\n".join(rows)
 
     def finish(self) -> str:
-        """The page. Should it count for more than its lines did, the last offers yield."""
+        """The page's text. While that is over the allowance, the latest `put` is undone."""
         while self.count(text := self.text()) > self.allowance and self._history:
             section, place, old = self._history.pop()
             if old:

@@ -34,7 +34,7 @@ class Compactor:
     is_standing: Callable[[str], bool]
     is_recalled: Callable[[Logged], bool]
     head_length: int
-    """Of the host's history. What an earlier cut left before the first step is not head."""
+    """Measured on the host's history, so notes that an earlier cut left are not counted."""
     must_stay: Callable[[View, int], list[Note]]
     """The annotations and quotes that a view lacks, if its checkpoint ends at an address."""
     manual_thinking: bool = False
@@ -48,7 +48,7 @@ class Compactor:
         new = without_stale_thinking(view, self._squeeze(without_stale_thinking(view, new), view))
         if self.limits.load(new) <= self.limits.ceiling and not self._breaks_open_turn(new):
             return new, reach
-        # No whole step can stay. Closing the turn is valid under every provider's rules.
+        # No whole step can stay, so quote the last steps as text. Every provider accepts that.
         closed, closed_reach = self._cut(view, shown, len(shown), through)
         closed = without_stale_thinking(
             view, self._squeeze(closed + self._record(shown[cut:]), view)
@@ -132,7 +132,7 @@ class Compactor:
             texts = {index: without_checkpoint(text) for index, text in stale.items()}
             saves = sum(map(count, stale.values())) - sum(map(count, texts.values()))
             return replace(entry, patch=Patch(message.content_hash, texts, saves))
-        # A long opening request was shown whole while it was the latest; it may not stay so.
+        # A long opening request was shown whole while it was the latest. Now it may be shortened.
         return self._shorter(entry, self.limits.room // 5, head=True)
 
     def _survivors(self, shown: list[Shown], head: int, cut: int) -> list[Shown]:
@@ -240,7 +240,7 @@ def _last_address(shown: list[Shown], cut: int) -> int:
 
 
 def _checkpoint_place(kept: list[Shown], head: int) -> int:
-    """After the head, or after the provider's compaction item, which hides all before it."""
+    """After the head, or after the provider's compaction item: it ignores all before that."""
     messages = [entry.logged.message for entry in kept]
     items = [at for at, message in enumerate(messages) if COMPACTION in message.carries]
     if not items or items[-1] < head:

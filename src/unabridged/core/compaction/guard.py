@@ -20,20 +20,24 @@ class Guard:
     """Leave only the label that the result was first sent with, and so write nothing new."""
 
     def label(self, logged: Logged) -> str:
-        # It ends in a letter, which no tokenizer joins with whatever comes to follow it.
+        # The label ends in a letter, so its last token stays the same whatever text follows it.
         size = short_count(logged.tokens)
         return f"[{logged.address}] result of {self.tool_of(logged) or 'a tool'}, {size} tokens"
 
     def emptied(self, entry: Shown) -> Shown:
-        stub = self.label(entry.logged) + ", taken out of the view" * (not self.by_deletion)
+        label = self.label(entry.logged)
+        stub = label if self.by_deletion else f"{label}, taken out of the view"
         changed = rewritten(entry, stub, self.count)
         return replace(changed, notice=False) if changed else entry
 
     def withhold(self, view: View, limits: Limits) -> View:
-        """Oldest first, and down to a mark well under the limit, so as not to be needed soon."""
+        """Takes out results, oldest first.
+
+        It goes well under the limit, so as not to be due again soon.
+        """
         load = limits.load(view)
         excess = load - (limits.fixed + (limits.swap - limits.fixed) * 3 // 5)
-        # Short of the limit, the steps that a checkpoint would leave whole stay whole here too.
+        # Unless the view is over the ceiling, spare the recent steps that a checkpoint would spare.
         older = load - limits.overhead - (limits.recent if load <= limits.ceiling else 0)
         view = list(view)
         for index, entry in enumerate(view[: read_by_the_model(view)]):
@@ -48,7 +52,7 @@ class Guard:
         return view
 
     def _may_go(self, entry: Shown) -> bool:
-        """Not live state, nor a result that holds the model's own words or the user's."""
+        """A result stays if it sets live state, or holds the model's own words or the user's."""
         message, texts = entry.logged.message, entry.patch.texts.values() if entry.patch else ()
         return message.role == "tool" and not (
             message.carries

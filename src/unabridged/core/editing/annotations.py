@@ -22,25 +22,26 @@ class Annotation:
     retention: Retention
     author: Literal["user", "model"]
     anchor: int
-    """It holds on the branches that have this message."""
+    """The annotation applies on the branches that contain this message."""
     first: int = 0
     last: int = 0
-    """Its source. A pin that the user typed has none."""
+    """With `first`, the messages that it marks. Both are 0 for a pin that the user typed."""
     role: str = ""
-    """Of a source that is one message."""
+    """The role of the marked message, if there is only one."""
     title: str = ""
     reason: str = ""
     next_action: str = ""
     text: str = ""
     """What a pin keeps."""
     tokens: int = 0
-    """Of its entry."""
+    """The size of `entry()`."""
     resolved: bool = False
     resolution: str = ""
 
     @property
     def source(self) -> str:
-        return f"m{self.first}" * bool(self.first) + f"-m{self.last}" * (self.last > self.first)
+        start = f"m{self.first}" if self.first else ""
+        return f"{start}-m{self.last}" if self.last > self.first else start
 
     @property
     def is_shown(self) -> bool:
@@ -54,12 +55,14 @@ class Annotation:
 
     def entry(self, *, whole: bool = True) -> str:
         lines = [f"{self.heading}: {self.title}" if self.title else f"{self.heading}:"]
-        lines += [f"Reason: {self.reason}"] * bool(self.reason)
-        lines += [f"Next: {self.next_action}"] * bool(self.next_action)
+        if self.reason:
+            lines.append(f"Reason: {self.reason}")
+        if self.next_action:
+            lines.append(f"Next: {self.next_action}")
         if self.text and not whole:
             lines.append("Its text does not fit this budget.")
         elif self.text:
-            # A fence that the text cannot close, so that it can pass for nothing but itself.
+            # Use a fence that the text cannot close, so that none of it can pass for our own lines.
             fence = "```"
             while fence in self.text:
                 fence += "`"
@@ -68,11 +71,13 @@ class Annotation:
 
 
 def annotations_note(due: Sequence[Annotation], room: int, count: TokenCounter) -> list[Note]:
-    """The budget comes before a pin: text that does not fit `room` is left to its address."""
+    """A pin whose text does not fit in `room` is listed without it, by its address."""
     entries = []
     for annotation in due:
-        entries.append(annotation.entry(whole=annotation.tokens <= room))
-        room -= annotation.tokens * (annotation.tokens <= room)
+        fits = annotation.tokens <= room
+        entries.append(annotation.entry(whole=fits))
+        if fits:
+            room -= annotation.tokens
     text = "\n".join([_LEGEND, *entries])
     names = " ".join(f"a{each.number}" for each in due)
     return [notes.make_note(notes.ANNOTATIONS, text, count, f' of="{names}"')] if due else []
@@ -85,7 +90,7 @@ def annotations_section(annotations: Sequence[Annotation]) -> str:
 
 
 def missing(annotations: Sequence[Annotation], view: View) -> list[Annotation]:
-    """Those that the view shows neither as an entry nor, for a pin, through its source."""
+    """The annotations that the view lacks. A pin is there if its messages are shown whole."""
     if not annotations:
         return []
     listed = {number for entry in view for number in _listed(entry)}
@@ -100,7 +105,7 @@ def missing(annotations: Sequence[Annotation], view: View) -> list[Annotation]:
 
 
 def without_resolved(annotations: Sequence[Annotation], view: View) -> View:
-    """A list that names one that is no longer open goes whole; the rest is then `missing`."""
+    """Drops each list that names a resolved annotation. Its open ones then count as `missing`."""
     still = {each.number for each in annotations}
     return [
         replace(entry, notice=False) if isinstance(entry, Shown) and outdated else entry

@@ -35,7 +35,7 @@ class Block:
     call: "Block | None" = None
     """For a tool result, the reply that asked for it."""
     protected: bool = False
-    """The provider needs its step as it is."""
+    """Whether the provider needs this block's step unchanged."""
     hidden: list[Shown | Note] = field(default_factory=list)
     """What follows it and is not the model's to edit: the host's asides, annotations, quotes."""
 
@@ -86,7 +86,7 @@ def _is_editable(entry: Shown | Note, head_length: int) -> bool:
 
 
 def _protected(view: View) -> set[int]:
-    """Where steps lie that set live state, or that the provider spread over several replies."""
+    """The positions of steps that set live state, or that span several of the model's replies."""
     messages = [e.logged.message if isinstance(e, Shown) else Message("user") for e in view]
     found = {at for at, message in enumerate(messages) if message.carries}
     for start, end in pairwise([*safe_cuts(messages), len(messages)]):

@@ -12,7 +12,7 @@ _SPAN = re.compile(rf"({_NAME})(?:\.\d+)?(?: ?(?:-|–|\.\.) ?({_NAME}|\d{{1,9}}
 
 
 def checked(edits: Sequence[object], newest: int) -> list[dict[str, str]]:
-    """The edits as they can be stored. None of them reaches past `newest`, now or later."""
+    """The edits in the form that is stored. None can touch a message later than `newest`."""
     if not edits:
         raise Refusal(f"there is no edit in the list; {_FORMS}")
     found = []
@@ -54,7 +54,7 @@ def listed_pieces(blocks: Sequence[Block], edits: Sequence[Mapping[str, str]]) -
         taken.update(chosen)
         text = plain(edit.get("text", ""))
         if text and len(chosen) == 1:
-            rest = chosen[0].rest * (chosen[0].role == "assistant")
+            rest = chosen[0].rest if chosen[0].role == "assistant" else ""
             new = [Piece(chosen[0], f"{text}\n\n{rest}".rstrip())]
         else:
             # Results go where their call goes.
@@ -79,7 +79,8 @@ def _chosen(blocks: Sequence[Block], span: str) -> list[Block]:
     names = [block.name for block in blocks]
     chosen: list[Block] = []
     if first[0] == last[0] == "m":
-        # By number, for blocks may have been moved; and the notes that lie between two of them.
+        # A range goes by address, since blocks may have been moved. It includes the notes within
+        # it.
         low, high = sorted((int(first[1:]), int(last[1:])))
         between: list[Block] | None = None
         for block in blocks:

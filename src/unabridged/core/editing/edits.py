@@ -70,7 +70,7 @@ class Editor:
         return self._bridged([*self.outline.head, *view])
 
     def _with_protected(self, pieces: Sequence[Piece]) -> list[Piece]:
-        """Each run of protected blocks goes back, whole, after what is left of those before it."""
+        """Puts each run of protected blocks back, whole, after the kept blocks that preceded it."""
         free = [piece for piece in pieces if not (piece.block and piece.block.protected)]
         present = {piece.block for piece in free}
         after: dict[Block | None, list[Piece]] = {}
@@ -96,7 +96,7 @@ class Editor:
             return None
         prose = _without_thinking(block, text.removesuffix(block.rest)).strip()
         if prose == block.prose.strip():
-            # Only its thinking has gone, and only bound thinking can go without its message.
+            # The edit removed only thinking. Only bound thinking can be left out of a kept message.
             bound = entry.logged.message.has_bound_thinking
             return [replace(entry, thinking=False)] if bound else None
         if changed := rewritten(entry, f"{prose} {EDITED} {block.name}]", self.count):
@@ -120,7 +120,7 @@ class Editor:
             return edit_note(piece.text or "", self.count)
         if piece.text is not None:
             text = _without_thinking(block, piece.text)
-            return edit_note(text, self.count, block.name * (block.role != "notes"))
+            return edit_note(text, self.count, "" if block.role == "notes" else block.name)
         if block.role == "notes" or block.protected or (block.role == "user" and not piece.as_note):
             return block.entry
         return as_note(block, self.count)
@@ -165,7 +165,7 @@ class Editor:
         return ordered + sorted(waiting, key=lambda each: isinstance(each, Note))
 
     def _bridged(self, view: View) -> View:
-        """Where an edit has made neighbours that cannot be, something must come between them."""
+        """Where an edit has made neighbours of messages that must not be, puts one between."""
         before = {b.name: a.entry for a, b in pairwise(self.outline.blocks)}
         present = {entry.logged.number for entry in view if isinstance(entry, Shown)}
         bridged: View = []
@@ -179,7 +179,8 @@ class Editor:
                     if role == last_role == "assistant":
                         bridged.append(edit_note(_GAP, self.count))
                     elif (last_role, role) == ("assistant", "user"):
-                        # Or a "yes" could be made to answer another question.
+                        # Without a note, an edit could make the user's "yes" seem to answer another
+                        # question.
                         name = (
                             earlier.logged.address if isinstance(earlier, Shown) else "other text"
                         )
@@ -211,7 +212,7 @@ def _without_thinking(block: Block, text: str) -> str:
 
 
 def as_note(block: Block, count: TokenCounter) -> Note:
-    """An untouched message whose other half has gone. Thinking is never quoted."""
+    """For a call that has lost its result, or the reverse. Thinking is never quoted."""
     author = TOOL if block.role == "tool" else AGENT
     return edit_note(replace(block, thinking="").body, count, block.name, author)
 
@@ -239,7 +240,7 @@ def changes(blocks: Sequence[Block], pieces: Sequence[Piece]) -> str:
     }
     said = [f"{verb} {_spans(blocks, group)}" for verb, group in groups.items() if group]
     if added := len(pieces) - len(present):
-        said.append(f"added {added} note{'s' * (added > 1)}")
+        said.append(f"added {added} {'notes' if added > 1 else 'note'}")
     if present != [block for block in blocks if block in kept]:
         said.append("changed the order")
     return "; ".join(said)

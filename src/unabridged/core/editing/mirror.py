@@ -58,7 +58,7 @@ class Mirror:
         return "\n\n".join(parts) + "\n"
 
     def parse(self, text: str, line_written: str) -> list[Piece]:
-        """Plain text has no line 1, and so stands for the file that began with `line_written`."""
+        """Text without the mirror's first line replaces the file that began with `line_written`."""
         text = plain(text.lstrip("\ufeff \t\r\n"))
         if not text:
             raise Refusal("the file is empty; to replace the history, write notes into it")

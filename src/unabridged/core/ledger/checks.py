@@ -83,7 +83,7 @@ class Checks:
     def _fail(self, number: int, result: Checked) -> None:
         for check in result.checks:
             self.passes.pop((check.tool, check.folder), None)
-        # A run that repeats an earlier failed one, or more, has the newer word on it.
+        # This run replaces an earlier failure if it checks all that the earlier one did.
         retried = [
             failure
             for failure in self.open[-_OPEN_FAILURES_COMPARED:]

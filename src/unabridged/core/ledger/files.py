@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from unabridged.core.ledger.facts import FileAction, Touched
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
-# Work on a path grows with its length times its depth, and a folder's move with all known files.
+# Limits that bound the work: a path costs its length times its depth, and moving a folder touches
+# every known file.
 _LONGEST_PATH = 1024
 _DEEPEST_PATH = 64
 _FOLDERS_FOLLOWED_PER_MESSAGE = 50

@@ -1,4 +1,4 @@
-"""The fold over a branch's facts."""
+"""The ledger: what a branch's facts add up to, read in order."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -131,7 +131,7 @@ class Ledger:
         return next(rows, None)
 
     def request_behind(self, number: int) -> tuple[int, Said] | None:
-        """The last message before an address that can be read without a referent."""
+        """The user's last message before an address that makes sense on its own."""
         earlier = reversed(self.said[: position(self.said, number - 1)])
         rows = (row for row in earlier if row[1].manner in ("typed", "plan"))
         return next((row for row in rows if not is_bare(row[1].text)), None)

@@ -64,7 +64,7 @@ _DECLARATION = re.compile(
     rf"|(?:{_MODIFIERS}){{1,4}}(?:[\w<>\[\]]{{1,60}} )?([A-Za-z_]\w{{2,79}})\()[^\n]{{0,200}})"
 )
 
-# How strongly one appearance foretells another, and the steps over which that halves.
+# How strongly a mention predicts that the name is needed again, and the steps until that halves.
 WEIGHTS: dict[Source, float] = {"call": 1.0, "prose": 0.7, "user": 1.0, "output": 0.25}
 HALF_WEIGHT_STEPS = 12
 OPEN_FILE_FACTOR = 2.5

@@ -6,7 +6,7 @@ from itertools import accumulate
 from unabridged.core.model.messages import Message, Opaque
 
 INSTRUCTION = "instruction:"
-"""Opens the name carried by a system message's prose, which may be dropped for lack of room."""
+"""In `Message.carries`, the prefix for a system message's prose, which may go if room is short."""
 
 
 def head_length(messages: Sequence[Message]) -> int:
@@ -29,7 +29,7 @@ def safe_cuts(messages: Sequence[Message]) -> list[int]:
         callers = [call.caller for call in message.calls]
         for answered in (message.call_id, *callers, *(part.answers for part in opaque)):
             last_answer[made.get(answered, position)] = position
-    # For each position, the furthest that answers something before it.
+    # reach[p] is the position of the last message that answers a call made before p.
     reach = list(accumulate(last_answer, max, initial=-1))
     return [
         position
@@ -42,7 +42,10 @@ def safe_cuts(messages: Sequence[Message]) -> list[int]:
 
 
 def carriers(messages: Sequence[Message], head: int, cut: int) -> list[int]:
-    """The messages between head and cut that last set some live state to other than the head's."""
+    """The messages between head and cut that must stay.
+
+    Each is the last to set some live state, to a value that the head does not give it.
+    """
     latest: dict[str, int] = {}
     opening: dict[str, str] = {}
     for position, message in enumerate(messages[:cut]):

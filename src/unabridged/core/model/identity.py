@@ -34,7 +34,10 @@ def is_unique(call: Call) -> bool:
 
 
 def _call_key(call: Call) -> tuple[str, ...]:
-    """A counted id needs the arguments' text beside it. Hosts add only flags and nulls to those."""
+    """An id such as `call_0` is not unique, so the arguments' text is part of its key.
+
+    Flags and nulls are left out, since hosts add them.
+    """
     if is_unique(call):
         return (call.id,)
     values = call.fields.values() if call.arguments.lstrip().startswith("{") else [call.arguments]
@@ -42,7 +45,10 @@ def _call_key(call: Call) -> tuple[str, ...]:
 
 
 def identities(keys: Iterable[str], epoch: str = "", after: str = "") -> list[str]:
-    """An aside is known by its place after its parent, so a reworded one is a variant."""
+    """A message with no key (an aside) is known by its place after its parent.
+
+    So a reworded aside is a variant of the same message.
+    """
     parent, _, place = (after or stable_hash(VERSION, epoch)).partition("+")
     asides = int(place or 0)
     chain = []

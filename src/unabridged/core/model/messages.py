@@ -109,7 +109,7 @@ class Message:
     carries: tuple[str, ...] = ()
     """Names of live state set here, such as a loaded tool. The last to set one survives cuts."""
     refusal: str = ""
-    """Where it stands beside the content. It is counted, but is no part, and so in no hash."""
+    """A refusal given in a field of its own. It counts as tokens, but is in no part or hash."""
 
     @cached_property
     def text(self) -> str:

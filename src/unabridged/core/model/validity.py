@@ -13,7 +13,7 @@ def unchanged_length(old: View, new: View) -> int:
 
 
 def without_stale_thinking(old: View, new: View) -> View:
-    """Bound thinking holds up to the first change, and not after it."""
+    """Drops bound thinking after the first change, where the provider would refuse it."""
     same = unchanged_length(old, new)
     return new[:same] + [
         replace(entry, thinking=False) if isinstance(entry, Shown) else entry
@@ -22,7 +22,10 @@ def without_stale_thinking(old: View, new: View) -> View:
 
 
 def without_read_notices(old: View, new: View) -> View:
-    """Past the first change the cache is lost anyway, and old sizes and verdicts would mislead."""
+    """Drops read notices after the first change.
+
+    The cache is lost from there anyway, and their old sizes and verdicts would mislead.
+    """
     read = range(unchanged_length(old, new), read_by_the_model(new))
     return [
         replace(entry, notice=False)

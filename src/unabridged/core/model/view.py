@@ -98,7 +98,7 @@ class Revision:
     tokens_before: int = 0
     tokens_after: int = 0
     variants: dict[int, int] = field(default_factory=dict)
-    """The run that it saw of each call that was run again, by the address of the result."""
+    """For each call that was run again, by its result's address: the variant that this saw."""
 
     @property
     def restores(self) -> bool:
@@ -158,7 +158,7 @@ def active_revision(history: Sequence[Logged], revisions: Sequence[Revision]) ->
 
 
 def _end_of(history: Sequence[Logged], revision: Revision) -> int:
-    """Just past its tip; zero if the history lacks that."""
+    """The position after the revision's tip; zero if the history does not hold the tip."""
     return next(
         (each.position + 1 for each in reversed(history) if each.identity == revision.tip), 0
     )

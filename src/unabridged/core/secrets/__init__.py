@@ -34,9 +34,9 @@ def mask_secrets(text: str) -> str:
 
 
 def without_split_secret(text: str, tail: str) -> str:
-    """The tail of a text, from past any secret that only the text before it gives away.
+    """`tail`, less any opening that is a secret only in the light of the text before it.
 
-    Masking could not find such a one later.
+    Once that text is cut off, masking could not recognize the secret.
     """
     whole = _utf8(text[-len(tail) - _LOOK_BACK :])
     data = _utf8(tail)
@@ -69,7 +69,7 @@ def _unescaped(match: re.Match[bytes]) -> bytes:
         return match[0]
     if escaped in b"\"'":
         return ESCAPE.encode() * slashes + escaped
-    # One backslash before a line's end continues a command. In JSON that makes three and an n.
+    # A backslash at a line's end continues a command. In JSON that is three backslashes and an n.
     ends_line = escaped == b"n" and slashes != 3
     return (b"\n" if ends_line else b" ").rjust(len(match[0]))
 

@@ -42,9 +42,9 @@ class Kind(NamedTuple):
     words: tuple[str, ...] = ()
     """The values that it knows by name."""
     is_path: bool = False
-    """Any other value names a file or a folder."""
+    """Whether a value that is not in `words` names a file or a folder."""
     levels: tuple[Any, ...] = ()
-    """Values from off upwards, each doing more than the last. Any other does more than all."""
+    """Values in order, from off to the one that does most. An unlisted value ranks above all."""
 
 
 def _require(condition: object) -> None:
@@ -132,8 +132,8 @@ def _shares(text: str) -> tuple[float, ...]:
     if text in (*_OFF, "none", "[]"):
         return ()
     pieces = [piece.strip("[]'") for piece in re.split(r"[\s,/]+", text)]
-    # In 25/50/75% the sign stands for all.
-    percent = "%" * text.endswith("%")
+    # In 25/50/75% the last sign applies to every number.
+    percent = "%" if text.endswith("%") else ""
     shares = {_share(p if p.endswith("%") or "." in p else p + percent) for p in pieces if p}
     _require(shares)
     return tuple(sorted(shares))
@@ -145,7 +145,7 @@ def _factor(text: str) -> float:
 
 
 def path(takes: str, *words: str) -> Kind:
-    """Give the words from the one that does least."""
+    """A path, or one of `words`, which are in order from the one that does least."""
 
     def read(text: str) -> str:
         _require(text and "\0" not in text)

@@ -21,11 +21,11 @@ class Summary:
     tried: bool = False
     """Whether a model has answered for it. If that was rejected, only a heal tries again."""
     refused: bool = False
-    """Whether its last heal came to nothing, so that others go first."""
+    """Whether the last heal failed to improve it, so that the next heal tries others first."""
     is_handover: bool = False
     """Whether the working model wrote it. It then stands beside the digests of its span."""
     variants: dict[int, int] = field(default_factory=dict)
-    """The run that it saw of each call that was run again, by the address of the result."""
+    """For each call that was run again, by its result's address: the variant that this saw."""
 
     @property
     def label(self) -> str:

@@ -50,7 +50,7 @@ _ASSENT = re.compile(
 _NEGATION = re.compile(
     r"\b(?:not|never|no|nothing|without|avoid|stop|forb\w+|before|until|dont)\b|n't"
 )
-# Leave to take these steps does the most harm when invented, so shared words do not prove it.
+# Invented consent to these steps does the most harm, so shared words do not prove consent.
 _GRAVE = [
     re.compile(rf"(?<![\w/.-])(?:{pattern})(?![\w/-])")
     for pattern in (
@@ -104,10 +104,10 @@ def _assents(turn: Exchange) -> bool:
 
 
 def _consented(clause: str, evidence: Evidence) -> bool:
-    # The parts of a file's name would outvote what is to be done to it.
+    # Leave out file names: their many parts would outweigh the words that say what to do.
     about = stems(re.sub(r"\S*\w[./_]\w\S*", "", clause)) - _PROPOSAL or stems(clause) - _PROPOSAL
     if not about or not _is_comparable(evidence):
-        # With no object, it would be read as the answer to a question that is still open.
+        # Consent that names no action would be read as the answer to any question still open.
         assented = any(turn.number >= evidence.first and _assents(turn) for turn in evidence.turns)
         return assented and (bool(stems(clause)) or not evidence.unanswered)
     # An order is consent to what it names; a yes is consent to what it answers.

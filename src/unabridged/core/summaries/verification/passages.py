@@ -72,7 +72,7 @@ def split(text: str) -> list[Passage]:
 
 
 def _hide(match: re.Match[str]) -> str:
-    """Nothing ends inside a quotation, but a sentence can end with one."""
+    """Blanks out a quotation, so that no sentence ends inside it. One may still end with it."""
     closes = match[0][-2] in ".!?" and re.match(r" [A-Z]", match.string[match.end() :][:2])
     return "X" * (len(match[0]) - 1) + ("." if closes and not match["code"] else "X")
 

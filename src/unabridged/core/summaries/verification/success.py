@@ -18,7 +18,7 @@ _SUCCEEDS = (
     r"|resolved|compiles|builds|works)\b|✅|✓|\bno (?:\w+ )?(?:errors|failures|failing tests)\b"
     r"|\bno tests (?:are )?(?:now |still )?failing\b)"
 )
-# Each word is taken one way only: "handed" fits two, and a run of such would double the work.
+# The group is atomic: "handed" fits two alternatives, and each such word would double the work.
 _LINKS = (
     r"(?:\W++(?>(?:now|all|are|is|were|was|ha\w+|been|r[au]ns?|and \w+|still|again|also|\w+ed)\b))*"
 )
@@ -50,7 +50,8 @@ def false_success(passage: Passage, summary: str, evidence: Evidence) -> str:
             passes = [at for at, check in evidence.passes if check.kind in kinds]
             if not _is_about(clause, failure, bool(passes) and passes[-1] > number):
                 continue
-            # An earlier pass is history, if it is dated or the failure is told after it.
+            # A summary may tell of an earlier pass, if it dates the pass or tells of the failure
+            # afterwards.
             passes = [at for at in passes if at >= evidence.first]
             dated = any(f" m{at - step} " in words(text) for at in passes for step in (0, 1))
             told = re.search(r"\bfail(?:s|ed|ing)\b", folded(summary).partition(clause)[2])

@@ -89,7 +89,7 @@ def _weakness(text: str, evidence: Evidence) -> Fault | None:
     strangers = sum(name.lower() not in evidence.text for name in names)
     vague = len(about & evidence.topics) < topics
     foreign = len(about - evidence.vocabulary)
-    # A general account is no fault worth the digest, unless much of its wording is from elsewhere.
+    # A vague summary still beats the digest, unless much of its wording is not from the source.
     elsewhere = foreign > _FOREIGN_WORDS and foreign > len(about) * (0.25 if vague else 0.8)
     if len(about) < _FEWEST_WORDS and (vague or not about):
         return Fault("off topic", "It says too little about what happened here.")
