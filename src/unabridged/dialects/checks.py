@@ -45,7 +45,7 @@ _VALUE_OPTION = re.compile(r"-[ojn]|--?(?:timeout|count|reporter|tb|color|format
 
 _SCANNED_CHARACTERS = 30_000
 _LONGEST_LINE = 500
-# The ledger holds each of a script's checks against each of an earlier one's.
+# A limit, since the ledger compares each check of a script with each check of earlier ones.
 _MOST_CHECKS = 50
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 # Task runners put the task's name before each line.
@@ -184,7 +184,7 @@ def judge(commands: list[Command], output: str, status: int | None) -> Checked |
     if not (status == 0 and all(command.then in ("", "&&") for command in after)):
         first = _FAILED_TEST.search(text)
         own_status = bool(status) and found[-1][0] == len(commands) - 1
-        # A command before the check may be the one that failed, and then it never ran.
+        # The command that failed may have come before the check, which then never ran.
         alone = all(c.program in ("", "cd", "export") or as_check(c) for c in commands)
         if first or _FAILURE.search(text) or (own_status and alone and "cd:" not in text[:200]):
             tests = _found(_FAILED_TEST, text, 20)

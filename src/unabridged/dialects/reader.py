@@ -39,7 +39,7 @@ _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "
 _HARMLESS = ("", "cd", "mkdir", "echo", "printf", "export", "chmod", "set")
 _SEARCHES = ("grep", "rg", "diff", "test", "which")
 _LABEL_LENGTH = 140
-# The whole result is searched for each.
+# A limit, since the whole result is searched once for each question.
 _MOST_QUESTIONS = 50
 
 
@@ -53,7 +53,7 @@ class _Pending:
     outputs: list[str] = field(default_factory=list)
     handle: str = ""
     folder: str | None = None
-    """Where it leaves a shell that keeps its folder."""
+    """The working folder after the call, for a shell that keeps its folder between calls."""
 
     def has(self, *kinds: tools.Kind) -> bool:
         return any(action.kind in kinds for action in self.actions)
@@ -73,7 +73,7 @@ class FactReader:
         self._expects_skill = False
 
     def copy(self) -> "FactReader":
-        """One that can go on from here while this one reads further."""
+        """An independent reader in the same state."""
         return copy.deepcopy(self)
 
     def read(self, number: int, message: Message) -> list[Fact]:
@@ -278,7 +278,7 @@ class FactReader:
             blamed = named or any(e.path.rpartition("/")[2] in complaints for e in effects)
             if not blamed and not (status and command is commands[-1] and not verdict):
                 yield from effects
-            # Once a command may have failed, nothing shows that those chained to it ran.
+            # If this command may be the one that failed, those after its `&&` may never have run.
             doubtful = blamed or not (effects or command.program in _HARMLESS)
             if failed and doubtful and command.then == "&&":
                 break

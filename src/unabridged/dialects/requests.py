@@ -87,19 +87,20 @@ def origin(headers: Mapping[str, str]) -> Origin:
 
 
 def credentials(headers: Mapping[str, str], url: str) -> list[str]:
-    """All by which the provider could know the caller."""
+    """Everything in a request by which the provider could identify the caller."""
     given = [value for name, value in headers.items() if _CREDENTIAL_HEADER.search(name)]
     return sorted(given + re.findall(r"[?&](?:api[-_]?)?key=([^&]*)", url))
 
 
 def kind_by_fields(fields: Json, is_opening: bool) -> Kind | None:
-    """What the provider's own parameters make of a request."""
+    """The kind of request, if the provider's own parameters settle it."""
     match fields:
         case {"prompt_cache_options": {"prewarm": True}}:
             return "side"
         case {"compaction": dict()}:
             return "compaction"
-        # A token holds only for the very request that it was given for, so nothing may be revised.
+        # The provider honours such a token only on the request that it was issued for, so the view
+        # must not be revised.
         case {"resumption": {"token": str()}} | {"fallback_credit_token": str() | dict()}:
             return None if is_opening else "side"
     return None

@@ -67,7 +67,7 @@ def _host_error(text: str) -> str:
 def refusal(message: Message, prints_freely: bool) -> tuple[str, bool] | None:
     """For what reads as a refusal: the words typed with it, and whether the host surely wrote it.
 
-    A tool that prints freely could print the same sentence, so there the error flag must agree.
+    A tool such as a shell could print the same sentence, so its result must also be flagged.
     """
     error = _host_error(message.text)
     text = error or message.text

@@ -55,7 +55,7 @@ class Command:
 class Script:
     """`folder` ends as the working folder that the script leaves behind.
 
-    A script that cannot be read has no commands: of a part, the exit status would say nothing.
+    A script that cannot be read whole has no commands: its exit status may be an unread part's.
     """
 
     def __init__(self, text: str, folder: str) -> None:

@@ -52,7 +52,10 @@ class Unreadable(Exception):
 
 @dataclass
 class Statement:
-    """A simple command, or with `keyword` a compound one. A test or a `case` is only its word."""
+    """A simple command, or with `keyword` a compound one.
+
+    Of a test or a `case`, only the opening word is kept.
+    """
 
     words: list[str] = field(default_factory=list)
     source: str = ""
@@ -72,7 +75,7 @@ class _Parser:
         self._text = text
         self._at = self._depth = self._words = 0
         self._heredocs: list[tuple[str, bool]] = []
-        """Those that start on the next line: the last line of each, and whether tabs may lead."""
+        """The heredocs that start on the next line: each one's end marker, and if tabs may lead."""
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self._text, self._at):

@@ -61,7 +61,7 @@ _SCRIPT_TOKEN = re.compile(
     rf"""(?P<value>{_STRING}|\b\d+)""",
     re.DOTALL,
 )
-# The script's whole result is read for each of its calls.
+# A limit, since the script's whole result is read once for each of its calls.
 _MOST_SCRIPT_CALLS = 200
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}

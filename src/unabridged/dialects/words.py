@@ -148,7 +148,7 @@ def without_context(text: str) -> str:
     """The text less the host's tagged blocks and any checkpoint of ours that came back."""
     text = _without_blocks(text)
     if echo := _OWN_CHECKPOINT.search(text):
-        # Its last section holds no blank line, so the first one after that ends it.
+        # A checkpoint ends at the first blank line after its last heading.
         end = text.find("\n\n", max(echo.end(), text.rfind("\n## ")))
         text = text[: echo.start()] + (text[end:] if end >= 0 else "")
     return text.strip()
