@@ -1,4 +1,4 @@
-"""Sessions that hosts have saved. The content says which format it is; the file's name never."""
+"""Sessions that hosts have saved. The format is told by a file's content, never by its name."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -55,7 +55,7 @@ def is_our_export(text: str) -> bool:
 
 
 def _second_session(values: Mapping[int, object]) -> int | None:
-    """Where it starts, in files that were joined. A reader would lose one or mix the two."""
+    """Where a second session starts, if files were joined. Reading on would lose or mix them."""
     formats = {place: _format(value) for place, value in values.items()}
     places = [place for place, value in values.items() if formats[place] or _is_whole(value)]
     if len(places) < 2:

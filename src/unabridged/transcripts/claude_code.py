@@ -20,7 +20,7 @@ def recognizes(record: Json) -> bool:
 
 
 def second_session(records: list[Json]) -> int | None:
-    """A resumed session can go on under a new id, but then it hangs from an earlier record."""
+    """A new id alone is no second session: a resumed one has an earlier record as its parent."""
     has_main = any(_speaks(record) and not _is_subagents(record) for record in records)
 
     def owner(record: Json) -> tuple[str, str]:
@@ -128,7 +128,7 @@ def _live(records: list[Json]) -> list[Json]:
                 belongs = True
         if belongs:
             live.add(index)
-    # A damaged message goes on to be counted, wherever its link points.
+    # Keep damaged messages wherever their links point, so that they are counted as skipped.
     live |= {
         index for index, record in enumerate(records) if record.get("type") in _SPEAKERS
     } - set(spoken)
@@ -153,7 +153,7 @@ class _ClaudeCode(SessionReader):
         self.taken: list[Record] = []
         """Taken off the queue for the next request."""
         self.attached: list[Record] = []
-        """The same, as newer versions also record it."""
+        """The messages in `taken` again: newer versions also save each as an attachment."""
 
     def read_record(self, record: Json) -> None:
         self.time = seconds(record.get("timestamp"))

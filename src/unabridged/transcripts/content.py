@@ -83,7 +83,7 @@ def _wrapped(original: Message, tag: str, unless_marked: bool) -> Message:
     def wrap(part: Part) -> Part:
         if not isinstance(part, Text) or not part.text.strip():
             return part
-        # A skill may open with any tag, so only one that reads as the host's counts as a mark.
+        # A skill's text may open with any tag, so only one of the host's own tags counts as a mark.
         if unless_marked and _OPENING_TAG.match(part.text) and is_injected(part.text):
             return part
         return Text(f"<{tag}>\n{part.text}\n</{tag}>")

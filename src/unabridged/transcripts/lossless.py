@@ -19,7 +19,7 @@ def recognizes(record: object) -> bool:
 
 
 def read(text: str, rows: Mapping[int, object], unreadable: Sequence[int]) -> Transcript:
-    """It was written in one go, so a bad row is damage, not the torn line of a running host."""
+    """An export is written in one go, so a bad row means damage, not an unfinished write."""
     reader = _Lossless()
     for place, row in sorted({**rows, **dict.fromkeys(unreadable)}.items()):
         if isinstance(row, dict) and row.get("v", 1) != 1:

@@ -101,12 +101,13 @@ class _MessageList(ItemReader):
     def messages(self, item: Json) -> list[Message]:
         found = super().messages(item)
         if item.get("is_demo"):
-            # Its commands never ran, so none of it may pass for a step of this session.
+            # A demonstration's commands never ran, so none of it may pass for a step of this
+            # session.
             return [content.as_reminder(content.message("user", full_text(one))) for one in found]
         return [content.as_observation(one) if self.is_output(one) else one for one in found]
 
     def is_output(self, message: Message) -> bool:
-        """Once these agents have started, it is the shell that speaks in the user's role."""
+        """After their first reply, these agents send commands' output in the user's role."""
         if self.transcript.host == self.host or not self.replied or message.role != "user":
             return False
         return not message.text.startswith(_INTERJECTIONS)

@@ -17,7 +17,7 @@ class SessionReader(ABC):
         self.transcript = Transcript(self.host)
         self.records = self.transcript.records
         self.time: float | None = None
-        """Of the record being read."""
+        """The time of the record being read."""
         self.open_reply: int | None = None
         """The record that `add_to_reply` extends."""
         self.just_compacted = False

@@ -53,7 +53,7 @@ def as_resent(transcript: Transcript) -> Transcript:
     transcript = sendable(transcript, keep_ids=True)
     if transcript.host != "claude-code":
         return transcript
-    # It sends as one message all that stands in the user's role between two replies.
+    # Claude Code sends all user-role records between two replies as one message.
     records: list[Record] = []
     open_at = None
     for record in transcript.records:
@@ -86,7 +86,7 @@ def _tidied(entries: Iterable[_Entry]) -> list[_Entry]:
 
 
 def _open_with_user(entries: list[_Entry]) -> None:
-    """A reply to a prompt that the file lacks is quoted, unless there is nothing after it."""
+    """A history must open with the user, so an opening reply is quoted, unless it is last."""
     for entry in entries[:-1]:
         if entry.message.role == "assistant":
             quoted = tuple(Text(part_text(part)) for part in entry.message.parts)

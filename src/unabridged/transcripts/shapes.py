@@ -5,7 +5,7 @@ from typing import Any
 
 from unabridged.core.model.messages import Json
 
-# In seconds this is the year 5138, in milliseconds 1973.
+# Larger times are in milliseconds: as seconds this is the year 5138, as milliseconds 1973.
 _LAST_SECOND = 1e11
 
 
