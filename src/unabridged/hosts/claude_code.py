@@ -19,7 +19,7 @@ _ANTHROPIC = "https://api.anthropic.com"
 _PROXIES = ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY")
 _EXEMPTIONS = ("no_proxy", "NO_PROXY")
 
-# These hold no conversation in this process.
+# Subcommands that hold no conversation in the process that we start.
 _SUBCOMMANDS = re.compile(
     "accept-program|agents|attach|auth|auto-mode|doctor|gateway|import|install|kill|logs|mcp"
     "|plugins?|purge|remote-control|respawn|rm|setup-token|stop|ultrareview|update|upgrade"
@@ -63,7 +63,7 @@ def prepare(launch: Launch) -> None:
 
 
 def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str:
-    """Why the proxy cannot stand in this host's way to its model, if it cannot."""
+    """Why this host's requests cannot go through the proxy, if they cannot."""
     arguments, environment = launch.arguments, launch.environment
     effective = {**environment, **configured}
     for name, provider in _OTHER_PROVIDERS.items():
@@ -93,7 +93,8 @@ def _route(launch: Launch, configured: Mapping[str, str]) -> None:
     if launch.settings.compaction == "off":
         ours["DISABLE_AUTO_COMPACT"] = "1"
     if any(effective.get(name) for name in _PROXIES):
-        # The way out is now ours to take, and a corporate proxy cannot reach our loopback.
+        # We now call the provider, so we need the host's proxy settings. The host must bypass that
+        # proxy, which cannot reach our loopback.
         os.environ.update({n: configured[n] for n in (*_PROXIES, *_EXEMPTIONS) if n in configured})
         exempt = effective.get("no_proxy") or effective.get("NO_PROXY")
         ours |= dict.fromkeys(_EXEMPTIONS, ",".join(filter(None, (exempt, LOOPBACK))))
@@ -125,7 +126,7 @@ def _extend(launch: Launch, managed: Json) -> None:
     plugin = shutil.copytree(PLUGINS / "claude", launch.folder / "plugin")
     if launch.settings.skill:
         shutil.copytree(SKILL, plugin / "skills" / SKILL.name)
-    # It comes last, and so ends the variadic flags before they reach the user's prompt.
+    # `--plugin-dir` comes last, so that no flag that takes many values swallows the user's prompt.
     flags = ["--plugin-dir", str(plugin)]
     if (user.MANAGED / "managed-mcp.json").exists():
         launch.warnings.append("managed-mcp.json forbids other MCP servers: no recall tools")

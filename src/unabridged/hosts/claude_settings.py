@@ -86,7 +86,7 @@ def project_folders() -> list[Path]:
 def _main_checkout(link: Path) -> list[Path]:
     try:
         entry = (link.parent / link.read_text().removeprefix("gitdir:").strip()).resolve()
-        # Without the link back, any folder could borrow a trusted repository's standing.
+        # The repository must name this worktree too, or any folder could claim to share its trust.
         confirmed = (entry / (entry / "gitdir").read_text().strip()).resolve() == link
     except (OSError, ValueError):
         return []

@@ -49,7 +49,8 @@ def prepare(launch: Launch) -> None:
     else:
         ours["mcp_servers"] = {SERVER_NAME: _server(launch)}
     if launch.settings.compaction == "off":
-        # Codex caps the first at a share of the second, and that at the model's largest window.
+        # Codex caps the limit at a share of the window, so both are raised. It caps the window in
+        # turn at the model's largest.
         ours |= dict.fromkeys(("model_auto_compact_token_limit", "model_context_window"), _NEVER)
     # The last flag for a key replaces the others, so ours stand last and repeat the user's.
     launch.arguments[end:end] = [
@@ -123,7 +124,8 @@ def _ask(launch: Launch, overrides: list[str], method: str, **parameters: Any) -
         return {}
     finally:
         patience.cancel()
-        # It takes seconds to leave, and is not killed, since it may be saving a refreshed login.
+        # The server takes seconds to exit. It is not killed, since it may be saving a refreshed
+        # login.
         threading.Thread(target=server.communicate, daemon=True).start()
 
 
@@ -214,7 +216,7 @@ def _additions(launch: Launch, config: Json) -> Json:
 
 
 def _hooks(given: Json, commands: bool) -> Json:
-    """Codex asks for trust whenever a definition changes, so these hold nothing of one launch."""
+    """The same for every launch, since Codex asks the user to trust a hook whenever it changes."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     hooks = {}
     for event, name, title in (

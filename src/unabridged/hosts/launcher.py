@@ -52,7 +52,7 @@ async def run(
     if not (private := peers.can_be_told(LOOPBACK)):
         tell("this system does not say who is calling, so its other users can reach the proxy")
     async with listening(engine, scope, upstreams, 0, private=private) as control:
-        # The host has the terminal, so what we have to say goes to its plugin, or waits.
+        # The host has the terminal, so our messages go to its plugin, or wait until it exits.
         logger = logging.getLogger("unabridged")
         logger.addHandler(logging.NullHandler())
         logger.propagate = False
@@ -93,7 +93,7 @@ def _find(name: str) -> tuple[Host | None, str]:
 
 
 def _mirrors(config: Config) -> Path | None:
-    """It is made now, since a sandbox takes no folder that is missing."""
+    """The mirrors' folder, if any is used. It is made now: a sandbox cannot allow a missing one."""
     settings = next((each for each in config.for_any_model() if each.has_mirror), None)
     if not settings:
         return None

@@ -14,7 +14,8 @@ def prepare(launch: Launch) -> None:
         launch.calls_a_model = False
         return
     has_skill = launch.settings.skill and not {"--no-skills", "-ns"} & {*launch.arguments}
-    launch.arguments[:0] = ["-e", str(PLUGINS / "pi.js"), *["--skill", str(SKILL)] * has_skill]
+    skill = ["--skill", str(SKILL)] if has_skill else []
+    launch.arguments[:0] = ["-e", str(PLUGINS / "pi.js"), *skill]
     launch.environment["UNABRIDGED_COMPACTION"] = launch.settings.compaction
 
 
