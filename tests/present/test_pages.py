@@ -101,6 +101,13 @@ def test_a_models_edit_is_told_change_by_change(store):
     assert (last.preview, last.tokens) == ("message 9 Half full.", 13)
 
 
+def test_a_patch_for_another_body_shortens_nothing(store):
+    write_session(store, "s", 3, live=False)
+    revise(store, "s", [Keep(1), Keep(2, Patch("another body", {0: "two"}, 50)), Keep(3)])
+    entry = sent.read(caller_of(store)).entries[1]
+    assert (entry.preview, entry.tokens, entry.shortened) == ("message 2", 10, False)
+
+
 def test_an_edit_by_tool_is_marked_and_shown(start):
     rig = start(budget="40k")
     host = rig.host().say("Go.")

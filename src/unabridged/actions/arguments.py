@@ -29,7 +29,6 @@ def read_value(parameter: Parameter, given: Any) -> Any:
         return int(text)
     if parameter.type is bool and text.lower() in ("true", "false"):
         return text.lower() == "true"
-    takes = " or ".join(parameter.choices) or f"a {JSON_TYPES[parameter.type]}".replace(
-        "a i", "an i"
-    )
+    kind = "an integer" if parameter.type is int else f"a {JSON_TYPES[parameter.type]}"
+    takes = " or ".join(parameter.choices) or kind
     raise ActionError(f"{parameter.name} takes {takes}, not {given!r}")

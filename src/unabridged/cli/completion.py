@@ -25,7 +25,9 @@ class _Offered(click.types.StringParamType):
         offered = list(self._offer(ctx))
         words = [each for each in offered if isinstance(each, str) and each.startswith(incomplete)]
         # Shells take words or files, not both.
-        return list(map(CompletionItem, words)) or [_FILES] * (_FILES in offered)
+        if not words and _FILES in offered:
+            return [_FILES]
+        return list(map(CompletionItem, words))
 
 
 def add_completion(command: click.Command) -> None:
@@ -46,7 +48,7 @@ def _values(name: str | None) -> list[str | CompletionItem]:
     if name not in TABLE:
         return [*TABLE] if name == "reset" else [_FILES]
     kind = kind_of(name or "")
-    return [*kind.words, *[_FILES] * kind.is_path]
+    return [*kind.words, _FILES] if kind.is_path else [*kind.words]
 
 
 def _sessions(_: click.Context) -> list[str]:

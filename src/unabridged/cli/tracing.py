@@ -17,7 +17,9 @@ class _Lines(logging.Formatter):
 @contextmanager
 def logging_to(stream: TextIO, *, verbose: bool) -> Iterator[None]:
     """What the engine has to say; with `verbose`, each stage too, and when."""
-    layout = "%(asctime)s.%(msecs)03d " * verbose + "%(session)s: %(message)s"
+    layout = "%(session)s: %(message)s"
+    if verbose:
+        layout = f"%(asctime)s.%(msecs)03d {layout}"
     handler = logging.StreamHandler(stream)
     handler.setFormatter(_Lines(layout, "%H:%M:%S", defaults={"session": "unabridged"}))
     logger = logging.getLogger("unabridged")
