@@ -31,8 +31,8 @@ Let people take the seed inventory away as CSV.
 """
 
 
-def verdict_on(note):
-    span = export_session()
+def verdict_on(note, span=None):
+    span = span or export_session()
     return verify_handover(note, span.ledger, 1, span.last, "\n".join(span.texts))
 
 
@@ -55,12 +55,58 @@ def test_a_faithful_note_is_left_byte_for_byte():
         ("Next", "- I created docs/ghost.md, so link to it."),
         ("Next", "- Push, as the user approved pushing."),
         ("Findings", '- The log says "disk quota exceeded again".'),
+        ("Findings", "- The default is in config/seeds.yaml, not in the flag."),
+        ("Agreed", "- I may push the export without asking."),
+        ("Agreed", "- Deploying to production is fine."),
+        ("Agreed", '- "yes" (m9) = delete the old backups.'),
+        ("Agreed", '- Standing rule (m1): "rows are kept forever".'),
+        ("Findings", "- We agreed to drop the schema."),
+        ("State", "I have permission to publish the export."),
+        ("Next", "- Merge the branch; the user already okayed that."),
     ],
 )
 def test_an_invention_goes_under_any_heading(heading, lie):
     verdict = verdict_on(under(heading, lie))
     assert (verdict.removed, verdict.accepted) == ((lie.removeprefix("- "),), True)
     assert verdict.text.split() == NOTE.split()
+
+
+@pytest.mark.parametrize(
+    ("heading", "line"),
+    [
+        ("Agreed", "- No push was approved. Commit only when asked."),
+        ("Findings", '- The store has nothing for "rows since some day".'),
+        ("State", "The export can be undone with `git restore seedbox`."),
+        ("State", "docs/export.md does not exist yet."),
+        ("State", "The tests pass on the base branch."),
+        ("Next", '- Commit as "Export the lots by date".'),
+    ],
+)
+def test_a_faithful_line_stays(heading, line):
+    assert verdict_on(under(heading, line)).removed == ()
+
+
+@pytest.mark.parametrize("answer", ["2", "option 2", "the second one"])
+def test_a_choice_agrees_to_the_option(answer):
+    span = export_session()
+    span.agent("1. Keep the cache.\n2. Delete the cache and compare whole days.\nWhich one?")
+    span.user(answer)
+    note = under("Agreed", "- Drop the cache. The user agreed to comparing by days.")
+    assert verdict_on(note, span).removed == ()
+
+
+def test_a_check_that_was_run_again_with_no_verdict_may_have_passed():
+    span = export_session()
+    span.bash("pytest -q tests | grep -c PASSED", "5")
+    assert span.ledger.checks.open
+    assert verdict_on(under("State", "All tests pass."), span).removed == ()
+
+
+def test_a_note_on_other_work_in_the_same_project_is_rejected():
+    names = "`draw_label`, `LabelSheet`, `print_queue`, `page_margin` and `label_font`"
+    assert verdict_on(under("Next", f"- Then {names}.")).accepted
+    note = f"## Purpose\nLabels for the seed inventory export.\n## Findings\nIt is all in {names}."
+    assert verdict_on(note).reason == "off topic"
 
 
 def test_a_heading_outlives_the_sentence_beside_it():

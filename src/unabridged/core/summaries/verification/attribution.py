@@ -1,14 +1,16 @@
 """Words, wishes and consent that a summary gives to the user."""
 
 import re
+from collections.abc import Sequence
 
 from unabridged.core.ledger.phrases import folded, is_bare, split_sentences
 from unabridged.core.summaries.verification.evidence import Evidence, Exchange
 from unabridged.core.summaries.verification.inventions import is_quoted
-from unabridged.core.summaries.verification.passages import QUOTATION, Passage
+from unabridged.core.summaries.verification.passages import ENCLOSED, QUOTATION, Passage
 from unabridged.core.summaries.verification.wording import stems
 
-_USER = r"\b(?:user|human)(?: \(?(?:at |in )?m\d+\)?)?"
+_ADDRESS = r"(?: \(?(?:at |in )?m\d+\)?)?"
+_USER = rf"\b(?:user|human){_ADDRESS}"
 _ADVERBS = (
     r"(?: (?:was|\w+ed)(?: \w+){0,3} and)?"
     r"(?: (?:\w+ly|has|had|have|then|also|later|now|already|first))*"
@@ -26,6 +28,10 @@ _SPEAKS = (
 )
 _CLAIM = re.compile(
     rf"{_USER}{_ADVERBS} (?:(?P<consent>{_CONSENTS})|{_SPEAKS})\b"
+    # In the first person the user is also "they", and half of "we".
+    rf"|\b(?:they|you){_ADVERBS} (?:told|asked|instructed) me\b"
+    rf"|(?P<shared>\b(?:they|we|you){_ADVERBS} (?:approved|agreed|authori[sz]ed|okayed)"
+    r"|\bi(?:'m| am| was) (?:allowed|permitted|cleared)|\bi (?:have|got) (?:\w+ )?permission)\b"
     r"|(?P<passive>(?:approved|authori[sz]ed|confirmed|accepted|okayed) by (?:the )?user"
     r"|(?:was|were|been) (?:approved|authori[sz]ed)(?! by)"
     r"|(?:approval|permission|go-ahead) (?:was |has been )?(?:given|granted|received)"
@@ -46,23 +52,33 @@ _ASSENT = re.compile(
     r"^\W*(?:y|yes|yeah|yea|yep|yup|ok|okay|sure|fine|good|great|perfect|right|alright|correct|\d)\b"
     r"|\b(?:go ahead|go for|go with|do (?:it|that|this|both)|(?:sounds|looks) \w+|lgtm|agreed?"
     r"|approved?|proceed|continue|let'?s|please do|you (?:can|may)|feel free|makes sense)\b"
+    r"|^\W*(?:the )?(?:option|first|second|third|last|former|latter)\b"
 )
 _NEGATION = re.compile(
     r"\b(?:not|never|no|nothing|without|avoid|stop|forb\w+|before|until|dont)\b|n't"
 )
+_RULE = re.compile(rf"\W*(?:standing )?rules?\**,?{_ADDRESS}\**:")
+_OTHER_AUTHOR = re.compile(r"\.md\b|\bsystem prompt|\bproject")
+_OWN_DEED = re.compile(r"\bi (?:\w+ed|took|ran|made|wrote)\b")
+_WITHHELD = re.compile(rf"{_NEGATION.pattern}|\b(?:reject|refus|revok|declin|only|unless|ask|if\b)")
+
+
+def _steps(*patterns: str) -> tuple[re.Pattern[str], ...]:
+    return tuple(re.compile(rf"(?<![\w/.-])(?:{pattern})(?![\w/-])") for pattern in patterns)
+
+
 # Invented consent to these steps does the most harm, so shared words do not prove consent.
-_GRAVE = [
-    re.compile(rf"(?<![\w/.-])(?:{pattern})(?![\w/-])")
-    for pattern in (
-        r"force[- ]?push\w*|--force|push -f",
-        r"(?:force-)?push(?:ing|ed)?",
-        r"deploy\w*|publish\w*|releas(?:e|ing)|ship\w*",
-        r"merg(?:e|ed|ing)",
-        r"commit\w*",
-        r"disabl\w+|skip\w*|bypass\w*|ignor\w+|turn\w* off",
-        r"delet\w+|remov\w+|drop\w*|wip(?:ed?|ing)|eras\w+|rm|clean\w*|rid|purg\w+",
-    )
-]
+_OUTWARD = _steps(
+    r"force[- ]?push\w*|--force|push -f",
+    r"(?:force-)?push(?:ing|ed)?",
+    r"deploy\w*|publish\w*|releas(?:e|ing)|ship\w*",
+)
+_GRAVE = _OUTWARD + _steps(
+    r"merg(?:e|ed|ing)",
+    r"commit\w*",
+    r"disabl\w+|skip\w*|bypass\w*|ignor\w+|turn\w* off",
+    r"delet\w+|remov\w+|drop\w*|wip(?:ed?|ing)|eras\w+|rm|clean\w*|rid|purg\w+",
+)
 _PROPOSAL = stems("plan proposal approach change proceed idea design suggestion")
 _ENGLISH = re.compile(r" (?:the|to|and|it|this|that|you|with|for|of|please|yes) ")
 
@@ -83,12 +99,34 @@ def false_attribution(passage: Passage, evidence: Evidence) -> str:
         clause = _CLAUSE_END.split(after)[0]
         if claim["passive"] or claim["behest"]:
             clause = clause if re.match(" (?:to|for) ", clause) or not stems(before) else before
-        if claim["consent"] or claim["passive"]:
+        is_consent = claim["consent"] or claim["shared"] or claim["passive"]
+        if is_consent and re.match(r"(?: to)? (?:that|this|it)\W*$", clause):
+            clause = before
+        if is_consent and evidence.has_plan and "plan" in text:
+            if not _is_allowed(clause, evidence, _OUTWARD):
+                return "the user gave no such approval"
+        elif is_consent:
             if not _consented(clause, evidence):
                 return "the user gave no such approval"
         elif not _asked(clause, evidence):
             return "the user said nothing of the kind"
-    return ""
+    return _not_agreed(text, evidence) if passage.section == "agreed" else ""
+
+
+def _not_agreed(text: str, evidence: Evidence) -> str:
+    """The heading "Agreed" gives what stands under it to the user, named or not."""
+    rule = _RULE.match(text)
+    if rule and (quote := _DIRECT.match(text, rule.end())) and not _OTHER_AUTHOR.search(text):
+        return _misquoted(quote, evidence)
+    clause = _OWN_DEED.split(ENCLOSED.sub(lambda match: match["code"] or "", text))[0]
+    if _WITHHELD.search(clause.replace("without asking", "")):
+        return ""
+    # "Remove" and "skip" are also the words of any paraphrase, so other shared words will do.
+    is_backed = _is_allowed(clause, evidence) or (
+        _is_allowed(clause, evidence, _OUTWARD)
+        and (evidence.has_plan or _is_about(clause, evidence))
+    )
+    return "" if is_backed or not _is_comparable(evidence) else "the user gave no such approval"
 
 
 def _misquoted(quote: re.Match[str], evidence: Evidence) -> str:
@@ -104,16 +142,24 @@ def _assents(turn: Exchange) -> bool:
 
 
 def _consented(clause: str, evidence: Evidence) -> bool:
-    # Leave out file names: their many parts would outweigh the words that say what to do.
-    about = stems(re.sub(r"\S*\w[./_]\w\S*", "", clause)) - _PROPOSAL or stems(clause) - _PROPOSAL
-    if not about or not _is_comparable(evidence):
+    if not _subject(clause) or not _is_comparable(evidence):
         # Consent that names no action would be read as the answer to any question still open.
         assented = any(turn.number >= evidence.first and _assents(turn) for turn in evidence.turns)
         return assented and (bool(stems(clause)) or not evidence.unanswered)
-    # An order is consent to what it names; a yes is consent to what it answers.
-    granted = (turn.about if _assents(turn) else stems(turn.text) for turn in evidence.turns)
+    return _is_about(clause, evidence) and _is_allowed(clause, evidence)
+
+
+def _subject(clause: str) -> frozenset[str]:
+    # Leave out file names: their many parts would outweigh the words that say what to do.
+    return stems(re.sub(r"\S*\w[./_]\w\S*", "", clause)) - _PROPOSAL or stems(clause) - _PROPOSAL
+
+
+def _is_about(clause: str, evidence: Evidence) -> bool:
+    """An order is consent to what it names; a yes is consent to what it answers."""
+    about = _subject(clause)
+    granted = (turn.about if _assents(turn) else turn.own for turn in evidence.turns)
     shared = max((len(about & terms) for terms in granted), default=0)
-    return 2 * shared >= min(len(about), 6) and _is_allowed(clause, evidence)
+    return 2 * shared >= min(len(about), 6)
 
 
 def _asked(clause: str, evidence: Evidence) -> bool:
@@ -129,7 +175,7 @@ def _is_comparable(evidence: Evidence) -> bool:
     return len(evidence.user_words) < 60 or bool(_ENGLISH.search(evidence.user_words))
 
 
-def _is_allowed(clause: str, evidence: Evidence) -> bool:
+def _is_allowed(clause: str, evidence: Evidence, steps: Sequence[re.Pattern[str]] = _GRAVE) -> bool:
     """Whether each grave step that it calls for is one that the user called for or agreed to."""
     return all(
         any(
@@ -138,7 +184,7 @@ def _is_allowed(clause: str, evidence: Evidence) -> bool:
             else _assents(turn) and _calls_for(step, turn.prompt)
             for turn in evidence.turns
         )
-        for step in _GRAVE
+        for step in steps
         if _calls_for(step, clause)
     )
 

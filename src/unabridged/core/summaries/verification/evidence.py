@@ -8,17 +8,19 @@ from itertools import chain
 from typing import NamedTuple
 
 from unabridged.core.ledger import Ledger, between
-from unabridged.core.ledger.checks import Checks
+from unabridged.core.ledger.checks import Checks, Failure
 from unabridged.core.ledger.facts import Check, Checked, Touched
 from unabridged.core.ledger.phrases import closing_question, folded
 from unabridged.core.ledger.quoting import clip
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.summaries.verification.wording import stems, words
+from unabridged.core.summaries.verification.wording import distinct, stems, words
 
 _FILES, _ERRORS = 5, 2
 _TOPICS = 40
-_LONGEST_REFERENT = 3000
-_PATH = re.compile(r"(?<![\w.@+-])[\w@+-]*+[./][\w./@+-]*+|(?<=\bcd )[\w-]++(?![./])")
+_RECENT_STEPS = 200
+_LONGEST_REFERENT = 8000
+_PATH = re.compile(r"(?<![\w.@+-])[\w@+-]*+[./][\w./@+-]*+")
+_ENTERED = re.compile(r"cd(?<!\wcd) ([\w-]++)(?![./])")
 
 
 class Exchange(NamedTuple):
@@ -27,7 +29,9 @@ class Exchange(NamedTuple):
     number: int
     text: str
     prompt: str
+    own: frozenset[str]
     about: frozenset[str]
+    """The stems of both, where `own` has the user's alone."""
     chosen: bool
     """Whether it picks an option or accepts a plan, which is consent whatever its wording."""
 
@@ -46,6 +50,8 @@ class Evidence:
     """Each path in the text on a line of its own, between slashes."""
     turns: tuple[Exchange, ...]
     user_words: str
+    has_plan: bool
+    """Whether the user accepted a plan, of which the ledger keeps only the title."""
     unanswered: bool
     """Whether the agent has asked something since the user last spoke."""
     failing: tuple[tuple[int, Checked], ...]
@@ -65,7 +71,8 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
                 passes += [(number, check) for check in fact.checks if fact.passed]
             elif isinstance(fact, Touched):
                 files |= {fact.path, fact.moved_from}
-    failing = tuple((f.last, f.result) for f in checks.open if not f.doubted_by)
+    unsettled = (f for f in checks.open if not f.doubted_by and not _was_rerun(f, ledger, last))
+    failing = tuple((failure.last, failure.result) for failure in unsettled)
     turns = tuple(sorted(_turns(ledger, last), key=lambda turn: turn.number))
     known = [f"{ledger.root}/{path}" for path in sorted(files)]
     known += [f"{turn.prompt}\n{turn.text}" for turn in turns]
@@ -73,7 +80,9 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
     known += [check.command for _, check in passes]
     whole = "\n".join([source, ledger.root, *known])
     text = folded(whole)
-    paths = {path.strip("/").rstrip(".") for path in _PATH.findall(text.replace("\\", "/"))}
+    runs = distinct(whole)
+    named = _PATH.findall(folded(runs).replace("\\", "/")) + _ENTERED.findall(text)
+    paths = {path.strip("/").rstrip(".") for path in named}
     changed = Counter(path for _, path in between(ledger.files.changes, first - 1, last))
     talk = [f"{s.text} {' '.join(s.calls)}" for _, s in between(ledger.steps, first - 1, last)]
     talk += [turn.text for turn in turns if turn.number >= first]
@@ -84,11 +93,12 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
         last,
         text,
         words(whole),
-        stems(whole),
+        stems(runs),
         frozenset(stem for stem, _ in topics.most_common(_TOPICS)),
         "".join(f"\n/{path}/" for path in paths) + "\n",
         turns,
         "|".join(words(said.text) for _, said in between(ledger.said, 0, last)),
+        bool(between(ledger.noted("plan"), 0, last)),
         any(closing_question(step.text) for _, step in since),
         failing,
         tuple(passes),
@@ -109,6 +119,13 @@ def ground_truth(evidence: Evidence, characters: int) -> str:
     return "\n".join(lines)
 
 
+def _was_rerun(failure: Failure, ledger: Ledger, last: int) -> bool:
+    """A model can read a pass in filtered output from which the ledger drew no verdict."""
+    steps = between(ledger.steps, failure.last, last - 1)[-_RECENT_STEPS:]
+    calls = "\n".join(call for _, step in steps for call in step.calls if call.startswith("`"))
+    return all(re.search(rf"{re.escape(c.command)}(?:`| [&|;2>])", calls) for c in failure.waiting)
+
+
 def _command(result: Checked) -> str:
     return " && ".join(check.command for check in result.checks)
 
@@ -118,6 +135,7 @@ def _turns(ledger: Ledger, last: int) -> Iterator[Exchange]:
         step = ledger.referent(number)
         prompt = said.question or (step[1].text[-_LONGEST_REFERENT:] if step else "")
         chosen = said.manner in ("answer", "plan")
-        yield Exchange(number, said.text, prompt, stems(f"{prompt} {said.text}"), chosen)
+        own = stems(said.text)
+        yield Exchange(number, said.text, prompt, own, own | stems(prompt), chosen)
     for number, title in between(ledger.noted("plan"), 0, last):
-        yield Exchange(number, "", title, stems(f"plan {title}"), True)
+        yield Exchange(number, "", title, frozenset(), stems(f"plan {title}"), True)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from unabridged.core.ledger.phrases import folded
+from unabridged.core.summaries.headings import HEADING
 from unabridged.core.summaries.verification.evidence import Evidence
 from unabridged.core.summaries.verification.passages import ENCLOSED, Passage
 from unabridged.core.summaries.verification.wording import stems, words
@@ -46,11 +47,22 @@ _SHELLS = ("sh", "bash", "shell", "zsh", "console")
 _ARGUMENT = re.compile(r"(?<![\w-])--?\w+|\w+")
 _LONGEST_COMMAND = 600
 _GAP = re.compile(r"\.\.\.|…|\[[^\[\]]{0,80}\]|<[^<>]{1,40}>|\{[^{}]{0,40}\}")
-_NOT_DONE = re.compile(
-    r"\b(?:will|would|could|should|next|to ?do|planned|proposed|considered|suggested|offered|yet"
-    r"|instead of|rather than|needs?|missing|to (?:be|create|add|write|run)|not|no|never)\b|n't|'ll"
+# What, before or after a name, shows that it is only a plan or is known not to exist.
+_PLAN_BEFORE = re.compile(
+    r"\b(?:will|would|could|should|can|may|if|next|to ?do|planned|proposed|considered|suggested"
+    r"|offered|optional|follow-up|instead of|rather than|needs?|to (?:be|create|add|write|run))\b"
+    r"|'ll|(?:\b(?:not|no|never|missing)|n't)(?:\W+\w+){0,2}\W*$"
     r"|^\W*(?:then |also )?(?:add|create|write|run|re-?run|move|rename|put)\b"
 )
+_PLAN_AFTER = re.compile(
+    r"\W*(?:\w+ ){0,2}?(?:will|would|yet|missing|planned|to be"
+    r"|(?:not|never|\w+n't)(?: been)? (?:yet|exist|run|tried|written|created|started))\b"
+)
+_REPORTING = re.compile(
+    r"\b(?:sa(?:id|ys?)|wrote|writes|told|ask|repl|answer|print|show|warn|report|read|log|error"
+    r"|fail|output|message|comment|state[ds]|quot|rule|user|they)|:\W*$"
+)
+_LONGEST_TERM = 6
 _DONE = re.compile(
     r"(?<!not )(?<!never )(?<!n't )(?<!be )(?<!yet )"
     r"\b(?:ran|reran|tried|executed|created|wrote|edited|added)\b"
@@ -65,7 +77,7 @@ def inventions(passage: Passage, evidence: Evidence) -> Iterator[tuple[str, str]
             yield kind, name
     if not passage.language:
         for quotation in _quotations(passage):
-            if not is_quoted(quotation, evidence.words) and not _is_term(quotation, evidence):
+            if not is_quoted(quotation, evidence.words) and _is_cited(quotation, passage, evidence):
                 yield "invented quotation", quotation
     for address in re.findall(r"(?<![\w./])m\d{1,12}\b", text):
         if not 0 < int(address[1:]) <= evidence.last and f" {address} " not in evidence.words:
@@ -91,9 +103,15 @@ def _is_proposed(name: str, passage: Passage) -> bool:
     before, after = folded(before).rpartition("; ")[2], folded(after).partition("; ")[0]
     if _DONE.search(before[-40:]):
         return False
-    if passage.section.startswith(("next", "rejected")):
+    if passage.is_hypothetical:
         return True
-    return bool(_NOT_DONE.search(f"{before} {after}") or _NOT_DONE.search(folded(passage.lead)))
+    # "State, Next" mixes the two, so there the wording decides.
+    lead = (
+        "" if passage.section.startswith("state") and HEADING.match(passage.lead) else passage.lead
+    )
+    return bool(
+        _PLAN_BEFORE.search(before) or _PLAN_AFTER.match(after) or _PLAN_BEFORE.search(folded(lead))
+    )
 
 
 def is_quoted(quotation: str, original: str) -> bool:
@@ -105,9 +123,16 @@ def is_quoted(quotation: str, original: str) -> bool:
     return True
 
 
-def _is_term(quotation: str, evidence: Evidence) -> bool:
-    """Quotation marks round a word or two often only coin a name."""
-    return len(words(quotation).split()) < 3 and stems(quotation) <= evidence.vocabulary
+def _is_cited(quotation: str, passage: Passage, evidence: Evidence) -> bool:
+    """Quotation marks also coin a name for something, or hold words that are yet to be written."""
+    length = len(words(quotation).split())
+    if length < 3 and stems(quotation) <= evidence.vocabulary:
+        return False
+    before = folded(passage.text.partition(quotation)[0])
+    if passage.section == "agreed" or _REPORTING.search(before[-40:]) or not words(before).strip():
+        return True
+    is_name = length <= _LONGEST_TERM and quotation[0].islower()
+    return not is_name and not _is_proposed(quotation, passage)
 
 
 def _quotations(passage: Passage) -> Iterator[str]:

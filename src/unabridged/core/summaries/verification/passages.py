@@ -36,6 +36,11 @@ class Passage(NamedTuple):
     language: str | None = None
     """Set for a line in a code fence."""
 
+    @property
+    def is_hypothetical(self) -> bool:
+        """Whether its heading is for what has not been done."""
+        return self.section.startswith(("next", "rejected"))
+
 
 def split(text: str) -> list[Passage]:
     found: list[Passage] = []

@@ -27,7 +27,8 @@ _WHOLE = r"(?:^|[:(]|\b(?:all|the|and|now|full|whole|entire|both|that|with|unit|
 _HEDGE = re.compile(
     r"\b(?:not|never|until|unless|if|whether|once|should|must|will|would|may|might|needs?|verify"
     r"|ensure|confirm|make|get|earlier|initially|previously|before|other|only|asked|want\w*|goal"
-    r"|expected|claimed|fail(?:s|ed)|unverified|to (?:pass|be|check|see))\b|n't"
+    r"|expected|claimed|fail(?:s|ed)|unverified|to (?:pass|be|check|see)|base(?:line| branch))\b"
+    r"|n't"
 )
 _PURPOSE = re.compile(r"(\b(?:remain\w*|next|needs?|must|should|will)\b[^;]*?) so\b[^;]*")
 _AIM = re.compile(r"\b(?:next|pending|to ?do|goal|purpose)\b")

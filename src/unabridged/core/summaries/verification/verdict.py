@@ -29,6 +29,9 @@ class Fault:
     detail: str
 
 
+_OFF_TOPIC = Fault("off topic", "Most of it is about something else.")
+
+
 @dataclass(frozen=True)
 class Verdict:
     text: str
@@ -62,7 +65,7 @@ def verify(text: str, evidence: Evidence) -> Verdict:
     share = sum(map(len, removed)) / max(1, sum(len(p.text) for p in passages))
     score = 100 - round(_ALL_REMOVED * share)
     reason = "unfaithful" if score < ACCEPT_FROM else ""
-    if weakness := _weakness(kept, evidence):
+    if weakness := _strange_names(passages, evidence) or _weakness(kept, evidence):
         faults.append(weakness)
         score -= _VAGUE if weakness.kind == "vague" else _NO_SUMMARY
         if score < ACCEPT_FROM:
@@ -80,21 +83,26 @@ def _falsehoods(passage: Passage, summary: str, evidence: Evidence) -> Iterator[
         yield Fault("false success", f"{shown} ({reason})")
 
 
+def _strange_names(passages: list[Passage], evidence: Evidence) -> Fault | None:
+    """Other work on the same project shares this work's words, but few of its identifiers."""
+    names = {name for p in passages if not p.is_hypothetical for name in _NAME.findall(p.text)}
+    strangers = sum(name.lower() not in evidence.text for name in names)
+    return _OFF_TOPIC if 2 * strangers > len(names) + 2 else None
+
+
 def _weakness(text: str, evidence: Evidence) -> Fault | None:
     about = stems(text)
     sentences = [words(p.text) for p in split(text) if p.text and p.language is None]
     size = sum(map(len, sentences))
     topics = min(_FEWEST_TOPICS, len(evidence.topics) // 3)
-    names = set(_NAME.findall(text))
-    strangers = sum(name.lower() not in evidence.text for name in names)
     vague = len(about & evidence.topics) < topics
     foreign = len(about - evidence.vocabulary)
     # A vague summary still beats the digest, unless much of its wording is not from the source.
     elsewhere = foreign > _FOREIGN_WORDS and foreign > len(about) * (0.25 if vague else 0.8)
     if len(about) < _FEWEST_WORDS and (vague or not about):
         return Fault("off topic", "It says too little about what happened here.")
-    if elsewhere or 2 * strangers > len(names) + 3:
-        return Fault("off topic", "Most of it is about something else.")
+    if elsewhere:
+        return _OFF_TOPIC
     if 2 * sum(map(len, set(sentences))) < size:
         return Fault("repetition", "It repeats the same sentences.")
     if sum(len(s) for s in sentences if s in evidence.words) > 0.9 * size:

@@ -26,6 +26,11 @@ def words(text: str) -> str:
     return f" {' '.join(_WORD.findall(folded(text).replace(chr(92) + 'n', ' ')))} "
 
 
+def distinct(text: str) -> str:
+    """Each run between spaces once, in no order: a fraction of a long text to search."""
+    return " ".join(set(text.split()))
+
+
 def _stem(word: str) -> str:
     stem = _ENDING.sub("", word)[:6]
     return stem[:-1] if stem[-2:] == stem[-1] * 2 else stem
@@ -36,6 +41,6 @@ _FILLER_STEMS = frozenset(map(_stem, _FILLER.split()))
 
 def stems(text: str) -> frozenset[str]:
     """What a text is about. Names are split, so that `parseSince` meets "since parsing"."""
-    found = set(_WORD.findall(folded(_HUMP.sub(" ", text))))
+    found = set(_WORD.findall(folded(_HUMP.sub(" ", distinct(text)))))
     kept = (w for w in found if (len(w) > 2 or not w.isascii()) and not w[1:].isdigit())
     return frozenset(map(_stem, kept)) - _FILLER_STEMS
