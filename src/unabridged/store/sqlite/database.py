@@ -23,6 +23,8 @@ _BUSY_SECONDS = 5
 _STILL_BUSY_SECONDS = 0.02
 # Long enough for another opener to back up a large store.
 _MIGRATION_SECONDS = 60
+# The statements of one turn come closer together than this, and share one look at the files.
+_TRUSTED_SECONDS = 0.01
 _ROWS_A_STATEMENT = 500
 # By SQLite's primary result code. An extended one, such as SQLITE_BUSY_SNAPSHOT, has a third word.
 _CAUSES: dict[str, Cause] = {
@@ -38,8 +40,9 @@ _CAUSES: dict[str, Cause] = {
 class Database:
     """One connection, shared by threads. Without a folder it lives in memory.
 
-    It follows its path. SQLite would go on with files that have been deleted or replaced, and
-    what it wrote there no other process could read.
+    If its files are deleted or replaced, it reopens the path: SQLite would go on writing to files
+    that no other process can read. Every transaction checks for that; a lone statement does so
+    unless there has just been a check.
     """
 
     def __init__(
@@ -53,6 +56,7 @@ class Database:
         """How many uses of the connection are under way, one inside another."""
         self._opened: dict[str, object] = {}
         """The identity of each file that the connection has open, by its path."""
+        self._trusted_until = 0.0
         self._connection, self._is_migrated = _connect(":memory:"), False
         if self.path:
             with self._errors():
@@ -69,10 +73,11 @@ class Database:
         with self._using():
             return self._connection.execute(sql, _bindable(parameters)).fetchall()
 
-    def value(self, sql: str, *parameters: object) -> Any:
+    def value(self, sql: str, *parameters: object, check_files: bool = False) -> Any:
         """The first column of the first row; None if there is no row."""
-        for value, *_ in self.rows(sql, *parameters):
-            return value
+        with self._using(check_files=check_files):
+            for value, *_ in self._connection.execute(sql, parameters).fetchall():
+                return value
         return None
 
     def scan(self, sql: str, *parameters: object) -> Iterator[Any]:
@@ -92,7 +97,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
-        with self._using():
+        with self._using(check_files=True):
             self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             try:
                 if write:
@@ -163,22 +168,28 @@ class Database:
     def _reader(self) -> sqlite3.Connection:
         if not self.path:
             raise StoreError("nothing is stored yet")
-        with self._using():
+        with self._using(check_files=True):
             return sqlite3.connect(self.path, timeout=_BUSY_SECONDS)
 
     @contextmanager
-    def _using(self) -> Iterator[None]:
+    def _using(self, *, check_files: bool = False) -> Iterator[None]:
         with self._lock, self._errors():
             self._depth += 1
             try:
-                if self._depth == 1 and self.path and self._lost_files():
-                    self._open(self.path)
+                if self._depth == 1 and (check_files or time.monotonic() > self._trusted_until):
+                    self._follow_path()
                 if self._depth == 1 and self._migrations and not self._is_migrated:
                     self.migrate(self._migrations)
                     self._is_migrated = True
                 yield
             finally:
                 self._depth -= 1
+
+    def _follow_path(self) -> None:
+        self._trusted_until = 0
+        if self.path and self._lost_files():
+            self._open(self.path)
+        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
 
     def _lost_files(self) -> list[str]:
         return [path for path, opened in self._opened.items() if file_identity(path) != opened]

@@ -90,7 +90,9 @@ class SqliteStore:
         ]
 
     def version(self, session_id: str) -> int:
-        return self.database.value("SELECT version FROM sessions WHERE id = ?", session_id) or 0
+        # A turn trusts its cached log on the strength of this answer.
+        sql = "SELECT version FROM sessions WHERE id = ?"
+        return self.database.value(sql, session_id, check_files=True) or 0
 
     def counts(self, session_id: str) -> dict[str, int]:
         sql = "SELECT count(*) FROM {} WHERE session = ?"

@@ -1,0 +1,248 @@
+"""What every store must do, through its interface alone. A new one is a row of `OPENERS`."""
+
+from contextlib import closing
+from dataclasses import fields, replace
+
+import pytest
+
+from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.usage import Usage
+from unabridged.core.model.view import Keep, Note, Patch, Revision
+from unabridged.core.summaries.tree import Summary
+from unabridged.store import Conflict, events, open_store
+from unabridged.store.errors import OtherMessages
+from unabridged.store.log import Changes, Log
+from unabridged.store.records import (
+    BodyRow,
+    Content,
+    LastTurn,
+    MessageRow,
+    MirrorState,
+    ModelFact,
+    Proposal,
+    RequestTraits,
+    Session,
+    SystemSection,
+    Told,
+)
+from unabridged.store.search import Filter
+
+OPENERS = {"sqlite": open_store, "temporary": lambda folder: open_store(None)}
+
+
+@pytest.fixture(params=OPENERS)
+def store(request, home):
+    with closing(OPENERS[request.param](home)) as opened:
+        yield opened
+
+
+def saying(log, text, *, provisional=False):
+    """The changes that add one message."""
+    number = log.newest + 1
+    role = "user" if number % 2 else "assistant"
+    return Changes(
+        replace(log.session, tip=number, updated=number),
+        identities={f"id-{text}": number},
+        messages=[MessageRow(number, number - 1, role, text, "", False, provisional, number)],
+        bodies={BodyRow(number, 1, f"hash-{text}", 5, 0, 0): Content("chat", text, b"[\xff\0]")},
+    )
+
+
+def commit(store, changes):
+    store.commit(changes.session.version, changes)
+    return store.log(changes.session.id)
+
+
+def conversation(store, *texts, name="s"):
+    log = Log(Session(name))
+    for text in texts:
+        log = commit(store, saying(log, text, provisional=text == "reply"))
+    return log
+
+
+def everything(log):
+    """Changes of every kind, to a log that ends in the provisional reply m2."""
+    changes = saying(log, "third")
+    patch = Patch("hash-task", {0: "short \ud800"}, 3)
+    recipe = (Keep(1, patch), Note("Earlier.", 2), Keep(3))
+    changes.confirmed = [2]
+    changes.identities["id-reply-again"] = 2
+    changes.bodies[BodyRow(2, 2, "hash-other", 5, 0, 0)] = Content("chat", "reworded", b"[]")
+    changes.patches = [(1, patch)]
+    changes.revisions = [Revision(1, "id-third", recipe, "engine", "cut", "full", variants={2: 1})]
+    changes.summaries = [Summary(1, 1, 2, "A digest.")]
+    changes.events = [events.NoticeEvent("Cut.")]
+    changes.settled = list(log.proposals)
+    return changes
+
+
+def test_what_is_committed_is_read_back(store):
+    before = conversation(store, "task", "reply")
+    changes = everything(before)
+    changes.session = replace(
+        changes.session,
+        last_turn=LastTurn("m", 5, ((1, 3),), RequestTraits("chat", True), {"budget": "9k"}),
+        system_section=SystemSection("Be brief.", 3),
+        mirror=MirrorState("hash"),
+        told=Told(reminded=1, untold=("Later.",)),
+        reruns={2: (1, 2)},
+        summarized_through=2,
+    )
+    version = store.commit(before.session.version, changes)
+    assert store.version("s") == version > before.session.version
+    session = replace(changes.session, version=version)
+    assert store.log("s") == replace(before.after(changes), session=session)
+    assert store.content("s", 1, 1) == Content("chat", "task", b"[\xff\0]")
+
+
+def test_a_missing_session_has_nothing(store):
+    assert (store.session("s"), store.log("s"), store.version("s")) == (None, None, 0)
+    assert (store.content("s", 1, 1), store.transfer.rows("s")) == (None, [])
+
+
+WRITES = {
+    "a turn": lambda store: commit(store, saying(store.log("s"), "other")),
+    "a turn that does everything": lambda store: commit(store, everything(store.log("s"))),
+    "a proposal": lambda store: store.propose("s", Proposal("compact", settings={"a": "b"})),
+    "an annotation": lambda store: store.annotate("s", Annotation(0, "pin", "user", 1)),
+    "a setting": lambda store: store.set_setting("s", "budget", "20k"),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_commit_on_a_version_that_has_moved_stores_nothing(store, write):
+    stale = conversation(store, "task", "reply")
+    WRITES[write](store)
+    rows = store.transfer.rows("s")
+    with pytest.raises(Conflict):
+        commit(store, everything(stale))
+    assert store.transfer.rows("s") == rows
+
+
+def test_only_one_of_two_first_commits_makes_the_session(store):
+    log = conversation(store, "task")
+    with pytest.raises(Conflict):
+        conversation(store, "another task")
+    assert store.log("s") == log
+
+
+def test_a_commit_that_fails_half_way_stores_nothing(store):
+    before = conversation(store, "task")
+    changes = saying(before, "copied")
+    changes.bodies = dict.fromkeys(changes.bodies, "a session that is gone")
+    with pytest.raises(Conflict):
+        commit(store, changes)
+    assert store.log("s") == before
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_catching_up_from_any_earlier_snapshot_equals_a_fresh_read(store, write):
+    first = conversation(store, "task")
+    second = commit(store, saying(first, "reply", provisional=True))
+    WRITES[write](store)
+    fresh = store.log("s")
+    assert fresh != second
+    assert store.log("s", first) == store.log("s", second) == store.log("s", fresh) == fresh
+
+
+def test_taking_back_restores_the_session_also_for_a_reader_that_saw_the_commit(store):
+    conversation(store, "task", "reply")
+    store.propose("s", Proposal("undo"))
+    before, rows = store.log("s"), store.transfer.rows("s")
+    seen = commit(store, changes := everything(before))
+    store.take_back(seen.session.version, changes, before)
+    assert store.transfer.rows("s") == rows
+    assert store.log("s", seen) == store.log("s")
+    assert store.search.ranked(Filter(["s"]), ["third"], 5) == []
+
+
+def test_taking_back_a_first_commit_removes_the_session(store):
+    changes = saying(empty := Log(Session("s")), "task")
+    store.take_back(store.commit(0, changes), changes, empty)
+    assert store.sessions() == []
+
+
+def test_a_commit_that_another_has_built_on_cannot_be_taken_back(store):
+    before = conversation(store, "task")
+    log = commit(store, changes := saying(before, "answer"))
+    latest = commit(store, saying(log, "more"))
+    with pytest.raises(Conflict):
+        store.take_back(log.session.version, changes, before)
+    assert store.log("s") == latest
+
+
+def test_users_with_one_session_id_stay_apart(store):
+    ann, bob = store.of_user("ann"), store.of_user("bob")
+    conversation(ann, "tulips")
+    conversation(bob, "roses")
+    ann.add_event("s", events.NoticeEvent("For Ann."), 1)
+    ann.learn(ModelFact("up", "m", "window", 9000, 10))
+    assert store.of_user("ann").content("s", 1, 1).text == "tulips"
+    assert (store.of_user("").sessions(), bob.content("s", 1, 1).text) == ([], "roses")
+    assert bob.search.ranked(Filter(["s"]), ["tulips"], 5) == list(bob.holding("id-tulips")) == []
+    assert (bob.events("s", events.NoticeEvent), bob.model_facts("up", "m", 1)) == ([], {})
+    bob.upkeep.erase(["s"], [])
+    assert (bob.session("s"), ann.session("s").tip) == (None, 1)
+
+
+def test_every_kind_of_event_comes_back_in_order_with_its_time(store):
+    conversation(store, "task")
+    values = {int: 3, float: 0.5, bool: True, str: "local", Usage: Usage(4, 3, 2, 1)}
+    values |= {int | None: None, events.Billing: "local"}
+    added = [kind(**{f.name: values[f.type] for f in fields(kind)}) for kind in events.EVENTS]
+    for now, event in enumerate(added):
+        store.add_event("s", event, now)
+    found = store.events("s", *events.EVENTS)
+    assert (found, [each.time for each in found]) == (added, list(range(len(added))))
+    assert store.events("s", events.CapEvent) == [events.CapEvent("local")]
+
+
+def test_an_event_keeps_only_the_start_of_a_long_text(store):
+    conversation(store, "task")
+    store.add_event("s", events.ErrorEvent("x" * 5000), 1)
+    assert store.events("s", events.ErrorEvent) == [events.ErrorEvent("x" * 1000)]
+
+
+def test_a_lease_has_one_holder_until_it_expires(store):
+    conversation(store, "task")
+    assert store.lease("s", "heal", 10, unless_after=0)
+    assert not store.lease("s", "heal", 15, unless_after=5)
+    assert (store.upkeep.leased(5), store.upkeep.leased(11)) == ({"s"}, set())
+    assert store.lease("s", "heal", 21, unless_after=11)
+
+
+def test_a_failed_try_does_not_erase_a_written_summary(store):
+    (digest,) = commit(store, everything(conversation(store, "task", "reply"))).summaries
+    store.update_summaries("s", [written := replace(digest, written="Notes.")])
+    store.update_summaries("s", [replace(digest, tried=True)])
+    assert store.log("s").summaries == [written]
+
+
+def test_search_keeps_to_the_filter_and_takes_words_as_text(store):
+    conversation(store, "red tulips", "red roses")
+    conversation(store, "red poppies", name="other")
+    assert {hit.message for hit in store.search.ranked(Filter(["s"]), ["red"], 5)} == {1, 2}
+    assert store.search.ranked(Filter(["s"]), ['tulips" OR "roses'], 5) == []
+    found = store.search.newest_first(Filter(["other", "s"], role="user"))
+    assert [hit.text for hit in found] == [b"red poppies", b"red tulips"]
+
+
+def test_rows_carry_a_session_to_another_store_once(store):
+    commit(store, everything(conversation(store, "task", "reply")))
+    rows, other = store.transfer.rows("s"), store.of_user("ann")
+    assert [other.transfer.add("s", rows) for _ in range(2)] == [3, 0]
+    assert other.transfer.rows("s") == rows
+    conversation(other, "another task", name="taken")
+    with pytest.raises(OtherMessages):
+        other.transfer.add("taken", rows)
+
+
+def test_adding_a_session_completes_its_rows_and_no_others(store):
+    conversation(store, "task")
+    detail = {"purpose": "prose", "model": "m", "seconds": 1, "failed": True}
+    detail |= {"input": 1, "output": 0}
+    old = {"row": "event", "time": 1.0, "kind": "model_call", "detail": detail}
+    store.transfer.insert("s", old)
+    store.transfer.add("copy", store.transfer.rows("s"))
+    assert [call.error for call in store.events("copy", events.ModelCallEvent)] == ["failed"]
+    assert store.transfer.rows("s")[-1] == old
