@@ -13,7 +13,7 @@ from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import make_settings
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import SessionKey
-from unabridged.replay.run import load
+from unabridged.engine.saved_session import log_whole
 from unabridged.store import open_store
 from unabridged.store.events import SummaryEvent
 from unabridged.summarize.client import Client
@@ -37,7 +37,7 @@ def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Co
         return {}
 
     with tempfile.TemporaryDirectory() as folder, closing(open_store(Path(folder))) as store:
-        session, settings = load(sendable(read_transcript(path)), store), make_settings(values)
+        session, settings = log_whole(sendable(read_transcript(path)), store), make_settings(values)
         work, models = Job(job, store.log(session).newest), chain(settings, None, "")
         Jobs().submit(work, store, SessionKey("", session), models, settings).result()
         return Counter(event.outcome for event in store.events(session, SummaryEvent))

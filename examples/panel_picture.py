@@ -13,8 +13,8 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.usage import Usage
 from unabridged.engine.engine import Engine
+from unabridged.engine.saved_requests import ROUTE, requests
 from unabridged.panel.app import Panel
-from unabridged.replay.requests import ROUTE, requests
 from unabridged.store import Store, open_store
 from unabridged.transcripts import read_transcript
 from unabridged.wire.reply import Reply

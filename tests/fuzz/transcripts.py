@@ -24,8 +24,8 @@ from tests.support.catalog import without_the_catalog
 from tests.support.rig import Rig, cli
 from tests.support.shared import shared_paths
 from tests.transcripts.test_bad_input import RICH, SESSIONS
+from unabridged.actions.admin.import_rows import rows_to_import
 from unabridged.cli import main
-from unabridged.replay.importing import rows_to_import
 from unabridged.transcripts import TranscriptError
 
 _WRONG = (

@@ -8,8 +8,8 @@ from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
+from unabridged.engine.saved_requests import count_requests
 from unabridged.recall.originals import read_body
-from unabridged.replay.requests import count_requests
 from unabridged.store.events import EpochEvent, RequestEvent
 
 pytestmark = pytest.mark.shared

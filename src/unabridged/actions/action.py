@@ -63,6 +63,10 @@ class Action(NamedTuple, Generic[R]):
     reads_transcripts: bool = False
     in_cli: bool = True
     """False for what only `/ctx` offers."""
+    shell_only: bool = False
+    opens_store: bool = False
+    """It must work on a store that is missing, damaged or of another format, so it opens that by
+    itself. The command line gives it an empty one."""
     takes_presenter: bool = False
     """`run` is also given a `presenter`."""
 

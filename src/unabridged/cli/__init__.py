@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from unabridged.actions import ACTIONS
+from unabridged.actions import SHELL_ACTIONS
 from unabridged.cli.actions import command_for
 from unabridged.core.errors import PlainError
 from unabridged.core.text import printable
@@ -16,20 +16,18 @@ _OWN = {
     "serve": ("serve",),
     "replay": ("replay",),
     "panel": ("panel",),
-    "admin": ("import", "migrate", "diagnose"),
 }
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from_table = (action.name for action in ACTIONS.values() if action.in_cli)
-        return sorted({*from_table, *(name for names in _OWN.values() for name in names)})
+        return sorted({*SHELL_ACTIONS, *(name for names in _OWN.values() for name in names)})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if module := next((name for name, own in _OWN.items() if cmd_name in own), None):
             commands: list[click.Command] = import_module(f"{__name__}.{module}").COMMANDS
             command = next(each for each in commands if each.name == cmd_name)
-        elif (action := ACTIONS.get(cmd_name)) and action.in_cli:
+        elif action := SHELL_ACTIONS.get(cmd_name):
             command = command_for(action)
         else:
             # Click takes its guesses at a mistyped name from here.

@@ -22,20 +22,19 @@ from unabridged.store.events import ModelCallEvent
 
 
 def command_for(action: Action[Any]) -> click.Command:
-    def call(
-        as_json: bool, session: str | None = None, file: Path | None = None, **given: Any
-    ) -> None:
+    def call(as_json: bool, **given: Any) -> None:
+        session = given.pop("session") if action.on_session else None
+        file = given.pop("file") if action.reads_transcripts else None
         if file and session:
             raise click.UsageError("give a FILE or --session, not both")
         config = take_config(given) if action.settings else Config()
-        with closing(
-            open_store(None) if file else open_store(data_folder(), create=False)
-        ) as store:
+        folder = None if file or action.opens_store else data_folder()
+        with closing(open_store(folder, create=False)) as store:
             if file:
                 from unabridged.cli.replay import open_transcript
-                from unabridged.replay.run import load
+                from unabridged.engine.saved_session import log_whole
 
-                session = load(open_transcript(file), store)
+                session = log_whole(open_transcript(file), store)
             caller = Caller(store, Scope.local(config), session, flags=config.flags)
             with _progress(caller) if action.settings else nullcontext():
                 result = run_action(caller, action, given)

@@ -37,7 +37,8 @@ def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from unabridged.replay import report, requests, run
+    from unabridged.engine.saved_requests import count_requests
+    from unabridged.replay import report, run
 
     config = take_config(given)
     transcript = open_transcript(file)
@@ -45,7 +46,7 @@ def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
         raise SettingError("mode off measures nothing; replay with --mode auto or record")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Replaying", total=requests.count_requests(transcript))
+        task = progress.add_task("Replaying", total=count_requests(transcript))
         replayed = run.replay(
             transcript, config, lambda: progress.advance(task), for_page=bool(html)
         )

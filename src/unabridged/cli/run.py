@@ -64,11 +64,11 @@ def _trace_to_a_file() -> None:
 
 
 def _stored(source: str, store: Store) -> str:
-    from unabridged.replay.run import load
+    from unabridged.engine.saved_session import log_whole
 
     names_a_file = Path(source).is_file() or "/" in source or source.endswith((".json", ".jsonl"))
     if names_a_file and not store.session(source):
-        return load(open_transcript(Path(source)), store)
+        return log_whole(open_transcript(Path(source)), store)
     return Caller(store, Scope.local()).named(source).id
 
 

@@ -1,7 +1,6 @@
 """Replaying a session request by request."""
 
-import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,15 +12,13 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
-from unabridged.engine.prepared import Prepared
-from unabridged.replay.requests import ROUTE, requests, whole_session
+from unabridged.engine.saved_requests import ROUTE, requests
+from unabridged.engine.saved_session import log_whole, prepare_saved
 from unabridged.store import Store, open_store
 from unabridged.transcripts import Transcript, TranscriptError, read_transcript
 from unabridged.transcripts.repair import sendable
 
 _SESSION = "replay"
-# Spares looking up the model, where only the log matters.
-_ANY_SIZE = {"window": "1m"}
 
 
 @dataclass
@@ -45,7 +42,7 @@ def replay(
     with closing(store), closing(engine.jobs):
         for sent in requests(transcript):
             now, before = max(sent.time, now), now
-            turn = _prepare(engine, scope, sent.body)
+            turn = prepare_saved(engine, scope, sent.body, _SESSION)
             state = turn.state
             expired = now - before > ROUTE.format.cache_seconds
             sizes = state.tokens, state.host_tokens, state.revision, state.budget
@@ -63,28 +60,9 @@ def replay(
     return result
 
 
-def load(
-    transcript: Transcript, store: Store, session: str = "", sizes: Mapping[str, str] = _ANY_SIZE
-) -> str:
-    """Log a whole session at once, unrevised. Returns its id, by default one for its content."""
-    body = whole_session(transcript)
-    session = session or f"file-{hashlib.sha256(body).hexdigest()[:8]}"
-    scope = Scope.local(Config.of({**sizes, "mode": "record"}), transcript.folder)
-    _prepare(Engine(store), scope, body, session)
-    return session
-
-
 def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
     """What followed the host's last compaction comes with its request."""
     if path and (transcript := sendable(read_transcript(path))).compactions:
         records = transcript.records[: transcript.compactions[-1].position]
         if records:
-            load(replace(transcript, records=records), store, session)
-
-
-def _prepare(engine: Engine, scope: Scope, body: bytes, session: str = _SESSION) -> Prepared:
-    headers = {"x-unabridged-session": session, "x-unabridged-kind": "turn"}
-    turn = engine.prepare(scope, ROUTE, body, headers)
-    if turn.warning:
-        raise TranscriptError(f"the session could not be read in: {turn.warning}")
-    return turn
+            log_whole(replace(transcript, records=records), store, session)

@@ -1,5 +1,5 @@
 """Looking after the data: getting it out and in, checking it, and deleting it."""
 
-from unabridged.actions.admin import copies, deleting, diagnose, forget
+from unabridged.actions.admin import backup, diagnose, export, forget, gc, importing, migrate
 
-ACTIONS = (*copies.ACTIONS, diagnose.ACTION, *deleting.ACTIONS, forget.ACTION)
+ACTIONS = tuple(each.ACTION for each in (backup, export, importing, migrate, diagnose, gc, forget))

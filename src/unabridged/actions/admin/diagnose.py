@@ -6,13 +6,14 @@ import re
 import shutil
 from collections import Counter
 from contextlib import closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unabridged.actions.action import Action, Parameter
+from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.admin.files import dated_file
 from unabridged.actions.files import write_lines
+from unabridged.actions.results import OMIT_NONE, Result, as_json
 from unabridged.config import data_folder, load_config
-from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import TABLE, SettingError
 from unabridged.store import Store, StoreError, open_store, storage_at
 from unabridged.store.errors import Cause
@@ -35,40 +36,53 @@ def _advice(cause: Cause) -> str:
     return _ADVICE[cause].format(name=storage_at(data_folder()).name)
 
 
-def diagnose(folder: Path, *, save: bool, repair: bool) -> Json:
-    """It opens the store by itself, since the store may be one that cannot be opened."""
+@dataclass(frozen=True)
+class Diagnosis(Result):
+    """The checks fill in its lists and tables as they go."""
+
+    release: str
+    python: str
+    sqlite: str
+    system: str
+    settings: dict[str, str] = field(default_factory=dict)
+    store: dict[str, int] = field(default_factory=dict)
+    """Sizes and counts, as far as they could be read."""
+    errors: dict[str, int] = field(default_factory=dict)
+    repaired: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    saved: str | None = field(default=None, metadata=OMIT_NONE)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.problems)
+
+
+def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
     from importlib.metadata import version
 
     storage = storage_at(data_folder())
-    report: Json = {
-        "release": version("unabridged"),
-        "python": platform.python_version(),
-        "sqlite": storage.database_version,
-        "system": f"{platform.system()} {platform.machine()}",
-        "settings": {},
-        "store": {},
-        "errors": {},
-        "repaired": [],
-        "problems": [],
-    }
+    report = Diagnosis(
+        release=version("unabridged"),
+        python=platform.python_version(),
+        sqlite=storage.database_version,
+        system=f"{platform.system()} {platform.machine()}",
+    )
     try:
-        report["settings"] = {
-            name: "(set)" if is_private(name, value) else value
-            for name, value in load_config({}, folder).values().items()
-        }
+        for name, value in load_config({}, caller.folder).values().items():
+            report.settings[name] = "(set)" if is_private(name, value) else value
     except SettingError:
-        report["problems"].append("a setting is bad; `unabridged config` names it")
+        report.problems.append("a setting is bad; `unabridged config` names it")
     try:
         if storage.exists():
             _examine_files(data_folder(), report, repair)
     except StoreError as error:
-        report["problems"].append(f"{_advice(error.cause)} ({error.code})")
+        report.problems.append(f"{_advice(error.cause)} ({error.code})")
     except OSError as error:
-        report["problems"].append(f"{_advice('other')} ({type(error).__name__})")
+        report.problems.append(f"{_advice('other')} ({type(error).__name__})")
     if save:
         target = dated_file("diagnostics", "diagnose", ".json")
-        write_lines(target, [json.dumps(report, indent=2)])
-        report["saved"] = str(target)
+        write_lines(target, [json.dumps(as_json(report), indent=2)])
+        return replace(report, saved=str(target))
     return report
 
 
@@ -79,8 +93,8 @@ def is_private(name: str, value: str) -> bool:
     return bool(facts["private"] or facts["kind"].is_path) and value not in plain
 
 
-def _examine_files(folder: Path, report: Json, repair: bool) -> None:
-    storage, facts, problems = storage_at(folder), report["store"], report["problems"]
+def _examine_files(folder: Path, report: Diagnosis, repair: bool) -> None:
+    storage, facts, problems = storage_at(folder), report.store, report.problems
     facts["bytes"] = storage.size()
     facts["free_bytes"] = shutil.disk_usage(folder).free
     facts["backups"] = len(list((folder / BACKUPS).glob("*.db")))
@@ -96,11 +110,11 @@ def _examine_files(folder: Path, report: Json, repair: bool) -> None:
             _examine(store, report, repair)
 
 
-def _examine(store: Store, report: Json, repair: bool) -> None:
+def _examine(store: Store, report: Diagnosis, repair: bool) -> None:
     from unabridged.actions.admin.soundness import exercise, searched_text
 
-    upkeep, problems = store.upkeep, report["problems"]
-    report["store"] |= upkeep.row_counts()
+    upkeep, problems = store.upkeep, report.problems
+    report.store.update(upkeep.row_counts())
     names = upkeep.session_ids()
     errors: Counter[str] = Counter()
     loaded = 0
@@ -118,47 +132,25 @@ def _examine(store: Store, report: Json, repair: bool) -> None:
                 f"the session whose id starts with {name[:8]} does not load "
                 f"({type(error).__name__}); restore a backup, or forget it"
             )
-    report["errors"] = dict(errors.most_common(5))
+    report.errors.update(errors.most_common(5))
     if repair:
         upkeep.rebuild_indexes()
         upkeep.scrub()
-        report["repaired"] = ["the search index", f"the ledgers of {loaded:,} sessions"]
+        report.repaired.extend(["the search index", f"the ledgers of {loaded:,} sessions"])
     if not upkeep.is_sound():
         problems.append(_advice("damaged"))
     elif not upkeep.index_is_sound():
         problems.append("the search index does not match the log; --repair rebuilds it")
 
 
-def render(report: Json) -> str:
-    def listed(values: Json) -> str:
-        return ", ".join(f"{name} {value}" for name, value in values.items())
-
-    store = {
-        name.replace("_bytes", "").replace("bytes", "size"): (
-            f"{value / 1e6:,.1f} MB" if name.endswith("bytes") else f"{value:,}"
-        )
-        for name, value in report["store"].items()
-    }
-    rows = [
-        ("Release", "{release}; Python {python}, SQLite {sqlite}, {system}".format_map(report)),
-        ("Settings", listed(report["settings"]) or "the defaults"),
-        ("Store", listed(store) or "none yet; the first request through a proxy makes it"),
-        *(("Error", f"{count} times: {text}") for text, count in report["errors"].items()),
-        *(("Rebuilt", text) for text in report["repaired"]),
-        *(("Problem", text) for text in report["problems"] or ["none found"]),
-        *([("Saved", report["saved"])] if "saved" in report else []),
-    ]
-    return "\n".join(f"{label:<8} {text}" for label, text in rows)
-
-
 ACTION = Action(
     "diagnose",
     "Check the store and the settings. The report is safe to paste.",
-    lambda caller, save, repair: diagnose(caller.folder, save=save, repair=repair),
-    render,
-    (
+    run_diagnose,
+    parameters=(
         Parameter("save", "Also write the report as JSON, in the data folder.", bool, False),
         Parameter("repair", "Rebuild the search index and the ledgers from the log.", bool, False),
     ),
     on_session=False,
+    opens_store=True,
 )

@@ -3,10 +3,12 @@
 import time
 from pathlib import Path
 
-from unabridged.actions.action import Caller
+from unabridged.actions.action import Caller, Parameter
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
 from unabridged.core.settings.table import Settings
 
+APPLY = Parameter("apply", "Do it. Without this, only say what would be done.", bool, False)
+FORCE = Parameter("force", "Replace the file if it exists.", bool, False)
 EXPORTS = "exports"
 # mirror_dir can be a folder with the user's own files, so only names that we make are touched.
 _PROJECT, _SESSION = "[0-9a-f]" * 8, "[0-9a-f]" * 12

@@ -1,23 +1,42 @@
 """forget: a session and its subagents, out of the store and of every copy in the data folder."""
 
-import shlex
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from unabridged.actions.action import Action, ActionError, Caller
-from unabridged.actions.admin.deleting import APPLY
-from unabridged.actions.admin.files import session_folders
+from unabridged.actions.admin.files import APPLY, session_folders
 from unabridged.actions.admin.holders import holders, reason
-from unabridged.core.model.messages import Json
+from unabridged.actions.results import Result
 from unabridged.core.text import encodable
 from unabridged.store import Store, StoreError
 from unabridged.store.records import Listed
 
 
-def run_forget(caller: Caller, apply: bool) -> Json:
-    # The latest session can be another by now than the one that the dry run showed.
+@dataclass(frozen=True)
+class Remains:
+    """Where the session's text can stay."""
+
+    forks: list[str]
+    parent: list[str]
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Forgotten(Result):
+    session: str
+    applied: bool
+    messages: int
+    subagents: list[str]
+    folders: list[str]
+    copies: list[str]
+    remains: Remains
+
+
+def run_forget(caller: Caller, apply: bool) -> Forgotten:
+    # Since the dry run, another session may have become the latest.
     if apply and caller.session_id is None:
         raise ActionError("--apply needs --session ID; without --apply, forget prints the command")
     store = caller.store
@@ -26,7 +45,7 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     known = [*stored, *(session for copy in copies for session in copy.sessions)]
     given = encodable(caller.session_id or "")
     name = _meant(caller, given, known) if given else caller.session().id
-    # Run twice, it would otherwise go on to a session whose id starts with the forgotten one.
+    # Otherwise a second run would erase a session whose id starts with the forgotten one.
     if apply and name != given:
         raise ActionError(f"--apply takes a whole id; to erase {name}, give all of that")
     ids = _with_subagents(name, known)
@@ -38,19 +57,19 @@ def run_forget(caller: Caller, apply: bool) -> Json:
     obstacles = {str(copy.path): why for copy in copies if (why := copy.obstacle(ids))}
     forks = {fork for each in ids for fork in store.upkeep.sharing_replies(each)}
     parents = {each.parent for each in family} & {each.id for each in known}
-    result = {
-        "session": name,
-        "applied": apply,
-        "messages": sum(caller.store.counts(each)["messages"] for each in ids),
-        "subagents": sorted(ids - {name}),
-        "folders": list(map(str, folders)),
-        "copies": [str(copy.path) for copy in copies if str(copy.path) not in obstacles],
-        "remains": {
-            "forks": sorted(forks - ids - parents),
-            "parent": sorted(parents - ids),
-            "files": [f"{path} ({why})" for path, why in obstacles.items()],
-        },
-    }
+    result = Forgotten(
+        session=name,
+        applied=apply,
+        messages=sum(store.counts(each)["messages"] for each in ids),
+        subagents=sorted(ids - {name}),
+        folders=list(map(str, folders)),
+        copies=[str(copy.path) for copy in copies if str(copy.path) not in obstacles],
+        remains=Remains(
+            forks=sorted(forks - ids - parents),
+            parent=sorted(parents - ids),
+            files=[f"{path} ({why})" for path, why in obstacles.items()],
+        ),
+    )
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
         store.upkeep.erase(ids, projects)
@@ -106,33 +125,10 @@ def _failure(place: object, clean: Callable[[], object]) -> str:
     return ""
 
 
-def render(result: Json) -> str:
-    verb, remains = "Forgot" if result["applied"] else "Would forget", result["remains"]
-    lines = [
-        f"{verb} session {result['session']}: {result['messages']:,} messages in the store, all "
-        "that was made from them, and its folder's fingerprint.",
-        *(f"  and its subagent {name}" for name in result["subagents"]),
-        *(f"  and {folder}" for folder in result["folders"]),
-        *(f"  and its copy in {path}" for path in result["copies"]),
-        "Its text can remain in:",
-        *(f"  fork or handoff {name}" for name in remains["forks"]),
-        *(f"  parent {name}" for name in remains["parent"]),
-        *(f"  file {path}" for path in remains["files"]),
-        "  the host's own saved session, files outside the data folder, and other sessions that "
-        "were forked from it or recalled it",
-        "If the host goes on with this conversation, the history that it sends is logged again.",
-    ]
-    if not result["applied"]:
-        command = f"unabridged forget --session {shlex.quote(result['session'])} --apply"
-        lines.append(f"Nothing was deleted. To do it, run: {command}")
-    return "\n".join(lines)
-
-
 ACTION = Action(
     "forget",
     "Erase a session and its subagents, also from backups. A dry run without --apply, which "
     "needs the session named.",
     run_forget,
-    render,
-    (APPLY,),
+    parameters=(APPLY,),
 )

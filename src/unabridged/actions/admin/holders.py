@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from unabridged.actions.admin.copies import MARKDOWN_TITLE
+from unabridged.actions.admin.export import MARKDOWN_TITLE
 from unabridged.actions.admin.files import EXPORTS
 from unabridged.config import (
     data_folder,

@@ -4,17 +4,40 @@ import re
 import shutil
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.admin.copies import write_export
-from unabridged.actions.admin.files import EXPORTS, dated_file, session_folders
+from unabridged.actions.admin.export import write_export
+from unabridged.actions.admin.files import APPLY, EXPORTS, dated_file, session_folders
+from unabridged.actions.results import Result
 from unabridged.config import folder_name
-from unabridged.core.model.messages import Json
 from unabridged.store import Store, StoreError
 from unabridged.store.records import Session
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+@dataclass(frozen=True)
+class Retired:
+    id: str
+    updated: float
+    messages: int
+    export: str | None
+
+
+@dataclass(frozen=True)
+class Spared:
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Collected(Result):
+    applied: bool
+    sessions: list[Retired]
+    kept: list[Spared]
+    folders: list[str]
 
 
 class _Kept(Exception):
@@ -46,7 +69,7 @@ def _seconds(age: str) -> float:
     return float(match[1]) * _UNITS[match[2][0]]
 
 
-def run_gc(caller: Caller, older_than: str, apply: bool) -> Json:
+def run_gc(caller: Caller, older_than: str, apply: bool) -> Collected:
     from unabridged.actions.proxies import settings_in_a_proxy
 
     store, now = caller.store, time.time()
@@ -54,29 +77,24 @@ def run_gc(caller: Caller, older_than: str, apply: bool) -> Json:
     old = [each for each in sessions if each.updated < cutoff]
     leased = store.upkeep.leased(now)
     live = [each.id for each in old if each.id in leased or settings_in_a_proxy(each.id)]
-    rows: list[Json] = []
-    kept = [{"id": name, "reason": "it is in use"} for name in live]
-    for session in (each for each in old if each.id not in live):
-        row = {"id": session.id, "updated": session.updated}
-        row["messages"] = store.counts(session.id)["messages"]
-        try:
-            rows.append(row | {"export": _retire(store, session) if apply else None})
-        except _Kept as reason:
-            kept.append({"id": session.id, "reason": str(reason)})
-    gone, stored = {row["id"] for row in rows}, {folder_name(each.id) for each in sessions}
+    retired, kept = [], [Spared(name, "it is in use") for name in live]
+    stored = {folder_name(each.id) for each in sessions}
     strays = (folder for folder in session_folders(caller) if folder.name not in stored)
-    idle = {folder for folder in strays if _last_change(folder) < cutoff}
-    retired = (
-        session_folders(caller, each.id, each.last_turn.settings.get("mirror_dir"))
-        for each in old
-        if each.id in gone
-    )
-    folders = sorted(idle.union(*retired))
+    folders = {folder for folder in strays if _last_change(folder) < cutoff}
+    for session in (each for each in old if each.id not in live):
+        messages = store.counts(session.id)["messages"]
+        try:
+            export = _retire(store, session) if apply else None
+        except _Kept as reason:
+            kept.append(Spared(session.id, str(reason)))
+            continue
+        retired.append(Retired(session.id, session.updated, messages, export))
+        folders |= session_folders(caller, session.id, session.last_turn.settings.get("mirror_dir"))
     if apply:
-        _remove(folders)
-        if rows:
+        _remove(sorted(folders))
+        if retired:
             _scrub(store)
-    return {"applied": apply, "sessions": rows, "kept": kept, "folders": list(map(str, folders))}
+    return Collected(apply, retired, kept, list(map(str, sorted(folders))))
 
 
 def _retire(store: Store, session: Session) -> str:
@@ -101,31 +119,13 @@ def _last_change(folder: Path) -> float:
     return max(path.lstat().st_mtime for path in (folder, *folder.iterdir()))
 
 
-def render_gc(result: Json) -> str:
-    delete, clear = ("Deleted", "Cleared") if result["applied"] else ("Would delete", "Would clear")
-    lines = [
-        f"{delete} session {row['id']}: {row['messages']:,} messages, last used "
-        + time.strftime("%Y-%m-%d", time.localtime(row["updated"]))
-        + (f"; exported to {row['export']}" if row["export"] else "")
-        for row in result["sessions"]
-    ] + [f"{clear} {folder}" for folder in result["folders"]]
-    if not lines:
-        lines.append("Nothing to delete.")
-    elif not result["applied"]:
-        lines.append("Nothing was deleted; --apply exports each session and then deletes it.")
-    kept = [f"Session {row['id']} stays: {row['reason']}." for row in result["kept"]]
-    return "\n".join(kept + lines)
-
-
-APPLY = Parameter("apply", "Do it. Without this, only say what would be done.", bool, False)
-
-ACTIONS = (
-    Action(
-        "gc",
-        "Export old sessions, then delete them. A dry run without --apply.",
-        run_gc,
-        render_gc,
-        (Parameter("older_than", "How long unused, such as 30d, 12h or 2w.", str, "30d"), APPLY),
-        on_session=False,
+ACTION = Action(
+    "gc",
+    "Export old sessions, then delete them. A dry run without --apply.",
+    run_gc,
+    parameters=(
+        Parameter("older_than", "How long unused, such as 30d, 12h or 2w.", str, "30d"),
+        APPLY,
     ),
+    on_session=False,
 )

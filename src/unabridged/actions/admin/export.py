@@ -1,19 +1,26 @@
-"""backup and export."""
+"""export: one session as a file."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.admin.files import dated_file
+from unabridged.actions.admin.files import FORCE
 from unabridged.actions.files import named_file, write_lines
-from unabridged.core.model.messages import Json
+from unabridged.actions.results import Result
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable
 from unabridged.store import Store
-from unabridged.store.files import BACKUPS
 
 MARKDOWN_TITLE = "# A session kept by unabridged"
+
+
+@dataclass(frozen=True)
+class Exported(Result):
+    session: str
+    file: str
+    format: str
 
 
 def write_export(store: Store, session_id: str, target: Path) -> None:
@@ -24,23 +31,14 @@ def write_export(store: Store, session_id: str, target: Path) -> None:
     write_lines(target, export_lines(rows))
 
 
-def run_backup(caller: Caller, path: str | None, force: bool) -> Json:
-    if caller.store.is_temporary:
-        raise ActionError("nothing is stored yet")
-    named = path and named_file(caller.folder, path, replace=force)
-    target = named or dated_file(BACKUPS, "store", ".db")
-    caller.store.upkeep.back_up(target)
-    return {"file": str(target), "bytes": target.stat().st_size}
-
-
-def run_export(caller: Caller, path: str, format: str | None, force: bool) -> Json:
+def run_export(caller: Caller, path: str, format: str | None, force: bool) -> Exported:
     name, target = caller.session().id, named_file(caller.folder, path, replace=force)
     format = format or ("markdown" if target.suffix.lower() in (".md", ".markdown") else "jsonl")
     if format == "markdown":
         write_lines(target, _markdown(caller))
     else:
         write_export(caller.store, name, target)
-    return {"session": name, "file": str(target), "format": format}
+    return Exported(name, str(target), format)
 
 
 def _markdown(caller: Caller) -> Iterator[str]:
@@ -64,30 +62,17 @@ def _fenced(text: str) -> str:
     return f"\n{fence}text\n{printable(mask_secrets(text))}\n{fence}"
 
 
-_FORCE = Parameter("force", "Replace the file if it exists.", bool, False)
-
-ACTIONS = (
-    Action(
-        "backup",
-        "Copy the whole store to a file. It is safe while proxies run.",
-        run_backup,
-        lambda result: f"Backed up to {result['file']} ({result['bytes'] / 1e6:.1f} MB).",
-        (Parameter("path", "Default: under backups in the data folder.", positional=True), _FORCE),
-        on_session=False,
-    ),
-    Action(
-        "export",
-        "Write a session to a file. Secrets are masked in Markdown only.",
-        run_export,
-        lambda result: f"Exported session {result['session']} to {result['file']}.",
-        (
-            Parameter("path", "The file to write.", positional=True, required=True),
-            Parameter(
-                "format",
-                "jsonl can be imported; markdown is for reading. Default: by the file's name.",
-                choices=("jsonl", "markdown"),
-            ),
-            _FORCE,
+ACTION = Action(
+    "export",
+    "Write a session to a file. Secrets are masked in Markdown only.",
+    run_export,
+    parameters=(
+        Parameter("path", "The file to write.", positional=True, required=True),
+        Parameter(
+            "format",
+            "jsonl can be imported; markdown is for reading. Default: by the file's name.",
+            choices=("jsonl", "markdown"),
         ),
+        FORCE,
     ),
 )

@@ -5,14 +5,14 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from unabridged.actions.admin.copies import MARKDOWN_TITLE
 from unabridged.actions.admin.diagnose import is_private
+from unabridged.actions.admin.export import MARKDOWN_TITLE
 from unabridged.actions.admin.export_file import parse_export
 from unabridged.config import Config, load_config, mirror_file
 from unabridged.config.scope import storable
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.replay.run import load
+from unabridged.engine.saved_session import log_whole
 from unabridged.store import open_store
 from unabridged.transcripts import Transcript, TranscriptError, is_our_export, parse_transcript
 from unabridged.transcripts.decoding import read_text, reading
@@ -44,8 +44,8 @@ def _distrust(session: Json, config: Config, warn: Callable[[str], None]) -> Non
             warn(f"the session's own {name} was left out; set it again if you want it")
             del session["settings"][name]
     if (brief := session["last_turn"].get("brief", {})).get("mirror"):
-        # The engine may write the mirror once more before it moves it. If the system prompt names
-        # another place than ours, a path that no settings give makes the engine renew both.
+        # The engine may write to this path once more, so it must be one of ours. If the system
+        # prompt names another, a stand-in path makes the engine renew the prompt and the mirror.
         ours = str(mirror_file(config.settings(), session["started_in"], session["id"]))
         elsewhere = str(mirror_file(Settings(), "imported", session["id"]))
         is_named = ours in brief.get("text", "")
@@ -59,7 +59,7 @@ def _rows_of(transcript: Transcript, config: Config) -> list[Json]:
     values = config.values(transcript.model)
     sizes = {key: value for key, value in values.items() if key in ("budget", "window")}
     with closing(open_store(None)) as scratch:
-        name = load(transcript, scratch, transcript.session.strip(), sizes)
+        name = log_whole(transcript, scratch, transcript.session.strip(), sizes)
         rows = scratch.transfer.rows(name)
     messages = [row for row in rows if row["row"] == "message"]
     for row, record in zip(messages, transcript.records, strict=False):

@@ -1,0 +1,113 @@
+"""What the commands that look after the data say."""
+
+import shlex
+import time
+from collections.abc import Mapping
+
+from unabridged.actions.admin.backup import BackedUp
+from unabridged.actions.admin.diagnose import Diagnosis
+from unabridged.actions.admin.export import Exported
+from unabridged.actions.admin.forget import Forgotten
+from unabridged.actions.admin.gc import Collected
+from unabridged.actions.admin.importing import Imported
+from unabridged.actions.admin.migrate import Migration
+from unabridged.present import draws
+from unabridged.present.document import Document, Fields, counted
+
+_SIZES = {"bytes": "size", "free_bytes": "free"}
+
+
+@draws
+def _backed_up(result: BackedUp) -> Document:
+    return [f"Backed up to {result.file} ({result.bytes / 1e6:.1f} MB)."]
+
+
+@draws
+def _exported(result: Exported) -> Document:
+    return [f"Exported session {result.session} to {result.file}."]
+
+
+@draws
+def _imported(result: Imported) -> Document:
+    if not result.added:
+        return [f"Session {result.session} already holds these messages."]
+    added = counted(result.added, "message")
+    return [f"Imported {added} into session {result.session}, of {result.project}."]
+
+
+@draws
+def _migration(result: Migration) -> Document:
+    found, latest = result.format, result.latest
+    if found is None:
+        return ["Nothing is stored yet."]
+    if found == latest:
+        return [f"The store has format {found}, the latest."]
+    if not result.applied:
+        return [f"The store has format {found}; --apply backs it up and migrates it to {latest}."]
+    kept = f" The backup is {result.backup}." if result.backup else ""
+    return [f"Migrated the store from format {found} to {latest}.{kept}"]
+
+
+@draws
+def _diagnosis(report: Diagnosis) -> Document:
+    store = {
+        _SIZES.get(name, name): f"{value / 1e6:,.1f} MB" if name in _SIZES else f"{value:,}"
+        for name, value in report.store.items()
+    }
+    versions = f"Python {report.python}, SQLite {report.sqlite}, {report.system}"
+    rows = [
+        ("Release", f"{report.release}; {versions}"),
+        ("Settings", _listed(report.settings) or "the defaults"),
+        ("Store", _listed(store) or "none yet; the first request through a proxy makes it"),
+        *(("Error", f"{count} times: {text}") for text, count in report.errors.items()),
+        *(("Rebuilt", text) for text in report.repaired),
+        *(("Problem", text) for text in report.problems or ["none found"]),
+    ]
+    if report.saved:
+        rows.append(("Saved", report.saved))
+    return [Fields(rows)]
+
+
+def _listed(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in values.items())
+
+
+@draws
+def _collected(result: Collected) -> Document:
+    delete, clear = ("Deleted", "Cleared") if result.applied else ("Would delete", "Would clear")
+    lines = [f"Session {each.id} stays: {each.reason}." for each in result.kept]
+    for each in result.sessions:
+        used = time.strftime("%Y-%m-%d", time.localtime(each.updated))
+        export = f"; exported to {each.export}" if each.export else ""
+        lines.append(
+            f"{delete} session {each.id}: {each.messages:,} messages, last used {used}{export}"
+        )
+    lines += [f"{clear} {folder}" for folder in result.folders]
+    if not result.sessions and not result.folders:
+        lines.append("Nothing to delete.")
+    elif not result.applied:
+        lines.append("Nothing was deleted; --apply exports each session and then deletes it.")
+    return lines
+
+
+@draws
+def _forgotten(result: Forgotten) -> Document:
+    verb = "Forgot" if result.applied else "Would forget"
+    lines = [
+        f"{verb} session {result.session}: {result.messages:,} messages in the store, all "
+        "that was made from them, and its folder's fingerprint.",
+        *(f"  and its subagent {name}" for name in result.subagents),
+        *(f"  and {folder}" for folder in result.folders),
+        *(f"  and its copy in {path}" for path in result.copies),
+        "Its text can remain in:",
+        *(f"  fork or handoff {name}" for name in result.remains.forks),
+        *(f"  parent {name}" for name in result.remains.parent),
+        *(f"  file {path}" for path in result.remains.files),
+        "  the host's own saved session, files outside the data folder, and other sessions that "
+        "were forked from it or recalled it",
+        "If the host goes on with this conversation, the history that it sends is logged again.",
+    ]
+    if not result.applied:
+        command = f"unabridged forget --session {shlex.quote(result.session)} --apply"
+        lines.append(f"Nothing was deleted. To do it, run: {command}")
+    return lines
