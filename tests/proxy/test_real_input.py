@@ -114,6 +114,6 @@ def test_a_real_session_keeps_every_promise(start, protocol, path):
         elif message.role == "user":
             host.say(full_text(message))
     log = rig.store.log("work")
-    stored = (read_body(rig.store, "work", number)[0] for number in log.messages)
+    stored = (read_body(rig.store, "work", n, log.body(n).variant)[0] for n in log.messages)
     assert [(each.call_id, each.text) for each in stored if each.role == "tool"] == results[:sent]
     assert len(rig.store.events("work", RequestEvent)) >= count_requests(transcript) - 1
