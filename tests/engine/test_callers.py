@@ -11,6 +11,8 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.mirror import Copy
 from tests.support.provider import Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
+from unabridged.core.model.usage import Usage
+from unabridged.wire import reply
 from unabridged.wire.network import Target
 from unabridged.wire.routes import turn_route
 
@@ -37,6 +39,20 @@ def refused(host, text, status=401, key="stolen"):
     answer = host.rig.post(PATHS[host.protocol], host.body(), headers)
     host.history = history
     assert (answer.status, answer.body) == (status, DENIED)
+
+
+def prepare(host, text):
+    """A request that has left, and has had no answer yet."""
+    body, headers = host.body(), {"x-unabridged-session": "work"}
+    body["messages"] = [*body["messages"], {"role": "user", "content": text}]
+    return host.rig.engine.prepare(
+        host.rig.scope, turn_route("chat"), json.dumps(body).encode(), headers
+    )
+
+
+def reply_of(text):
+    entries = turn_route("chat").format.read_all([{"role": "assistant", "content": text}])
+    return reply.Reply(entries, Usage())
 
 
 def words_of(rig):
@@ -132,6 +148,66 @@ def test_a_refused_request_leaves_the_session_as_it_was(start, protocol, session
     assert "<checkpoint>" in sent_text(host.say("Water it.").finish())
 
 
+def test_an_example_that_once_came_from_the_provider_opens_no_session(start):
+    rig = start()
+    owner = caller(rig, "chat", "ash").say("Translate: seed")
+    owner.finish("graine")
+    owner.say("Translate: ash").finish()
+    rig.provider.now += 1
+    with_example(caller(rig, "chat", "elm"), "Translate: elm").finish()
+    assert words_of(rig) == [
+        ["Translate: ash", "Translate: seed"],
+        ["Translate: elm", "Translate: seed"],
+    ]
+
+
+def test_a_token_can_be_renewed_where_the_host_alters_every_reply(start):
+    rig = start()
+    host = caller(rig, "chat", "old").say("Go.")
+    for turn in range(4):
+        host.finish(f"<think>Hm.</think>Answer {turn}.")
+        host.history[-1] = {"role": "assistant", "content": f"Answer {turn}."}
+        host.say("More.").headers["Authorization"] = f"Bearer {'new' if turn else 'old'}"
+    assert len(rig.store.sessions()) == 1
+
+
+def test_a_token_can_be_renewed_at_the_hosts_compaction(start):
+    rig = start()
+    host = caller(rig, "chat", "old").say("Never water at noon.")
+    host.work(3, 200)
+    host.finish()
+    compact(host, "A summary.", host.history[-3:])
+    host.headers["Authorization"] = "Bearer new"
+    assert "Never water at noon." in sent_text(host.say("Go on.").finish())
+
+
+@pytest.mark.parametrize(
+    "order", ["good bad reply refusal", "bad good refusal reply", "bad good reply refusal"]
+)
+def test_a_refused_request_beside_a_good_one_leaves_only_the_good(start, order):
+    rig = start()
+    host = caller(rig, "chat", "good", "work").say("Sow the bed.")
+    host.finish()
+    prepared = {}
+    for step in order.split():
+        if step == "refusal":
+            rig.engine.take_back(prepared["bad"])
+        elif step == "reply":
+            rig.engine.record_reply(prepared["good"], reply_of("Watered."))
+        else:
+            rig.provider.now += 1
+            prepared[step] = prepare(host, f"A {step} request.")
+    log = rig.store.log("work")
+    assert cli("expand", f"m{log.session.tip}", "--raw").stdout == "Watered."
+    assert cli_json("grep", "bad request")["hits"] == []
+    assert cli_json("diagnose")["problems"] == []
+
+
+def test_a_refused_request_leaves_no_dump(start, home):
+    refused(caller(start(dump_requests="on"), "chat", "", "work"), "Hello.")
+    assert list(home.glob("requests/*/*")) == []
+
+
 def test_a_refused_opening_makes_no_session(start):
     rig = start()
     refused(caller(rig, "chat", "", "work"), "Hello.")
@@ -152,14 +228,7 @@ def test_two_refused_requests_at_once_are_both_taken_back(start):
     rig = start()
     host = caller(rig, "chat", "good", "work").say("Sow the bed.")
     host.finish()
-    headers = {"x-unabridged-session": "work"}
-
-    def prepared(text):
-        body = host.body()
-        body["messages"] = [*body["messages"], {"role": "user", "content": text}]
-        return rig.engine.prepare(rig.scope, turn_route("chat"), json.dumps(body).encode(), headers)
-
-    for request in [prepared("Delete one."), prepared("Delete two.")]:
+    for request in [prepare(host, "Delete one."), prepare(host, "Delete two.")]:
         rig.engine.take_back(request)
     assert cli_json("grep", "Delete")["hits"] == []
 

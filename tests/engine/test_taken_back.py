@@ -1,6 +1,7 @@
 """What the user took back, by a rewind or a regenerated turn, is no part of any answer."""
 
 import json
+import re
 
 import pytest
 
@@ -123,3 +124,74 @@ def test_a_checkpoint_of_the_other_run_does_not_come_back(start):
     assert ("<checkpoint>" in sent, "test_a.py" in sent) == (True, False)
     assert "failed" not in cli("describe", f"s{len(host.rig.store.log('work').summaries)}").stdout
     assert "failed" not in cli("checkpoint").stdout.lower()
+
+
+def call(host, command, output):
+    host.send(Reply("", [ToolCall("shell", {"command": ["bash", "-lc", command]}, "call_0")]))
+    host.give("call_0", output)
+
+
+def test_a_regenerated_call_that_differs_only_in_a_list_is_the_live_one(start):
+    host = start().host("chat").say("Check it.")
+    call(host, "pytest", FAILED)
+    host.finish()
+    host.rewind(1)
+    call(host, "ruff check .", "All checks passed!")
+    host.finish("Clean.")
+    shown = cli("expand", "m3-m4").stdout + cli("checkpoint").stdout
+    assert "ruff check" in shown and not re.search(r'[`"]pytest', shown)
+
+
+def test_a_message_that_the_user_corrects_by_a_space_is_quoted_as_corrected(start):
+    host = start().host("chat").say("Go.")
+    host.finish()
+    host.say("Delete build /tmp").finish()
+    host.rewind(2)
+    host.say("Delete build/tmp").finish("Deleted.")
+    assert "build /tmp" not in cli("checkpoint").stdout + cli("expand", "m4").stdout
+
+
+@pytest.mark.parametrize("rewinds", [False, True])
+def test_a_kept_reply_that_has_twins_is_the_one_after_the_summarized_history(start, rewinds):
+    host = start().host("chat").say("Go.")
+    host.finish()
+    host.say(KEPT).finish()
+    history = list(host.history)
+    if rewinds:
+        host.say(TAKEN_BACK).finish()
+    texts = (KEPT, "CRITICAL: Respond with TEXT ONLY")
+    asking = {"role": "user", "content": [{"type": "text", "text": text} for text in texts]}
+    host.history = [*history[:-2], asking]
+    host.rig.post(PATHS["chat"], host.body(), host.headers)
+    compact(host, "A summary.", history[-1:])
+    sent = sent_text(host.say("Go on.").finish())
+    assert KEPT in cli("checkpoint").stdout
+    assert TAKEN_BACK not in sent + cli("checkpoint").stdout
+
+
+@pytest.mark.parametrize("output", [FAILED, PASSED])
+def test_a_kept_call_with_a_counted_id_is_the_latest_of_its_twins(start, output):
+    host = start().host("chat").say("Go.")
+    call(host, "pytest", FAILED)
+    host.finish()
+    host.say(KEPT)
+    call(host, "pytest", output)
+    compact(host, "A summary.", host.history[-2:])
+    assert KEPT in sent_text(host.finish())
+    assert [cli("expand", at, "--raw").stdout for at in ("m4", "m10")] == [FAILED, output]
+
+
+def test_recent_context_with_no_word_of_the_users_loses_none(start):
+    host = start().host("chat").say("hi")
+    host.finish()
+    host.say(KEPT).work(2, 100)
+    host.finish()
+    host.history[-3:] = [{"role": "user", "content": "You MUST summarize the conversation above."}]
+    host.rig.post(PATHS["chat"], host.body(), host.headers)
+    host.rewind(0)
+    recent = "<recent-context>\n[Tool result]: nothing\n[Assistant]: Done.\n</recent-context>"
+    host.add("user", f"<conversation-checkpoint>\n{recent}\n</conversation-checkpoint>")
+    assert KEPT in sent_text(host.say("Go on.").finish())
+    assert [hit["abandoned"] for hit in cli_json("grep", "--literal", "result-1\n")["hits"]] == [
+        False
+    ]

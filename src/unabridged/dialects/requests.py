@@ -1,5 +1,7 @@
 """What a request says of itself: its host, its session, its kind, its folder."""
 
+import contextlib
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -57,6 +59,7 @@ _COMPACTION_PROMPTS = (
 _CREDENTIAL_HEADER = re.compile(
     r"(?:authorization|(?:api|subscription)-?key|(?:auth|access)-token)$"
 )
+_WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
 _FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
 
 
@@ -151,6 +154,17 @@ def recent_context(summary: Message) -> str:
     """The latest messages, where a host keeps them as text inside its summary."""
     _, found, rest = summary.text.rpartition("<recent-context>")
     return rest if found else ""
+
+
+def written_out_by_user(text: str) -> list[str]:
+    """The first line of each of the user's messages, in a history that a host wrote out as text."""
+    lines = []
+    for line in _WRITTEN_OUT_BY_USER.findall(text):
+        # OpenCode writes each message as a JSON string.
+        with contextlib.suppress(ValueError):
+            line = json.loads(line) if line.startswith('"') else line
+        lines.append(line)
+    return lines
 
 
 def working_folder(system: str, head: Sequence[Message]) -> str:

@@ -1,6 +1,7 @@
 """Saving the bodies that went upstream, under `dump_requests`."""
 
 import time
+from pathlib import Path
 
 from unabridged.config import dumps_folder
 from unabridged.core.secrets import mask_request
@@ -8,7 +9,7 @@ from unabridged.core.secrets import mask_request
 _KEPT = 50
 
 
-def save_request(user: str, session_id: str, body: bytes) -> None:
+def save_request(user: str, session_id: str, body: bytes) -> Path:
     folder = dumps_folder(session_id, user)
     for each in (folder.parent, folder):
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -17,3 +18,4 @@ def save_request(user: str, session_id: str, body: bytes) -> None:
     path.write_bytes(mask_request(body))
     for old in sorted(folder.glob("*.json"))[:-_KEPT]:
         old.unlink(missing_ok=True)
+    return path

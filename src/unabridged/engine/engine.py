@@ -22,7 +22,7 @@ from unabridged.engine.cache import CachedSession, RequestCache, SessionCache, S
 from unabridged.engine.dumps import save_request
 from unabridged.engine.load import learn_window
 from unabridged.engine.notices import Notices
-from unabridged.engine.outcomes import commit_outcome, take_back
+from unabridged.engine.outcomes import commit_outcome, take_back_refused
 from unabridged.engine.plan import plan_logging_alone, plan_stored_view
 from unabridged.engine.plan.answers import plan_overflow, plan_reply
 from unabridged.engine.prepared import Prepared
@@ -130,7 +130,9 @@ class Engine:
         )
         if prepared.is_logged and prepared.inputs and prepared.inputs.settings.dump_requests:
             with self._reporting(scope, session, "the request was not saved"):
-                save_request(scope.user, session.id, prepared.body)
+                prepared = replace(
+                    prepared, dump=save_request(scope.user, session.id, prepared.body)
+                )
         return prepared
 
     def _last_good_view(self, arrival: Arrival, scope: Scope, error: Exception) -> Prepared:
@@ -160,7 +162,8 @@ class Engine:
                 commit_outcome(
                     store, session, lambda log: plan_reply(log, arrival, plan, reply, now)
                 )
-                session.unauthorized.clear()
+                if session.unauthorized:
+                    take_back_refused(store, session)
         if session:
             session.awaiting_reply = False
 
@@ -169,7 +172,14 @@ class Engine:
         session, scope = prepared.session, prepared.scope
         if session and prepared.inputs and prepared.plan and prepared.is_logged:
             with self._reporting(scope, session, "a refused request stays in the log"):
-                take_back(self.store.of_user(scope.user), session, prepared.inputs, prepared.plan)
+                if prepared.dump:
+                    prepared.dump.unlink(missing_ok=True)
+                # The latest few, lest a caller who keeps trying fill the memory.
+                session.unauthorized = [
+                    *session.unauthorized[-7:],
+                    (prepared.inputs, prepared.plan),
+                ]
+                take_back_refused(self.store.of_user(scope.user), session)
             if session.handoff and not session.log:
                 self.handoff, self.has_handed_off = session.handoff, False
         self.record_reply(prepared, None)

@@ -1,12 +1,14 @@
 """Which session a request belongs to, and which one a new session starts as a copy of.
 
 A request that names no session joins one with which it shares a reply. Two callers can share one by
-chance, as when both open with the same worked example. So the reply must be one that the provider
-gave through us, which only its caller can know, or else the credentials must be the same.
+chance, as when both open with the same worked example, so the credentials must be the same too. As
+tokens get renewed, it is also enough to hold what only the session's own caller can have: a random
+call id that the provider gave there, or all of its latest request.
 """
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from unabridged.config.scope import Scope
 from unabridged.core.model.identity import is_unique
@@ -15,7 +17,10 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.inputs import Source
 from unabridged.store import Store
+from unabridged.store.events import RequestEvent
 from unabridged.store.records import MessageRow, Session
+
+_UNGUESSABLE_TOKENS = 40
 
 IsBusy = Callable[[str], bool]
 """Whether a session's request is waiting for its reply."""
@@ -62,17 +67,34 @@ def among_cached(sessions: Iterable[CachedSession], arrival: Arrival) -> CachedS
     for position in _replies(arrival):
         for cached, log in logs:
             reply = log.messages.get(log.identities.get(arrival.identities[position], 0))
-            if reply and (reply.relayed or _is_same_caller(log.session, arrival)):
+            if reply and _is_same_caller(log.session, arrival):
                 return cached
     return None
 
 
 def _sharing_a_reply(store: Store, arrival: Arrival, scope: Scope) -> Session | None:
     for position in _replies(arrival):
-        holders = store.holding(arrival.identities[position])
-        if found := _callers_own(holders, arrival.request.messages[position], arrival, scope):
+        holders, reply = (
+            store.holding(arrival.identities[position]),
+            arrival.request.messages[position],
+        )
+        if found := _callers_own(
+            holders, reply, arrival, scope, partial(_continues, store, arrival)
+        ):
             return found
     return None
+
+
+def _continues(store: Store, arrival: Arrival, session: Session, reply: MessageRow) -> bool:
+    """Whether the request holds all of the session's latest, and goes on from it."""
+    sent = session.last_turn.numbers
+    if not sent or len(sent) >= len(arrival.identities):
+        return False
+    holders = store.holding(arrival.identities[len(sent) - 1])
+    if not any(each.id == session.id and row.number == sent[-1] for each, row in holders):
+        return False
+    # A lone request, such as the opening of a worked example, could be anybody's.
+    return reply.relayed or len(store.events(session.id, RequestEvent)) > 1
 
 
 def _with_a_kept_call(store: Store, arrival: Arrival, scope: Scope) -> Session | None:
@@ -80,11 +102,23 @@ def _with_a_kept_call(store: Store, arrival: Arrival, scope: Scope) -> Session |
     calls = (entry for entry in reversed(arrival.request.entries) if entry.message.calls)
     if not arrival.summary or not (entry := next(calls, None)):
         return None
-    # On its own, a call such as `call_0 pytest` is one that anybody could make.
-    is_proof = any(map(is_unique, entry.message.calls))
-    holders = store.holding_key(entry.key)
-    holders = (each for each in holders if is_proof or _is_same_caller(each[0], arrival))
-    return _callers_own(holders, entry.message, arrival, scope)
+
+    def has_its_text(session: Session, call: MessageRow) -> bool:
+        """On its own, a call such as `call_0 pytest` is one that anybody could make."""
+        log = store.log(session.id)
+        if (
+            not log
+            or not call.relayed
+            or call.number not in [*session.last_turn.numbers, session.tip]
+        ):
+            return False
+        sizes = {body.body_hash: body.tokens for bodies in log.bodies.values() for body in bodies}
+        kept = {
+            message.body_hash for message in arrival.request.messages if message.role != "system"
+        }
+        return sum(sizes.get(each, 0) for each in kept) >= _UNGUESSABLE_TOKENS
+
+    return _callers_own(store.holding_key(entry.key), entry.message, arrival, scope, has_its_text)
 
 
 def _still_unanswered(
@@ -105,23 +139,29 @@ def _still_unanswered(
 
 
 def _callers_own(
-    holders: Iterable[tuple[Session, MessageRow]], reply: Message, arrival: Arrival, scope: Scope
+    holders: Iterable[tuple[Session, MessageRow]],
+    reply: Message,
+    arrival: Arrival,
+    scope: Scope,
+    is_proven: Callable[[Session, MessageRow], bool],
 ) -> Session | None:
-    """The first with the same credentials; failing that, one whose token may have been renewed."""
-    renewed = None
+    """The first with the same credentials; failing that, one whose token has been renewed."""
+    has_random_id, others = any(map(is_unique, reply.calls)), []
     for session, row in holders:
         if arrival.folder:
             same_place = session.project == arrival.folder
         else:
             same_place = session.project == scope.stored_project or row.relayed
         # Only a random call id proves that requests from two folders are one conversation.
-        if not same_place and not any(map(is_unique, reply.calls)):
+        if not same_place and not has_random_id:
             continue
         if _is_same_caller(session, arrival):
             return session
-        if row.relayed:
-            renewed = renewed or session
-    return renewed
+        others.append((session, row))
+    renewed = (
+        each for each, row in others if (has_random_id and row.relayed) or is_proven(each, row)
+    )
+    return next(renewed, None)
 
 
 def _is_same_caller(session: Session, arrival: Arrival) -> bool:

@@ -1,6 +1,7 @@
 """A request that is ready for the provider."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from unabridged.config.scope import Scope
 from unabridged.engine.arrival import Arrival
@@ -19,6 +20,8 @@ class Prepared:
     plan: Plan | None = None
     """None after a fault, which `warning` then names."""
     warning: str = ""
+    dump: Path | None = None
+    """Where the body was saved, under `dump_requests`."""
 
     @property
     def is_logged(self) -> bool:

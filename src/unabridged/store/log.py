@@ -102,7 +102,7 @@ class Log:
         return variant in self.session.reruns.get(number, ())[:-1]
 
     def live_runs(self) -> dict[int, int]:
-        """The variant that the live branch saw of each result whose call was run again."""
+        """The variant that the live branch saw at each address that has had more than one run."""
         return {number: variants[-1] for number, variants in self.session.reruns.items()}
 
     def current_revisions(self) -> list[Revision]:

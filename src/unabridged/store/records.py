@@ -117,7 +117,7 @@ class Session:
     mirror: MirrorState = field(default_factory=MirrorState)
     told: Told = field(default_factory=Told)
     reruns: dict[int, tuple[int, ...]] = field(default_factory=dict)
-    """For a call that was run again, the variants of its result. The live branch saw the last."""
+    """Where a rewind brought other text to an address: each run's first variant, the live last."""
     summarized_through: int = 0
     """Where the history ended that the host has asked to have summarized, if before the tip."""
 

@@ -44,6 +44,12 @@ def _call_key(call: Call) -> tuple[str, ...]:
     return call.id, *sorted(value.strip() for value in values if isinstance(value, str))
 
 
+def has_unkeyed_arguments(message: Message) -> bool:
+    """Whether a reply with the same key could make other calls."""
+    counted = (call for call in message.calls if not is_unique(call))
+    return any(not isinstance(value, str) for call in counted for value in call.fields.values())
+
+
 def identities(keys: Iterable[str], epoch: str = "", after: str = "") -> list[str]:
     """A message with no key (an aside) is known by its place after its parent.
 

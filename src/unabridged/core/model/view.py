@@ -98,7 +98,7 @@ class Revision:
     tokens_before: int = 0
     tokens_after: int = 0
     variants: dict[int, int] = field(default_factory=dict)
-    """For each call that was run again, by its result's address: the variant that this saw."""
+    """The run that it saw at each address that has had more than one."""
 
     @property
     def restores(self) -> bool:

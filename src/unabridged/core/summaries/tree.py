@@ -25,7 +25,7 @@ class Summary:
     is_handover: bool = False
     """Whether the working model wrote it. It then stands beside the digests of its span."""
     variants: dict[int, int] = field(default_factory=dict)
-    """For each call that was run again, by its result's address: the variant that this saw."""
+    """The run that it saw at each address that has had more than one."""
 
     @property
     def label(self) -> str:

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from unabridged.core.budget.policy import Conditions, calibrate, is_plausible, usable_window
-from unabridged.core.model.identity import chain_on
+from unabridged.core.model.identity import chain_on, has_unkeyed_arguments
 from unabridged.core.model.view import Logged
 from unabridged.core.text import short_count
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.inputs import Plan
-from unabridged.engine.plan.matching import append, as_logged
+from unabridged.engine.plan.matching import append, as_logged, with_live_run
 from unabridged.engine.plan.measuring import DAY, known_for_a_while
 from unabridged.store.events import NoticeEvent, OverflowEvent, RequestEvent
 from unabridged.store.log import Changes, Log
@@ -60,7 +60,16 @@ def _provisional(log: Log, arrival: Arrival, turn: Plan, reply: Reply, now: floa
     )
     history = [replace(logged, made_under=session.last_turn.revision)]
     protocol = arrival.request.format.name
-    return append(log, history, [entry], protocol, now, parent=session.tip, provisional=True)[0]
+    changes, new = append(
+        log, history, [entry], protocol, now, parent=session.tip, provisional=True
+    )
+    if new and logged.number and has_unkeyed_arguments(entry.message):
+        # It was regenerated, with the words and call ids of the first time but other arguments.
+        runs = with_live_run(log.session.reruns.get(logged.number, (1,)), logged.variant)
+        changes.session = replace(
+            changes.session, reruns=log.session.reruns | {logged.number: runs}
+        )
+    return changes
 
 
 def plan_overflow(

@@ -9,7 +9,7 @@ from unabridged.dialects.words import is_cleared, is_standing
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.epochs import start_of_epoch
-from unabridged.engine.plan.matching import append, look_up, unchanged_start
+from unabridged.engine.plan.matching import append, look_up, unchanged_start, with_live_run
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.events import EpochEvent
 from unabridged.store.log import Log
@@ -38,19 +38,26 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
 
 
 def _reruns(log: Log, messages: Sequence[Logged]) -> dict[int, tuple[int, ...]]:
-    """A regenerated turn can repeat a call, id and all, and get another result at the same address.
+    """Which run the live branch saw, at each address that has had more than one.
 
-    Hosts also alter old results. But the log then has a reply that follows them in this request.
+    After a rewind, other text can come at an old address: a regenerated call with the same id gets
+    another result, or the user corrects only a space. Hosts also alter old messages, but the log
+    then has a reply that follows them in this request.
     """
     reruns, is_answered = dict(log.session.reruns), False
     for logged in reversed(messages):
         message, number, variant = logged.message, logged.number, logged.variant
-        is_answered |= message.role == "assistant" and number in log.messages
-        if message.role != "tool" or number not in log.messages:
+        if number not in log.messages or message.role == "system" or is_cleared(message):
             continue
+        is_answered |= message.role == "assistant"
         runs = reruns.get(number, (1,))
-        if variant != runs[-1] and (variant in runs or not (is_answered or is_cleared(message))):
-            reruns[number] = (*(each for each in runs if each != variant), variant)
+        if variant <= len(log.bodies[number]):
+            # A variant belongs to the run that was live when it came.
+            run = max(each for each in runs if each <= variant)
+        else:
+            run = runs[-1] if is_answered else variant
+        if run != runs[-1]:
+            reruns[number] = with_live_run(runs, run)
     return reruns
 
 

@@ -132,3 +132,8 @@ def _measured(logged: Logged, number: int) -> Logged:
     bound = thinking_tokens((block for block in message.thinking if block.bound), count_tokens)
     tokens = message_tokens(message, count_tokens)
     return replace(logged, number=number, tokens=tokens, bound_tokens=bound)
+
+
+def with_live_run(runs: Sequence[int], variant: int) -> tuple[int, ...]:
+    """See `Session.reruns`."""
+    return (*(each for each in runs if each != variant), variant)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from unabridged.core.budget.policy import Limits, least_gain
@@ -13,7 +14,7 @@ from unabridged.core.editing.annotations import annotations_note, missing, witho
 from unabridged.core.editing.blocks import Outline, outline
 from unabridged.core.editing.edit_list import listed_pieces
 from unabridged.core.editing.edits import Editor, Piece, Refusal, changes, with_turn_closed
-from unabridged.core.editing.users_words import lost_in_an_edit, quoted_in, quotes_note
+from unabridged.core.editing.users_words import lost_in_an_edit, quoted_in, quotes_note, users_words
 from unabridged.core.model.cuts import head_length
 from unabridged.core.model.validity import (
     opens_turn_without_thinking,
@@ -36,6 +37,7 @@ from unabridged.core.model.view import (
 from unabridged.core.settings.table import Settings
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import short_count
+from unabridged.dialects.tools import has_shell
 from unabridged.dialects.words import has_typed_words, is_standing
 from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_annotations
 from unabridged.engine.plan.draft import Draft
@@ -125,8 +127,9 @@ class Reviser:
         self._check_gate(view)
         if self._breaks_open_turn(without_stale_thinking(self.view, view)):
             view = with_turn_closed(view, self._head_length, count_tokens)
-        # The user may take out their own words. The model may not.
-        quotes = self._quotes_of_lost_words(view) if author == "model" else []
+        # The user may take out their own words. The model may not, also through its shell.
+        is_the_users = author == "user" and not self._has_just_run_a_shell()
+        quotes = [] if is_the_users else self._quotes_of_lost_words(view)
         revision = self._revision(self._settled(self.view, view, quotes), author, "edit", "edit")
         before, after = short_count(revision.tokens_before), short_count(revision.tokens_after)
         return Outcome(revision, verdict=f"{verdict}; {before} to {after} tokens")
@@ -141,6 +144,10 @@ class Reviser:
                 f"it takes the view from {before:,} to {after:,} tokens, and the gate {gate} "
                 f"allows {rule}"
             )
+
+    def _has_just_run_a_shell(self) -> bool:
+        replies = (e.message for e in reversed(self._history) if e.message.role == "assistant")
+        return has_shell([call.name for reply in islice(replies, 1) for call in reply.calls])
 
     def _quotes_of_lost_words(self, view: View) -> list[Note]:
         with self._draft.ledger() as ledger:
@@ -269,7 +276,9 @@ class Reviser:
                 )
 
             def must_stay(view: View, through: int) -> list[Note]:
-                later = [row for row in ledger.said if row[0] in quoted and row[0] > through]
+                later = [
+                    e for e in users_words(ledger) if e.number in quoted and e.number > through
+                ]
                 quotes = quotes_note(ledger, later, limits.checkpoint // 2, count_tokens)
                 return quotes + self._annotations(view)
 
