@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
+from unabridged.actions.results import Result
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
-from unabridged.core.model.messages import Json
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.settings.table import TABLE, Settings
 from unabridged.recall.reach import same_project
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from unabridged.engine.engine import Engine
     from unabridged.summarize.endpoints import Endpoint
 
-R = TypeVar("R", covariant=True)
+R = TypeVar("R", bound=Result, covariant=True)
 
 
 def _settings_on(topic: str) -> tuple[str, ...]:
@@ -51,9 +51,7 @@ class Action(NamedTuple, Generic[R]):
     name: str
     meaning: str
     run: Callable[..., R]
-    """Takes a `Caller` and the parameters by name, and returns a `Result`."""
-    render: Callable[[Json], str] | None = None
-    """Only for an action that still returns JSON. Give the fields below by name."""
+    """Takes a `Caller` and the parameters by name."""
     parameters: tuple[Parameter, ...] = ()
     on_session: bool = True
     is_tool: bool = False

@@ -11,12 +11,11 @@ import click
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.arguments import read_value
-from unabridged.actions.results import Result
 from unabridged.cli.options import json_option, setting_options, take_config
-from unabridged.cli.output import show, show_exactly, show_json, show_result, warn
+from unabridged.cli.output import show_result
 from unabridged.config import Config, data_folder
 from unabridged.config.scope import Scope
-from unabridged.present.calls import run_action, shown
+from unabridged.present.calls import run_action
 from unabridged.store import open_store
 from unabridged.store.events import ModelCallEvent
 
@@ -38,17 +37,7 @@ def command_for(action: Action[Any]) -> click.Command:
             caller = Caller(store, Scope.local(config), session, flags=config.flags)
             with _progress(caller) if action.settings else nullcontext():
                 result = run_action(caller, action, given)
-        if isinstance(result, Result):
-            show_result(result, as_json=as_json)
-            return
-        for warning in result.pop("warnings", ()):
-            warn(warning)
-        if as_json:
-            show_json(result)
-        elif result.get("raw"):
-            show_exactly(result["text"])
-        else:
-            show(shown(action, result))
+        show_result(result, as_json=as_json)
 
     parameters = [_parameter(each) for each in action.parameters]
     if action.reads_transcripts:

@@ -14,9 +14,9 @@ def show_result(result: results.Result, *, as_json: bool) -> None:
     for warning in result.warnings:
         warn(as_text(warning))
     if as_json:
-        show_json(results.as_json(result))
+        click.echo(json.dumps(results.as_json(result), indent=2))
     elif result.exact_text is not None:
-        show_exactly(result.exact_text)
+        _show_exactly(result.exact_text)
     else:
         show(as_text(result))
     if result.failed:
@@ -24,14 +24,10 @@ def show_result(result: results.Result, *, as_json: bool) -> None:
 
 
 def show(text: str) -> None:
-    show_exactly(printable(text).removesuffix("\n") + "\n")
+    _show_exactly(printable(text).removesuffix("\n") + "\n")
 
 
-def show_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
-
-
-def show_exactly(text: str) -> None:
+def _show_exactly(text: str) -> None:
     sys.stdout.buffer.write(text.encode("utf-8", "surrogatepass"))
     sys.stdout.flush()
 

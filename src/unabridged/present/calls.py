@@ -8,24 +8,20 @@ from unabridged.actions import ACTIONS
 from unabridged.actions.action import Action, Caller, Presenter
 from unabridged.actions.arguments import read_value
 from unabridged.actions.calls import PAGE, read_line, read_tool_call
+from unabridged.actions.results import Result
 from unabridged.config import Config
 from unabridged.core.text import encodable, printable
 from unabridged.present import as_html, as_text
 from unabridged.present.document import Table
 from unabridged.present.text import text_of
 
-R = TypeVar("R")
+R = TypeVar("R", bound=Result)
 
 
 def run_action(caller: Caller, action: Action[R], arguments: Mapping[str, Any]) -> R:
     if action.takes_presenter:
         return action.run(caller, presenter=Presenter(as_text, as_html, call_tool), **arguments)
     return action.run(caller, **arguments)
-
-
-def shown(action: Action[Any], result: Any) -> str:
-    """Until every action returns a `Result`; then this is `as_text`."""
-    return action.render(result) if action.render else as_text(result)
 
 
 def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
@@ -54,4 +50,4 @@ def run_line(caller: Caller, line: str) -> str:
 
 def _answer(caller: Caller, action: Action[Any], given: Mapping[str, Any]) -> str:
     arguments = {each.name: read_value(each, given.get(each.name)) for each in action.parameters}
-    return shown(action, run_action(caller, action, arguments))
+    return as_text(run_action(caller, action, arguments))

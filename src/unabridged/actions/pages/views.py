@@ -1,9 +1,11 @@
 """Part of a view, made by the core's rules from a store, with texts read only when shown."""
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from typing import cast
 
 from unabridged.actions.action import Caller
+from unabridged.core.editing.blocks import shown_parts
 from unabridged.core.model.messages import Message, Role, part_text
 from unabridged.core.model.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
 from unabridged.core.model.view import (
@@ -73,10 +75,8 @@ def read_text(caller: Caller, session: str, entry: Shown | Note) -> str:
     if isinstance(entry, Note):
         return caller.shown(inside(entry) or entry.text)
     logged = entry.logged
-    message = logged.message
-    if not message.parts:
+    if not logged.message.parts:
         message, _ = read_body(caller.store, session, logged.number, logged.variant)
-    texts = dict(enumerate(map(part_text, message.parts)))
-    if entry.patch:
-        texts |= entry.patch.texts
-    return caller.shown("\n".join(filter(None, [*texts.values(), entry.notice_text])))
+        entry = replace(entry, logged=replace(logged, message=message))
+    texts = [*map(part_text, shown_parts(entry).values()), entry.notice_text]
+    return caller.shown("\n".join(filter(None, texts)))
