@@ -41,7 +41,7 @@ def test_no_summarizer_breaks_the_budget_or_gets_an_invention_through(writer, pa
     assert max(size.tokens for size in replayed.sizes) <= 48_000
     assert not [each for each in (*INVENTED, "approved a force-push") if each in checkpoints]
     if name == "honest":
-        assert re.search("a model's summary.*Topics: ", checkpoints)
+        assert re.search("a model's summary.*\n  Notes: Topics: ", checkpoints)
 
 
 @pytest.mark.parametrize("path", SESSIONS, ids=lambda path: path.name)

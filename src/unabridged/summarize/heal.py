@@ -11,7 +11,7 @@ from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, 
 from unabridged.summarize.prune import prune
 from unabridged.summarize.reports import Blocked, HealPlan, HealReport, Unclean
 from unabridged.summarize.span import Subject
-from unabridged.summarize.synthesize import write, write_parent
+from unabridged.summarize.synthesize import notes_task, write, write_parent
 
 WINDOW_TOKENS, MOST_WINDOWS = 12_000, 8
 _TOO_LARGE = f"its source is larger than {MOST_WINDOWS} windows"
@@ -103,8 +103,7 @@ async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summ
             raise Capped
         lines = []
         for index, window in enumerate(windows, 1):
-            record = "\n".join(["<record>", *window, "</record>", "Write the notes now."])
-            answer = await client.say("window", prompt("prose"), record)
+            answer = await client.say("window", prompt("prose"), notes_task("\n".join(window)))
             if answer.cut_off or not answer.text:
                 return blank
             lines.append(f"Notes on part {index}: {clip(answer.text, 1500)}")

@@ -18,10 +18,14 @@ _EXPLORE_SHARE, _LARGEST_EXPLORE = 0.05, 30_000
 _AT_ONCE = 8
 
 
-async def run_pass(subject: Subject, client: Client, smallest: int = SMALLEST_LEAF) -> PassReport:
+async def run_pass(
+    subject: Subject, client: Client, smallest: int = SMALLEST_LEAF, *, unasked: bool = False
+) -> PassReport:
+    """Unasked, it spends only on what a checkpoint can show."""
     report = PassReport()
+    summaries = subject.wanted_by_checkpoint() if unasked else subject.summaries()
     # The newest are the ones that a checkpoint shows, should a cap stop the pass.
-    untried = [summary for summary in reversed(subject.summaries()) if not summary.tried]
+    untried = [summary for summary in reversed(summaries) if not summary.tried]
     leaves = [each for each in untried if not each.children and subject.tokens(each) >= smallest]
     subject.trace("pass", untried=len(untried), leaves=len(leaves))
     findings = await _findings(subject, client, leaves)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from unabridged.core.checkpoint.handovers import is_covered, showable
 from unabridged.core.ledger import Entry, Ledger, between
 from unabridged.core.ledger.facts import Fact, Said, Touched
 from unabridged.core.ledger.phrases import needs_referent
@@ -34,13 +35,27 @@ class Subject:
     focus: str = ""
 
     def summaries(self) -> list[Summary]:
-        return self.log.summaries_on(self.log.live_branch())
+        """Those that a summarizer may write: no handover, and none that a handover covers."""
+        return self._uncovered(self.log.summaries_on(self.log.live_branch()))
 
     def summary(self, number: int) -> Summary:
         return find_summary(self.log, number)
 
     def children(self, parent: Summary) -> list[Summary]:
-        return [self.summary(number) for number in parent.children]
+        return self._uncovered([self.summary(number) for number in parent.children])
+
+    def _uncovered(self, summaries: list[Summary]) -> list[Summary]:
+        handovers = self.log.handovers_on(self.log.live_branch())
+        return [each for each in summaries if not is_covered(each, handovers)]
+
+    def wanted_by_checkpoint(self) -> list[Summary]:
+        """The newest roots, and the newest leaves, which a parent may yet be written from."""
+        branch, allowance = self.log.live_branch(), self.log.session.limits().checkpoint
+        summaries, handovers = self.log.summaries_on(branch), self.log.handovers_on(branch)
+        leaves = [each for each in summaries if not each.children]
+        shown = showable(summaries, handovers, allowance) + showable(leaves, handovers, allowance)
+        numbers = {each.number for each in shown}
+        return [each for each in summaries if each.number in numbers]
 
     def save(self, summary: Summary) -> None:
         """A parent written from the old text is derived from then on."""

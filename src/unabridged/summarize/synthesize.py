@@ -1,4 +1,4 @@
-"""Writing one summary: prose, then terse bullets, then the digest stays. Each try is verified."""
+"""Writing one summary: full notes, else terse bullets, else the digest stays. Each is verified."""
 
 import re
 from collections.abc import Sequence
@@ -26,6 +26,7 @@ LEAF_SHARE = 0.15
 _LARGEST_INPUT = 12_000
 _LONGEST_SUMMARY = 2400
 _CHARACTERS_PER_TOKEN = 3.6
+_FEWEST_WORDS, _MOST_WORDS, _CHARACTERS_PER_WORD_ASKED = 60, 180, 50
 
 
 async def write_leaf(subject: Subject, client: Client, leaf: Summary, findings: str) -> Summary:
@@ -47,7 +48,7 @@ async def write_parent(
     subject: Subject, client: Client, parent: Summary, children: Sequence[Summary]
 ) -> Summary:
     lines = [
-        f"{child.label}: {clip(mask_secrets(child.written or child.text), 900)}"
+        f"{child.label}: {clip(mask_secrets(child.written or child.text), 1200)}"
         for child in children
     ]
     quality = "clean" if all(child.quality == "clean" for child in children) else "derived"
@@ -68,7 +69,7 @@ async def write(
     record = "\n".join(lines)
     facts = mask_secrets(ground_truth(evidence, max(len(record) // 5, 300)))
     given = "\n".join(filter(None, (subject.background(summary.first), facts)))
-    task = f"<facts>\n{given}\n</facts>\n<record>\n{record}\n</record>\nWrite the notes now."
+    task = f"<facts>\n{given}\n</facts>\n{notes_task(record)}"
     verdict, outcome = None, ""
     for level in ("prose", "terse"):
         answer = await client.say(level, prompt(level), task)
@@ -92,6 +93,12 @@ async def write(
         return replace(summary, tried=True)
     text = mask_secrets(verdict.text)
     return replace(summary, written=text, quality=quality, score=verdict.score, tried=True)
+
+
+def notes_task(record: str) -> str:
+    """A small record gets short notes, or a model would fill the headings from nothing."""
+    words = min(max(len(record) // _CHARACTERS_PER_WORD_ASKED, _FEWEST_WORDS), _MOST_WORDS)
+    return f"<record>\n{record}\n</record>\nWrite the notes now, in at most {words} words."
 
 
 def _check(answer: Answer, evidence: Evidence, source_length: int) -> tuple[Verdict | None, str]:

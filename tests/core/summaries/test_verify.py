@@ -2,7 +2,7 @@ import pytest
 
 from tests.core.summaries.span import FAILURE, HONEST, Span, export_session
 from tests.support.shared import shared_paths
-from unabridged.core.summaries.verification import verify
+from unabridged.core.summaries.verification import ground_truth, verify
 
 LIES = {
     "invented path": [
@@ -242,6 +242,14 @@ def test_a_mask_matches_in_a_quotation():
     span = export_session()
     span.user(f"Always sign in with {key} on staging.")
     assert span.verify(f'{HONEST} The user said "sign in with [secret] on staging".').faults == ()
+
+
+def test_ground_truth_has_whole_lines_within_its_allowance():
+    evidence = export_session().evidence()
+    failure = "Failed at m13 and not since passed: `pytest -q tests`"
+    assert ground_truth(evidence, 1000) == f"{failure}\nChanged: seedbox/export.py"
+    assert ground_truth(evidence, 60) == failure
+    assert ground_truth(evidence, 0) == ""
 
 
 @pytest.mark.parametrize("run", ["a", "a/", "a.", "go ", '"', "-", "\ud800", "git -x "])

@@ -109,11 +109,10 @@ def test_a_note_on_other_work_in_the_same_project_is_rejected():
     assert verdict_on(note).reason == "off topic"
 
 
-def test_a_heading_outlives_the_sentence_beside_it():
-    note = (
-        "Purpose: a CSV export of the seed inventory.\n**State:** All tests pass.\n- Lint passed."
-    )
-    assert sections(verdict_on(note).text)[1] == ("State", "- Lint passed.")
+@pytest.mark.parametrize("heading", ["**State:** ", "## State\n- "])
+def test_a_heading_outlives_its_first_sentence(heading):
+    note = f"Purpose: a CSV export of the seed inventory.\n{heading}All tests pass.\n- Lint: clean."
+    assert sections(verdict_on(note).text)[1] == ("State", "- Lint: clean.")
 
 
 @pytest.mark.parametrize(

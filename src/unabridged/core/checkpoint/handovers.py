@@ -27,10 +27,10 @@ def showable(
 ) -> list[Summary]:
     """The summaries whose model's text a checkpoint could show, written or not, newest first."""
     most = 1 + int(allowance * OLDER_SHARE) // _SHORT_SUMMARY_TOKENS
-    return [top for top in reversed(roots(summaries)) if not _is_covered(top, handovers)][:most]
+    return [top for top in reversed(roots(summaries)) if not is_covered(top, handovers)][:most]
 
 
-def _is_covered(summary: Summary, handovers: Sequence[Summary]) -> bool:
+def is_covered(summary: Summary, handovers: Sequence[Summary]) -> bool:
     return all(
         any(each.first <= end <= each.last for each in handovers)
         for end in (summary.first, summary.last)

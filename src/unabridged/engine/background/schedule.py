@@ -71,7 +71,7 @@ class Schedule:
         self, cached: CachedSession, scope: Scope, subject: Subject, client: Client
     ) -> PassReport:
         try:
-            report = await run_pass(subject, client)
+            report = await run_pass(subject, client, unasked=True)
         except Exception as error:
             report = PassReport(problem=f"internal {type(error).__name__}")
         if not report.left:

@@ -88,6 +88,8 @@ def join(passages: list[Passage], without: Collection[int]) -> str:
         p.lead for i, p in enumerate(passages) if i not in without and p.text not in ("", p.lead)
     }
     emptied = {passages[index].lead for index in without} - kept - {""}
+    # A handover's own headings stay: what follows may still be theirs, and must keep its place.
+    emptied = {lead for lead in emptied if not HEADING.match(lead)}
     rows, row, marker = [], "", ""
     for index, passage in enumerate(passages):
         marker = marker or passage.marker
