@@ -146,8 +146,8 @@ async def test_a_long_session_opens_like_a_short_one(store, monkeypatch, live, l
         write_session(store, name, length, live=live)
     fetched, rows = [], store.database.rows
 
-    def counting(*query):
-        fetched.append(len(found := rows(*query)))
+    def counting(*query, **options):
+        fetched.append(len(found := rows(*query, **options)))
         return found
 
     monkeypatch.setattr(store.database, "rows", counting)

@@ -95,9 +95,11 @@ def test_what_is_committed_is_read_back(store):
     assert store.content("s", 1, 1) == Content("chat", "task", b"[\xff\0]")
 
 
-def test_a_missing_session_has_nothing(store):
-    assert (store.session("s"), store.log("s"), store.version("s")) == (None, None, 0)
-    assert (store.content("s", 1, 1), store.transfer.rows("s")) == (None, [])
+@pytest.mark.parametrize("name", ["s", "half a pair \ud800"])
+def test_a_missing_session_has_nothing(store, name):
+    assert (store.session(name), store.log(name), store.version(name)) == (None, None, 0)
+    assert (store.content(name, 1, 1), store.transfer.rows(name)) == (None, [])
+    assert (store.counts(name)["messages"], store.fingerprint(name, 0)) == (0, None)
 
 
 WRITES = {

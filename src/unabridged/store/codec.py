@@ -37,7 +37,9 @@ def dump(value: Any) -> str:
 
 
 def load(kind: type[T], stored: Any, *, untrusted: bool = False) -> T:
-    """Raises `Malformed`. Strings and numbers are checked only in what is `untrusted`."""
+    """What is `untrusted` has every value checked, and its faults named in a `Malformed`."""
+    if not untrusted:
+        return _converter(untrusted).structure(stored, kind)
     try:
         return _converter(untrusted).structure(stored, kind)
     except Exception as error:
@@ -99,7 +101,7 @@ _ENCODER = json.JSONEncoder(default=_fields, separators=(",", ":"))
 def _converter(untrusted: bool) -> "cattrs.Converter":
     import cattrs
 
-    converter = cattrs.Converter(forbid_extra_keys=True)
+    converter = cattrs.Converter(forbid_extra_keys=True, detailed_validation=untrusted)
     # By itself cattrs would coerce: any value would pass for a string, and "1" for a number.
     for kind in (str, bytes, bool, int, float):
         converter.register_structure_hook(kind, _checked if untrusted else lambda value, _: value)

@@ -59,8 +59,10 @@ class Database:
         self._trusted_until = 0.0
         self._connection, self._is_migrated = _connect(":memory:"), False
         if self.path:
-            with self._errors():
+            try:
                 self._open(self.path)
+            except (sqlite3.Error, OSError) as error:
+                raise self._explained(error) from error
         # Any use migrates it. One is made now, so that a store we cannot read is refused now.
         self.rows("SELECT 1")
 
@@ -69,15 +71,14 @@ class Database:
             self._opened = {}
             self._connection.close()
 
-    def rows(self, sql: str, *parameters: object) -> list[Any]:
-        with self._using():
+    def rows(self, sql: str, *parameters: object, check_files: bool = False) -> list[Any]:
+        with self._using(check_files=check_files):
             return self._connection.execute(sql, _bindable(parameters)).fetchall()
 
     def value(self, sql: str, *parameters: object, check_files: bool = False) -> Any:
         """The first column of the first row; None if there is no row."""
-        with self._using(check_files=check_files):
-            for value, *_ in self._connection.execute(sql, parameters).fetchall():
-                return value
+        for value, *_ in self.rows(sql, *parameters, check_files=check_files):
+            return value
         return None
 
     def scan(self, sql: str, *parameters: object) -> Iterator[Any]:
@@ -157,13 +158,12 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """A temporary copy, page for page."""
-        with (
-            self._errors(),
-            closing(self._reader()) as reader,
-            closing(sqlite3.connect("")) as copy,
-        ):
-            reader.backup(copy)
-            yield copy
+        try:
+            with closing(self._reader()) as reader, closing(sqlite3.connect("")) as copy:
+                reader.backup(copy)
+                yield copy
+        except (sqlite3.Error, OSError) as error:
+            raise self._explained(error) from error
 
     def _reader(self) -> sqlite3.Connection:
         if not self.path:
@@ -173,7 +173,7 @@ class Database:
 
     @contextmanager
     def _using(self, *, check_files: bool = False) -> Iterator[None]:
-        with self._lock, self._errors():
+        with self._lock:
             self._depth += 1
             try:
                 if self._depth == 1 and (check_files or time.monotonic() > self._trusted_until):
@@ -182,6 +182,8 @@ class Database:
                     self.migrate(self._migrations)
                     self._is_migrated = True
                 yield
+            except (sqlite3.Error, OSError) as error:
+                raise self._explained(error) from error
             finally:
                 self._depth -= 1
 
@@ -233,19 +235,15 @@ class Database:
                 self._connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
                 self._patience = seconds
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            code = getattr(error, "sqlite_errorname", type(error).__name__)
-            cause = _CAUSES.get("_".join(code.split("_")[:2]), "other")
-            if cause == "locked":
-                # Wait only briefly until a write succeeds, so that queued requests fail fast.
-                self._wait_for_locks(_STILL_BUSY_SECONDS)
-            advice = " (see `unabridged diagnose`)" if cause in ("damaged", "not a store") else ""
-            message = f"cannot use the store {self.path}: {error}{advice}"
-            raise StoreError(message, cause, code) from error
+    def _explained(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorname", type(error).__name__)
+        cause = _CAUSES.get("_".join(code.split("_")[:2]), "other")
+        if cause == "locked":
+            # Wait only briefly until a write succeeds, so that queued requests fail fast.
+            self._wait_for_locks(_STILL_BUSY_SECONDS)
+        advice = " (see `unabridged diagnose`)" if cause in ("damaged", "not a store") else ""
+        message = f"cannot use the store {self.path}: {error}{advice}"
+        return StoreError(message, cause, code)
 
 
 def _bindable(parameters: Sequence[object]) -> list[object]:

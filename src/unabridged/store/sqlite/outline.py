@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
@@ -67,9 +66,9 @@ _SLOTS = {
 }
 
 
-@dataclass(frozen=True)
 class SqliteOutline:
-    database: Database
+    def __init__(self, database: Database) -> None:
+        self.database = database
 
     def has_requests(self, session: str) -> bool:
         sql = "SELECT 1 FROM events WHERE session = ? AND kind = 'request' LIMIT 1"

@@ -1,7 +1,6 @@
 """Search, by FTS5 and by a scan of the bodies."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from unabridged.store.codec import dump
@@ -17,9 +16,9 @@ _WHERE = (
 )
 
 
-@dataclass(frozen=True)
 class SqliteSearch:
-    database: Database
+    def __init__(self, database: Database) -> None:
+        self.database = database
 
     def ranked(
         self, where: Filter, words: Sequence[str], limit: int, joint: Literal["AND", "OR"] = "AND"

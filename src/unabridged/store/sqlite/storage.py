@@ -3,7 +3,6 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from unabridged.store.errors import StoreError
@@ -13,12 +12,13 @@ from unabridged.store.sqlite.migrations import MIGRATIONS
 from unabridged.store.sqlite.upkeep import Copy, SqliteErasable
 
 
-@dataclass(frozen=True)
 class SqliteStorage:
-    folder: Path
     name = FILE_NAME
     latest_format = len(MIGRATIONS)
     database_version = sqlite3.sqlite_version
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def exists(self) -> bool:
         return (self.folder / FILE_NAME).exists()

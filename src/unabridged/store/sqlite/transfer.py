@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from unabridged.core.model.messages import Json
@@ -27,9 +26,9 @@ TABLES = {
 }
 
 
-@dataclass(frozen=True)
 class SqliteTransfer:
-    database: Database
+    def __init__(self, database: Database) -> None:
+        self.database = database
 
     def rows(self, session_id: str) -> list[Json]:
         with self.database.transaction(write=False):

@@ -4,7 +4,6 @@ import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -42,9 +41,9 @@ class Copy:
         return len(self.rows(sql)) == 3
 
 
-@dataclass(frozen=True)
 class SqliteErasable:
-    database: Database | Copy
+    def __init__(self, database: Database | Copy) -> None:
+        self.database = database
 
     def listed_sessions(self) -> list[Listed]:
         mirror_dir = (
@@ -77,7 +76,6 @@ class SqliteErasable:
         self.database.rows("INSERT INTO search (search) VALUES ('optimize')")
 
 
-@dataclass(frozen=True)
 class SqliteUpkeep(SqliteErasable):
     database: Database
 
