@@ -42,9 +42,9 @@ def address(label):
     return int(cli_json("grep", label, "--literal", "--role", "tool")["hits"][0]["address"][1:])
 
 
-def test_seven_tools_cost_at_most_1500_tokens():
+def test_eight_tools_cost_at_most_1500_tokens():
     tools = tool_definitions()
-    assert len(tools) == 7
+    assert len(tools) == 8
     written = [{key: each[key] for key in ("name", "description", "schema")} for each in tools]
     assert count_tokens(json.dumps(written)) <= 1500
 

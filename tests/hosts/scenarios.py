@@ -134,3 +134,27 @@ def handoff(driver):
     )
     assert f'm1 user: "{RULE}."' in sent_text(requests[0])
     assert CODE in seen["expand"]
+
+
+def a_note(driver):
+    """The model is asked for a handover, calls the tool, and a later checkpoint holds it."""
+    finding, asked = "Each bed file ends in a harvest code for a quince.", []
+    reads = (call(driver.shell(f"cat bed{number}.txt")) for number in range(FILES))
+
+    def step(exchange):
+        if name := re.search(r"call `(\S+)` once, with a handover", last_result(exchange)):
+            asked.append(name[1])
+            reply = call(driver.ctx("note", text=f"## Findings\n- {finding}"))
+        else:
+            reply = next(reads, Reply("All read."))
+        if reply.calls:
+            driver.bench.plan.append(step)
+        return reply
+
+    options = (*SMALL, "--handover", "tool")
+    turn(driver, [Reply("Hello.")], "Hello there", options=options)
+    requests = turn(driver, [step], "Read every bed", resume=True, options=options)
+    assert asked and all(name.endswith("note") for name in asked)
+    assert any("Noted. Go on" in last_result(each) for each in requests)
+    checkpoint = sent_text(requests[-1]).partition("<checkpoint>")[2].partition("</checkpoint>")[0]
+    assert finding in checkpoint

@@ -116,6 +116,10 @@ def test_resumed_either_way(claude):
     scenarios.resumed_either_way(claude)
 
 
+def test_a_note(claude):
+    scenarios.a_note(claude)
+
+
 def test_handoff(claude):
     scenarios.handoff(claude)
 

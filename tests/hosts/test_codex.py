@@ -144,6 +144,10 @@ def test_a_session_resumes_either_way(bench, custom):
     scenarios.resumed_either_way(Codex(bench, custom))
 
 
+def test_a_note(bench):
+    scenarios.a_note(Codex(bench))
+
+
 def test_a_handoff(bench):
     scenarios.handoff(Codex(bench))
 

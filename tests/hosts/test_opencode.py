@@ -152,6 +152,10 @@ def test_a_session_is_resumed_with_or_without_the_launcher(driver):
     scenarios.resumed_either_way(driver)
 
 
+def test_a_note(driver):
+    scenarios.a_note(driver)
+
+
 def test_handoff(driver):
     scenarios.handoff(driver)
 

@@ -86,6 +86,10 @@ def test_a_session_resumes_with_and_without_the_launcher(pi):
     scenarios.resumed_either_way(pi)
 
 
+def test_a_note(pi):
+    scenarios.a_note(pi)
+
+
 def test_handoff(pi):
     scenarios.handoff(pi)
 

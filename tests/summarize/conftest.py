@@ -8,6 +8,7 @@ from tests.support.provider import Provider, serving
 
 @pytest.fixture(autouse=True)
 def summarizers_on(home, monkeypatch):
+    monkeypatch.setenv("UNABRIDGED_HANDOVER", "off")
     monkeypatch.delenv("UNABRIDGED_SUMMARIZER")
 
 

@@ -50,8 +50,8 @@ def settle(rig, session="work"):
     """Waits for the work that the last reply set off."""
     rig.drain()
     cached = rig.engine.sessions.get(("", session))
-    if cached and cached.summary_pass:
-        cached.summary_pass.result(120)
+    if cached and cached.background_work:
+        cached.background_work.result(120)
 
 
 def labour(host, steps, edits=True):

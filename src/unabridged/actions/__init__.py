@@ -35,4 +35,8 @@ class _Table(Mapping[str, Action[Any]]):
 
 ACTIONS: Mapping[str, Action[Any]] = _Table(lambda action: not action.shell_only)
 """What a host can reach, through a proxy or the MCP server."""
+CTX_COMMANDS: Mapping[str, Action[Any]] = _Table(
+    lambda each: not (each.shell_only or each.model_only)
+)
+"""What the user can type after `/ctx`."""
 SHELL_ACTIONS: Mapping[str, Action[Any]] = _Table(lambda action: action.in_cli)

@@ -62,6 +62,8 @@ class Action(NamedTuple, Generic[R]):
     in_cli: bool = True
     """False for what only `/ctx` offers."""
     shell_only: bool = False
+    model_only: bool = False
+    """A tool that is no command."""
     opens_store: bool = False
     """It must work on a store that is missing, damaged or of another format, so it opens that by
     itself. The command line gives it an empty one."""

@@ -1,4 +1,4 @@
-"""edit and path: the model's own hand on its context."""
+"""edit, note and path: the model's own hand on its context."""
 
 import time
 from dataclasses import dataclass
@@ -44,6 +44,17 @@ def run_path(caller: Caller) -> MirrorPath:
     return MirrorPath(session.id, path)
 
 
+@dataclass(frozen=True)
+class NoteTaken(Result):
+    """The engine takes the note from the call itself, when the host sends that back."""
+
+
+def run_note(caller: Caller, text: str) -> NoteTaken:
+    if not text.strip():
+        raise ActionError("the note is empty")
+    return NoteTaken()
+
+
 ACTIONS = (
     Action(
         "edit",
@@ -63,6 +74,17 @@ ACTIONS = (
             Parameter("dry_run", "Say what it would do.", bool, False, for_model=False),
         ),
         is_tool=True,
+    ),
+    Action(
+        "note",
+        "Leave a handover for yourself, which the next checkpoint keeps. Call it when a "
+        "context-notice asks for one.",
+        run_note,
+        parameters=(Parameter("text", "Markdown, under the headings asked for.", required=True),),
+        is_tool=True,
+        read_only=True,
+        in_cli=False,
+        model_only=True,
     ),
     Action("path", "Print the path of a session's mirror file.", run_path),
 )

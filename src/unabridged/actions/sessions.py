@@ -8,6 +8,7 @@ from unabridged.actions.summaries import permission_for
 from unabridged.core.settings.table import read_setting
 from unabridged.store.events import ErrorEvent, ModelCallEvent, NoticeEvent, RequestEvent
 from unabridged.store.records import Session
+from unabridged.summarize.spending import handover_route, stored_billing
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,8 @@ class Status(Result):
     host_tokens: int
     calibration: float
     summarizer: OwnCalls
+    handover: str
+    """How the working model is asked for one: request, tool or off."""
     notices: list[DatedNotice]
 
 
@@ -150,6 +153,7 @@ def run_status(caller: Caller) -> Status:
             input_tokens=sum(call.input for call in calls),
             output_tokens=sum(call.output for call in calls),
         ),
+        handover=handover_route(settings, stored_billing(caller.store, session.id)),
         notices=[DatedNotice(event.time, event.text) for event in notices[-3:]],
     )
 

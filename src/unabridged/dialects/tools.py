@@ -46,7 +46,9 @@ HANDLE_KEYS = ("session_id", "cell_id", "task_id", "bash_id")
 _REMOTE_KEYS = ("repo", "repository", "repository_full_name", "owner", "url", "bucket")
 _READS = re.compile(r"read|view|open|cat\b")
 
-_OWN_TOOL = re.compile(r"(?:^|[_./])ctx[_./]{1,2}(grep|describe|expand|ask|edit|annotate|compact)$")
+_OWN_TOOL = re.compile(
+    r"(?:^|[_./])ctx[_./]{1,2}(grep|describe|expand|ask|edit|annotate|compact|note)$"
+)
 _RECALL_VERBS = ("grep", "describe", "expand", "ask")
 _OWN_COMMAND = re.compile(
     r"(?:^|[;&|(\n]|\b(?:uvx|run|-m) )[ \t]{0,8}(?:[\w./~-]{0,200}/)?unabridged (\w+)"
@@ -206,16 +208,31 @@ def is_recall(call: Call) -> bool:
     )
 
 
-def recall_route(tool_names: Sequence[str], system_text: str = "") -> str:
-    """The name under which this request offers the expand tool, or nothing.
+def note_in(call: Call) -> str:
+    """The text that a call gives to our tool `note`; empty for any other call."""
+    if not call.name.endswith("note") and not (call.name in CODE_MODE and "note" in call.arguments):
+        return ""
+    for action in actions(call):
+        if (own := _OWN_TOOL.search(action.name)) and own[1] == "note":
+            if text := action.text("text"):
+                return text
+            # A script may put the text in a variable first.
+            script = first_text(call.fields or {"input": call.arguments}, ("input", "code"))
+            literals = (token["value"] for token in _SCRIPT_TOKEN.finditer(script))
+            return _literal(max(filter(None, literals), key=len, default='""'))
+    return ""
+
+
+def own_tool(verb: str, tool_names: Sequence[str], system_text: str = "") -> str:
+    """The name under which this request offers one of our tools, or nothing.
 
     Code mode has no tool list; its callable tools are declared in the system text.
     """
     for name in tool_names:
-        if (own := _OWN_TOOL.search(name)) and own[1] == "expand":
+        if (own := _OWN_TOOL.search(name)) and own[1] == verb:
             return name
-    in_script = any(name in CODE_MODE for name in tool_names) and "mcp__ctx__expand" in system_text
-    return "tools.mcp__ctx__expand" if in_script else ""
+    has_scripts = any(name in CODE_MODE for name in tool_names)
+    return f"tools.mcp__ctx__{verb}" if has_scripts and f"mcp__ctx__{verb}" in system_text else ""
 
 
 def has_shell(tool_names: Sequence[str]) -> bool:

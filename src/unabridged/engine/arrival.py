@@ -13,7 +13,7 @@ from unabridged.core.model.messages import Message, Text, stable_hash
 from unabridged.core.model.notes import without_checkpoint
 from unabridged.core.model.view import Logged, Shown, View
 from unabridged.dialects import requests
-from unabridged.dialects.tools import has_shell, recall_route
+from unabridged.dialects.tools import has_shell, own_tool
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.records import Session
@@ -145,13 +145,16 @@ class Arrival:
                 )
         return total
 
+    @cached_property
+    def system_text(self) -> str:
+        """Wherever the protocol puts it."""
+        inside = (message.text for message in self.head if message.role == "system")
+        return "\n".join([self.request.system, *inside])
+
     def recall(self, session_id: str, has_command: bool) -> str:
         """How this request's model can fetch an address; empty if it has no way."""
         names = self.request.tool_names
-        system = "\n".join(
-            [self.request.system, *(m.text for m in self.head if m.role == "system")]
-        )
-        if route := recall_route(names, system):
+        if route := own_tool("expand", names, self.system_text):
             return route
         if has_shell(names) and has_command:
             return f"`unabridged expand ADDRESS --session {shlex.quote(session_id)}`"

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unabridged.core.model.view import Logged
 from unabridged.engine.arrival import Arrival
@@ -12,7 +12,6 @@ from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan import Inputs, Plan
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.summarize.reports import PassReport
 
 _IDLE_SECONDS = 30 * 60
 _MOST_KEPT = 64
@@ -40,7 +39,9 @@ class CachedSession:
     handoff: str = ""
     """The session whose log it is to start from."""
     mirror_problem: str = ""
-    summary_pass: Future[PassReport] | None = None
+    background_work: Future[Any] | None = None
+    handovers_asked: dict[int, int] = field(default_factory=dict)
+    """How often, under the revision in force, which is the one key."""
     newest_summary_done: int = 0
     """The newest summary at the end of the last pass that left nothing undone."""
     unauthorized: list[tuple[Inputs, Plan]] = field(default_factory=list)

@@ -210,8 +210,8 @@ class Engine:
                 store = self.store.of_user(scope.user)
                 # It may have been forgotten meanwhile.
                 if (log := session.log) and store.version(session.id):
-                    self.schedule.after(store, prepared)
                     ends_turn = not any(entry.message.calls for entry in reply.entries)
+                    self.schedule.after(store, prepared, ends_turn=ends_turn)
                     upkeep.take_stock(store, session, log, ends_turn, self._clock())
 
     def release_idle_sessions(self) -> None:

@@ -20,6 +20,7 @@ from unabridged.store import Store, StoreError
 from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
 from unabridged.store.records import BodyRow
+from unabridged.summarize.spending import billing_of, handover_route
 
 
 def load(
@@ -57,6 +58,9 @@ def load(
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
         compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
         has_command=_has_command(),
+        handover_route=handover_route(
+            settings, billing_of(arrival.target.url, arrival.headers, model)
+        ),
         problems=problems,
     )
 

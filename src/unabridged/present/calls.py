@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from unabridged.actions import ACTIONS
+from unabridged.actions import CTX_COMMANDS
 from unabridged.actions.action import Action, Caller, Presenter
 from unabridged.actions.arguments import read_value
 from unabridged.actions.calls import PAGE, read_line, read_tool_call
@@ -40,8 +40,8 @@ def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
 def run_line(caller: Caller, line: str) -> str:
     """The answer to what was typed after `/ctx`."""
     name, rest = [*line.split(maxsplit=1), "", ""][:2]
-    if not (action := ACTIONS.get(name or "status")):
-        listing = text_of([Table([(each.name, each.meaning) for each in ACTIONS.values()])])
+    if not (action := CTX_COMMANDS.get(name or "status")):
+        listing = text_of([Table([(each.name, each.meaning) for each in CTX_COMMANDS.values()])])
         return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
     given = read_line(action, rest)
     settings = {key: given.pop(key) for key in action.settings if key in given}

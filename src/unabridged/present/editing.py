@@ -1,6 +1,6 @@
-"""What path says. An edit is a proposal, which `revisions` draws."""
+"""What path and note say. An edit is a proposal, which `revisions` draws."""
 
-from unabridged.actions.editing import MirrorPath
+from unabridged.actions.editing import MirrorPath, NoteTaken
 from unabridged.present import draws
 from unabridged.present.document import Document
 
@@ -8,3 +8,8 @@ from unabridged.present.document import Document
 @draws
 def _path(result: MirrorPath) -> Document:
     return [result.path]
+
+
+@draws
+def _note(result: NoteTaken) -> Document:
+    return ["Noted. Go on with the task."]

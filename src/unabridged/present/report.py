@@ -163,6 +163,9 @@ def _summaries(report: Report) -> Section:
         "to terse bullets": work.purposes.get("terse", 0),
         "to the digest": sum(n for each, n in work.outcomes.items() if "rejected" in each),
     }
+    kept, rejected = report.handovers, report.handovers.rejected
+    handovers = {"by request": kept.request, "by tool": kept.tool}
+    handovers |= {f"not kept ({reason})": count for reason, count in rejected.items()}
     healed = _tally({name: count for name, count in vars(heals).items() if name != "runs"})
     rows = {
         "Quality": _tally(report.summaries),
@@ -174,6 +177,7 @@ def _summaries(report: Report) -> Section:
         "Fallbacks": _tally(fallbacks),
         "Verification": _tally(work.outcomes),
         "Scores": _spread(work.scores),
+        "Handovers": _tally(handovers),
         "Heals": f"{heals.runs} run: {healed or 'nothing changed'}" if heals.runs else "",
     }
     return Section("Summaries", Table([(name, text) for name, text in rows.items() if text]))

@@ -15,6 +15,11 @@ from unabridged.core.text import short_count
 from unabridged.present import draws
 from unabridged.present.document import Document, Fields, Table
 
+_HANDOVER_ROUTES = {
+    "request": "before a cut, a request of our own asks the model for its notes",
+    "tool": "before a cut, the model is asked to leave notes with its tool, if it has that",
+}
+
 
 @draws
 def _sessions(result: SessionList) -> Document:
@@ -66,6 +71,8 @@ def _status(status: Status) -> Document:
     if status.steering:
         rows.append(("Steering", f"{status.steering.name} ({status.steering.hash})"))
     rows.append(("Calls", _permission(own, status.mode)))
+    if status.handover != "off":
+        rows.append(("Handover", _HANDOVER_ROUTES[status.handover]))
     if own.calls:
         sizes = f"{short_count(own.input_tokens)} in, {short_count(own.output_tokens)} out"
         rows.append(("Spent", f"{own.calls} model calls of our own, {own.failed} failed; {sizes}"))

@@ -10,7 +10,7 @@ from functools import partial
 
 from aiohttp import web
 
-from unabridged.actions import ACTIONS
+from unabridged.actions import ACTIONS, CTX_COMMANDS
 from unabridged.actions.action import Caller
 from unabridged.actions.calls import tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
@@ -132,7 +132,7 @@ def _commands(settings: Settings) -> Json:
         for name, line in COMMANDS.items()
         if settings.aliases
     ]
-    commands = [{"name": each.name, "description": each.meaning} for each in ACTIONS.values()]
+    commands = [{"name": each.name, "description": each.meaning} for each in CTX_COMMANDS.values()]
     return {"commands": commands, "aliases": aliases}
 
 

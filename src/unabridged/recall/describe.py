@@ -32,6 +32,7 @@ Mask = Callable[[str], str]
 
 def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
     turn = log.session.last_turn
+    branch = log.live_branch()
     entries = []
     view = make_view(last_request(store, log), log.revision(turn.revision))
     names = {id(block.entry): block.name for block in outline(view, 0).blocks}
@@ -52,7 +53,13 @@ def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
         tokens=turn.reported or turn.tokens,
         budget=turn.budget,
         overhead=turn.conditions.overhead,
-        summaries=[_span(summary) for summary in roots(log.summaries_on(log.live_branch()))],
+        summaries=[
+            _span(summary)
+            for summary in [
+                *roots(log.summaries_on(branch)),
+                *log.handovers_on(branch),
+            ]
+        ],
         messages=entries,
     )
 

@@ -35,6 +35,8 @@ def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]
     if address.kind == "s":
         summary = find_summary(log, address.number)
         first, last = summary.first, summary.last
+        if summary.is_handover:
+            return f"[The agent's handover of m{first}-m{last}]\n{summary.written}", []
     sections, wire = [], []
     for number in messages_between(log, first, last):
         message, items = read_message(store, log, number)

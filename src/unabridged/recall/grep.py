@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from unabridged.core.model.view import message_address
+from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
 from unabridged.recall.addresses import RecallError
 from unabridged.store import Store
@@ -50,23 +51,38 @@ def grep(
     if how == "words":
         patterns = [_compile(word, ignore_case=True) for word in query.split()]
         whole = _compile(query.strip(), ignore_case=True)
+        required = patterns
         found = _by_words(store, where, query.split(), whole, patterns, limit)
         pieces = (_compile(piece, ignore_case=True) for piece in re.findall(r"[^\W_]+", query))
         patterns = [whole, *patterns, *pieces]
     elif how == "question":
         words = sorted(re.findall(r"[\w./-]{3,}", query), key=len, reverse=True)[:20] or [query]
         patterns = [_compile(word, ignore_case=True) for word in words]
+        required = patterns[:1]
         found = chain(
             store.search.ranked(where, words, limit * 5, "OR"), _scan(store, where, patterns[:1])
         )
     else:
-        patterns = [_compile(query, regex=how == "regex")]
+        required = patterns = [_compile(query, regex=how == "regex")]
         found = _scan(store, where, patterns)
     rows = list(islice(_once_each(found), limit + 1))
-    logs = {name: log for name in {row.session for row in rows} if (log := store.log(name))}
+    notes = _matching_handovers(store, where, required)[: max(limit // 4, limit - len(rows), 1)]
+    sessions = {row.session for row in rows} | {session for session, _ in notes}
+    logs = {name: log for name in sessions if (log := store.log(name))}
     live = {name: set(log.branch(log.session.tip)) for name, log in logs.items()}
-    hits = []
-    for row in rows[:limit]:
+    hits = [
+        Hit(
+            address=f"s{note.number}" if session == home else f"{session}:s{note.number}",
+            excerpt=_excerpt(mask(session, note.written), patterns),
+            session=session,
+            role="handover",
+            tools=[],
+            summary=None,
+            abandoned=note.last not in live[session],
+        )
+        for session, note in notes
+    ]
+    for row in rows[: limit - len(notes)]:
         text = mask(row.session, row.text.decode())
         prefix = "" if row.session == home else f"{row.session}:"
         log = logs[row.session]
@@ -83,13 +99,26 @@ def grep(
             abandoned=not is_live or log.is_other_run(row.message, row.variant),
         )
         hits.append(hit)
-    return Hits(hits, truncated=len(rows) > limit)
+    return Hits(hits, truncated=len(rows) + len(notes) > limit)
+
+
+def _matching_handovers(
+    store: Store, where: Filter, patterns: list[Any]
+) -> list[tuple[str, Summary]]:
+    if where.tool or where.role not in ("", "assistant"):
+        return []
+    return [
+        (session, note)
+        for session, note in store.search.handovers(where.sessions)
+        if all(pattern.search(encodable(note.written).encode()) for pattern in patterns)
+    ]
 
 
 def covering_summary(log: Log, number: int) -> str | None:
     """The leaf that covers a message, once it has left the view."""
     for summary in reversed(log.summaries):
-        spans = not summary.children and summary.first <= number <= summary.last
+        is_leaf = not summary.children and not summary.is_handover
+        spans = is_leaf and summary.first <= number <= summary.last
         if spans and number in log.branch(summary.last):
             return f"s{summary.number}"
     return None

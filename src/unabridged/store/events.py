@@ -158,6 +158,20 @@ class SummaryEvent(Event):
 
 
 @dataclass(frozen=True)
+class HandoverEvent(Event):
+    """The working model's handover came, or a request for one failed."""
+
+    KIND = "handover"
+    route: Literal["request", "tool"]
+    message: int
+    """The last of its span."""
+    problem: str
+    """Why it was not kept; empty if it was."""
+    removed: int = 0
+    """How many passages verification took out."""
+
+
+@dataclass(frozen=True)
 class CapEvent(Event):
     """Work of ours stopped at its limit on tokens or time."""
 

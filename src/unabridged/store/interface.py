@@ -114,6 +114,9 @@ class Search(Protocol):
 
     def newest_first(self, where: Filter) -> Iterator[Found]: ...
 
+    def handovers(self, sessions: Sequence[str]) -> list[tuple[str, Summary]]:
+        """Each with its session, the newest of a session first. They are few, and not indexed."""
+
 
 class Outline(Protocol):
     """Parts of a session, read without loading its log."""

@@ -17,7 +17,7 @@ from unabridged.core.text import encodable
 from unabridged.store.events import ModelCallEvent
 from unabridged.summarize.endpoints import Endpoint
 from unabridged.wire.network import is_loopback, outbound_proxy
-from unabridged.wire.reply import ReplyReader
+from unabridged.wire.reply import ReplyReader, was_cut_off
 
 CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
 # What a reply is expected to take. Its real size is counted once it has come.
@@ -115,6 +115,8 @@ class Client:
         last: bool = False,
     ) -> Answer:
         size = self.size(system, items, tools)
+        if size > CALL_TOKENS:
+            raise Capped
         failure = Unavailable(f"{self.chain[-1].model} failed earlier and is paused")
         for endpoint in self.chain:
             # A local server that works on two requests at once slows the host's own.
@@ -127,13 +129,22 @@ class Client:
                 )
                 try:
                     if not self.servers.is_paused(endpoint):
-                        return await self._with_a_retry(endpoint, purpose, body, size)
+                        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+                        return await self._with_a_retry(
+                            endpoint, purpose, encodable(text).encode(), size
+                        )
                 except Unavailable as error:
                     failure = type(error)(f"{endpoint.model}: {error}")
         raise failure
 
+    async def send(self, purpose: str, body: bytes, size: int) -> Answer:
+        """A body that is ready, to the first model. `size` is its tokens."""
+        if self.servers.is_paused(endpoint := self.chain[0]):
+            raise Unavailable(f"{endpoint.model} failed earlier and is paused")
+        return await self._with_a_retry(endpoint, purpose, body, size)
+
     async def _with_a_retry(
-        self, endpoint: Endpoint, purpose: str, body: Json, size: int
+        self, endpoint: Endpoint, purpose: str, body: bytes, size: int
     ) -> Answer:
         for may_retry in (True, False):
             try:
@@ -157,16 +168,17 @@ class Client:
         self.servers.pause(endpoint, wait)
         raise Unavailable(cause)
 
-    async def _paid(self, endpoint: Endpoint, purpose: str, body: Json, size: int) -> Answer:
+    async def _paid(self, endpoint: Endpoint, purpose: str, body: bytes, size: int) -> Answer:
         expenses = self.expenses
-        if size > CALL_TOKENS or size + REPLY_TOKENS > expenses.left:
+        if size + REPLY_TOKENS > expenses.left:
             raise Capped
         expenses.calls, expenses.input = expenses.calls + 1, expenses.input + size
         expenses.output += REPLY_TOKENS
         started, spent, error = time.monotonic(), Usage(), ""
         try:
-            data = await self._post(endpoint, body)
-            reader = ReplyReader(endpoint.format)
+            data, is_json = await self._post(endpoint, body)
+            framing = None if is_json else endpoint.framing
+            reader = ReplyReader(endpoint.format, framing() if framing else None)
             reader.read(data)
             if not reader.is_whole:
                 raise ValueError("not a reply")
@@ -174,7 +186,7 @@ class Client:
             message = reply.entries[0].message if reply.entries else Message("assistant")
             output = reply.usage.output or self.count(message.text)
             spent = replace(reply.usage, input=reply.usage.input or size, output=output)
-            cut_off = endpoint.format.is_cut_off(json.loads(data))
+            cut_off = was_cut_off(endpoint.format, framing() if framing else None, data)
             return Answer(endpoint, message, reader.assembler.items(), cut_off)
         except BaseException as failure:
             error = _cause(failure)
@@ -195,20 +207,20 @@ class Client:
             )
             self.note(call)
 
-    async def _post(self, endpoint: Endpoint, body: Json) -> bytes:
-        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+    async def _post(self, endpoint: Endpoint, body: bytes) -> tuple[bytes, bool]:
+        """The answer, and whether its type is JSON."""
         timeout = aiohttp.ClientTimeout(total=self.settings.summarizer_timeout)
         async with aiohttp.request(
             "POST",
             endpoint.url,
-            data=encodable(text).encode(),
+            data=body,
             headers={**endpoint.headers, "content-type": "application/json"},
             timeout=timeout,
             allow_redirects=False,
             proxy=outbound_proxy(endpoint.url),
             raise_for_status=True,
         ) as response:
-            return await response.read()
+            return await response.read(), "json" in response.content_type
 
 
 def _cause(error: BaseException) -> str:

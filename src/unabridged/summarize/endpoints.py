@@ -11,6 +11,7 @@ from unabridged.core.settings.table import Settings
 from unabridged.store.events import Billing
 from unabridged.summarize.spending import billing_of, permission
 from unabridged.wire.format import Format
+from unabridged.wire.framing import Framing
 from unabridged.wire.routes import turn_route
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
@@ -34,6 +35,8 @@ class Endpoint:
     """The name under which the host itself limits output, which the server is known to take."""
     routing: Json = field(default_factory=dict)
     billing: Billing = "unknown"
+    framing: type[Framing] | None = None
+    """Of its replies, if they are asked for as a stream."""
 
     @property
     def server(self) -> str:

@@ -112,3 +112,16 @@ def permission(settings: Settings, billing: Billing, session_model: str) -> Perm
             basis, reason = "named", "you named the model with summarizer"
     models = tuple(session_model if name in ("auto", "session") else name for name in wanted)
     return Permission(models, basis, reason)
+
+
+def handover_route(settings: Settings, billing: Billing) -> str:
+    """How the working model is asked for a handover: request, tool or off."""
+    if settings.mode != "auto" or (settings.handover == "request" and billing == "unseen"):
+        return "off"
+    if settings.handover != "auto":
+        return settings.handover
+    if settings.summarizer == ("none",):
+        return "off"
+    # Naming another model, or another server, allows no call of the session's own.
+    allowed = () if settings.summarizer_url else permission(settings, billing, "session").models
+    return "request" if "session" in allowed else "tool"

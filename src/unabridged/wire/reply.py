@@ -134,3 +134,15 @@ def _own_words(error: object) -> Iterator[str]:
             yield f'"{key}": {value}'
         elif key in ("error", "message", "detail", "code", "type", "metadata", "raw"):
             yield from _own_words(value)
+
+
+def was_cut_off(format: Format, framing: Framing | None, reply: bytes) -> bool:
+    """Whether a reply ended before the model had finished."""
+    frames = [*framing.feed(reply), framing.flush()] if framing else []
+    for payload in [frame.payload for frame in frames] or [reply]:
+        with contextlib.suppress(*_READ_ERRORS):
+            # In a stream, the reason stands in an event or in one of its parts.
+            event = json.loads(payload)
+            if format.is_cut_off(event.get("response") or event.get("delta") or event):
+                return True
+    return False

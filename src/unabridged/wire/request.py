@@ -79,6 +79,19 @@ class Request:
         limits = (self.fields.get(key) for key in self.format.output_limit_keys)
         return next((limit for limit in limits if isinstance(limit, int) and limit >= 0), None)
 
+    @property
+    def forces_form(self) -> bool:
+        """Whether the reply has to be a call or follow a schema, and so cannot be plain text."""
+        choice = self.fields.get("tool_choice") or "auto"
+        kind = choice.get("type") if isinstance(choice, dict) else choice
+        return kind not in ("auto", "none", "allowed_tools") or bool(self._reply_schema())
+
+    def _reply_schema(self) -> object:
+        outer, inner = self.format.schema_path
+        given = self.fields.get(outer)
+        schema = given.get(inner) if isinstance(given, dict) else None
+        return None if schema == {"type": "text"} else schema
+
     @cached_property
     def system(self) -> str:
         """The system prompt, where it stands outside the history."""
@@ -100,9 +113,7 @@ class Request:
         loaded = frozenset(name for at in self.carriers for name in self.messages[at].carries)
         if loaded not in self._definitions:
             self._definitions = {loaded: canonical(_shown_tools(self.tools, loaded))}
-        outer, inner = self.format.schema_path
-        given = self.fields.get(outer)
-        schema = given.get(inner) if isinstance(given, dict) else None
+        schema = self._reply_schema()
         return self._definitions[loaded] + (canonical(schema) if schema else "")
 
     @cached_property

@@ -20,7 +20,7 @@ from unabridged.core.model.messages import (
 from unabridged.core.model.notes import TOOL, edit_note
 from unabridged.core.model.view import Note, Shown, View
 from unabridged.wire.format import Entry, Format, Place, encode
-from unabridged.wire.request import Request
+from unabridged.wire.request import Request, split
 
 _Raw = dict[int, tuple[bytes, Json]]
 """Items' bytes by their ids. Each item is held too, so that no new object gets its id."""
@@ -196,3 +196,13 @@ def _holder(items: list[Json], place: Place) -> tuple[Any, Any]:
     for step in place[:-1]:
         holder = holder[step]
     return holder, place[-1]
+
+
+def with_user_message(format: Format, body: bytes, text: str) -> bytes:
+    """A body with one more message at the end, and nothing else changed."""
+    request = split(format, body)
+    history = b",".join(
+        [*(item.raw for item in request.items), encode({"role": "user", "content": text})]
+    )
+    start, end = request.span
+    return b"".join((body[:start], b"[", history, b"]", body[end:]))

@@ -46,7 +46,8 @@ def read(
     """Only the nodes in `opened` have their children read."""
     store, session = caller.store, caller.session()
     branch = store.outline.branch(session.id, session.tip)
-    summaries = Log(session, summaries=store.outline.summaries(session.id)).summaries_on(branch)
+    log = Log(session, summaries=store.outline.summaries(session.id))
+    summaries, handovers = log.summaries_on(branch), log.handovers_on(branch)
     by_number, tops = {each.number: each for each in summaries}, roots(summaries)
 
     def summarized(summary: Summary) -> Node:
@@ -67,8 +68,8 @@ def read(
     rest = [number for number in branch if not tops or number > tops[-1].last]
     ranges = [rest[at : at + _RANGE] for at in range(0, len(rest), _RANGE)]
     loops = _open_loops(caller, cache) if LOOPS in opened else None
-    tree = [*map(summarized, tops), *map(unsummarized, ranges)]
-    return History(len(branch), len(summaries), loops, tree)
+    tree = [*map(summarized, tops), *map(unsummarized, ranges), *map(summarized, handovers)]
+    return History(len(branch), len(summaries) + len(handovers), loops, tree)
 
 
 def _messages(caller: Caller, span: str) -> list[MessagePreview]:

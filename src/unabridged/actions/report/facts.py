@@ -11,6 +11,7 @@ from unabridged.actions.report.cost import Charge, Prices, Size, compare
 from unabridged.actions.report.results import (
     DamageSignal,
     EditTried,
+    Handovers,
     Heals,
     HostCompaction,
     ReaderUse,
@@ -33,6 +34,7 @@ from unabridged.store.events import (
     EpochEvent,
     ErrorEvent,
     Event,
+    HandoverEvent,
     HealEvent,
     ModelCallEvent,
     OverflowEvent,
@@ -73,6 +75,7 @@ def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Report
         cost=compare(sizes, own_calls(store, session.id), look_up),
         summarizer=_summarizer(store, session.id),
         summaries=dict(Counter(summary.quality for summary in log.summaries)),
+        handovers=_handovers(store.events(session.id, HandoverEvent)),
         heals=_heals(store.events(session.id, HealEvent)),
         recall=_recall(log),
         reader=ReaderUse(len(asks), sum(ask.answered for ask in asks)),
@@ -154,6 +157,12 @@ def _summarizer(store: Store, session: str) -> SummarizerWork:
         outcomes=dict(Counter(each.outcome for each in summaries)),
         scores=_spread(each.score for each in summaries if each.score is not None),
     )
+
+
+def _handovers(events: Sequence[HandoverEvent]) -> Handovers:
+    kept = Counter(each.route for each in events if not each.problem)
+    rejected = Counter(each.problem for each in events if each.problem)
+    return Handovers(kept["request"], kept["tool"], dict(rejected))
 
 
 def _heals(runs: Sequence[HealEvent]) -> Heals:

@@ -77,6 +77,14 @@ class Heals:
     blocked: int
 
 
+class Handovers(NamedTuple):
+    request: int
+    tool: int
+    """How many were kept, by the route that they came by."""
+    rejected: dict[str, int]
+    """By reason."""
+
+
 class RecallUse(NamedTuple):
     calls: dict[str, int]
     tokens: int
@@ -104,6 +112,7 @@ class Report(Result):
     cost: Cost
     summarizer: SummarizerWork
     summaries: dict[str, int]
+    handovers: Handovers
     heals: Heals
     recall: RecallUse
     reader: ReaderUse

@@ -92,6 +92,12 @@ class Settings:
         "what the model showed before, or 1",
     )
 
+    handover: str = _summaries(
+        "auto",
+        choice("auto", "request", "tool", "off", levels=("off",)),
+        "How the working model is asked for its notes before a cut: by a request of our own, or "
+        "through its note tool. auto is request where we may spend, else tool.",
+    )
     summarizer: tuple[str, ...] = _summaries(
         ("auto",),
         values.MODELS,

@@ -14,7 +14,7 @@ class Summary:
     depth: int = 0
     children: tuple[int, ...] = ()
     quality: str = "mechanical"
-    """Mechanical with no model's text; else clean, clipped (the source was cut) or derived."""
+    """Mechanical with no model's text; else clean, clipped (from cut text), derived, handover."""
     written: str = ""
     """A model's verified text. `text`, the digest, stays beside it."""
     score: int = 0

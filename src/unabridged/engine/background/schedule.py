@@ -1,17 +1,20 @@
-"""When summaries are written unasked: as history is about to leave the view, or has left it."""
+"""When a model is called unasked: as history is about to leave the view, or has left it."""
 
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from unabridged.config.scope import Scope
 from unabridged.core.budget.policy import make_limits
 from unabridged.core.model.cuts import head_length, safe_cuts
 from unabridged.engine.background.credentials import Credentials
+from unabridged.engine.background.handover import HandoverRequest, as_the_host_asked
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import CachedSession, SessionKey
 from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Plan
+from unabridged.engine.plan.handovers import first_uncovered, is_cut_near
 from unabridged.engine.prepared import Prepared
 from unabridged.store import Store
 from unabridged.store.events import BillingEvent, NoticeEvent
@@ -19,41 +22,58 @@ from unabridged.store.records import Session
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
 from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
-from unabridged.summarize.reports import PassReport
+from unabridged.summarize.reports import PassReport, Report
 from unabridged.summarize.span import Subject
 from unabridged.summarize.spending import stored_billing
 
 # How far ahead of `swap_at` the work starts, and the least that is worth a leaf of its own then.
 _AHEAD, _EARLY_LEAF = 0.75, 12_000
+_HANDOVERS_A_REVISION = 2
 
 
 class Schedule:
     def __init__(self, jobs: Jobs, credentials: Credentials, notices: Notices) -> None:
         self._jobs, self._credentials, self._notices = jobs, credentials, notices
 
-    def after(self, store: Store, prepared: Prepared) -> Future[PassReport] | None:
-        """Called once the provider has accepted a turn. Returns the pass that it starts, if any."""
+    def after(
+        self, store: Store, prepared: Prepared, *, ends_turn: bool = False
+    ) -> Future[Any] | None:
+        """Called once the provider has answered a turn. Returns the work that it starts, if any."""
         cached, scope = prepared.session, prepared.scope
         inputs, plan = prepared.inputs, prepared.plan
         if not (cached and inputs and plan) or prepared.arrival.kind != "turn":
             return None
         key, session = SessionKey(scope.user, cached.id), plan.log.session
         settings, host = inputs.settings, self._hold_credentials(store, key, prepared)
-        models = chain(settings, host, session.last_turn.model)
-        is_busy = cached.summary_pass and not cached.summary_pass.done()
-        if is_busy or settings.mode != "auto" or all(map(self._jobs.servers.is_paused, models)):
+        if settings.mode != "auto" or (
+            cached.background_work and not cached.background_work.done()
+        ):
             return None
-        is_unasked = settings.summarizer == ("auto",) and not settings.summarizer_url
+        is_named = settings.summarizer_url or {*settings.summarizer} - {"auto", "session", "none"}
+        is_unasked = (
+            settings.summarizer == ("auto",) and not is_named and settings.handover != "request"
+        )
         if is_unasked and host.billing == "metered" and _is_due_only_by_project(session, scope):
             return None
-        through = _soon_to_leave(plan)
-        if not through and plan.log.next_summary - 1 <= cached.newest_summary_done:
+
+        job: Job[Any] | None = None
+        models = chain(settings, host, session.last_turn.model)
+        if inputs.handover_route == "request" and (
+            job := _handover_if_due(prepared, cached, plan, ends_turn)
+        ):
+            models = [as_the_host_asked(host, prepared.arrival)]
+        elif (is_named or inputs.handover_route == "off") and not all(
+            map(self._jobs.servers.is_paused, models)
+        ):
+            through = _soon_to_leave(plan)
+            if through or plan.log.next_summary - 1 > cached.newest_summary_done:
+                job = Job(partial(self._summarize, cached, scope), through)
+        if not job:
             return None
-        job = Job(partial(self._summarize, cached, scope), through)
-        cached.summary_pass = self._jobs.submit(
+        cached.background_work = self._jobs.submit(
             job, store, key, models, settings, cached.ledger_cache
         )
-        return cached.summary_pass
+        return cached.background_work
 
     def _hold_credentials(self, store: Store, key: SessionKey, prepared: Prepared) -> Endpoint:
         arrival, request = prepared.arrival, prepared.arrival.request
@@ -81,6 +101,28 @@ class Schedule:
             self._notices.tell(scope, text, session=cached.id)
             subject.note(NoticeEvent(text))
         return report
+
+
+def _handover_if_due(
+    prepared: Prepared, cached: CachedSession, plan: Plan, ends_turn: bool
+) -> Job[Report] | None:
+    log = cached.log or plan.log
+    limits, revision = log.session.limits(), plan.log.session.last_turn.revision
+    asked = cached.handovers_asked.get(revision, 0)
+    # The user's next message would bring a cut. In a run of steps none comes before `recut`, and
+    # what follows the handover by then still fits among the recent steps.
+    cut_at, lead = (limits.swap, 0) if ends_turn else (limits.recut, limits.recent)
+    if asked >= _HANDOVERS_A_REVISION or limits.load(plan.view) + limits.room // 4 < cut_at:
+        return None
+    first = first_uncovered(log, plan.history, log.revision(revision))
+    if (
+        not is_cut_near(plan.view, limits, cut_at, first, lead)
+        or prepared.arrival.request.forces_form
+    ):
+        return None
+    cached.handovers_asked = {revision: asked + 1}
+    request = HandoverRequest(prepared.arrival, plan, prepared.body, first)
+    return Job(request.run, tokens=2 * limits.budget, exclusive=False)
 
 
 def _is_due_only_by_project(session: Session, scope: Scope) -> bool:

@@ -38,6 +38,8 @@ class Draft:
         """The request's messages with their addresses."""
         self.unsent: list[int] = []
         """The positions of those that the model has not seen, and that can take a patch."""
+        self.new_replies: list[Logged] = []
+        """Those that the host sends for the first time."""
         self.for_the_model = list(inputs.log.session.told.untold)
         """What it is to be told."""
         self.has_revised = False

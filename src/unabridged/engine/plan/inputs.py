@@ -50,6 +50,8 @@ class Inputs:
     compact_prompt: str = ""
     has_command: bool = False
     """Whether a model's shell would find `unabridged`."""
+    handover_route: str = "off"
+    """request, tool or off."""
     problems: Sequence[str] = ()
 
     @property

@@ -34,6 +34,10 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
     if parent:
         draft.record(EpochEvent(after=parent))
     draft.history = history
+    arrived = {*changes.confirmed, *(row.number for row in changes.messages)}
+    draft.new_replies = [
+        each for each in history[len(known) :] if each.number in arrived and each.message.calls
+    ]
     draft.unsent = _unsent(history, new, has_had_a_turn=bool(draft.previous_turn.time))
 
 

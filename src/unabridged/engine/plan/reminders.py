@@ -8,6 +8,7 @@ from unabridged.core.model.view import Logged, Shown, notice_patch
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.plan.draft import Draft
+from unabridged.engine.plan.handovers import ask_for_a_note
 from unabridged.engine.plan.reviser import guard_of
 from unabridged.engine.tokenizer import count_tokens
 
@@ -34,6 +35,8 @@ def attach(draft: Draft, arrival: Arrival) -> bool:
         lines.append(due)
     elif settings.trailer and last.message.role == "tool" and not last.message.is_error:
         lines.append(size_line(size, limits))
+    if request := ask_for_a_note(draft, arrival):
+        lines.append(request)
     unlisted = missing(open_annotations(draft.log), draft.view)
     notes = annotations_note(unlisted, limits.room // 2, count_tokens)
     texts = {last.position: [note.text for note in notes]}

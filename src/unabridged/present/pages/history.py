@@ -24,7 +24,7 @@ from unabridged.present.pages.input import entry_line
 from unabridged.recall.descriptions import MessagePreview
 from unabridged.recall.grep import Hits
 
-_QUALITIES = {"clean": ("●", GOOD), "mechanical": ("○", QUIET)}
+_QUALITIES = {"clean": ("●", GOOD), "handover": ("●", GOOD), "mechanical": ("○", QUIET)}
 _OTHER_QUALITY = "◐", NOTICE
 _LEGEND = "● clean  ◐ from cut or unclean sources  ○ digest, made without a model"
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from unabridged.store.codec import dump
+from unabridged.core.summaries.tree import Summary
+from unabridged.store.codec import dump, parse
 from unabridged.store.search import Filter, Found
 from unabridged.store.sqlite.database import Database
 
@@ -40,3 +41,12 @@ class SqliteSearch:
             parameters = dump([session]), where.role, where.tool, session
             for row in self.database.scan(f"{sql} ORDER BY message DESC", *parameters):
                 yield Found(*row)
+
+    def handovers(self, sessions: Sequence[str]) -> list[tuple[str, Summary]]:
+        found = self.database.rows(
+            "SELECT session, summary FROM summaries "
+            "WHERE session IN (SELECT value FROM json_each(?)) "
+            "AND json_extract(summary, '$.is_handover') ORDER BY session, number DESC",
+            dump(sessions),
+        )
+        return [(session, parse(Summary, text)) for session, text in found]

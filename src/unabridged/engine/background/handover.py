@@ -1,0 +1,73 @@
+"""Asking the working model for a handover, by a request of our own that its provider has cached."""
+
+import re
+from dataclasses import dataclass, replace
+
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.plan import Plan
+from unabridged.engine.plan.handovers import plan_handover, request_text, text_seen
+from unabridged.engine.tokenizer import count_tokens
+from unabridged.store import Conflict
+from unabridged.store.events import HandoverEvent
+from unabridged.summarize.client import Client, Unavailable
+from unabridged.summarize.endpoints import Endpoint
+from unabridged.summarize.reports import Report
+from unabridged.summarize.span import Subject
+from unabridged.wire.splice import with_user_message
+
+# What belongs to one connection or one request, or is meant for us.
+_NOT_REPEATED = re.compile(
+    r"^(?:host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|accept-encoding)$"
+    r"|^(?:content|proxy|x-unabridged)-|idempotency|request-id"
+)
+
+
+def as_the_host_asked(host: Endpoint, arrival: Arrival) -> Endpoint:
+    """With all of its headers, since beta features and the routing to a cache depend on them."""
+    headers = {
+        name: value for name, value in arrival.headers.items() if not _NOT_REPEATED.search(name)
+    }
+    is_streamed = arrival.route.is_streamed(arrival.request.fields, "")
+    return replace(host, headers=headers, framing=arrival.route.framing if is_streamed else None)
+
+
+@dataclass(frozen=True)
+class HandoverRequest:
+    arrival: Arrival
+    plan: Plan
+    body: bytes
+    """As it went upstream. A change would lose the cache, so tools are forbidden only in words."""
+    first: int
+
+    async def run(self, subject: Subject, client: Client) -> Report:
+        session = self.plan.log.session
+        text = request_text(subject.ledger, self.first, session.tip, session.limits())
+        body = with_user_message(self.arrival.request.format, self.body, text)
+        try:
+            answer = await client.send(
+                "handover", body, session.last_turn.tokens + count_tokens(text)
+            )
+        except Unavailable as error:
+            problem = str(error)
+        else:
+            if not answer.message.calls and not answer.cut_off:
+                self._keep(subject, answer.text)
+                return Report()
+            problem = "tool call" if answer.message.calls else "cut off"
+        subject.record(HandoverEvent("request", session.tip, problem))
+        return Report(problem=problem)
+
+    def _keep(self, subject: Subject, text: str) -> None:
+        """It ends at the request's last message, so it is shown only on branches that hold that."""
+        asked, store = self.plan.log, subject.store
+        last, source = asked.session.tip, text_seen(self.plan.view, self.arrival)
+        log = store.log(asked.session.id, subject.log)
+        # The session may have been forgotten, or gone back before the ledger was read.
+        while log and last in subject.log.live_branch() and log.messages.get(last):
+            changes = plan_handover(log, subject.ledger, text, self.first, last, source, "request")
+            changes.summaries = [replace(s, variants=asked.live_runs()) for s in changes.summaries]
+            try:
+                store.commit(log.session.version, changes)
+                return
+            except Conflict:
+                log = store.log(log.session.id, log)
