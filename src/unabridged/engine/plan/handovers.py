@@ -12,6 +12,7 @@ from unabridged.core.ledger import Ledger, between
 from unabridged.core.ledger.quoting import clip
 from unabridged.core.model.messages import full_text
 from unabridged.core.model.view import Logged, Note, Revision, Shown, View
+from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.summaries.verification import verify_handover
 from unabridged.dialects.tools import note_in, own_tool
@@ -173,7 +174,7 @@ def plan_handover(
             last,
             text=f"The agent's handover of m{first}-m{last}.",
             quality="handover",
-            written=verdict.text,
+            written=mask_secrets(verdict.text),
             score=verdict.score,
             tried=True,
             is_handover=True,
