@@ -17,7 +17,7 @@ from unabridged.core.ledger.facts import (
     Touched,
 )
 from unabridged.core.ledger.files import relative, resolve
-from unabridged.core.ledger.names import declared_in, names_in
+from unabridged.core.ledger.names import declared_in, methods_in, names_in
 from unabridged.core.model.messages import Message
 from unabridged.core.text import preview
 from unabridged.dialects import results, tools, words
@@ -60,7 +60,8 @@ class _Pending:
 
 
 def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]:
-    return [Named(names, source, paths)] if (names := names_in(text)) else []
+    methods = methods_in(text) if paths else frozenset()
+    return [Named(names, source, paths, methods)] if (names := names_in(text)) else []
 
 
 class FactReader:

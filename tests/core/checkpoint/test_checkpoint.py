@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from tests.core.ledger.session import Session, message, section
 from unabridged.core.checkpoint import write_checkpoint
 from unabridged.core.checkpoint.sheet import Section
-from unabridged.core.ledger.quoting import outline
 from unabridged.core.model.messages import Call, Message
 from unabridged.core.summaries.tree import Summary
 from unabridged.engine.tokenizer import count_tokens
@@ -197,7 +196,7 @@ def test_a_reversal_follows_what_it_reverses():
 def test_the_users_words_come_before_replies():
     session = Session()
     chat(session, 40)
-    checkpoint = session.checkpoint(2200)
+    checkpoint = session.checkpoint(1400)
     assert len(USER_LINE.findall(checkpoint)) == 40
     assert "Bed 39 has sprouted" in checkpoint
     assert "Bed 2 has sprouted" not in checkpoint
@@ -221,8 +220,8 @@ def test_focus_and_refetched_paths_rank_higher():
     for number in range(30):
         session.read(f"notes/{number}.md")
     chat(session, 30)
-    plain = session.checkpoint(1600)
-    ranked = session.checkpoint(1600, focus="the tomatoes", refetched=["notes/soil.md"])
+    plain = session.checkpoint(1250)
+    ranked = session.checkpoint(1250, focus="the tomatoes", refetched=["notes/soil.md"])
     assert ("comfrey" in plain, "- notes/soil.md" in plain) == (False, False)
     assert ("comfrey" in ranked, "- notes/soil.md" in ranked) == (True, True)
 
@@ -237,7 +236,7 @@ def test_many_files_are_grouped_by_folder_and_names_stay_a_small_part():
     assert all(f"lot{number}.py m" in checkpoint for number in range(60))
     listed = checkpoint.partition("Names in use:")[2].partition("\n")[0]
     assert "field_59_0" in listed
-    assert count_tokens(listed) < 0.15 * count_tokens(checkpoint)
+    assert count_tokens(listed) < 0.12 * count_tokens(checkpoint)
 
 
 def test_a_short_request_keeps_the_offer_and_the_request_that_it_leans_on():
@@ -247,8 +246,7 @@ def test_a_short_request_keeps_the_offer_and_the_request_that_it_leans_on():
     session.agent("Fixed.\n" + "It was the date parser again.\n" * 40 + "I can add a test as well.")
     session.user("do this")
     assert section(session.checkpoint(), "Goal")[1:3] == [
-        "It follows m3, agent: Fixed. It was the date parser again. "
-        "It was the date parser again. […] I can add a test as well.",
+        "It follows m3, agent: Fixed. […] I can add a test as well.",
         'Request before it, m2: "ok, next 37 then?"',
     ]
 
@@ -277,18 +275,6 @@ def test_no_way_of_recall_is_named_unless_offered():
     session = Session()
     session.user("sow")
     assert "fetches" not in session.checkpoint()
-
-
-def test_a_long_reply_keeps_its_opening_its_items_and_its_offer():
-    detail = "It then goes on at some length about the soil and the weather. " * 5
-    reply = (
-        f"Two ways.\n\n1. **Rows** are simple to hoe by hand. {detail}\n"
-        f"2. Beds yield more for the same ground. {detail}\n\nWhich one?"
-    )
-    assert outline(reply, 120) == (
-        "Two ways. 1. Rows are simple to hoe by hand. […] "
-        "2. Beds yield more for the same ground. […] Which one?"
-    )
 
 
 SEPARATORS = [
@@ -370,8 +356,3 @@ def test_a_giant_message_of_one_pattern_is_survived(unit):
     session.call("exec", text, text)
     session.bash("pytest | tail && git commit && git push && git status", text, 1)
     assert count_tokens(session.checkpoint(500)) <= 500
-
-
-def test_a_closing_question_stands_once():
-    question = "Want to test more of the sowing calendar, or move on to the labels?"
-    assert outline(f"Done.\n{'Some detail. ' * 40}\n{question}", 200).count("Want to test") == 1

@@ -116,7 +116,7 @@ def test_the_root_is_learnt_from_the_host():
 
 def test_a_name_is_tied_to_a_file_only_while_it_is_declared_there():
     session = Session()
-    session.user("tidy the export code, then tell me what you changed and why " * 8)
+    session.user("tidy the export code, then tell me what you changed and why " * 100)
     session.edit("a.py", "", "def old_writer():\n    pass")
     session.edit("a.py", "def old_writer():", "def write_csv():\n    load_lots()")
     session.agent("Done.")

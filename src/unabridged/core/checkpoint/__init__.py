@@ -7,17 +7,18 @@ given up, from the bottom. A number beside a section is its ceiling, as a share 
 from collections.abc import Collection, Sequence
 
 from unabridged.core.checkpoint import progress
-from unabridged.core.checkpoint.conversation import PASTED, TYPED, Conversation, write_goal
+from unabridged.core.checkpoint.conversation import OPENING, TYPED, Conversation, write_goal
 from unabridged.core.checkpoint.handovers import Handovers
 from unabridged.core.checkpoint.inventory import Inventory
 from unabridged.core.checkpoint.manuscript import Manuscript
+from unabridged.core.checkpoint.replies import Replies
 from unabridged.core.checkpoint.sheet import Section, Sheet
 from unabridged.core.ledger import Ledger
 from unabridged.core.model.messages import TokenCounter
 from unabridged.core.summaries.digests import edited_files
 from unabridged.core.summaries.tree import Summary, roots
 
-NAMES_SHARE = 0.145
+NAMES_SHARE = 0.118
 CONSTRAINTS_SHARE = 0.03
 LEGEND = (
     'A record, not a request. Only quoted "user" lines and requests are the user\'s words; later '
@@ -33,6 +34,7 @@ def write_checkpoint(
     allowance: int,
     count: TokenCounter,
     handovers: Sequence[Summary] = (),
+    head: Collection[int] = (),
     recall: str = "",
     previous: int = 0,
     focus: str = "",
@@ -40,7 +42,8 @@ def write_checkpoint(
 ) -> str:
     """The checkpoint for the messages up to `through`, in at most `allowance` tokens."""
     sheet = Sheet(allowance, count)
-    manuscript = Manuscript(ledger, sheet, through, previous, focus, refetched, handovers)
+    manuscript = Manuscript(ledger, sheet, through, previous, focus, refetched, handovers, head)
+    replies = Replies(manuscript)
     notes = Handovers(manuscript, summaries)
     talk, inventory, tops = Conversation(manuscript), Inventory(manuscript), roots(summaries)
 
@@ -53,16 +56,17 @@ def write_checkpoint(
     fetch = f"; {recall} fetches any address" if recall else ""
     sheet.put(Section.HEADER, (2,), f"[…] marks a cut{fetch}.")
     progress.write_failures(manuscript, current=True, share=0.15)
-    talk.latest_message(0.1)
+    talk.latest_message(0.06)
     progress.write_todos(manuscript, 0.1)
     talk.open_messages(0.35)
-    inventory.modified(0.08, 0.16)
-    talk.replies(300, most=1)
-    progress.write_steps(manuscript, 0.03)
+    inventory.modified(0.04, 0.13)
 
     # The rest of the user's messages come before the rest of the state.
-    sheet.reserved = int(allowance * (0.1 + CONSTRAINTS_SHARE))
-    talk.open_messages(0.6)
+    sheet.reserved = int(allowance * CONSTRAINTS_SHARE)
+    talk.open_messages(0.7)
+    replies.referents(talk.newest(3))
+    replies.latest(1, 0.03)
+    replies.steps(0.03, unfinished=True)
     progress.write_uncommitted(manuscript, 0.06)
     progress.write_context(manuscript, 0.04)
     progress.write_unverified(manuscript, 0.15)
@@ -70,41 +74,36 @@ def write_checkpoint(
     progress.write_decisions(manuscript, 0.03)
     progress.write_failures(manuscript, current=False, share=0.04)
     progress.write_changes(manuscript, 0.03)
-    sheet.reserved = int(allowance * (NAMES_SHARE + CONSTRAINTS_SHARE))
+    talk.whole_messages(OPENING, pasted=True)
     talk.latest_message(0.3)
-    inventory.modified(0.08, 0.35)
+    if inventory.modified(0.04, 0.35):
+        inventory.modified(0.08, 0.35)
     talk.focus()
-    talk.referents(most=8)
-    talk.replies(700, most=2)
+    replies.focus()
+    replies.referents(talk.newest())
+    replies.latest(2, 0.05)
     inventory.read(0.03)
-    talk.referents()
     talk.whole_messages(TYPED // 3)
     talk.whole_messages(TYPED)
-    sheet.reserved = int(allowance * NAMES_SHARE)
-    talk.constraints(0.08)
     sheet.reserved = 0
+    talk.constraints(0.08)
+
+    # What was understood.
     notes.write()
-    sheet.reserved = int(allowance * NAMES_SHARE)
+    _describe_roots(manuscript, tops)
+    replies.openings()
+    replies.conclusions(sheet.room // 2)
+    talk.pastes()
+    names_share = 0 if talk.missing else NAMES_SHARE
+    sheet.reserved = int(allowance * names_share)
+    replies.conclusions(sheet.room)
 
     # What room is left.
-    _describe_roots(manuscript, tops)
-    talk.replies(1000, most=1, editing=True)
-    progress.write_steps(manuscript, 0.1)
-    talk.replies(100)
-    talk.replies(2500, most=2)
-    inventory.declarations(0.15)
-    talk.whole_messages(TYPED // 3, pasted=True)
-    talk.replies(400)
-    progress.write_steps(manuscript, 0.25)
-    talk.whole_messages(PASTED, pasted=True)
-    for length in (1000, 2500):
-        talk.replies(length, editing=True)
-        talk.replies(length)
-    progress.write_milestones(manuscript, 0.1)
-    talk.steps(0.55)
-    sheet.reserved = 0
-    inventory.names(NAMES_SHARE)
     notes.write_older(1.0)
+    progress.write_milestones(manuscript, 0.1)
+    replies.steps(1.0)
+    sheet.reserved = 0
+    inventory.names(names_share)
     return sheet.finish()
 
 

@@ -1,17 +1,15 @@
-"""The goal, the user's words and the agent's replies."""
-
-from collections.abc import Iterable, Iterator
-from itertools import islice
+"""The goal and the user's words."""
 
 from unabridged.core.checkpoint.manuscript import Manuscript
-from unabridged.core.checkpoint.progress import step_line
+from unabridged.core.checkpoint.passages import answered, excerpt, passages
 from unabridged.core.checkpoint.sheet import Place, Section
 from unabridged.core.ledger import between, phrases, position
-from unabridged.core.ledger.facts import Manner
-from unabridged.core.ledger.quoting import clip, outline, quote
-from unabridged.core.summaries.digests import describe_step
+from unabridged.core.ledger.facts import Manner, Said
+from unabridged.core.ledger.quoting import CUT, clip, quote
+from unabridged.core.summaries.digests import describe_calls
 
 # Lengths in characters.
+BRIEF = 100
 OPENING = 140
 TYPED = 1500
 PASTED = 8000
@@ -34,23 +32,33 @@ def write_goal(manuscript: Manuscript) -> None:
         return
     number, said = latest
     opening = f"Latest request m{number}{_MANNERS[said.manner]}, {_status(manuscript)}:"
-    for length in (40, OPENING, 300):
-        sheet.put(Section.GOAL, (0,), f"{opening} {quote(said.text, length)}")
+    # Conversation or the recent steps have the rest, so a small page does not say it twice.
+    length = min(300, max(40, sheet.allowance // 12))
+    for most in (40, length):
+        sheet.put(Section.GOAL, (0,), f"{opening} {_words(manuscript, number, said, most)}")
     leans = phrases.needs_referent(said.text) or said.manner == "refusal"
     if leans and (before := ledger.referent(number)):
-        step = before[1]
-        words = describe_step(step, REFERENT) if step.calls else outline(step.text, 60, ending=True)
-        sheet.put(Section.GOAL, (1,), f"It follows m{before[0]}, agent: {words}", 0.2)
+        address, step = before
+        parts = passages(step.text)
+        words = f"{excerpt(parts, answered(parts, said.text))} {describe_calls(step)}".strip()
+        for text in (clip(words, REFERENT), words):
+            sheet.put(Section.GOAL, (1,), f"It follows m{address}, agent: {text}", 0.25)
     if (leans or said.manner == "mid-turn") and (behind := ledger.request_behind(number)):
-        text = f"Request before it, m{behind[0]}: {quote(behind[1].text, OPENING)}"
-        sheet.put(Section.GOAL, (2,), text, 0.2)
+        words = _words(manuscript, *behind, min(length, OPENING))
+        sheet.put(Section.GOAL, (2,), f"Request before it, m{behind[0]}: {words}", 0.25)
     if ledger.said[0][0] != number:
         sheet.put(Section.GOAL, (4,), f"Opening request: m{ledger.said[0][0]}.", 0.2)
     for asked, reply in reversed(between(ledger.replies, ledger.said[-1][0], manuscript.through)):
         if question := phrases.closing_question(reply):
-            text = f"No user message since the agent asked at m{asked}: {outline(question, 240)}"
+            text = f"No user message since the agent asked at m{asked}: {clip(question, 240)}"
             sheet.put(Section.GOAL, (3,), text, 0.3)
             break
+
+
+def _words(manuscript: Manuscript, number: int, said: Said, length: int) -> str:
+    if number in manuscript.head:
+        return "(shown above)"
+    return quote(said.text, length, with_end=length != BRIEF)
 
 
 def _status(manuscript: Manuscript) -> str:
@@ -80,20 +88,23 @@ class Conversation:
         self._end = self._start = position(self._ledger.said, manuscript.through)
         """The user's messages from `_start` to `_end` are all shown."""
         self._lengths: dict[Place, int] = {}
-        self._answered: set[int] = set()
 
     def open_messages(self, share: float) -> None:
-        """The opening and end of each message, back from the newest.
+        """The opening of each message, back from the newest.
 
         It stops at the first that does not fit: a skipped message might take back an older one.
         """
         if not self._end:
             return
-        self._user(0, OPENING, share)
+        self._user(0, BRIEF, share)
         self._mark_gap()
-        while self._start and self._user(self._start - 1, OPENING, share):
+        while self._start and self._user(self._start - 1, BRIEF, share):
             self._start -= 1
         self._mark_gap()
+        if 0 < self._start < self._end:
+            self._draft.floor = self._ledger.said[self._start][0]
+        else:
+            self._draft.floor = 0
 
     def _mark_gap(self) -> None:
         said = self._ledger.said
@@ -119,31 +130,31 @@ class Conversation:
         shown.sort(key=lambda index: self._ledger.said[index][0] not in ruled)
         for index in shown:
             text = self._ledger.said[index][1].text
-            if self._sheet.room > 0 and len(text) > OPENING and (pasted or _is_typed(text)):
+            if self._sheet.room > 0 and len(text) > BRIEF and (pasted or _is_typed(text)):
                 self._user(index, length)
 
-    def referents(self, most: int | None = None) -> None:
-        self._sheet.fill(Section.CONVERSATION, self._referents(most))
+    def newest(self, most: int | None = None) -> list[tuple[int, Said]]:
+        """Of the messages that are shown."""
+        return self._ledger.said[self._start : self._end][::-1][:most]
 
-    def replies(self, length: int, most: int | None = None, editing: bool = False) -> None:
-        """Closing replies, newest first; with `editing`, only those of turns that changed files."""
-        floor = self._ledger.said[self._start][0] if 0 < self._start < self._end else 0
-        rows = between(self._ledger.replies, floor, self._draft.through)
-        chosen = islice(
-            (row for row in reversed(rows) if not editing or self._edited(row[0])), most
-        )
-        self._offer_replies((r for r in chosen if not self._draft.is_handed_over(r[0])), length)
+    def pastes(self) -> None:
+        """All the rest of every message if that fits; else more of each, in half of the room."""
+        sheet, reserved = self._sheet, self._sheet.reserved
+        longest = sheet.allowance * CHARACTERS_PER_TOKEN * 2
+        if self.missing > sheet.room * CHARACTERS_PER_TOKEN:
+            sheet.reserved += sheet.room // 2
+        for length in (TYPED // 3, TYPED, TYPED * 2, PASTED, longest):
+            self.whole_messages(length, pasted=True)
+        sheet.reserved = reserved
 
-    def steps(self, share: float) -> None:
-        """The work between the replies, newest first, unless In Progress shows it."""
-        floor = self._ledger.said[self._start][0] if 0 < self._start < self._end else 0
-        lines = (
-            ((number,), f"  m{number} agent, mid-work: {step_line(self._ledger, number, step)}")
-            for number, step in reversed(between(self._ledger.steps, floor, self._draft.through))
-            if step.calls and not self._sheet.get(Section.IN_PROGRESS, (number,))
-            if not self._draft.is_handed_over(number)
+    @property
+    def missing(self) -> int:
+        """About how many characters of the user's are not shown."""
+        said = enumerate(self._ledger.said[: self._end])
+        return sum(
+            max(0, len(each.text) - self._lengths.get((number, index), 0))
+            for index, (number, each) in said
         )
-        self._sheet.fill(Section.CONVERSATION, lines, share)
 
     def focus(self) -> None:
         manuscript, said = self._draft, self._ledger.said
@@ -152,9 +163,6 @@ class Conversation:
                 range(self._end - 1, -1, -1), lambda i: said[i][1].text
             ):
                 self._user(index, TYPED)
-        rows = reversed(between(self._ledger.replies, 0, manuscript.through))
-        matching = manuscript.focused(rows, lambda row: row[1])
-        self._offer_replies(islice(matching, 6 if manuscript.focus else 2), 600)
 
     def constraints(self, share: float) -> None:
         """Rule-like sentences that Conversation does not show: the surest, then the newest."""
@@ -166,7 +174,7 @@ class Conversation:
         lines = (
             ((index,), f"m{rules[index].number} user (excerpt): {quote(rules[index].text, 400)}")
             for index in ranked
-            if rules[index].text not in shown
+            if rules[index].text not in shown and rules[index].number not in self._draft.head
         )
         self._sheet.fill(Section.CONSTRAINTS, lines, share)
 
@@ -174,36 +182,9 @@ class Conversation:
         number, said = self._ledger.said[index]
         if self._lengths.get((number, index), 0) >= min(length, len(said.text)):
             return True
-        text = f"m{number} user{_MANNERS[said.manner]}: {quote(said.text, length)}"
+        words = _words(self._draft, number, said, length)
+        text = f"m{number} user{_MANNERS[said.manner]}: {words}"
         if fits := self._sheet.put(Section.CONVERSATION, (number, index), text, share):
-            self._lengths[number, index] = length
+            is_whole = words.count(CUT) == said.text.count(CUT) or number in self._draft.head
+            self._lengths[number, index] = len(said.text) if is_whole else length
         return fits
-
-    def _offer_replies(self, rows: Iterable[tuple[int, str]], length: int) -> None:
-        self._sheet.fill(Section.CONVERSATION, self._longer(rows, length))
-
-    def _longer(self, rows: Iterable[tuple[int, str]], length: int) -> Iterator[tuple[Place, str]]:
-        for number, reply in rows:
-            text = f"  m{number} agent: {outline(reply, length, number in self._answered)}"
-            if len(text) > len(self._sheet.get(Section.CONVERSATION, (number,))):
-                yield (number,), text
-
-    def _referents(self, most: int | None) -> Iterator[tuple[Place, str]]:
-        for number, said in islice(reversed(self._ledger.said[self._start : self._end]), most):
-            leans = said.manner == "refusal" or phrases.needs_referent(said.text)
-            if said.manner == "answer":
-                yield (number,), f"  m{number} agent asked: {clip(said.question, 200)}"
-            elif leans and (before := self._ledger.referent(number)):
-                address, step = before
-                if step.calls:
-                    text = step_line(self._ledger, address, step)
-                    yield (address,), f"  m{address} agent, mid-work: {text}"
-                else:
-                    self._answered.add(address)
-                    yield from self._longer([(address, step.text)], REFERENT)
-
-    def _edited(self, reply: int) -> bool:
-        earlier = position(self._ledger.replies, reply - 1)
-        start = self._ledger.replies[earlier - 1][0] if earlier else 0
-        changes = self._ledger.files.changes
-        return position(changes, reply) > position(changes, start)

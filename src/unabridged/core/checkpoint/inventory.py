@@ -1,6 +1,7 @@
 """Files, and the names that the agent is likely to want again."""
 
 import posixpath
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -9,13 +10,14 @@ from unabridged.core.checkpoint.sheet import Place, Section
 from unabridged.core.ledger import position
 from unabridged.core.ledger.facts import Named
 from unabridged.core.ledger.files import File
-from unabridged.core.ledger.names import names_in, rank
+from unabridged.core.ledger.names import names_in, projects_own, rank
 from unabridged.core.ledger.quoting import clip, line
 
 _MOST_FILES = 400
 _FILES_READ_SHOWN = 12
 _OPEN_FILES = 4
 _MENTIONS_RANKED = 600
+_OTHER_FILES: Place = (1,)
 _DECLARATIONS: Place = (99,)
 _NAMES_LINE: Place = (100,)
 _NOTES = {"deleted": " (deleted)", "reverted": " (restored by git)"}
@@ -26,8 +28,20 @@ def _note(file: File) -> str:
     return _NOTES.get(file.state, moved)
 
 
-def _more(count: int) -> str:
-    return f"[…] Changed files that do not fit here: {count}."
+def _by_folder(files: list[File]) -> list[str]:
+    folders: dict[str, list[str]] = {}
+    for file in files:
+        folder, name = posixpath.split(file.path)
+        entry = f"{clip(name, 100)} m{file.changed}{_NOTES.get(file.state, '')}"
+        folders.setdefault(clip(folder, 200) or ".", []).append(entry)
+    return [f"- in {folder}/: {', '.join(names)}" for folder, names in folders.items()]
+
+
+def _by_name(names: list[str], total: int) -> list[str]:
+    lines = [f"- also: {' '.join(names)}"] if names else []
+    if total > len(names):
+        lines.append(f"[…] Changed files that do not fit here: {total - len(names)}.")
+    return lines
 
 
 class Inventory:
@@ -47,28 +61,39 @@ class Inventory:
             self._places[file.path] = section, (0, index)
         return fits
 
-    def modified(self, own_share: float, share: float) -> None:
-        """A line for each of the newest files; the rest by folder, which takes far less room."""
+    def modified(self, own_share: float, share: float) -> bool:
+        """A line for each of the newest files, and the rest by folder. Whether all had room so.
+
+        Else the rest go by name alone, first those that took the most work.
+        """
         files = self._ranked(self._ledger.files.newest("modified", "deleted", "reverted"))
+        self._sheet.drop(Section.MODIFIED, _OTHER_FILES)
         shown = 0
         while shown < len(files):
             if not self._own_line(Section.MODIFIED, shown, files[shown], own_share):
                 break
             shown += 1
-        folders: dict[str, tuple[int, list[str]]] = {}
-        for file in files[shown:_MOST_FILES]:
-            self._sheet.put(Section.MODIFIED, (2,), _more(len(files) - shown), share)
-            folder, name = posixpath.split(file.path)
-            index, names = folders.setdefault(folder, (len(folders), []))
-            names.append(f"{clip(name, 100)} m{file.changed}{_NOTES.get(file.state, '')}")
-            text = f"- in {clip(folder, 200) or '.'}/: {', '.join(names)}"
-            if not self._sheet.put(Section.MODIFIED, (1, index), text, share):
-                break
-            shown += 1
-        if shown == len(files):
-            self._sheet.drop(Section.MODIFIED, (2,))
-        else:
-            self._sheet.put(Section.MODIFIED, (2,), _more(len(files) - shown), share)
+        rest = files[shown:]
+        if len(rest) <= _MOST_FILES and self._put_rest(_by_folder(rest), share):
+            return True
+        worked = sorted(rest, key=lambda file: -self._work[file.path])[:_MOST_FILES]
+        names = [clip(posixpath.basename(f.path), 100) + _NOTES.get(f.state, "") for f in worked]
+        count = len(names)
+        while count >= 0 and not self._put_rest(_by_name(names[:count], len(rest)), share):
+            count -= 1 + count // 10
+        return False
+
+    def _put_rest(self, lines: list[str], share: float) -> bool:
+        return not lines or self._sheet.put(Section.MODIFIED, _OTHER_FILES, "\n".join(lines), share)
+
+    @cached_property
+    def _work(self) -> dict[str, float]:
+        """Each message that changed files counts once, shared among them."""
+        changes = self._ledger.files.changes
+        sizes, work = Counter(number for number, _ in changes), defaultdict[str, float](float)
+        for number, path in changes:
+            work[path] += 1 / sizes[number]
+        return work
 
     def read(self, share: float) -> None:
         through = self._draft.through
@@ -76,8 +101,17 @@ class Inventory:
         for index, file in enumerate(self._ranked(files)[:_FILES_READ_SHOWN]):
             self._own_line(Section.READ, index, file, share)
 
-    def declarations(self, share: float) -> None:
-        """Signatures from the files last worked on, which the agent may call or edit next."""
+    def names(self, share: float) -> None:
+        """Signatures and names that the view would lack, up to a share of the finished page."""
+        sheet, start = self._sheet, self._sheet.used
+        tokens = int(min(sheet.room, start * share / (1 - share)))
+        sheet.reserved = sheet.room - tokens // 6
+        self._declarations()
+        sheet.reserved = sheet.allowance - start - tokens
+        self._lists()
+
+    def _declarations(self) -> None:
+        """From the files last worked on, which the agent may call or edit next."""
         homes = self._ledger.files.homes
         groups: dict[str, tuple[int, list[str]]] = {}
         for name in self._wanted_names():
@@ -85,13 +119,12 @@ class Inventory:
                 index, lines = groups.setdefault(file.path, (len(groups), []))
                 lines.append(f"`{clip(file.declarations[name], 120)}`")
                 text = f"Declared in {clip(file.path, 200)}, as last seen: {'; '.join(lines)}"
-                if not self._sheet.put(Section.CONTEXT, (*_DECLARATIONS, index), text, share):
+                if not self._sheet.put(Section.CONTEXT, (*_DECLARATIONS, index), text):
                     return
 
-    def names(self, share: float) -> None:
-        """Names that the view would otherwise lack, up to a share of the finished page."""
+    def _lists(self) -> None:
         sheet, homes = self._sheet, self._ledger.files.homes
-        budget = min(sheet.room, sheet.used * share / (1 - share)) - sheet.count("Names in use:")
+        budget = sheet.room - sheet.count("Names in use:")
         groups: dict[tuple[Section, Place], list[str]] = {}
         for name in self._wanted_names():
             budget -= sheet.count(f" {name}")
@@ -116,7 +149,10 @@ class Inventory:
         ledger, manuscript = self._ledger, self._draft
         split = position(ledger.mentions, manuscript.through)
         recent = (name for _, named in ledger.mentions[split:] for name in named.names)
-        visible = {*recent, *ledger.files.removed_names}
+        above = (
+            n for at, named in ledger.mentions[:20] if at in manuscript.head for n in named.names
+        )
+        visible = {*recent, *above, *ledger.files.removed_names}
         now = position(ledger.steps, manuscript.through)
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
@@ -129,4 +165,6 @@ class Inventory:
             *names_in(manuscript.focus),
             *(name.rpartition("/")[2] for name in manuscript.refetched),
         }
-        return [name for name in rank(mentions, open_files, wanted) if name not in visible]
+        own = projects_own((named for _, named in mentions), ledger.files.homes) | wanted
+        own -= visible
+        return [name for name in rank(mentions, open_files, wanted) if name in own]

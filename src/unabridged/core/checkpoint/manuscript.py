@@ -25,6 +25,10 @@ class Manuscript:
     refetched: Collection[str]
     handovers: Sequence[Summary]
     """Those that stand in for the agent's replies and names, in the order of their spans."""
+    head: Collection[int]
+    """The addresses of the messages that the reader sees whole above the checkpoint."""
+    floor: int = 0
+    """If not all of the user's messages fit, the address from which on they do."""
 
     def is_handed_over(self, number: int) -> bool:
         return any(each.first <= number <= each.last for each in self.handovers)

@@ -10,7 +10,7 @@ from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Said, Step
 from unabridged.core.ledger.files import relative
 from unabridged.core.ledger.quoting import clip, line, quote
-from unabridged.core.summaries.digests import describe_step
+from unabridged.core.summaries.digests import describe_calls
 
 _MILESTONES = ("commit", "push", "pull request")
 _UNVERIFIED = 50
@@ -113,26 +113,14 @@ def write_uncommitted(manuscript: Manuscript, share: float) -> None:
             manuscript.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
 
 
-def write_steps(manuscript: Manuscript, share: float) -> None:
-    """The steps of an unfinished turn that left the view, newest first."""
-    ledger = manuscript.ledger
-    closed = ledger.replies[-1][0] if ledger.replies else 0
-    lines = (
-        ((number,), f"m{number} agent: {step_line(ledger, number, step)}")
-        for number, step in reversed(between(ledger.steps, closed, manuscript.through))
-        if (step.text or step.calls) and not manuscript.is_handed_over(number)
-    )
-    manuscript.sheet.fill(Section.IN_PROGRESS, lines, share)
-
-
-def step_line(ledger: Ledger, number: int, step: Step) -> str:
-    """A step with what became of its calls, so that an attempt does not read as done."""
+def calls_of(ledger: Ledger, number: int, step: Step) -> str:
+    """Its calls with what became of them, so that an attempt does not read as done."""
     start = position(ledger.entries, number)
     results = list(takewhile(_is_result, ledger.entries[start : start + len(step.calls)]))
     marks = [*dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))]
     if len(results) < len(step.calls):
         marks.append("(a call has no result)")
-    return " ".join([describe_step(step, 240), *marks])
+    return " ".join([describe_calls(step), *marks])
 
 
 def _is_result(entry: Entry) -> bool:

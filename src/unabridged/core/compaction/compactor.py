@@ -29,8 +29,8 @@ _BELOW_THE_STEPS = "This record is of older history than the steps just before i
 class Compactor:
     limits: Limits
     shortener: Shortener
-    checkpoint: Callable[[int], str]
-    """Writes the checkpoint of the messages up to an address."""
+    checkpoint: Callable[[int, set[int]], str]
+    """Writes the checkpoint of the messages up to an address, given those whole in the head."""
     is_standing: Callable[[str], bool]
     is_recalled: Callable[[Logged], bool]
     head_length: int
@@ -85,7 +85,7 @@ class Compactor:
             return view, 0
         opening = [self._in_head(entry) for entry in shown[:head]]
         kept = opening + self._survivors(shown, head, cut) + shown[cut:]
-        text = self.checkpoint(through)
+        text = self.checkpoint(through, {e.logged.number for e in opening if not e.patch})
         if self.checkpoint_last:
             text += f"\n{_BELOW_THE_STEPS}"
         note = make_note(CHECKPOINT, text, self.shortener.count)

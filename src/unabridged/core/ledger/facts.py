@@ -115,6 +115,8 @@ class Named:
     source: Source
     paths: tuple[str, ...] = ()
     """The files whose content showed these names."""
+    methods: frozenset[str] = frozenset()
+    """Those that are only ever called after a dot there, as a library's are."""
 
 
 Fact = Said | Step | Touched | Checked | Todos | Noted | Named

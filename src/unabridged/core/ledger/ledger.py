@@ -75,7 +75,7 @@ class Ledger:
             match fact:
                 case Named():
                     paths = tuple(relative(self.root, path) for path in fact.paths)
-                    self.mentions.append((number, Named(fact.names, fact.source, paths)))
+                    self.mentions.append((number, replace(fact, paths=paths)))
                     continue
                 case Touched(path=""):
                     continue

@@ -1,6 +1,7 @@
 """File names and compound identifiers: finding them, and judging which will be wanted again."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import chain
@@ -44,6 +45,7 @@ _OTHER_FILES = (
 )
 _EXTENSIONS = {*LANGUAGES, *_OTHER_FILES.split()}
 _LONGEST_NAME = 80
+_MOST_METHODS = 100
 _SCANNED_CHARACTERS = 100_000
 
 _SEPARATORS = bytes(
@@ -51,6 +53,7 @@ _SEPARATORS = bytes(
 )
 _WORD = re.compile(r"\w+")
 _COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_METHOD = re.compile(r"\.(\w{4,80})\(")
 _MODIFIERS = (
     r"(?:export|default|pub|pub\(crate\)|public|private|protected|internal|static|abstract|final"
     r"|async|data|sealed|open|override|local) "
@@ -67,7 +70,8 @@ _DECLARATION = re.compile(
 # How strongly a mention predicts that the name is needed again, and the steps until that halves.
 WEIGHTS: dict[Source, float] = {"call": 1.0, "prose": 0.7, "user": 1.0, "output": 0.25}
 HALF_WEIGHT_STEPS = 12
-OPEN_FILE_FACTOR = 2.5
+OPEN_FILE_FACTOR = 2
+FILE_FACTOR = 2.5
 WANTED_FACTOR = 8
 
 
@@ -97,6 +101,29 @@ def names_in(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, dict.fromkeys(tokens)))))
 
 
+def methods_in(code: str) -> frozenset[str]:
+    """The names that code only ever calls after a dot, as it does a library's."""
+    code = code[:_SCANNED_CHARACTERS]
+    calls = Counter(_METHOD.findall(code)).most_common(_MOST_METHODS)
+    return frozenset(name for name, count in calls if code.count(name) == count)
+
+
+def projects_own(mentions: Iterable[Named], declared: Collection[str]) -> set[str]:
+    """Files, the names in them, and names that the agent's other calls have used more than once.
+
+    That leaves out a library's methods, the keys of some reply and the words of prose.
+    """
+    own: set[str] = set()
+    uses: Counter[str] = Counter()
+    for mention in mentions:
+        own.update(name for name in mention.names if "." in name or name in declared)
+        if mention.paths:
+            own.update(name for name in mention.names if name not in mention.methods)
+        elif mention.source == "call":
+            uses.update(mention.names)
+    return own | {name for name, count in uses.items() if count > 1}
+
+
 def declared_in(path: str, code: str) -> tuple[tuple[str, str], ...]:
     """Each name that code declares, with the line that does."""
     if path.rpartition(".")[2] not in LANGUAGES:
@@ -118,6 +145,9 @@ def rank(
         weight /= (1 + len(mention.names) / 20) ** 0.5
         for name in mention.names:
             scores[name] = scores.get(name, 0) + weight
+    for name in scores:
+        if "." in name:
+            scores[name] *= FILE_FACTOR
     for name in wanted:
         if name in scores:
             scores[name] = (scores[name] + 1) * WANTED_FACTOR

@@ -1,4 +1,4 @@
-"""Wording that hints at what a user's sentence does. Hints only rank; all text is quoted."""
+"""Wording that hints at what a sentence does. Hints only rank; all text is quoted."""
 
 import re
 from collections.abc import Iterator
@@ -84,8 +84,59 @@ _GO_AHEAD_WORDS = (
     "and now evet hayır tamam olur devam lütfen oui non sim nein weiter continua давай 继续"
 )
 _GO_AHEAD = frozenset(_GO_AHEAD_WORDS.split())
+_OPTION = re.compile(
+    r"(?:\b(?:option|approach|choice|alternative|solution|variant|seçenek) #?|#)([1-9]|[a-f])\b"
+)
+_OPENING_NUMBER = re.compile(r"^\W{0,2}([1-9]|[a-f](?! \w))(?:[.):,]|\b)(?!\w|\.\d)", re.MULTILINE)
+_LONE_NUMBER = re.compile(r"(?<![\w.])([1-9]|[b-f])\b(?![.']\w)")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_ORDINAL = re.compile(
+    rf"\b({'|'.join(_ORDINALS)})(?: (?:one|option|approach|way)\b|\W*$|,| please)"
+)
+
+# The wording of the agent's sentences that give a cause, a choice or a result, and what it adds.
+_TELLING = [
+    (weight, re.compile(pattern))
+    for weight, pattern in (
+        (
+            1.2,
+            r"\b(?:because|since|caus(?:e|es|ed|ing)|due to|so that|that's why|which is why|reason"
+            r"|(?:issue|problem|bug|culprit|catch|difference|fix)(?: here)?(?: is| was|:)"
+            r"|turns? out|means|explains|otherwise|therefore|çünkü|neden\w*)\b|, so\b|因为",
+        ),
+        (
+            1.0,
+            r"\b(?:instead|rather than|decided?|chose|recommend\w*|reject\w*|ruled? out|prefer"
+            r"|not worth|trade-?offs?|downside|go with|on purpose|intentional\w*|yerine)\b",
+        ),
+        (
+            0.5,
+            r"\b(?:but|however|actually|only|never|not|no longer|without|unless|already|still"
+            r"|before|after|when|if)\b|n't\b",
+        ),
+        (
+            0.4,
+            r"\b(?:found|confirm\w*|fixed|fails?|failed|wrong|missing|now \w+s|removed|renamed"
+            r"|changed|replaced|moved|defaults?)\b",
+        ),
+        (0.3, r"`|\d\d|\w[_/]\w"),
+    )
+]
+_PLEASANTRY = re.compile(
+    r"\W*(?:(?:perfect|great|excellent|good|nice|sure|ok|okay|right|got it|ah|you're|you are"
+    r"|(?:now )?i (?:see|understand)|absolutely|exactly)\b[\w' ]{0,24}[.!:]?$"
+    r"|here(?:'s| is| are)\b.{0,50}[.:]$"
+    r"|(?:summary|changes)(?: of| made)?(?: the)?(?: changes)?:?$)"
+)
+_INTENTION = re.compile(
+    r"\W*(?:(?:now|next|first|then|finally|ok|okay|good|great|also|and),? )*"
+    r"(?:let me|let's|i'll|i will|i(?: also)? need to|i'm going to|would you like|want me to"
+    r"|do you want|shall i|should i)\b|now (?:update|add|fix|run|check|create|remove|the)\b"
+)
+_CONTINUATION = re.compile(r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise)\b")
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!• \d\.)\s+(?=\S)|(?<=[。！？])"
+    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!^\d\d\.)(?<!^[A-F]\.)"
+    r"(?<!• \d\.)\s+(?=\S)|(?<=[。！？])"
 )
 _PASTED_LINE = re.compile(
     r"\s{4}|\t|\s*(?:[>$+|{}\[<]|//|at \S+ \(|File \"|\d+[:/-]\d|E  |\S+:\d+|[\w.]*(?:[Ee]rror"
@@ -133,13 +184,61 @@ def is_bare(text: str) -> bool:
 
 def needs_referent(text: str) -> bool:
     """Whether a message means little without the reply before it."""
-    return is_short(text) or bool(_RESPONSE.match(folded(text[:_SHORT_MESSAGE])))
+    opening = folded(text[:_SHORT_MESSAGE])
+    return is_short(text) or any(
+        (_RESPONSE.match(opening), _OPTION.search(opening), _ORDINAL.search(f"{opening}_"))
+    )
+
+
+def option_key(label: str) -> str:
+    """The same for 2, b and second."""
+    if label in _ORDINALS:
+        return str(_ORDINALS.index(label) + 1)
+    return label if label.isdigit() else str(ord(label) - ord("a") + 1)
+
+
+def named_options(plain: str) -> list[str]:
+    return [option_key(label) for label in _OPTION.findall(plain)]
+
+
+def picks(answer: str) -> list[str]:
+    """The numbers of the options that a message may be choosing."""
+    plain = folded(answer[:_LONGEST_SENTENCE])
+    numbers = _LONE_NUMBER.findall(plain) if is_short(answer) else []
+    labels = [*_OPTION.findall(plain), *_OPENING_NUMBER.findall(plain), *_ORDINAL.findall(plain)]
+    return [*dict.fromkeys(map(option_key, [*labels, *numbers]))]
+
+
+def worth(sentence: str) -> float:
+    """How much a sentence of the agent's is likely to tell: 1 if plain, 0 for a mere lead-in."""
+    plain = folded(sentence[:_LONGEST_SENTENCE])
+    weights = [weight for weight, pattern in _TELLING if pattern.search(plain)]
+    if _PLEASANTRY.match(plain):
+        return 0
+    if _INTENTION.match(plain):
+        # What it is about to do matters only for the reason that it gives.
+        return 1 if max(weights, default=0) >= 1 else 0
+    return 1 + sum(weights)
+
+
+def continues(sentence: str) -> bool:
+    """Whether a sentence leans on the one before it."""
+    return bool(_CONTINUATION.match(sentence))
+
+
+def asks(sentence: str) -> bool:
+    return sentence.rstrip("*_) ").endswith(("?", "？"))
+
+
+def introduces_choice(sentence: str) -> bool:
+    """Whether a list that follows a sentence is one to choose from."""
+    return asks(sentence) or bool(re.search(r"(?i)\b(?:you|options?|i can|we could)\b", sentence))
 
 
 def closing_question(reply: str) -> str:
     """The questions with which a reply ends, if it does; a list of options may follow them."""
     for line in reversed(reply[-600:].splitlines()):
-        if asked := [s for s in split_sentences(line) if s.rstrip("*_) ").endswith(("?", "？"))]:
+        if asked := [s for s in split_sentences(line) if asks(s)]:
             return " ".join(asked)
         if line.strip() and line.lstrip()[0] not in "-*123456789":
             break

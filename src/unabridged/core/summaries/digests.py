@@ -82,10 +82,9 @@ def _index_line(entry: Entry) -> str:
     return parts and f"m{entry.number} {parts}"
 
 
-def describe_step(step: Step, length: int) -> str:
-    calls = "".join(f" [{line(label)}]" for label in step.calls[:8])
-    more = f" and {len(step.calls) - 8} more calls" if len(step.calls) > 8 else ""
-    return f"{clip(step.text, length)}{calls}{more}".strip()
+def describe_calls(step: Step) -> str:
+    calls = " ".join(f"[{line(label)}]" for label in step.calls[:8])
+    return f"{calls} and {len(step.calls) - 8} more calls" if len(step.calls) > 8 else calls
 
 
 def _describe(fact: Fact) -> str:
@@ -93,7 +92,8 @@ def _describe(fact: Fact) -> str:
         case Said():
             return f"user: {quote(fact.text, 200)}"
         case Step() if fact.text or fact.calls:
-            return f"agent: {describe_step(fact, 100 if fact.calls else 200)}"
+            words = clip(fact.text, 100 if fact.calls else 200)
+            return " ".join(filter(None, ("agent:", words, describe_calls(fact))))
         case Checked():
             return "check passed" if fact.passed else f"check failed: {clip(fact.detail, 160)}"
         case Touched(action="deleted" | "reverted"):

@@ -1,6 +1,6 @@
 """A checkpoint of a session's log, and the digests that it names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from unabridged.core.checkpoint import write_checkpoint
@@ -31,6 +31,7 @@ def checkpoint_of(
     through: int,
     allowance: int,
     digests: Sequence[Summary] = (),
+    head: Collection[int] = (),
     previous: int = 0,
     recall: str = "",
     focus: str = "",
@@ -43,6 +44,7 @@ def checkpoint_of(
         allowance=allowance,
         count=count_tokens,
         handovers=log.handovers_on(branch),
+        head=head,
         recall=recall,
         previous=previous,
         focus=focus,

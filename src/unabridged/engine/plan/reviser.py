@@ -261,7 +261,7 @@ class Reviser:
         log, digests, quoted = self._log, {}, quoted_in(old)
         with self._draft.ledger() as ledger:
 
-            def checkpoint(through: int) -> str:
+            def checkpoint(through: int, head: set[int]) -> str:
                 digests[through] = new_digests(ledger, log, through)
                 return checkpoint_of(
                     ledger,
@@ -270,6 +270,7 @@ class Reviser:
                     through=through,
                     allowance=max(limits.checkpoint - _TAG_TOKENS, 50),
                     digests=digests[through],
+                    head=head,
                     previous=previous,
                     recall=self._request.recall,
                     focus=focus,

@@ -1,0 +1,168 @@
+"""The agent's words and steps: of all its sentences, those that tell the most."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from heapq import heapify, heappop, heappush
+from itertools import islice
+
+from unabridged.core.checkpoint.manuscript import Manuscript
+from unabridged.core.checkpoint.passages import (
+    Passage,
+    answered,
+    excerpt,
+    opening,
+    passages,
+    with_context,
+    words_in,
+)
+from unabridged.core.checkpoint.progress import calls_of
+from unabridged.core.checkpoint.sheet import Section
+from unabridged.core.ledger import between, phrases
+from unabridged.core.ledger.facts import Said
+from unabridged.core.ledger.quoting import clip
+
+_SCANNED_CHARACTERS_PER_TOKEN = 25
+_MISSES_BEFORE_STOPPING = 8
+# A sentence counts half after this many later messages of the agent's, or of its own message's
+# sentences that are shown already.
+_HALF_WORTH_AGE, _HALF_WORTH_SHOWN = 80, 14
+_MID_WORK_FACTOR = 0.75
+_FEWEST_WORDS_MID_WORK = 4
+_SENTENCE_OVERHEAD = 40
+
+
+class Replies:
+    """Every method offers more sentences; none takes one away."""
+
+    def __init__(self, manuscript: Manuscript) -> None:
+        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
+        self._steps = dict(self._ledger.steps)
+        self._closing = dict(between(self._ledger.replies, 0, manuscript.through))
+        self._closed = self._ledger.replies[-1][0] if self._ledger.replies else 0
+        """The steps after this address are those of the unfinished turn."""
+        self._with_calls: set[int] = set()
+        self._chosen: dict[int, set[int]] = defaultdict(set)
+
+    def referents(self, messages: list[tuple[int, Said]]) -> None:
+        """What each of the user's short messages answers."""
+        for number, said in messages:
+            leans = said.manner == "refusal" or phrases.needs_referent(said.text)
+            if said.manner == "answer":
+                text = f"  m{number} agent asked: {clip(said.question, 200)}"
+                self._sheet.put(Section.CONVERSATION, (number,), text)
+            elif leans and (before := self._ledger.referent(number)):
+                address, step = before
+                self._show(address, answered(passages(step.text), said.text), calls=True)
+
+    def openings(self, most: int | None = None) -> None:
+        """Of the closing replies, newest first: a bare question looks unanswered."""
+        for number in self._last(most):
+            if not self._show(number, opening(self._parts(number))):
+                return
+
+    def latest(self, most: int, share: float) -> None:
+        self._best(self._last(most), int(share * self._sheet.allowance))
+
+    def focus(self) -> None:
+        matching = self._draft.focused(reversed(self._closing), self._closing.__getitem__)
+        for number in islice(matching, 6 if self._draft.focus else 2):
+            self._best([number], 150)
+
+    def conclusions(self, tokens: int) -> None:
+        """From closing replies and from the midst of the work alike."""
+        self._best([n for n in self._recent if not self._draft.is_handed_over(n)], tokens)
+
+    def steps(self, share: float, unfinished: bool = False) -> None:
+        """The calls between the replies, newest first; or only those of the unfinished turn."""
+        after = self._closed if unfinished else self._draft.floor
+        misses = 0
+        for number, step in reversed(between(self._ledger.steps, after, self._draft.through)):
+            if (step.text or step.calls) and not self._draft.is_handed_over(number):
+                more = self._chosen[number] or opening(self._parts(number))
+                misses += not self._show(number, more, calls=True, share=share)
+            if misses == _MISSES_BEFORE_STOPPING:
+                return
+
+    def _last(self, most: int | None) -> list[int]:
+        closing = islice((number for number in self._recent if number in self._closing), most)
+        return [number for number in closing if not self._draft.is_handed_over(number)]
+
+    @cached_property
+    def _recent(self) -> list[int]:
+        """The agent's messages, newest first. A long session costs no more than a full page."""
+        found, left = [], self._sheet.allowance * _SCANNED_CHARACTERS_PER_TOKEN
+        steps = between(self._ledger.steps, self._draft.floor, self._draft.through)
+        for number, step in reversed(steps):
+            if left < 0:
+                break
+            if step.text:
+                found.append(number)
+                left -= min(len(step.text), self._sheet.allowance * 4)
+        return found
+
+    def _parts(self, number: int) -> tuple[Passage, ...]:
+        return passages(self._steps[number].text)
+
+    def _show(self, number: int, more: set[int], calls: bool = False, share: float = 1.0) -> bool:
+        chosen, step = self._chosen[number] | more, self._steps[number]
+        if number in self._closing:
+            section, label = Section.CONVERSATION, f"  m{number} agent:"
+        elif number > self._closed:
+            section, label = Section.IN_PROGRESS, f"m{number} agent:"
+        else:
+            section, label = Section.CONVERSATION, f"  m{number} agent, mid-work:"
+        calls = calls or number in self._with_calls
+        done = calls_of(self._ledger, number, step) if calls else ""
+        text = " ".join(filter(None, (label, excerpt(self._parts(number), chosen), done)))
+        if fits := self._sheet.put(section, (number,), text, share):
+            self._chosen[number] = chosen
+            if calls:
+                self._with_calls.add(number)
+        return fits
+
+    def _best(self, numbers: list[int], tokens: int) -> None:
+        """Adds the sentence that tells most for its length, again and again."""
+        if tokens <= 0:
+            return
+        known, until = set(words_in(self._sheet.text())), self._sheet.used + tokens
+
+        def value(age: int, number: int, index: int) -> float:
+            parts, chosen = self._parts(number), self._chosen[number]
+            length = sum(len(parts[each].text) for each in with_context(parts, index) - chosen)
+            # Words that the page has already count a little: they may be put to a new use.
+            words = parts[index].words
+            news = len(words - known) + len(words) / 3
+            fading = (1 + age / _HALF_WORTH_AGE) * (1 + len(chosen) / _HALF_WORTH_SHOWN)
+            factor = 1 if number in self._closing else _MID_WORK_FACTOR
+            return parts[index].worth * factor * news / (length + _SENTENCE_OVERHEAD) / fading
+
+        queue = [(-value(*each), each) for each in self._candidates(numbers)]
+        heapify(queue)
+        misses = 0
+        while queue and self._sheet.used < until and misses < _MISSES_BEFORE_STOPPING:
+            _, each = heappop(queue)
+            _, number, index = each
+            parts, now = self._parts(number), value(*each)
+            if index in self._chosen[number]:
+                continue
+            # What was added since it was weighed may have said the same.
+            if queue and now < -queue[0][0] * 0.9:
+                heappush(queue, (-now, each))
+            elif self._show(number, with_context(parts, index)):
+                known |= parts[index].words
+            else:
+                misses += 1
+
+    def _candidates(self, numbers: list[int]) -> Iterator[tuple[int, int, int]]:
+        """Each one's age, address and place in its message."""
+        for age, number in enumerate(numbers):
+            parts, said = self._parts(number), set()
+            for index, part in enumerate(parts):
+                # A title or a lead-in comes with what stands under it, unless it gives a reason.
+                is_label = part.introduces and part.worth < 2
+                least = 1 if number in self._closing else _FEWEST_WORDS_MID_WORK
+                is_telling = part.worth and len(part.words) >= least and not is_label
+                if is_telling and part.text not in said:
+                    yield age, number, index
+                said.add(part.text)
