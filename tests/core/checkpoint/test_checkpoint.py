@@ -57,14 +57,12 @@ m1 user: "export the seed inventory as CSV, with semicolons"
   m10 agent: Added the export. Shall I add a --since filter?
 m11 user: "yes"
 ## Files Modified
-- seedbox/export.py m15
+- seedbox/export.py m15: write_csv
 ## Files Read
-- seedbox/models.py m3
+- seedbox/models.py m3: SeedLot
 ## Critical Context
 Root /srv/seedbox; branch last seen (m9): csv
 `ruff check .` passed m7, edits since
-Declared in seedbox/export.py, as last seen: `def write_csv(lots)`
-Declared in seedbox/models.py, as last seen: `class SeedLot`
 Names in use: sown_on
 ## Changes Since Last Compaction
 After m7: 1 commit; 1 file changed; failed checks: 1 new and open; todos: 2 new and open; a new \
