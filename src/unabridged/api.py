@@ -190,7 +190,7 @@ class Turn:
                 engine.keep_up(prepared, reply)
             elif prepared:
                 logger.warning("a response held no whole reply, so none was logged")
-                engine.record_reply(prepared, None)
+                engine.end_without_reply(prepared)
 
     def recover(self, error: object) -> "Turn | None":
         """A smaller turn, if the error says that this one was too long and there can be one."""

@@ -36,6 +36,7 @@ class CachedSession:
     last_used: float = 0
     request_bytes: int = 0
     awaiting_reply: bool = False
+    """While it is, a request that opens alike is another conversation, and not a retry."""
     handoff: str = ""
     """The session whose log it is to start from."""
     mirror_problem: str = ""

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from unabridged.config.scope import Scope
 from unabridged.dialects.requests import origin
@@ -115,20 +116,20 @@ class Engine:
     def _take_turn(self, session: CachedSession, arrival: Arrival, scope: Scope) -> Prepared:
         store = self.store.of_user(scope.user)
         learn_window(store, arrival, scope)
-        turn = store, session, arrival, scope, self._clock(), self.notices
+        take = partial(take_turn, store, session, arrival, scope, self._clock(), self.notices)
         try:
-            prepared = take_turn(*turn)
+            prepared = take()
         except StoreError:
             raise
         except Exception as error:
             # A fault in revising must not keep the conversation out of the log.
-            prepared = take_turn(*turn, plan_logging_alone)
+            prepared = take(plan_logging_alone)
             warning = self._report(scope, session, error, _LAST_GOOD_VIEW)
             prepared = replace(prepared, warning=warning)
         logger.debug(
             "splice: %d bytes for the host's %d", len(prepared.body), len(arrival.request.body)
         )
-        if prepared.is_logged and prepared.inputs and prepared.inputs.settings.dump_requests:
+        if prepared.is_turn and prepared.inputs and prepared.inputs.settings.dump_requests:
             with self._reporting(scope, session, "the request was not saved"):
                 prepared = replace(
                     prepared, dump=save_request(scope.user, session.id, prepared.body)
@@ -148,10 +149,9 @@ class Engine:
 
     # How a request ended
 
-    def record_reply(self, prepared: Prepared, reply: Reply | None) -> None:
-        """`reply` is None when none came whole."""
+    def record_reply(self, prepared: Prepared, reply: Reply) -> None:
         session, plan, scope = prepared.session, prepared.plan, prepared.scope
-        if session and plan and prepared.is_logged and reply:
+        if session and plan and prepared.is_turn:
             self.totals.requests += 1
             self.totals.tokens += prepared.state.tokens
             self.totals.host_tokens += prepared.state.host_tokens
@@ -167,10 +167,15 @@ class Engine:
         if session:
             session.awaiting_reply = False
 
+    def end_without_reply(self, prepared: Prepared) -> None:
+        """Stores nothing. The session stops waiting, so that the host's retry may join it."""
+        if prepared.session:
+            prepared.session.awaiting_reply = False
+
     def take_back(self, prepared: Prepared) -> None:
         """The provider refused the caller's credentials, so the request leaves no trace."""
         session, scope = prepared.session, prepared.scope
-        if session and prepared.inputs and prepared.plan and prepared.is_logged:
+        if session and prepared.inputs and prepared.plan and prepared.is_turn:
             with self._reporting(scope, session, "a refused request stays in the log"):
                 if prepared.dump:
                     prepared.dump.unlink(missing_ok=True)
@@ -182,7 +187,7 @@ class Engine:
                 take_back_refused(self.store.of_user(scope.user), session)
             if session.handoff and not session.log:
                 self.handoff, self.has_handed_off = session.handoff, False
-        self.record_reply(prepared, None)
+        self.end_without_reply(prepared)
 
     def shrink(self, prepared: Prepared, overflow: Overflow) -> Prepared | None:
         """Learns from an overflow error. Returns a smaller request, if there can be one."""
@@ -192,7 +197,7 @@ class Engine:
             prepared.arrival,
             prepared.scope,
         )
-        if session and plan and prepared.is_logged and plan.log.session.turn_settings().revises:
+        if session and plan and prepared.is_turn and plan.log.session.turn_settings().revises:
             with self._reporting(scope, session, "the provider's error was passed on"):
                 store, now = self.store.of_user(scope.user), self._clock()
                 commit_outcome(
@@ -205,14 +210,14 @@ class Engine:
     def keep_up(self, prepared: Prepared, reply: Reply) -> None:
         """Work that neither the host nor the provider should wait for."""
         session, scope = prepared.session, prepared.scope
-        if session and prepared.is_logged:
+        if session and prepared.is_turn:
             with self._reporting(scope, session, "no request was affected"):
                 store = self.store.of_user(scope.user)
                 # It may have been forgotten meanwhile.
                 if (log := session.log) and store.version(session.id):
-                    ends_turn = not any(entry.message.calls for entry in reply.entries)
-                    self.schedule.after(store, prepared, ends_turn=ends_turn)
-                    upkeep.take_stock(store, session, log, ends_turn, self._clock())
+                    agent_has_stopped = not any(entry.message.calls for entry in reply.entries)
+                    self.schedule.after(store, prepared, agent_has_stopped=agent_has_stopped)
+                    upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
 
     def release_idle_sessions(self) -> None:
         self.sessions.release(now := self._clock())

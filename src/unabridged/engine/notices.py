@@ -1,4 +1,7 @@
-"""What the engine has to say to the user: logged, and kept for the plugins of the same scope."""
+"""What the engine has to say to the user: logged, and kept for the plugins of the same scope.
+
+What it says to the model is a patch instead; see `plan/reminders.py`.
+"""
 
 import logging
 import threading

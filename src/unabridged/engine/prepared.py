@@ -24,9 +24,14 @@ class Prepared:
     """Where the body was saved, under `dump_requests`."""
 
     @property
-    def is_logged(self) -> bool:
-        """Whether it was a turn, whose reply belongs in the log too."""
+    def is_turn(self) -> bool:
+        """Whether it was logged as part of its conversation, so that its reply is to be too."""
         return bool(self.plan and self.plan.changes and self.plan.history)
+
+    @property
+    def is_changed(self) -> bool:
+        """If not, the host's own bytes go upstream, still compressed if they were."""
+        return self.body is not self.arrival.request.body
 
     @property
     def state(self) -> LastTurn:

@@ -1,4 +1,4 @@
-"""What the engine notes after a reply, when no request is waiting for it."""
+"""What the engine records after a reply, when no request is waiting for it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -20,7 +20,9 @@ FINGERPRINT_SECONDS = 30 * 24 * 3600
 _WATCHED_MESSAGES = 45
 
 
-def take_stock(store: Store, cached: CachedSession, log: Log, ends_turn: bool, now: float) -> None:
+def take_stock(
+    store: Store, cached: CachedSession, log: Log, agent_has_stopped: bool, now: float
+) -> None:
     """Signs of damage shortly after a cut, and the project's fingerprint when the agent stops."""
     cut, held = _recent_cut(log), held_messages(cached.history)
 
@@ -28,13 +30,13 @@ def take_stock(store: Store, cached: CachedSession, log: Log, ends_turn: bool, n
         for body in bodies:
             yield held(body) or next(read_messages(store, log.session.id, [body]))
 
-    if cut or ends_turn:
+    if cut or agent_has_stopped:
         # The host may yet send back another reply than we saw, and a ledger is slow to go back.
         with cached.ledger_cache.ledger(log, fetch, with_provisional=False) as ledger:
             if cut:
-                _note_damage(store, log.session.id, ledger, cut, now)
-            if ends_turn:
-                _note_project(store, log.session, ledger, now)
+                _record_damage(store, log.session.id, ledger, cut, now)
+            if agent_has_stopped:
+                _record_project(store, log.session, ledger, now)
 
 
 def _recent_cut(log: Log) -> Revision | None:
@@ -43,7 +45,9 @@ def _recent_cut(log: Log) -> Revision | None:
     return revision if revision and revision.through and is_recent else None
 
 
-def _note_damage(store: Store, session_id: str, ledger: Ledger, cut: Revision, now: float) -> None:
+def _record_damage(
+    store: Store, session_id: str, ledger: Ledger, cut: Revision, now: float
+) -> None:
     signals = damage_signals(ledger, cut.through, cut.newest)
     noted = store.events(session_id, DamageEvent) if signals else []
     for signal in signals:
@@ -52,7 +56,7 @@ def _note_damage(store: Store, session_id: str, ledger: Ledger, cut: Revision, n
             store.add_event(session_id, event, now)
 
 
-def _note_project(store: Store, session: Session, ledger: Ledger, now: float) -> None:
+def _record_project(store: Store, session: Session, ledger: Ledger, now: float) -> None:
     stored = store.fingerprint(session.project, now)
     first = not store.events(session.id, FingerprintEvent)
     earlier = Fingerprint(**stored) if stored else None

@@ -39,5 +39,8 @@ class Recorder:
             self._engine.notices.report_fault(
                 prepared.scope, error, "the answer was passed on unread"
             )
-        self._engine.record_reply(prepared, reply)
+        if reply:
+            self._engine.record_reply(prepared, reply)
+        else:
+            self._engine.end_without_reply(prepared)
         return reply

@@ -87,12 +87,12 @@ class Relay:
         finally:
             if prepared and not self._has_reply:
                 # This stores nothing, so it needs no thread, for which a cancelled task can't wait.
-                self._engine.record_reply(prepared, None)
+                self._engine.end_without_reply(prepared)
         return self._response
 
     async def _send(self, prepared: Prepared | None) -> aiohttp.ClientResponse:
         headers, body = _forwarded_headers(self._request), self._body
-        if prepared and prepared.body is not prepared.arrival.request.body:
+        if prepared and prepared.is_changed:
             headers, body = _without(headers, "content-encoding"), prepared.body
         return await self._client.request(
             self._request.method,
@@ -109,7 +109,7 @@ class Relay:
         if prepared and answer.status in UNAUTHORIZED:
             # Before the host hears of it, since it may renew its token and be back at once.
             await asyncio.to_thread(self._engine.take_back, prepared)
-        if not prepared or not prepared.is_logged:
+        if not prepared or not prepared.is_turn:
             await self._pass_on_unread(answer)
         elif answer.status in _OVERFLOW_STATUSES:
             await self._pass_on_error(answer, prepared)
@@ -138,8 +138,9 @@ class Relay:
         chunks: list[bytes] = []
         sent = 0
         async for chunk in answer.content.iter_any():
-            # Some servers keep the connection alive with blanks ahead of the body.
-            if sent == len(chunks) and chunk.isspace():
+            # Some servers keep the connection alive with blanks ahead of the body. With a stated
+            # length they are held too, since a second try's body would have another.
+            if sent == len(chunks) and chunk.isspace() and answer.content_length is None:
                 await self._write(answer, chunk)
                 sent += 1
             chunks.append(chunk)
@@ -184,6 +185,7 @@ class Relay:
         An overflow can be reported after a stream's opening events. Those are passed on only
         whole, so that a second try's events can follow them.
         """
+        # The reader frames its own copy. These frames decide which bytes may leave.
         framing, seen = route.framing(), reader.assembler
         follows_first_try = self._has_begun
         async for chunk in answer.content.iter_any():
@@ -232,6 +234,7 @@ class Relay:
 
     async def _retry(self, prepared: Prepared, error: str) -> bool:
         """Returns whether the host got the answer to a smaller request in place of this error."""
+        # Also after a second overflow, which teaches the limit for the next request.
         smaller = await self._shrink(prepared, error)
         if not smaller or self._has_retried:
             return False

@@ -129,7 +129,7 @@ class Proxy:
         if not work.exception():
             prepared, _ = work.result()
             if prepared:
-                self._engine.record_reply(prepared, None)
+                self._engine.end_without_reply(prepared)
 
     def _call_engine(
         self, route: Route, body: bytes, headers: dict[str, str], target: Target

@@ -69,6 +69,7 @@ class Limits(NamedTuple):
         )
 
     def load(self, view: View) -> int:
+        """The size that is held against the limits: in our tokens, with large media weighted."""
         return self.overhead + sum(map(self.weight, view))
 
     def calibrated(self, tokens: int) -> int:
@@ -175,7 +176,11 @@ def calibrate(conditions: Conditions, counted: int, reported: int) -> Conditions
     before, reported_before = conditions.sample
     # Ignore a reported size that is implausible, or that stays the same while ours changes.
     stuck = reported == reported_before and abs(counted - before) > 50
-    factor = reported / counted if is_plausible(counted, reported) and not stuck else 1.0
+    if is_plausible(counted, reported) and not stuck:
+        factor = reported / counted
+    else:
+        # One odd report does not undo a larger factor. A stuck figure undoes what it taught.
+        factor = 1.0 if stuck else max(conditions.factor, 1.0)
     return replace(conditions, factor=factor, sample=(counted, reported))
 
 

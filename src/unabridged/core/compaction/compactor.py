@@ -41,26 +41,27 @@ class Compactor:
     checkpoint_last: bool = False
 
     def compact(self, view: View, through: int) -> tuple[View, int]:
-        """A smaller view, and the last address that its checkpoint stands in for."""
+        """A smaller view, and the last address that its checkpoint covers: `through`, or later."""
         shown = [entry for entry in view if isinstance(entry, Shown)]
         cut = self._choose_cut(shown, through)
-        new, reach = self._cut(view, shown, cut, through)
+        new, new_through = self._with_checkpoint(view, shown, cut, through)
         new = without_stale_thinking(view, self._squeeze(without_stale_thinking(view, new), view))
         if self.limits.load(new) <= self.limits.ceiling and not self._breaks_open_turn(new):
-            return new, reach
+            return new, new_through
         # No whole step can stay, so quote the last steps as text. Every provider accepts that.
-        closed, closed_reach = self._cut(view, shown, len(shown), through)
+        closed, closed_through = self._with_checkpoint(view, shown, len(shown), through)
         closed = without_stale_thinking(
             view, self._squeeze(closed + self._record(shown[cut:]), view)
         )
         if self._breaks_open_turn(new) or self.limits.load(closed) < self.limits.load(new):
-            return closed, closed_reach
-        return new, reach
+            return closed, closed_through
+        return new, new_through
 
     def _head(self, shown: list[Shown]) -> int:
         return sum(entry.logged.position < self.head_length for entry in shown)
 
     def _choose_cut(self, shown: list[Shown], through: int) -> int:
+        """The index of the first recent step that stays."""
         messages = [entry.logged.message for entry in shown]
         head = self._head(shown)
         cuts = [
@@ -77,7 +78,10 @@ class Compactor:
             chosen = end = cut
         return chosen
 
-    def _cut(self, view: View, shown: list[Shown], cut: int, through: int) -> tuple[View, int]:
+    def _with_checkpoint(
+        self, view: View, shown: list[Shown], cut: int, through: int
+    ) -> tuple[View, int]:
+        """The head, a checkpoint, and `shown[cut:]`; and the checkpoint's last address."""
         head = self._head(shown)
         if cut > head:
             through = max(through, _last_address(shown, cut))
@@ -170,11 +174,13 @@ class Compactor:
         def is_movable(logged: Logged) -> bool:
             return logged.message.role != "system" or logged.position not in in_head
 
-        for eligible, least, goal, drop_media in (
+        # The second round runs only if the view is still over the ceiling. It too then aims for
+        # the target, or the very next step would bring another revision.
+        for eligible, least, acceptable, drop_media in (
             (is_plain, 400, target, False),
             (is_movable, 50, limits.ceiling, True),
         ):
-            if limits.load(view) <= goal:
+            if limits.load(view) <= acceptable:
                 continue
             chosen = {
                 index: entry
@@ -233,8 +239,10 @@ class Compactor:
 
 def _last_address(shown: list[Shown], cut: int) -> int:
     """Addresses do not always rise: a host can add an aside to an old message."""
-    last = max(entry.logged.number for entry in shown[:cut] if entry.logged.key)
-    kept = [e.logged.number for e in shown[cut:] if e.logged.key and e.logged.number > last]
+    last = max(entry.logged.number for entry in shown[:cut] if not entry.logged.is_aside)
+    kept = [
+        e.logged.number for e in shown[cut:] if not e.logged.is_aside and e.logged.number > last
+    ]
     before = (entry.logged.number for entry in shown[:cut])
     return max(number for number in before if not kept or number < kept[0])
 

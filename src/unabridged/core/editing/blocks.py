@@ -82,7 +82,7 @@ def outline(view: View, head_length: int, *, thinking: bool = False) -> Outline:
 def _is_editable(entry: Shown | Note, head_length: int) -> bool:
     if isinstance(entry, Note):
         return notes.tag_of(entry) not in (notes.ANNOTATIONS, notes.USERS_WORDS)
-    return bool(entry.logged.key) and entry.logged.position >= head_length
+    return not entry.logged.is_aside and entry.logged.position >= head_length
 
 
 def _protected(view: View) -> set[int]:

@@ -153,7 +153,7 @@ class Editor:
         ordered: View = []
         waiting: View = []
         for entry in view:
-            if isinstance(entry, Note) or not entry.logged.key:
+            if isinstance(entry, Note) or entry.logged.is_aside:
                 waiting.append(entry)
                 continue
             inside = id(entry) in protected and ordered and id(ordered[-1]) in protected
@@ -173,7 +173,7 @@ class Editor:
         for entry in view:
             if isinstance(entry, Note):
                 last_role = "tool" if last_role == "tool" else "user"
-            elif entry.logged.key:
+            elif not entry.logged.is_aside:
                 role, earlier = entry.logged.message.role, before.get(f"m{entry.logged.number}")
                 if not (isinstance(earlier, Shown) and earlier.logged is last):
                     if role == last_role == "assistant":

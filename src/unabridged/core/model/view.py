@@ -52,6 +52,11 @@ class Logged:
     notice: Patch | None = None
 
     @property
+    def is_aside(self) -> bool:
+        """A system message or a bare reminder: hosts add and reword these, so they have no key."""
+        return not self.key
+
+    @property
     def address(self) -> str:
         return message_address(self.number, self.variant)
 

@@ -36,7 +36,7 @@ class Schedule:
         self._jobs, self._credentials, self._notices = jobs, credentials, notices
 
     def after(
-        self, store: Store, prepared: Prepared, *, ends_turn: bool = False
+        self, store: Store, prepared: Prepared, *, agent_has_stopped: bool = False
     ) -> Future[Any] | None:
         """Called once the provider has answered a turn. Returns the work that it starts, if any."""
         cached, scope = prepared.session, prepared.scope
@@ -59,7 +59,7 @@ class Schedule:
         job: Job[Any] | None = None
         models = chain(settings, host, session.last_turn.model)
         if inputs.handover_route == "request" and (
-            job := _handover_if_due(prepared, cached, plan, ends_turn)
+            job := _handover_if_due(prepared, cached, plan, agent_has_stopped)
         ):
             models = [as_the_host_asked(host, prepared.arrival)]
         elif (is_named or inputs.handover_route == "off") and not all(
@@ -104,14 +104,14 @@ class Schedule:
 
 
 def _handover_if_due(
-    prepared: Prepared, cached: CachedSession, plan: Plan, ends_turn: bool
+    prepared: Prepared, cached: CachedSession, plan: Plan, agent_has_stopped: bool
 ) -> Job[Report] | None:
     log = cached.log or plan.log
     limits, revision = log.session.limits(), plan.log.session.last_turn.revision
     asked = cached.handovers_asked.get(revision, 0)
     # The user's next message would bring a cut. In a run of steps none comes before `recut`, and
     # what follows the handover by then still fits among the recent steps.
-    cut_at, lead = (limits.swap, 0) if ends_turn else (limits.recut, limits.recent)
+    cut_at, lead = (limits.swap, 0) if agent_has_stopped else (limits.recut, limits.recent)
     if asked >= _HANDOVERS_A_REVISION or limits.load(plan.view) + limits.room // 4 < cut_at:
         return None
     first = first_uncovered(log, plan.history, log.revision(revision))

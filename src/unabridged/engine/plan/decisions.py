@@ -55,7 +55,7 @@ def _compact_prompt(draft: Draft, instructions: str) -> str:
     return filled(
         template,
         mirror=draft.session.system_section.mirror,
-        current=short_count(draft.tokens),
+        current=short_count(draft.provider_tokens),
         budget=short_count(draft.limits.budget),
         instructions=instructions,
     )
@@ -65,7 +65,7 @@ def revise_if_due(draft: Draft, arrival: Arrival) -> None:
     limits = draft.limits
     load = limits.load(draft.view)
     if limits.hopeless or load <= limits.swap:
-        draft.trace(f"policy: the view stays, at {draft.tokens} of {limits.budget} tokens")
+        draft.trace(f"policy: the view stays, at {draft.provider_tokens} of {limits.budget} tokens")
         return
     moment = _moment(draft, arrival)
     if not (reason := reason_to_revise(load, limits, moment)):
@@ -78,13 +78,13 @@ def revise_if_due(draft: Draft, arrival: Arrival) -> None:
     else:
         adopt(draft, outcome)
         if outcome.revision.kind == "withhold":
-            recall = draft.session.last_turn.request.recall
+            recall = draft.this_turn.request.recall
             fetch = f" {recall} fetches any by its address." if recall else ""
             draft.for_the_model.append(f"To make room, old tool results were taken out.{fetch}")
 
 
 def _moment(draft: Draft, arrival: Arrival) -> Moment:
-    turn, previous, request = draft.session.last_turn, draft.previous_turn, arrival.request
+    turn, previous, request = draft.this_turn, draft.previous_turn, arrival.request
     idle = turn.time - previous.time
     is_retry = turn.path == previous.path
     was_restored = bool(draft.active and draft.active.restores)
@@ -100,14 +100,14 @@ def _put_off(draft: Draft, reason: str) -> None:
     draft.trace(f"policy: a revision is put off: {reason}")
     if reason != draft.session.told.put_off:
         revision = draft.active.number if draft.active else 0
-        draft.record(PutOffEvent(revision, draft.tokens, draft.session.tip, reason))
+        draft.record(PutOffEvent(revision, draft.provider_tokens, draft.session.tip, reason))
         draft.update_told(put_off=reason)
 
 
 def say_if_over_budget(draft: Draft) -> None:
     previous, budget = draft.previous_turn, draft.limits.budget
-    if draft.tokens > budget and previous.tokens <= previous.budget:
-        size, limit = short_count(draft.tokens), short_count(budget)
+    if draft.provider_tokens > budget and previous.tokens <= previous.budget:
+        size, limit = short_count(draft.provider_tokens), short_count(budget)
         draft.tell_user(f"what cannot be cut takes {size} tokens, over the limit of {limit}")
 
 

@@ -23,7 +23,7 @@ from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.plan.inputs import Effect, Inputs, MessagesNeeded, Tell
 from unabridged.store.events import Event, NoticeEvent
 from unabridged.store.log import Changes
-from unabridged.store.records import BodyRow, Session
+from unabridged.store.records import BodyRow, LastTurn, Session
 
 
 class Draft:
@@ -50,8 +50,13 @@ class Draft:
         return self.log.session
 
     @property
+    def this_turn(self) -> LastTurn:
+        """What will be stored as the last turn. It is `previous_turn` until `measure_request`."""
+        return self.session.last_turn
+
+    @property
     def limits(self) -> Limits:
-        return make_limits(self.settings, self.session.last_turn.conditions)
+        return make_limits(self.settings, self.this_turn.conditions)
 
     @cached_property
     def active(self) -> Revision | None:
@@ -66,9 +71,9 @@ class Draft:
         return view_tokens(self.view)
 
     @property
-    def tokens(self) -> int:
-        """The size of the view, in the provider's tokens."""
-        conditions = self.session.last_turn.conditions
+    def provider_tokens(self) -> int:
+        """The size of the view as the provider will count it. Other sizes here are by our count."""
+        conditions = self.this_turn.conditions
         return round((conditions.overhead + self._view_tokens) * conditions.factor)
 
     def add(self, changes: Changes) -> None:
@@ -110,7 +115,7 @@ class Draft:
 
     def measure_view(self) -> None:
         revision = self.active.number if self.active else 0
-        last_turn = replace(self.session.last_turn, revision=revision, tokens=self.tokens)
+        last_turn = replace(self.this_turn, revision=revision, tokens=self.provider_tokens)
         self.update_session(last_turn=last_turn)
 
     def ledger(self) -> AbstractContextManager[Ledger]:

@@ -154,7 +154,7 @@ def _opening(text: str) -> str:
 def recall_earlier_epochs(draft: Draft, arrival: Arrival) -> None:
     """What the host's summary or a handoff left behind reaches the model as a checkpoint."""
     log, history = draft.log, draft.history
-    first = next((log.messages[logged.number] for logged in history if logged.key), None)
+    first = next((log.messages[logged.number] for logged in history if not logged.is_aside), None)
     if draft.active or not first or not (arrival.summary or first.parent):
         return
     sent = {logged.number for logged in history}

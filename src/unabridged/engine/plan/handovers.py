@@ -126,7 +126,7 @@ def _cuts(log: Log, history: Sequence[Logged]) -> list[Revision]:
     return [each for each in log.revisions if each.kind == "cut" and each.tip in held]
 
 
-def take_notes(draft: Draft, arrival: Arrival) -> None:
+def record_handovers(draft: Draft, arrival: Arrival) -> None:
     """A call of `note` becomes a handover that ends at that call, and so goes where it goes."""
     for reply in draft.new_replies:
         if not (text := "\n\n".join(filter(None, map(note_in, reply.message.calls)))):

@@ -19,10 +19,10 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
     log, request = draft.log, arrival.request
     known = unchanged_start(draft.inputs.matched, arrival)
     parent, kept = start_of_epoch(draft, arrival)
-    history = look_up(log, arrival, known, kept)
-    changes, new = append(
+    looked_up = look_up(log, arrival, known, kept)
+    changes, history, new = append(
         log,
-        history,
+        looked_up,
         request.entries,
         request.format.name,
         draft.now,
@@ -30,7 +30,7 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
         parent=parent,
     )
     draft.add(changes)
-    draft.update_session(reruns=_reruns(log, history[len(known) :]), summarized_through=0)
+    draft.update_session(reruns=_reruns(log, looked_up[len(known) :]), summarized_through=0)
     if parent:
         draft.record(EpochEvent(after=parent))
     draft.history = history
@@ -88,7 +88,7 @@ def patch_new_messages(draft: Draft) -> None:
         recalled = {row.number for row in draft.changes.messages if row.recalled}
         unsent = [history[at] for at in draft.unsent]
         unsent = [each for each in unsent if not each.patch and each.number not in recalled]
-        shortener = Shortener(count_tokens, draft.session.last_turn.request.recall)
+        shortener = Shortener(count_tokens, draft.this_turn.request.recall)
         cap = settings.observation_cap
         patches = first_patches(history, unsent, limits, shortener, cap, is_standing)
     draft.attach(patches)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from typing import NamedTuple
 
 from unabridged.core.budget.tokens import message_tokens, thinking_tokens
 from unabridged.core.model.messages import Call, Message, full_text
@@ -68,9 +69,17 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
     )
 
 
+class Appended(NamedTuple):
+    changes: Changes
+    history: list[Logged]
+    """With the addresses and sizes of the new messages."""
+    new_bodies: list[int]
+    """By position."""
+
+
 def append(
     log: Log,
-    history: list[Logged],
+    history: Sequence[Logged],
     entries: Sequence[Entry],
     protocol: str,
     now: float,
@@ -78,14 +87,11 @@ def append(
     start: int = 0,
     parent: int = 0,
     provisional: bool = False,
-) -> tuple[Changes, list[int]]:
-    """The changes that bring `history` into the log, and the positions that have a new body.
-
-    It gives those their addresses and sizes. The log holds all that come before `start`.
-    """
+) -> Appended:
+    """Brings `history` into the log, which holds all that comes before `start`."""
     changes, new, newest = Changes(log.session), [], log.newest
-    known = history[:start]
-    parent = max([parent, *[logged.number for logged in known if logged.key]])
+    known = list(history[:start])
+    parent = max([parent, *[logged.number for logged in known if not logged.is_aside]])
     calls = _by_id(next((e.message.calls for e in reversed(known) if e.message.calls), ()))
     for logged in history[start:]:
         message, number = logged.message, logged.number
@@ -100,16 +106,17 @@ def append(
         if logged.identity not in log.identities:
             changes.identities[logged.identity] = number
         if logged.variant > len(log.bodies.get(number, ())):
-            logged = history[logged.position] = _measured(logged, number)
+            logged = _measured(logged, number)
             sizes = logged.tokens, logged.bound_tokens, logged.made_under
             body = BodyRow(number, logged.variant, message.body_hash, *sizes)
             wire = encode(entries[logged.position].items)
             changes.bodies[body] = Content(protocol, full_text(message), wire)
             new.append(logged.position)
-        if logged.key:
+        if not logged.is_aside:
             parent = max(parent, number)
+        known.append(logged)
     changes.session = replace(log.session, tip=parent)
-    return changes, new
+    return Appended(changes, known, new)
 
 
 def _by_id(calls: Sequence[Call]) -> dict[str, list[Call]]:

@@ -17,8 +17,8 @@ _MOST_UNTOLD = 3
 
 def attach(draft: Draft, arrival: Arrival) -> bool:
     """Whether there was anything to say."""
-    settings, limits, size = draft.settings, draft.limits, draft.tokens
-    has_shrunk = draft.session.last_turn.host_tokens < draft.previous_turn.host_tokens * 0.9
+    settings, limits, size = draft.settings, draft.limits, draft.provider_tokens
+    has_shrunk = draft.this_turn.host_tokens < draft.previous_turn.host_tokens * 0.9
     if draft.session.told.reminded and has_shrunk:
         # The conversation has gone back, or the host has compacted it.
         draft.update_told(reminded=tiers_passed(size, settings, limits))
@@ -59,7 +59,7 @@ def _takes_a_notice(arrival: Arrival, logged: Logged) -> bool:
     message, places = logged.message, arrival.request.entries[logged.position].places
     return (
         message.role in ("user", "tool")
-        and bool(logged.key)
+        and not logged.is_aside
         and not logged.notice
         and all(places)
         and (message.role == "user" or all(isinstance(p, Text | Media) for p in message.parts))

@@ -83,7 +83,7 @@ class Reviser:
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._log, self._history = draft, draft.log, draft.history
-        self._request = draft.session.last_turn.request
+        self._request = draft.this_turn.request
         self._active, self._settings = draft.active, draft.settings
         self._through = draft.active.through if draft.active else 0
         self._head_length = head_length([logged.message for logged in draft.history])
@@ -107,7 +107,7 @@ class Reviser:
             enough = limits.load(view) <= limits.swap - least_gain(limits)
             if enough and not self._breaks_open_turn(view):
                 return Outcome(self._revision(view, "engine", "withhold", "withheld"))
-        outcome, load = self._cut(limits, "engine", reason)
+        outcome, load = self._checkpoint_revision(limits, "engine", reason)
         return outcome if self.load - load >= (1 if over else least_gain(limits)) else None
 
     def edited(self, pieces: Sequence[Piece], author: Author) -> Outcome | None:
@@ -179,7 +179,7 @@ class Reviser:
     def new_epoch(self, through: int) -> Outcome:
         # The host has just chosen what to keep.
         limits = self.limits._replace(recent=self.limits.room // 2)
-        return self._cut(limits, "engine", "new epoch", through=through)[0]
+        return self._checkpoint_revision(limits, "engine", "new epoch", through=through)[0]
 
     def proposed(self, proposal: Proposal) -> Outcome:
         if proposal.kind == "compact":
@@ -197,7 +197,9 @@ class Reviser:
 
     def _compact_on_request(self, proposal: Proposal) -> Outcome:
         limits = self._log.session.limits(proposal.settings)
-        outcome, load = self._cut(limits, proposal.author, "compact", proposal.focus)
+        outcome, load = self._checkpoint_revision(
+            limits, proposal.author, "compact", proposal.focus
+        )
         rewritten = any(summary.written for summary in self._log.summaries)
         asked = proposal.focus or proposal.settings or rewritten
         refocused = asked and self._active and outcome.revision.recipe != make_recipe(self.view)
@@ -218,7 +220,7 @@ class Reviser:
         view, through = make_view(self._history, target), target.through if target else 0
         digests: list[Summary] = []
         if too_large := self.limits.load(view) > self.limits.ceiling:
-            view, through, digests = self._compacted(view, self.limits, through, through)
+            view, through, digests = self._compacted(view, through, self.limits)
         elif self._must_wait(view):
             raise NotYet
         reason = f"{kind}, then compacted to fit" if too_large else kind
@@ -244,20 +246,21 @@ class Reviser:
     def _breaks_open_turn(self, view: View) -> bool:
         return self._request.manual_thinking and opens_turn_without_thinking(view)
 
-    def _cut(
+    def _checkpoint_revision(
         self, limits: Limits, author: Author, reason: str, focus: str = "", through: int = 0
     ) -> tuple[Outcome, int]:
-        """A revision with a checkpoint, and the load of its view."""
-        view, through, digests = self._compacted(
-            self.view, limits, self._through, through or self._through, focus
-        )
+        """With the load of its view. The checkpoint reaches at least to the message `through`."""
+        view, through, digests = self._compacted(self.view, self._through, limits, focus, through)
         revision = self._revision(view, author, "cut", reason, through)
         return Outcome(revision, digests), limits.load(view)
 
     def _compacted(
-        self, old: View, limits: Limits, previous: int, at_least: int, focus: str = ""
+        self, old: View, old_through: int, limits: Limits, focus: str = "", through: int = 0
     ) -> tuple[View, int, list[Summary]]:
-        """The smaller view, the last message that its checkpoint covers, and the new digests."""
+        """The smaller view, the last message that its checkpoint covers, and the new digests.
+
+        The compactor may try two places to cut, and asks for a checkpoint for each.
+        """
         log, digests, quoted = self._log, {}, quoted_in(old)
         with self._draft.ledger() as ledger:
 
@@ -271,7 +274,7 @@ class Reviser:
                     allowance=max(limits.checkpoint - _TAG_TOKENS, 50),
                     digests=digests[through],
                     head=head,
-                    previous=previous,
+                    previous=old_through,
                     recall=self._request.recall,
                     focus=focus,
                 )
@@ -284,17 +287,17 @@ class Reviser:
                 return quotes + self._annotations(view)
 
             compactor = Compactor(
-                limits,
-                Shortener(count_tokens, self._request.recall),
-                checkpoint,
-                is_standing,
-                lambda logged: log.messages[logged.number].recalled,
-                self._head_length,
-                must_stay,
-                self._request.manual_thinking,
+                limits=limits,
+                shortener=Shortener(count_tokens, self._request.recall),
+                checkpoint=checkpoint,
+                is_standing=is_standing,
+                is_recalled=lambda logged: log.messages[logged.number].recalled,
+                head_length=self._head_length,
+                must_stay=must_stay,
+                manual_thinking=self._request.manual_thinking,
                 checkpoint_last=self._settings.layout == "suffix",
             )
-            view, through = compactor.compact(old, at_least)
+            view, through = compactor.compact(old, through or old_through)
         return self._settled(old, view), through, digests.get(through, [])
 
     def _revision(
@@ -306,7 +309,7 @@ class Reviser:
         through: int | None = None,
     ) -> Revision:
         log, history = self._log, self._history
-        tip = next((logged for logged in reversed(history) if logged.key), history[-1])
+        tip = next((logged for logged in reversed(history) if not logged.is_aside), history[-1])
         return Revision(
             number=log.revisions[-1].number + 1 if log.revisions else 1,
             tip=tip.identity,

@@ -9,7 +9,7 @@ from unabridged.engine.plan.copying import start_as_a_copy
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.epochs import recall_earlier_epochs
 from unabridged.engine.plan.extra_fields import extra_fields
-from unabridged.engine.plan.handovers import take_notes
+from unabridged.engine.plan.handovers import record_handovers
 from unabridged.engine.plan.inputs import Inputs, Plan
 from unabridged.engine.plan.intake import log_request, patch_new_messages
 from unabridged.engine.plan.matching import look_up
@@ -25,7 +25,7 @@ def plan_turn(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
         return _plan_side_request(arrival, inputs, now)
 
     draft = _with_new_messages(arrival, inputs, now)
-    take_notes(draft, arrival)
+    record_handovers(draft, arrival)
     if inputs.settings.revises:
         recall_earlier_epochs(draft, arrival)
         if arrival.is_main_conversation:
@@ -94,6 +94,7 @@ def _with_new_messages(arrival: Arrival, inputs: Inputs, now: float) -> Draft:
         start_as_a_copy(draft, arrival, inputs.source)
     log_request(draft, arrival)
     choose_system_section(draft, arrival)
+    # From here on, `draft.this_turn` and `draft.limits` are this request's.
     measure_request(draft, arrival)
     patch_new_messages(draft)
     return draft
