@@ -32,7 +32,9 @@ _MID_TURN = re.compile(
     r"(?:\n\n(?:IMPORTANT|This is how|Please address).*)?\s*</system-reminder>",
     re.DOTALL,
 )
-_NAME_LIST = re.compile(r"^(?:Names in use|- \S+ m\d+(?: \(.*\))?): (.*)$", re.MULTILINE)
+_NAME_LIST = re.compile(
+    r"^(?:Names in use:|- \S+ m\d+(?: \(.*\))?:|(?=Declared in )) ?(.*)$", re.MULTILINE
+)
 
 
 def _flat(text: str) -> str:
@@ -120,6 +122,7 @@ def main(folder: Path, summarized: bool) -> None:
                 print(_row(f"{path.stem} at m{compaction.position}", counts))
     for host, counts in totals.items():
         print(_row(f"**{host}**", counts))
+    print(_row("**all**", sum(totals.values(), Counter())))
 
 
 if __name__ == "__main__":

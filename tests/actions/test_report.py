@@ -148,6 +148,7 @@ def test_the_models_edits_and_revisions_put_off_are_listed(start):
 def test_the_page_is_private_stands_alone_and_shows_stored_text_as_text(start):
     rig = start(budget="12k")
     host = rig.host(session=MARKUP, model=f"{MARKUP}\x1b[2J")
+    host.say("Sow.").work(1)
     host.say(f"Keep {MARKUP} \x1b]0;title\x07 and {KEY}").work(11, tokens=2500)
     signal = {"kind": "reread", "message": 3, "revision": 1, "subject": f"{MARKUP}\x1b[31m\ud800"}
     rig.store.add_event(MARKUP, DamageEvent(**signal), 0)

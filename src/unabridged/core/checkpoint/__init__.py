@@ -76,13 +76,11 @@ def write_checkpoint(
     progress.write_changes(manuscript, 0.03)
     talk.whole_messages(OPENING, pasted=True)
     talk.latest_message(0.3)
-    if inventory.modified(0.04, 0.35):
-        inventory.modified(0.08, 0.35)
+    all_files_fit = inventory.modified(0.04, 0.35)
     talk.focus()
     replies.focus()
     replies.referents(talk.newest())
     replies.latest(2, 0.05)
-    inventory.read(0.03)
     talk.whole_messages(TYPED // 3)
     talk.whole_messages(TYPED)
     sheet.reserved = 0
@@ -90,6 +88,9 @@ def write_checkpoint(
 
     # What was understood.
     notes.write()
+    if all_files_fit:
+        inventory.modified(0.08, 0.35)
+    inventory.read(0.03)
     _describe_roots(manuscript, tops)
     replies.openings()
     replies.conclusions(sheet.room // 2)
@@ -109,20 +110,18 @@ def write_checkpoint(
 
 def _name_roots(sheet: Sheet, tops: list[Summary]) -> None:
     """Every old address lies under one of these, so they are always named."""
-    if not tops:
-        return
-    names = " ".join(f"s{top.number}" for top in tops)
-    labels = ", ".join(top.label for top in tops)
-    if not sheet.put(Section.TOPICS, (0,), labels, 0.4):
-        sheet.put(Section.TOPICS, (0,), names)
+    if tops:
+        sheet.put(Section.TOPICS, (0,), " ".join(f"s{top.number}" for top in tops))
 
 
 def _describe_roots(manuscript: Manuscript, tops: list[Summary]) -> None:
     sheet = manuscript.sheet
+    if not tops:
+        return
+    sheet.put(Section.TOPICS, (0,), ", ".join(top.label for top in tops), 0.15)
     for most in (1, 3):
         text = ""
         for top in tops:
             files = edited_files(manuscript.ledger, top, most)
             text += f"{top.label} (changed {files})\n" if files else f"{top.label}, "
-        if tops:
-            sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)
+        sheet.put(Section.TOPICS, (0,), text.rstrip(", \n"), 0.04)
