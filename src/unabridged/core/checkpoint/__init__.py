@@ -49,7 +49,7 @@ def write_checkpoint(
 
     # What the next step cannot do without.
     sheet.put(Section.HEADER, (0,), f"# Checkpoint of m1-m{through}")
-    _name_roots(sheet, tops)
+    _name_roots(manuscript, tops)
     for legend in (LEGEND.partition(".")[0] + ".", LEGEND):
         sheet.put(Section.HEADER, (1,), legend, 0.3)
     write_goal(manuscript)
@@ -108,17 +108,22 @@ def write_checkpoint(
     return sheet.finish()
 
 
-def _name_roots(sheet: Sheet, tops: list[Summary]) -> None:
+def _name_roots(manuscript: Manuscript, tops: list[Summary]) -> None:
     """Every old address lies under one of these, so they are always named."""
-    if tops:
-        sheet.put(Section.TOPICS, (0,), " ".join(f"s{top.number}" for top in tops))
+    if not tops:
+        return
+    names = " ".join(f"s{top.number}" for top in tops)
+    labels = ", ".join(top.label for top in tops)
+    # On a small page, a handover is worth more than their spans.
+    share = 0.04 if manuscript.handovers else 0.4
+    if not manuscript.sheet.put(Section.TOPICS, (0,), labels, share):
+        manuscript.sheet.put(Section.TOPICS, (0,), names)
 
 
 def _describe_roots(manuscript: Manuscript, tops: list[Summary]) -> None:
     sheet = manuscript.sheet
     if not tops:
         return
-    sheet.put(Section.TOPICS, (0,), ", ".join(top.label for top in tops), 0.15)
     for most in (1, 3):
         text = ""
         for top in tops:
