@@ -87,6 +87,25 @@ def test_shortened_text_is_within_its_limit_and_carries_the_address(piece, times
     assert short == text or "the whole text is m12" in short
 
 
+@pytest.mark.parametrize("first", [None, 501])
+def test_a_shortened_text_says_which_lines_are_missing(first):
+    numbers = range(first or 1, (first or 1) + 400)
+    lines = {n: f"{n}\trow {n} ends" if first else f"row {n} ends" for n in numbers}
+    short = shorten_text("\n".join(lines.values()), 1000, "m1")
+    missing = [n for n, line in lines.items() if line not in short.splitlines()]
+    assert f"lines {missing[0]}-{missing[-1]} " in short
+
+
+@pytest.mark.parametrize(
+    "code", ["    except KeyError:", "  41\t  raise Bad('ERROR: no')", 'log.warn("failed: %s", x)']
+)
+def test_source_code_about_errors_is_no_error_line(code):
+    filler = "pass\n" * 2000
+    short = shorten_text(f"{filler}{code}\nKeyError: 'lot'\n{filler}", 2000, "m1")
+    assert "KeyError: 'lot'" in short
+    assert code not in short
+
+
 def test_an_error_in_one_enormous_line_is_kept():
     assert ERROR in shorten_text(f"{'a ' * 50_000}{ERROR}{' b' * 50_000}", 2000, "m1")
 

@@ -28,6 +28,7 @@ UNITS = (
     *("cd a;", "f@ ", "pytest t@;", "mv d e;mv e d;", "<<a ", "def f@a():\n", "tools.bash(", "a://"),
     *("*** Add File: d/@\n", "*** Move to: d@\n", '\n{"', "password=", "-----BEGIN ", "eyJ"),
     *("a | ", "bash", "E   @\n", "m1 "),
+    *("$a='b';", "'a'\n", "a,", "git commit -qm a@;", "git worktree add w@;", "1 error ", "ok "),
 )  # fmt: skip
 
 
@@ -49,7 +50,13 @@ def _command(session, text):
         session.bash(opening + text)
 
 
+def _powershell(session, text):
+    for opening in ("", "Remove-Item ", "@'\n", "<#", "$a='b';pytest;"):
+        session.call("PowerShell", {"command": opening + text}, "5 passed")
+
+
 def _output(session, text):
+    session.bash("git worktree list; npm test | tail -n 99999", text)
     session.bash("git status; git commit; git push; gh pr create; pytest", text, 1)
     session.call("exec", "tools.exec_command({cmd: 'pytest'})", f"Script done\nOutput:\n{text}")
     session.read("a.py", text)
@@ -75,6 +82,7 @@ PLACES = {
     "typed": _typed,
     "reply": _reply,
     "command": _command,
+    "powershell": _powershell,
     "output": _output,
     "arguments": _arguments,
     "summary": _summary,

@@ -18,6 +18,15 @@ _PIECES = (
     *("if ", "; then ", "; fi", "for x in ", "while ", "; do ", "; done", "case ", "; esac"),
     *("bash -c ", "cd d0;", "cd ..;", "touch ", "d/f0 ", "mv d e;", "mv e d;", "rm -r ", "cp "),
     *("sed -i ", "git -C ", "git commit -qm ", "timeout ", "env ", "pytest ", "pytest t0;", "-k "),
+    *("pwsh -c ", "cmd /c ", "@'\n", "\n'@", "; Set-Content ", "; Move-Item ", " -Path ", "$p = "),
+    *(
+        "[IO.File]::Delete(",
+        "| tail -1",
+        "; echo $?",
+        "git stash pop;",
+        "git worktree add ",
+        "C:\\",
+    ),
 )
 _COMPOUNDS = (
     "({})",
@@ -65,6 +74,7 @@ def run(rng):
     session = Session()
     for status in (1, 0):
         session.bash(text, "1 failed" if status else "", status)
+    session.call("PowerShell", {"command": text}, "5 passed")
     json.dumps(session.state)
     session.checkpoint(count=len).encode()
     return "read" if Script(text, "/").commands else "unreadable", len(text)

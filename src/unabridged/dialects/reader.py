@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from unabridged.core.ledger.facts import (
+    Checked,
     Fact,
     Named,
     Noted,
@@ -21,23 +22,34 @@ from unabridged.core.ledger.names import declared_in, methods_in, names_in
 from unabridged.core.model.messages import Message
 from unabridged.core.text import preview
 from unabridged.dialects import results, tools, words
-from unabridged.dialects.checks import judge
-from unabridged.dialects.git import git_notes
+from unabridged.dialects.git import git_notes, worktrees
+from unabridged.dialects.paths import Spellings, is_windows
+from unabridged.dialects.powershell import is_powershell
 from unabridged.dialects.results import Outcome
-from unabridged.dialects.shell import UNKNOWN, Command, Script, file_effects
+from unabridged.dialects.shell import (
+    HARMLESS,
+    SEARCHES,
+    UNKNOWN,
+    Command,
+    Script,
+    file_effects,
+    succeeded,
+)
 from unabridged.dialects.tools import Action
+from unabridged.dialects.verdicts import judge
 
 _ROOT = re.compile(r"(?:<cwd>|orking directory: )((?:/|[A-Za-z]:[\\/])[^\n<]{0,500})")
 _FOLDER_RESET = re.compile(r"Shell cwd was reset to (.+)\s*\Z")
 _FENCED_COMMAND = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
 _COMPLAINT = re.compile(
     r"^(?:[\w/]{1,20}: |fatal: |error: ).*(?:No such|cannot|can't|denied|Read-only|not permitted"
-    r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*",
+    r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*"
+    # These say nothing under their own name unless they fail, whatever the language.
+    r"|^(?:rm|mv|cp|cd|sed|cat|tee|touch|[A-Z][a-z]{1,9}-(?:Content|Item|File|Location)) ?: .*",
     re.MULTILINE,
 )
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
-_HARMLESS = ("", "cd", "mkdir", "echo", "printf", "export", "chmod", "set")
-_SEARCHES = ("grep", "rg", "diff", "test", "which")
+_ENTERED_WORKTREE = re.compile(r"worktree at (\S{1,500}?)\.?(?:\s|$)")
 _LABEL_LENGTH = 140
 # A limit, since the whole result is searched once for each question.
 _MOST_QUESTIONS = 50
@@ -67,6 +79,11 @@ def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]
 class FactReader:
     def __init__(self, root: str = "") -> None:
         self._root = self._folder = resolve("", root) if root else ""
+        self._start = self._root
+        """Where the host now takes relative paths to begin."""
+        self._spellings = Spellings(self._root)
+        self._flagging_shells = set(tools.STATEFUL_SHELLS)
+        """The tools known to report every failure, so that no report means success."""
         self._calls: dict[str, _Pending] = {}
         self._running: dict[str, _Pending] = {}
         self._last_prose = ""
@@ -80,9 +97,8 @@ class FactReader:
     def read(self, number: int, message: Message) -> list[Fact]:
         if message.role == "assistant":
             return self._step(message)
-        if message.role == "tool":
-            return self._result(message)
-        return self._user(message)
+        facts = self._result(message) if message.role == "tool" else self._user(message)
+        return [self._spellings.respell(f) if isinstance(f, Touched) else f for f in facts]
 
     def _user(self, message: Message) -> list[Fact]:
         if words.is_host_summary(message):
@@ -95,11 +111,13 @@ class FactReader:
         for block in words.blocks(message):
             if block.startswith(words.INTERRUPTIONS):
                 facts.append(Noted("interrupted"))
-            elif not self._root and (found := _ROOT.search(block)):
+            elif (not self._root or "<cwd>" in block) and (found := _ROOT.search(block)):
                 if message.role == "user" and not words.is_injected(block):
                     continue
-                self._root = self._folder = resolve("", found[1].strip())
-                facts.append(Noted("root", self._root))
+                self._start = self._folder = resolve("", found[1].strip())
+                if not self._root:
+                    self._root, self._spellings = self._start, Spellings(self._start)
+                    facts.append(Noted("root", self._root))
         spoken = list(words.human_words(message, self._expects_skill))
         self._expects_skill = self._expects_skill and message.role == "system"
         for said in spoken:
@@ -138,21 +156,31 @@ class FactReader:
         return [Step(prose, tuple(labels)), *facts]
 
     def _path(self, path: str) -> str:
-        return resolve(self._root, path)
+        return self._spellings.spell(resolve(self._start, path))
 
     def _pending(self, actions: list[Action]) -> _Pending:
         pending = _Pending(actions, "; ".join(map(self._label, actions[:3])))
         for action in actions:
             if action.kind == "shell":
-                start = self._folder if action.name == tools.STATEFUL_SHELL else self._root
+                keeps_folder = action.name in tools.STATEFUL_SHELLS
+                start = self._folder if keeps_folder else self._start
                 if folder := action.text(*tools.FOLDER_KEYS):
                     start = resolve(start, folder) or UNKNOWN
-                script = Script(action.command, start)
+                script = Script(action.command, start, self._runs_powershell(action))
+                for command in script.commands:
+                    command.folder = self._spellings.spell(command.folder)
                 if pending.commands:
                     pending.commands[-1].then = ";"
                 pending.commands += script.commands
-                pending.folder = script.folder if action.name == tools.STATEFUL_SHELL else None
+                pending.folder = script.folder if keeps_folder else None
         return pending
+
+    def _runs_powershell(self, action: Action) -> bool:
+        if isinstance(action.fields.get("command"), list):
+            return False  # A list of words names its own shell.
+        if action.name.lower() == "powershell" or is_powershell(action.command):
+            return True
+        return is_windows(self._root) and action.name != "Bash" and "<<" not in action.command
 
     def _label(self, action: Action) -> str:
         if action.kind == "shell":
@@ -198,7 +226,7 @@ class FactReader:
                 pending = earlier
         if pending.folder is not None and not ended.aborted and "cd:" not in ended.output[:200]:
             reset = _FOLDER_RESET.search(ended.output[-600:])
-            self._folder = reset[1].strip() if reset else pending.folder
+            self._folder = resolve("", reset[1].strip()) if reset else pending.folder
             pending.folder = None
         pending.outputs.append(ended.output)
         if ended.running or "<status>running<" in message.text[:300]:
@@ -229,7 +257,7 @@ class FactReader:
                 if "<type>directory</type>" not in output[:600]:
                     yield Touched(self._path(path), "read")
             case "edit" | "patch" | "delete":
-                yield from self._changes(action, self._root)
+                yield from self._changes(action, self._start)
             case "shell" if tools.PATCH_START in action.command and "Success." in output:
                 yield from self._changes(action, self._path(action.text(*tools.FOLDER_KEYS)))
             case "todos" if any(isinstance(value, list) for value in action.fields.values()):
@@ -249,6 +277,12 @@ class FactReader:
                 title = preview(plan.strip().partition("\n")[0].lstrip("# "), _LABEL_LENGTH)
                 saved = re.search(r"saved to: (.+)", output[:1000])
                 yield Noted("plan", f"{title} ({saved[1]})" if saved else title)
+            case "other" if action.name == "EnterWorktree":
+                if entered := _ENTERED_WORKTREE.search(output[:1000]):
+                    self._start = self._folder = self._path(entered[1])
+                    self._spellings.add_worktree(self._start)
+            case "other" if action.name == "ExitWorktree":
+                self._start = self._folder = self._root
             case "skill":
                 self._expects_skill = output.startswith("Launching skill")
                 yield Noted("skill", action.text("skill", "name", "command"))
@@ -267,25 +301,32 @@ class FactReader:
 
     def _shell(self, pending: _Pending, ended: Outcome) -> Iterator[Fact]:
         status, commands = ended.status, pending.commands
-        if status is None and pending.actions[0].name == tools.STATEFUL_SHELL:
+        tool = pending.actions[0].name
+        if status and ended.output.rstrip().endswith(f"xited with code {status}"):
+            self._flagging_shells.add(tool)
+        elif status is None and tool in self._flagging_shells:
             status = 0
+        for folder in filter(None, worktrees(commands, ended.output)):
+            self._spellings.add_worktree(folder)
         edges = f"{ended.output[:1000]}\n{ended.output[1000:][-1000:]}"
         complaints = "\n".join(_COMPLAINT.findall(edges))
-        verdict = judge(commands, ended.output, status)
-        failed = bool(status or complaints or (verdict and not verdict.passed))
+        verdicts = judge(commands, ended.output, status)
+        check_failed = any(isinstance(each, Checked) and not each.passed for each in verdicts)
+        failed = bool(status or complaints or check_failed)
+        sure = succeeded(commands, status)
         for command in commands:
             effects = [] if command.conditional else list(file_effects(command))
-            named = bool(command.program) and f"{command.program}: " in complaints
+            names = filter(None, (command.program, command.source.partition(" ")[0]))
+            named = any(f"{name}: " in complaints or f"{name} : " in complaints for name in names)
             blamed = named or any(e.path.rpartition("/")[2] in complaints for e in effects)
-            if not blamed and not (status and command is commands[-1] and not verdict):
+            if not blamed and not (status and command is commands[-1] and not check_failed):
                 yield from effects
             # If this command may be the one that failed, those after its `&&` may never have run.
-            doubtful = blamed or not (effects or command.program in _HARMLESS)
-            if failed and doubtful and command.then == "&&":
+            doubtful = blamed or not (effects or command.program in HARMLESS)
+            if failed and doubtful and command.then == "&&" and command not in sure:
                 break
-        if verdict:
-            yield verdict
-        elif status and commands[-1].program not in _SEARCHES:
+        yield from verdicts
+        if status and not check_failed and commands[-1].program not in SEARCHES:
             yield Noted("failed call", pending.label)
         yield from git_notes(commands, ended.output, status)
 

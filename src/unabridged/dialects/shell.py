@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from unabridged.core.ledger.facts import Touched
 from unabridged.core.ledger.files import is_absolute, resolve
+from unabridged.dialects import powershell
 from unabridged.dialects.shell_syntax import Statement, Unreadable, parse
 
 UNKNOWN = "$"
@@ -19,10 +20,17 @@ _NOT_LITERAL = re.compile(r"[$`*?{}\n<>|]|^-|^/dev/|^\.{0,2}$")
 _LAUNCHER = re.compile(
     r"(?:(?:env|time|sudo|nice|nohup|command|exec|npx|bunx|uvx|xvfb-run|g?timeout(?: -\S+)* \S+"
     r"|(?:uv|poetry|pipenv|pdm|hatch) run|(?:bundle|pnpm|npm|yarn|mise) exec"
-    r"|(?:\S*/)?python[\d.]*(?: -[A-Zbsu]+)* -m)(?: -[^v ]\S*)* |\w+=\S* )*"
+    r"|(?:\S*/)?py(?:thon[\d.]*)?(?: -[A-Zbsu\d.]+)* -m)(?: -[^v ]\S*)* |\w+=\S* )*"
 )
 _SHELLS = ("bash", "sh", "zsh")
-_READERS = ("cat", "head", "tail", "nl", "less", "bat")
+_WINDOWS_SHELLS = ("powershell", "pwsh", "cmd")
+_WINDOWS_PROGRAM = re.compile(r"\.(?:exe|cmd|bat)$", re.IGNORECASE)
+_GIT_OPTIONS = ("-C", "-c")
+READERS = ("cat", "head", "tail", "nl", "less", "bat")
+SEARCHES = ("grep", "egrep", "rg", "diff", "test", "which")
+"""Their status 1 is an answer, not a failure."""
+HARMLESS = ("", "cd", "pushd", "popd", "mkdir", "echo", "printf", "export", "chmod", "set", "true")
+"""They seldom fail, and print nothing of their own."""
 _VALUE_OPTIONS = {
     "head": ("-n", "-c"),
     "tail": ("-n", "-c"),
@@ -35,7 +43,7 @@ _VALUE_OPTIONS = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Command:
     words: list[str]
     folder: str
@@ -45,6 +53,7 @@ class Command:
     """The operator after it: `&&`, `||`, `|` or `;`. Empty for the last command."""
     conditional: bool = False
     """Whether it sits in a branch that may not have run."""
+    in_piped_group: bool = False
 
     @property
     def program(self) -> str:
@@ -58,11 +67,11 @@ class Script:
     A script that cannot be read whole has no commands: its exit status may be an unread part's.
     """
 
-    def __init__(self, text: str, folder: str) -> None:
+    def __init__(self, text: str, folder: str, is_powershell: bool = False) -> None:
         self.commands: list[Command] = []
         self.folder = folder
         try:
-            self._walk(parse(text), 0, False)
+            self._walk(powershell.parse(text) if is_powershell else parse(text), 0, False)
         except Unreadable:
             self.commands, self.folder = [], folder
 
@@ -82,30 +91,80 @@ class Script:
                 last = self.commands[-1]
                 last.writes += statement.writes
                 last.then = statement.then or last.then
+                if statement.then in ("|", "&"):
+                    # What follows such a group runs even if the group stopped halfway.
+                    for inner in self.commands[known:-1]:
+                        inner.then, inner.in_piped_group = inner.then.replace("&&", ";"), True
             after_or = statement.then == "||" or (after_or and statement.then == "|")
 
     def _command(self, statement: Statement, shells: int, conditional: bool) -> None:
         words = statement.words
+        if words:
+            words = [_WINDOWS_PROGRAM.sub("", words[0]).replace("\\", "/"), *words[1:]]
         launcher = _LAUNCHER.match(" ".join(word.replace(" ", "_") for word in words[:12]))
         words = words[launcher[0].count(" ") if launcher else 0 :]
         command = Command(words, self.folder, statement.source, conditional=conditional)
         if len(self.commands) == _MOST_COMMANDS or shells > _MOST_INNER_SHELLS:
             raise Unreadable
-        if command.program in _SHELLS and len(words) > 2 and words[1] in ("-c", "-lc"):
-            self._walk(parse(words[2]), shells + 1, conditional)
+        if (inner := _inner_script(command)) is not None:
+            self._walk(inner, shells + 1, conditional)
             self.folder = command.folder
             return
         if self.commands:
             self.commands[-1].then = self.commands[-1].then or ";"
         if command.program in ("cd", "pushd", "popd"):
-            self.folder = _place(self.folder, words[-1] if words[1:] else "") or UNKNOWN
-        elif command.program == "git" and words[1:2] == ["-C"] and words[3:]:
-            command.folder = _place(self.folder, words[2]) or UNKNOWN
-            del words[1:3]
+            self.folder = place(self.folder, words[-1] if words[1:] else "") or UNKNOWN
+        elif command.program == "git":
+            verb = 1
+            while verb + 1 < len(words) and words[verb].startswith("-"):
+                if words[verb] == "-C":
+                    command.folder = place(command.folder, words[verb + 1]) or UNKNOWN
+                verb += 2 if words[verb] in _GIT_OPTIONS else 1
+            del words[1:verb]
         self.commands.append(command)
 
 
-def _place(folder: str, word: str) -> str:
+def _inner_script(command: Command) -> list[Statement] | None:
+    """The statements that a command hands to another shell."""
+    words = command.words
+    if command.program in _SHELLS and len(words) > 2 and words[1] in ("-c", "-lc"):
+        return parse(words[2])
+    if command.program.lower() in _WINDOWS_SHELLS:
+        for index, word in enumerate(words, 1):
+            if word.lower() in ("-command", "-c", "/c", "//c"):
+                return powershell.parse(" ".join(words[index:]))
+    return None
+
+
+def pipelines(commands: list[Command]) -> list[list[Command]]:
+    found: list[list[Command]] = []
+    for command in commands:
+        if found and found[-1][-1].then == "|":
+            found[-1].append(command)
+        else:
+            found.append([command])
+    return found
+
+
+def succeeded(
+    commands: list[Command], status: int | None, ran: Iterable[Command] = ()
+) -> set[Command]:
+    """The commands that surely ended with status 0, given the script's status and some that ran."""
+    pipefail = any(
+        c.program == "set" and "pipefail" in c.words and "+o" not in c.words for c in commands
+    )
+    started, found = set(ran), set[Command]()
+    next_ran = status == 0
+    for pipeline in reversed(pipelines(commands)):
+        last = pipeline[-1]
+        is_sure = next_ran and last.then in ("", "&&") and not last.conditional
+        if is_sure:
+            found.update(pipeline if pipefail else [last])
+        next_ran = is_sure or (not last.conditional and not started.isdisjoint(pipeline))
+    return found
+
+
+def place(folder: str, word: str) -> str:
     """The path that a word names, or nothing if only the shell could say."""
     if word not in (".", "..") and _NOT_LITERAL.search(word):
         return ""
@@ -136,7 +195,7 @@ def file_effects(command: Command) -> Iterator[Touched]:
             touched += [Touched(path, "modified") for path in files]
         elif program == "sed":
             touched += [Touched(path, "read") for path in files]
-    elif program in _READERS:
+    elif program in READERS:
         touched += [Touched(path, "read") for path in operands]
     elif program in ("tee", "touch"):
         touched += [Touched(path, "modified") for path in operands]
@@ -148,12 +207,12 @@ def file_effects(command: Command) -> Iterator[Touched]:
         touched += [Touched(path, "reverted") for path in words[words.index("--") + 1 :]]
     elif program in ("mv", "git mv", "cp", "install") and operands and "-t" not in flags:
         *sources, target = operands
-        for source in sources if _place(command.folder, target) else ():
+        for source in sources if place(command.folder, target) else ():
             name = posixpath.basename(source.rstrip("/"))
             into = len(sources) > 1 or target.endswith(("/", "."))
-            moved = _place(command.folder, source) if program.endswith("mv") else ""
+            moved = place(command.folder, source) if program.endswith("mv") else ""
             path = posixpath.join(target, name) if into else target
             touched.append(Touched(path, "modified", moved_from=moved))
     for fact in touched:
-        if fact.path not in (".", "..") and (path := _place(command.folder, fact.path)):
+        if fact.path not in (".", "..") and (path := place(command.folder, fact.path)):
             yield Touched(path, fact.action, moved_from=fact.moved_from)

@@ -103,7 +103,7 @@ class _Parser:
     def statements(self, closer: str) -> list[Statement]:
         """Up to and including `closer`, or to the end of the text if that is empty."""
         found: list[Statement] = []
-        is_function_body = False
+        is_function_body = is_negated = False
         while self._next():
             if separator := self._take(_SEPARATOR):
                 if separator[0] == "\n":
@@ -114,6 +114,7 @@ class _Parser:
             keyword = match[0] if (match := self._take(_KEYWORD)) else ""
             if keyword and keyword == closer:
                 return found
+            is_negated = is_negated or keyword == "!"
             # In a `case`, a lone parenthesis ends each pattern.
             if keyword in _JOINING_KEYWORDS or (keyword, closer) == (")", "esac"):
                 continue
@@ -125,7 +126,8 @@ class _Parser:
             elif self._text.startswith("(", self._at):
                 raise Unreadable
             else:
-                found.append(statement)
+                found.append(Statement(keyword="!", body=[statement]) if is_negated else statement)
+                is_negated = False
         if closer:
             raise Unreadable
         return found

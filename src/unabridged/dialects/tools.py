@@ -30,8 +30,8 @@ _NAMES: dict[Kind, str] = {
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 CODE_MODE = ("exec", "execute")
-STATEFUL_SHELL = "Bash"
-"""Claude Code's shell keeps its folder between calls, and always flags a failure."""
+STATEFUL_SHELLS = ("Bash", "PowerShell")
+"""Claude Code's shells keep their folder between calls, and always flag a failure."""
 
 PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "target_file", "filename", "file")
 NEW_KEYS = (

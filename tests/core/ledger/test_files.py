@@ -4,7 +4,7 @@ import pytest
 
 from tests.core.ledger.session import ROOT, Session, message, section
 from unabridged.core.model.messages import Call
-from unabridged.dialects.tools import has_shell, is_recall, recall_route
+from unabridged.dialects.tools import has_shell, is_recall, own_tool
 
 PATCH = "*** Begin Patch\n*** Update File: src/a.py\n@@\n-x = 1\n+x = 2\n*** End Patch\n"
 
@@ -146,9 +146,11 @@ def test_recall_calls(name, arguments, expected):
 
 
 def test_routes():
-    assert recall_route(["Bash", "mcp__ctx__grep", "mcp__ctx__expand"]) == "mcp__ctx__expand"
-    assert recall_route(["exec"], "declare mcp__ctx__expand(args)") == "tools.mcp__ctx__expand"
-    assert recall_route(["read", "expand"], "mcp__ctx__expand") == ""
+    assert own_tool("expand", ["Bash", "mcp__ctx__grep", "mcp__ctx__expand"]) == "mcp__ctx__expand"
+    assert (
+        own_tool("expand", ["exec"], "declare mcp__ctx__expand(args)") == "tools.mcp__ctx__expand"
+    )
+    assert own_tool("expand", ["read", "expand"], "mcp__ctx__expand") == ""
     assert all(has_shell([name]) for name in ("Bash", "shell", "exec_command", "exec"))
     assert not has_shell(["read", "edit"])
 

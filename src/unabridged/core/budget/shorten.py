@@ -28,6 +28,12 @@ _ERROR = re.compile(
     r"|\bpanicked at\b|^E {3}|\bERR!",
     re.MULTILINE,
 )
+# Code that handles or reports errors uses the same words. A line number may come first.
+_SOURCE_LINE = re.compile(
+    r"[\s\d:→|+-]*+(?:(?:except|catch|rescue|class|case|raise|throw|return|if|elif|def|const|let|var"
+    r"|import|from|assert|echo)\b|[#*] |//|[\w.]++!?\((?![\d,]+\))|[\w.]++ :?= |\w++\??: \S++[,;]$)"
+)
+_LINE_NUMBER = re.compile(r" {0,8}(\d{1,9})(?:[\t→]|: )")
 _LINE = 240
 
 
@@ -46,16 +52,33 @@ def shorten_text(text: str, limit: int, where: str, head_share: float = Cap.head
     """At most `limit` characters. `where` tells the reader how to get the rest."""
     if len(text) <= limit:
         return text
-    marker = f"\n[… cut from {len(text):,} characters; the whole text is {where} …]\n"
-    space = max(limit - len(marker), 0)
+    lines = text.count("\n", 0, -1) + 1
+    opening, closing = (
+        f"\n[… cut from {len(text):,} characters",
+        f"; the whole text is {where} …]\n",
+    )
+    widest = f"; lines {lines}-{lines} of {lines} are missing" if lines > 1 else ""
+    space = max(limit - len(opening + widest + closing), 0)
     # Head and tail shrink to make room for error lines, so search all that they may give up.
     least = space * 3 // 4
     start, end = int(least * head_share), len(text) - int(least * (1 - head_share))
     errors = _error_lines(text, start, end, space - least - len("\n[…]\n"))
-    middle = marker + (errors + "\n[…]\n" if errors else "")
-    space = max(limit - len(middle), 0)
-    head = int(space * head_share)
-    return text[:head] + middle + text[len(text) - (space - head) :]
+    errors += "\n[…]\n" if errors else ""
+    space -= len(errors)
+    start = int(space * head_share)
+    end = len(text) - (space - start)
+    missing = _missing_lines(text, start, end, lines, len(widest)) if widest else ""
+    return text[:start] + opening + missing + closing + errors + text[end:]
+
+
+def _missing_lines(text: str, start: int, end: int, lines: int, width: int) -> str:
+    """The lines that a cut touches. A view of part of a file has numbers of its own."""
+    ends = (start + 1 if text[start] == "\n" else start, end - 1)
+    first, last = (_LINE_NUMBER.match(text, text.rfind("\n", 0, at) + 1) for at in ends)
+    if first and last and len(own := f"; lines {first[1]}-{last[1]} are missing") <= width:
+        return own
+    numbers = "-".join(str(text.count("\n", 0, at) + 1) for at in ends)
+    return f"; lines {numbers} of {lines} are missing"
 
 
 def _error_lines(text: str, start: int, end: int, space: int) -> str:
@@ -64,7 +87,8 @@ def _error_lines(text: str, start: int, end: int, space: int) -> str:
         reach = max(match.start() - _LINE // 3, 0)
         left = max(text.rfind("\n", reach, match.start()) + 1, reach)
         line = text[left : left + _LINE].partition("\n")[0]
-        found.setdefault(re.sub(r"\d+", "", line), line)
+        if not _SOURCE_LINE.match(line):
+            found.setdefault(re.sub(r"\d+", "", line), line)
         start = max(left + len(line), match.end())
     lines = list(found.values())
     # The first error is often the cause and the last the verdict, so take from both ends.

@@ -25,14 +25,15 @@ _NOTES = {"deleted": " (deleted)", "reverted": " (restored by git)"}
 
 def _note(file: File) -> str:
     moved = f" (moved from {clip(file.moved_from, 200)})" if file.moved_from else ""
-    return _NOTES.get(file.state, moved)
+    worktree = f" (in worktree {clip(file.worktree, 200)})" if file.worktree else ""
+    return _NOTES.get(file.state, moved) + worktree
 
 
 def _by_folder(files: list[File]) -> list[str]:
     folders: dict[str, list[str]] = {}
     for file in files:
         folder, name = posixpath.split(file.path)
-        entry = f"{clip(name, 100)} m{file.changed}{_NOTES.get(file.state, '')}"
+        entry = f"{clip(name, 100)} m{file.changed}{_note(file)}"
         folders.setdefault(clip(folder, 200) or ".", []).append(entry)
     return [f"- in {folder}/: {', '.join(names)}" for folder, names in folders.items()]
 

@@ -7,12 +7,12 @@ from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
 from unabridged.core.ledger import Entry, Ledger, between, position
 from unabridged.core.ledger.checks import Failure
-from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Said, Step
-from unabridged.core.ledger.files import relative
+from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Ran, Said, Step
+from unabridged.core.ledger.files import is_in_project, relative
 from unabridged.core.ledger.quoting import clip, line, quote
 from unabridged.core.summaries.digests import describe_calls
 
-_MILESTONES = ("commit", "push", "pull request")
+_MILESTONES = ("commit", "reset", "push", "pull request")
 _UNVERIFIED = 50
 
 
@@ -31,8 +31,10 @@ def _few(items: Sequence[str], most: int) -> str:
 
 
 def _edits_since(ledger: Ledger, number: int) -> str:
-    rows = (*ledger.files.changes[-1:], *ledger.noted("tree changed")[-1:])
-    return "edits since" if any(changed > number for changed, _ in rows) else "no edits since"
+    changes = takewhile(lambda row: row[0] > number, reversed(ledger.files.changes))
+    is_edited = any(is_in_project(ledger.root, path) for _, path in changes)
+    is_moved = any(changed > number for changed, _ in ledger.noted("tree changed")[-1:])
+    return "edits since" if is_edited or is_moved else "no edits since"
 
 
 def _command(ledger: Ledger, command: str, check: Check) -> str:
@@ -44,13 +46,22 @@ def _command(ledger: Ledger, command: str, check: Check) -> str:
 def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
     result = failure.result
     runs = f" ({failure.attempts} runs since m{failure.first})" if failure.attempts > 1 else ""
-    text = f"m{failure.last} {_command(ledger, failure.command, result.checks[0])} failed{runs}"
+    commands = " or ".join(_command(ledger, check.command, check) for check in result.checks[:4])
+    others = " or another check" if len(result.checks) > 4 else ""
+    text = f"m{failure.last} {commands}{others} failed{runs}"
+    if failure.rerun:
+        return f"{text}; it ran again at m{failure.rerun}, outcome not shown"
     if failure.doubted_by:
         number, check = failure.doubted_by
         return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
-    causes = filter(
-        None, (_few(result.tests, 4 if detailed else 1), result.detail if detailed else "")
-    )
+    most = 4 if detailed else 1
+    tests = _few(result.tests, most)
+    if result.tally:
+        # The output may name only some of the tests, so the count is the runner's.
+        tests = (
+            f"{result.tally}, such as {_few(result.tests[:most], most)}" if tests else result.tally
+        )
+    causes = filter(None, (tests, result.detail if detailed else ""))
     state = _edits_since(ledger, failure.last)
     rerun = ", not rerun" if state == "edits since" else ""
     return f"{text}, {state}{rerun}: {line('; '.join(causes))}".removesuffix(": ")
@@ -60,9 +71,11 @@ def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
     """This turn's failures go in the section Blocked, and older ones in Open Loops."""
     ledger = manuscript.ledger
     newest = ledger.checks.open[::-1]
-    failing = [f for f in newest if not f.doubted_by and (f.last > manuscript.turn) == current]
+    failing = [f for f in newest if f.status == "failing" and (f.last > manuscript.turn) == current]
     if not current:
-        failing += [f for f in newest if f.doubted_by and _is_recent(ledger, f.last)]
+        failing += [
+            f for f in newest if f.status != "failing" and _is_recent(ledger, max(f.last, f.rerun))
+        ]
     section = Section.BLOCKED if current else Section.LOOPS
     for failure in failing[:20]:
         for detailed in (False, True):
@@ -107,7 +120,11 @@ def write_uncommitted(manuscript: Manuscript, share: float) -> None:
         since = commits[-1][0]
         changes = ledger.files.changes[position(ledger.files.changes, since) :]
         restored = {file.path for file in ledger.files.newest("reverted")}
-        paths = (path for _, path in reversed(changes) if path not in restored)
+        paths = (
+            path
+            for _, path in reversed(changes)
+            if path not in restored and is_in_project(ledger.root, path)
+        )
         if names := [*dict.fromkeys(path.rpartition("/")[2] for path in paths)]:
             text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
             manuscript.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
@@ -117,7 +134,9 @@ def calls_of(ledger: Ledger, number: int, step: Step) -> str:
     """Its calls with what became of them, so that an attempt does not read as done."""
     start = position(ledger.entries, number)
     results = list(takewhile(_is_result, ledger.entries[start : start + len(step.calls)]))
-    marks = [*dict.fromkeys(filter(None, (_mark(f) for entry in results for f in entry.facts)))]
+    facts = [fact for entry in results for fact in entry.facts]
+    is_mixed = sum(isinstance(fact, Checked | Ran) for fact in facts) > 1
+    marks = [*dict.fromkeys(filter(None, (_mark(fact, is_mixed) for fact in facts)))]
     if len(results) < len(step.calls):
         marks.append("(a call has no result)")
     return " ".join([describe_calls(step), *marks])
@@ -130,10 +149,11 @@ def _is_result(entry: Entry) -> bool:
     )
 
 
-def _mark(fact: Fact) -> str:
+def _mark(fact: Fact, names_checks: bool) -> str:
     match fact:
         case Checked():
-            return "(check passed)" if fact.passed else "(check failed)"
+            subject = fact.subject if names_checks else "check"
+            return f"({clip(subject, 80)} {'passed' if fact.passed else 'failed'})"
         case Noted(kind="refused"):
             return "(the user refused a call)"
         case Noted(kind="failed call"):
@@ -185,8 +205,8 @@ def write_context(manuscript: Manuscript, share: float) -> None:
         "; ".join(place),
         skills and f"Skills loaded earlier: {_few([*reversed(skills.values())], 6)}",
         *(
-            f"{_command(ledger, check.command, check)} passed m{n}, {_edits_since(ledger, n)}"
-            for n, check in islice(reversed(ledger.checks.passes.values()), 6)
+            f"{_command(ledger, check.command, check)} {verb} m{n}, {_edits_since(ledger, n)}"
+            for n, check, verb in islice(reversed(ledger.checks.last_runs.values()), 6)
         ),
     ]
     lines = (((index,), text) for index, text in enumerate(texts) if text)
@@ -198,7 +218,9 @@ def write_changes(manuscript: Manuscript, share: float) -> None:
     if not since or not ledger.entries:
         return
     end = ledger.entries[-1].number
-    errors = [(f.first, f.closed) for f in ledger.checks.failures if f.closed or not f.doubted_by]
+    errors = [
+        (f.first, f.closed) for f in ledger.checks.failures if f.closed or f.status == "failing"
+    ]
     todos = [(task.first, task.closed) for task in ledger.todos.tasks.values()]
     commits = len(between(ledger.noted("commit"), since, end))
     files = len({path for _, path in between(ledger.files.changes, since, end)})

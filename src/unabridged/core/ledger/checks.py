@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from unabridged.core.ledger.facts import Check, Checked
+from unabridged.core.ledger.facts import Check, Checked, Ran
 
 _OPEN_FAILURES_COMPARED = 50
 _SCOPE_END = re.compile(r"(?=/|::|\Z)")
@@ -21,6 +21,16 @@ class Failure:
     closed: int = 0
     doubted_by: tuple[int, Check] | None = None
     """A later pass that suggests a fix without proving one."""
+    rerun: int = 0
+    """A later run that did not show how it ended."""
+
+    @property
+    def status(self) -> str:
+        if self.closed:
+            return "resolved"
+        if self.rerun:
+            return "unknown"
+        return "not rerun" if self.doubted_by else "failing"
 
     @property
     def command(self) -> str:
@@ -29,7 +39,9 @@ class Failure:
 
 def covers(wide: Check, narrow: Check) -> bool:
     """Whether `wide` checks everything that `narrow` does."""
-    if wide.tool != narrow.tool or wide.modes != narrow.modes or not wide.filters <= narrow.filters:
+    if wide.tool != narrow.tool and narrow.tool not in wide.includes:
+        return False
+    if wide.modes != narrow.modes or not wide.filters <= narrow.filters:
         return False
     scopes = _scopes(wide)
     return all(
@@ -46,6 +58,8 @@ def _suggests_fix(result: Checked, check: Check, failure: Failure) -> bool:
     failed = failure.result
     if failed.tests and all(t in result.tests or t in check.selection for t in failed.tests):
         return True
+    if all(waiting.tool in check.includes for waiting in failure.waiting):
+        return True
     if check.tool == failed.checks[0].tool:
         return bool(failed.files) and all(file in check.selection for file in failed.files)
     # A project's own task, run whole, very likely includes the check that failed.
@@ -59,8 +73,8 @@ class Checks:
         self.failures: list[Failure] = []
         self.open: list[Failure] = []
         """The most recently failed comes last."""
-        self.passes: dict[tuple[str, str], tuple[int, Check]] = {}
-        """The last pass of each tool in each folder, unless it has failed since."""
+        self.last_runs: dict[tuple[str, str], tuple[int, Check, str]] = {}
+        """Each tool's last run in each folder, unless it failed: it "passed", or just "ran"."""
 
     def add(self, number: int, result: Checked) -> None:
         if result.passed:
@@ -69,9 +83,19 @@ class Checks:
         else:
             self._fail(number, result)
 
+    def add_unjudged(self, number: int, ran: Ran) -> None:
+        for check in ran.checks:
+            self._note_run(number, check, "ran")
+            for failure in self.open[-_OPEN_FAILURES_COMPARED:]:
+                if any(check.tool == old.tool and covers(check, old) for old in failure.waiting):
+                    failure.rerun = number
+
+    def _note_run(self, number: int, check: Check, verb: str) -> None:
+        self.last_runs.pop((check.tool, check.folder), None)
+        self.last_runs[check.tool, check.folder] = number, check, verb
+
     def _pass(self, number: int, result: Checked, check: Check) -> None:
-        self.passes.pop((check.tool, check.folder), None)
-        self.passes[check.tool, check.folder] = number, check
+        self._note_run(number, check, "passed")
         for failure in self.open[-_OPEN_FAILURES_COMPARED:]:
             waiting = [other for other in failure.waiting if not covers(check, other)]
             if not waiting:
@@ -82,18 +106,21 @@ class Checks:
 
     def _fail(self, number: int, result: Checked) -> None:
         for check in result.checks:
-            self.passes.pop((check.tool, check.folder), None)
+            self.last_runs.pop((check.tool, check.folder), None)
         # This run replaces an earlier failure if it checks all that the earlier one did.
         retried = [
             failure
             for failure in self.open[-_OPEN_FAILURES_COMPARED:]
-            if all(any(covers(new, old) for new in result.checks) for old in failure.waiting)
+            if all(
+                any(new.tool == old.tool and covers(new, old) for new in result.checks)
+                for old in failure.waiting
+            )
         ]
         if retried:
             failure = retried[0]
             failure.attempts = 1 + sum(earlier.attempts for earlier in retried)
             failure.last, failure.result, failure.doubted_by = number, result, None
-            failure.waiting = list(result.checks)
+            failure.waiting, failure.rerun = list(result.checks), 0
             for earlier in retried:
                 self.open.remove(earlier)
             for merged in retried[1:]:

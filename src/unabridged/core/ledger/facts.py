@@ -37,6 +37,8 @@ class Touched:
     removed: tuple[str, ...] = ()
     """Names whose declarations this edit took out."""
     moved_from: str = ""
+    worktree: str = ""
+    """The checkout in which it happened, unless that is the root."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,8 @@ class Check:
     """The arguments that pick tests or files to run, as they were written."""
     is_task: bool = False
     """Whether it is a project's own task, such as `make test`, which may run any other check."""
+    includes: frozenset[str] = frozenset()
+    """Other tools whose work it also does, as `cargo test` does that of `cargo check`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +72,20 @@ class Checked:
     """The tests that the output names as failing, or for a pass as passing."""
     detail: str = ""
     files: tuple[str, ...] = ()
+    tally: str = ""
+    """The runner's own count of what failed, if that is more than one."""
+
+    @property
+    def subject(self) -> str:
+        """The tools that the verdict is about."""
+        return (" and " if self.passed else " or ").join(dict.fromkeys(c.tool for c in self.checks))
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    """Checks that ran, with no evidence of how they ended."""
+
+    checks: tuple[Check, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +114,7 @@ class Noted:
         "plan",
         "commit",
         "amend",
+        "reset",
         "push",
         "pull request",
         "tree changed",
@@ -119,4 +138,4 @@ class Named:
     """Those that are only ever called after a dot there, as a library's are."""
 
 
-Fact = Said | Step | Touched | Checked | Todos | Noted | Named
+Fact = Said | Step | Touched | Checked | Ran | Todos | Noted | Named

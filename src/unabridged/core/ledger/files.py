@@ -8,6 +8,10 @@ from dataclasses import dataclass, field
 from unabridged.core.ledger.facts import FileAction, Touched
 
 _ABSOLUTE = re.compile(r"[/~]|[A-Za-z]:/")
+_SCRATCH = re.compile(
+    r"(?:/private)?/(?:tmp|var/tmp|var/folders|dev/shm)/|.*/(?:AppData/Local|Windows)/Temp/",
+    re.IGNORECASE,
+)
 # Limits that bound the work: a path costs its length times its depth, and moving a folder touches
 # every known file.
 _LONGEST_PATH = 1024
@@ -21,7 +25,7 @@ def is_absolute(path: str) -> bool:
 
 def resolve(folder: str, path: str) -> str:
     """Nothing for a path that is longer or deeper than a project's files are."""
-    path = path.replace("\\", "/")
+    path = path.replace("\\", "/").removeprefix("//?/")
     folder = "" if is_absolute(path) else folder
     if len(folder) + len(path) > _LONGEST_PATH:
         return ""
@@ -34,6 +38,11 @@ def relative(root: str, path: str) -> str:
     return path.removeprefix(root + "/") if root else path
 
 
+def is_in_project(root: str, path: str) -> bool:
+    """For a path as `relative` gives it. With no root, only a temporary file is surely outside."""
+    return not (is_absolute(path) if root else _SCRATCH.match(path))
+
+
 @dataclass(slots=True)
 class File:
     path: str
@@ -42,6 +51,8 @@ class File:
     """The address of the last change, or 0."""
     touches: list[int] = field(default_factory=list)
     moved_from: str = ""
+    worktree: str = ""
+    """The checkout in which it last changed, unless that is the root."""
     declarations: dict[str, str] = field(default_factory=dict)
     """The line that declared each name, when last seen."""
 
@@ -59,13 +70,13 @@ class Files:
 
     def add(self, number: int, fact: Touched) -> None:
         if fact.moved_from:
-            self._move(number, fact.moved_from, fact.path)
+            self._move(number, fact.moved_from, fact.path, fact.worktree)
         elif fact.action == "deleted":
             for path in self._under(number, fact.path) or [fact.path]:
-                self._touch(number, path, "deleted")
+                self._touch(number, path, "deleted", fact.worktree)
             return
         else:
-            self._touch(number, fact.path, fact.action)
+            self._touch(number, fact.path, fact.action, fact.worktree)
         if file := self.by_path.get(fact.path):
             for name in fact.removed:
                 file.declarations.pop(name, None)
@@ -87,7 +98,7 @@ class Files:
         followed[number] += 1
         return [known for known in self.by_path if known.startswith(path + "/")]
 
-    def _move(self, number: int, source: str, target: str) -> None:
+    def _move(self, number: int, source: str, target: str, worktree: str) -> None:
         for old in self._under(number, source) or [source]:
             file = self.by_path.pop(old, File(old))
             if file.state == "deleted" and old != source:
@@ -96,9 +107,9 @@ class Files:
             file.path, file.moved_from = target + old[len(source) :], old
             if resolve("", file.path):
                 self.by_path[file.path] = file
-                self._touch(number, file.path, "modified")
+                self._touch(number, file.path, "modified", worktree)
 
-    def _touch(self, number: int, path: str, action: FileAction) -> None:
+    def _touch(self, number: int, path: str, action: FileAction, worktree: str) -> None:
         file = self.by_path[path] = self.by_path.pop(path, File(path))
         file.touches.append(number)
         folder = path
@@ -110,7 +121,7 @@ class Files:
             if folder in self.by_path and self.by_path[folder].state == "deleted":
                 del self.by_path[folder]
         if action != "read":
-            file.state, file.changed = action, number
+            file.state, file.changed, file.worktree = action, number, worktree
             self.changes.append((number, path))
-        elif file.state == "deleted":
+        elif file.state == "deleted" and file.worktree == worktree:
             file.state = "modified"

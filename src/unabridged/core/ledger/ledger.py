@@ -7,7 +7,17 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar, assert_never
 
 from unabridged.core.ledger.checks import Checks
-from unabridged.core.ledger.facts import Checked, Fact, Named, Noted, Said, Step, Todos, Touched
+from unabridged.core.ledger.facts import (
+    Checked,
+    Fact,
+    Named,
+    Noted,
+    Ran,
+    Said,
+    Step,
+    Todos,
+    Touched,
+)
 from unabridged.core.ledger.files import Files, relative, resolve
 from unabridged.core.ledger.phrases import REMARKS, folded, is_bare, rule_in, typed_sentences
 from unabridged.core.ledger.todos import TodoList
@@ -81,7 +91,8 @@ class Ledger:
                     continue
                 case Touched():
                     path, source = (relative(self.root, p) for p in (fact.path, fact.moved_from))
-                    fact = replace(fact, path=path, moved_from=source)
+                    worktree = relative(self.root, fact.worktree)
+                    fact = replace(fact, path=path, moved_from=source, worktree=worktree)
                 case Step():
                     self.steps.append((number, fact))
                 case Said():
@@ -112,6 +123,8 @@ class Ledger:
                     self.files.add(number, fact)
                 case Checked():
                     self.checks.add(number, fact)
+                case Ran():
+                    self.checks.add_unjudged(number, fact)
                 case Todos():
                     self.todos.add(number, fact)
                 case Noted():

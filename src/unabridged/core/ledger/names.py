@@ -51,6 +51,13 @@ _SCANNED_CHARACTERS = 100_000
 _SEPARATORS = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) in "_.-" else 32 for code in range(256)
 )
+_ESCAPE = re.compile(r"\\(?:[\\nrtbf]|u[0-9a-fA-F]{4})")
+# Outside JSON, a backslash before a file's name, or in a path from a drive, is part of a path.
+_ESCAPE_OUTSIDE_PATH = re.compile(
+    r"\\(?:\\|[nrt](?![a-z_][\w-]{0,80}+(?:\.[a-z]{1,5}\b(?!\()|\\[^nrt\"]))|u[0-9a-fA-F]{4})"
+)
+_DRIVE_PATH = re.compile(r":\\(?<=\b[A-Za-z]:\\)[^\s\"]*+")
+_JSON = re.compile(r'\s{0,9}[\[{\s]{1,20}"')
 _WORD = re.compile(r"\w+")
 _COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}")
 _METHOD = re.compile(r"\.(\w{4,80})\(")
@@ -95,9 +102,20 @@ def names_of_token(token: bytes) -> tuple[str, ...]:
     )
 
 
+def _without_escapes(text: str) -> str:
+    """The letter of an escape is no part of the name that follows it."""
+    if "\\" not in text:
+        return text
+    if _JSON.match(text):
+        return _ESCAPE.sub(" ", text)
+    text = _DRIVE_PATH.sub(lambda path: path[0].replace("\\", "/"), text)
+    return _ESCAPE_OUTSIDE_PATH.sub(" ", text)
+
+
 def names_in(text: str) -> tuple[str, ...]:
     """Each name once, in order. Splitting bytes is several times faster than a pattern."""
-    tokens = text[:_SCANNED_CHARACTERS].encode(errors="ignore").translate(_SEPARATORS).split()
+    text = _without_escapes(text[:_SCANNED_CHARACTERS])
+    tokens = text.encode(errors="ignore").translate(_SEPARATORS).split()
     return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, dict.fromkeys(tokens)))))
 
 

@@ -129,7 +129,7 @@ def _failed_check(failure: Failure) -> FailedCheck:
         command=failure.command,
         tests=list(result.tests),
         attempts=failure.attempts,
-        status="resolved" if failure.closed else "not rerun" if failure.doubted_by else "failing",
+        status=failure.status,
         resolvedAt=f"m{failure.closed}" if failure.closed else None,
     )
 
@@ -141,7 +141,7 @@ def open_loops(ledger: Ledger) -> list[OpenLoop]:
         OpenLoop(
             failure.id,
             f"m{failure.last}",
-            "retry" if failure.doubted_by else "bugfix",
+            "bugfix" if failure.status == "failing" else "retry",
             "low" if failure.doubted_by else "high" if failure.last > turn else "normal",
             f"{failure.command} failed: {failure.result.detail}".removesuffix(": "),
             files=list(failure.result.files),

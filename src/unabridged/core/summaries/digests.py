@@ -94,8 +94,10 @@ def _describe(fact: Fact) -> str:
         case Step() if fact.text or fact.calls:
             words = clip(fact.text, 100 if fact.calls else 200)
             return " ".join(filter(None, ("agent:", words, describe_calls(fact))))
+        case Checked(passed=True):
+            return f"check passed: {clip(fact.subject, 80)}"
         case Checked():
-            return "check passed" if fact.passed else f"check failed: {clip(fact.detail, 160)}"
+            return f"check failed: {clip(fact.detail, 160)}"
         case Touched(action="deleted" | "reverted"):
             return f"{fact.action} {line(fact.path)}"
         case Noted() if fact.kind in _INDEXED_NOTES:
