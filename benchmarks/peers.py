@@ -34,6 +34,8 @@ from unabridged.wire.request import split
 
 BUDGET = 48_000
 LONG = 900_000
+# A handover as long as is asked for at most, at the usual price of output against input.
+HANDOVER_OUTPUT, OUTPUT_PRICE = 1000, 5
 
 
 @dataclass
@@ -83,20 +85,25 @@ class Meter:
 
 class Recorder(BaseHTTPRequestHandler):
     received = b""
-    summarizer_input = 0
+    reply = b""
+    own_cost = 0.0
 
     def do_POST(self) -> None:
-        request, text = self.rfile.read(int(self.headers["Content-Length"])), "ok"
+        request, reply = self.rfile.read(int(self.headers["Content-Length"])), Recorder.reply
         if self.path.startswith("/summarizer/"):
             asked = json.loads(request)
             source = "\n".join(str(message["content"]) for message in asked["messages"])
-            Recorder.summarizer_input += count_tokens(f"{source} {asked.get('tools', '')}")
-            text = stand_in(source.rpartition("<record>")[2])
+            Recorder.own_cost += count_tokens(f"{source} {asked.get('tools', '')}")
+            reply = _said(stand_in(source.rpartition("<record>")[2]))
+        elif b"Reply with a handover" in request[-8000:]:
+            *repeated, question = split(FORMATS["chat"], request).messages
+            cached = sum(message_tokens(message, count_tokens) for message in repeated)
+            Recorder.own_cost += cached * CACHE_READ + count_tokens(question.text) * CACHE_WRITE
+            Recorder.own_cost += HANDOVER_OUTPUT * OUTPUT_PRICE
+            reply = _said(stand_in(" ".join(message.text for message in repeated)))
         else:
             Recorder.received = request
-        body = json.dumps(
-            {"choices": [{"message": {"role": "assistant", "content": text}}]}
-        ).encode()
+        body = b'{"choices": [{"message": %b}]}' % reply
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -105,6 +112,10 @@ class Recorder(BaseHTTPRequestHandler):
 
     def log_message(self, *_: object) -> None:
         pass
+
+
+def _said(text: str) -> bytes:
+    return json.dumps({"role": "assistant", "content": text}).encode()
 
 
 def chat_item(message: Message) -> bytes:
@@ -127,10 +138,11 @@ def score(messages: list[Message], port: int) -> Score:
     history: list[Message] = []
     seen: set[str] = set()
     forwarded = None
-    Recorder.summarizer_input = 0
+    Recorder.own_cost = 0
     for message in messages:
         if message.role == "assistant":
             body = b'{"model": "benchmark", "messages": [%b]}' % b",".join(items)
+            Recorder.reply = chat_item(message)
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
                 headers = {"Content-Type": "application/json"}
                 connection.request("POST", "/v1/chat/completions", body, headers)
@@ -144,7 +156,7 @@ def score(messages: list[Message], port: int) -> Score:
         items.append(chat_item(message))
         history.append(FORMATS["chat"].read(json.loads(items[-1]))[0].message)
         seen |= direct.names(history[-1:])
-    result.cost, result.direct_cost = proxied.cost + Recorder.summarizer_input, direct.cost
+    result.cost, result.direct_cost = proxied.cost + Recorder.own_cost, direct.cost
     return result
 
 
@@ -191,6 +203,7 @@ def main() -> None:
     ]
     proxies = {
         "no model": [*ours, "--summarizer=none"],
+        "with handovers": ours,
         "with summaries": [*ours, f"--summarizer-url={upstream}/summarizer"],
     }
     if arguments.cliff:

@@ -35,7 +35,7 @@ def test_an_empty_session_gets_an_explanation_and_a_look_up_creates_nothing(home
         ("grep", {"query": "x"}, {"threadId": "new"}), ("describe", {}, None), mode=mode
     )
     hints = {tool.name: tool.annotations.read_only_hint for tool in tools}
-    assert {name for name in hints if hints[name]} == {"grep", "describe", "expand", "ask"}
+    assert {name for name in hints if hints[name]} == {"grep", "describe", "expand", "ask", "note"}
     assert hints.keys() == {tool["name"] for tool in tool_definitions()}
     assert "nothing is stored for this conversation yet" in answers[0]
     assert "has not gone through the unabridged proxy" in answers[1]

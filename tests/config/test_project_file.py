@@ -16,6 +16,7 @@ SIZES = {
     *("layout", "estimate_factor", "reserve"),
 }
 USERS_ALONE = {
+    "handover": ("off", "request"),
     "summarizer": ("none", "session"),
     "summarizer_url": ("http://127.0.0.1:1", "http://127.0.0.1:2"),
     "explore_model": ("small", "dear"),

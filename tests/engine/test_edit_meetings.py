@@ -86,7 +86,7 @@ def test_the_verdict_arrives_under_manual_thinking(start):
     host = session(start, fields=MANUAL)
     mirror().rewrite("result-0", "short").save()
     sent = next_request(host) + next_request(host)
-    assert edits(host)[0]["accepted"] and "in force as r1" in sent
+    assert edits(host)[0].accepted and "in force as r1" in sent
 
 
 def test_closing_the_turn_keeps_a_tool_reference(start):
@@ -130,7 +130,7 @@ def test_a_fork_does_not_write_over_its_sources_mirror(start):
     fork.history, fork._steps = copy.deepcopy(host.history), 100
     fork.step("fine", thinking="Forked.")
     next_request(host)
-    assert [each["accepted"] for each in edits(host)] == [True], edits(host)
+    assert [each.accepted for each in edits(host)] == [True], edits(host)
 
 
 def test_a_fork_changes_no_prefix_without_a_revision(start):

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import fields, replace
+from typing import Literal
 
 import pytest
 
@@ -190,7 +191,7 @@ def test_users_with_one_session_id_stay_apart(store):
 def test_every_kind_of_event_comes_back_in_order_with_its_time(store):
     conversation(store, "task")
     values = {int: 3, float: 0.5, bool: True, str: "local", Usage: Usage(4, 3, 2, 1)}
-    values |= {int | None: None, events.Billing: "local"}
+    values |= {int | None: None, events.Billing: "local", Literal["request", "tool"]: "tool"}
     added = [kind(**{f.name: values[f.type] for f in fields(kind)}) for kind in events.EVENTS]
     for now, event in enumerate(added):
         store.add_event("s", event, now)
