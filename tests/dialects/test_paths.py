@@ -142,3 +142,32 @@ def test_a_scratch_file_is_no_uncommitted_work(root):
 )
 def test_an_escape_is_no_part_of_a_name(text, names):
     assert names_in(text) == tuple(names.split())
+
+
+def test_a_known_folder_is_not_taken_for_the_file_that_goes_into_it():
+    session = Session()
+    session.edit("lib/a.py")
+    session.bash("mv b.py lib; cp c.py lib")
+    assert files(session)[0] == ["lib/a.py", "lib/b.py"]
+
+
+@pytest.mark.parametrize(
+    "undo", ["git restore .", "git reset --hard", "git checkout a.py", "rm a.py"]
+)
+def test_an_edit_that_was_undone_is_no_uncommitted_work(undo):
+    session = Session()
+    session.bash("git commit -qm Sow")
+    session.edit("a.py")
+    session.bash(undo)
+    assert "Changed since" not in session.checkpoint()
+
+
+@pytest.mark.parametrize(
+    ("command", "since"),
+    [("sed -i s/a/b/ *.py", "edits since"), ("git stash list", "no edits since")],
+)
+def test_edits_since_a_check_need_no_named_file(command, since):
+    session = Session()
+    session.bash("pytest")
+    session.bash(command)
+    assert f"passed m2, {since}" in session.checkpoint()

@@ -80,8 +80,15 @@ def test_without_evidence_a_check_only_ran(command, output, status):
         ("pytest | tail -1; git status -s", "5 passed in 1s\n M a.py", 0, {"pytest": "passed"}),
         ("go test ./... | head -20", "ok  \tseedbox\t0.1s", 0, {"go test": "passed"}),
         ("git pull && pytest", "fatal: no remote", 1, {}),
-        ("git stash && pytest | tail; git stash pop", "5 passed", 0, {}),
+        ("git stash && pytest | tail; git stash pop", "5 passed", 0, {"pytest": "ran"}),
         ("pytest", "(eval):1: parse error near `&'", 1, {}),
+        ("npm ci", "npm ERR! 404", 1, {}),
+        ("ruff check . && pytest", "Found 1 error.", 1, {"ruff check": "failed"}),
+        ("source env.sh && pytest", "nein", 1, {"pytest": "failed"}),
+        ("source env.sh && pytest", "bash: env.sh: nicht gefunden", 1, {}),
+        ("tsc && deadcode", "a.ts:3:1: error: unused", 1, {"tsc": "ran"}),
+        ("pytest | tail", "saw 3 failed logins\n5 passed in 1s", 0, {"pytest": "passed"}),
+        ("for p in a b; do pytest $p | tail -1; done", "nein\n5 passed in 1s", 0, {}),
         ("! pytest", "", 0, {}),
         ("cmd /c 'gradlew.bat test'", "", 0, {"gradlew test": "passed"}),
     ],
@@ -111,8 +118,15 @@ def test_a_failure_that_ran_again_unseen_is_neither_blocking_nor_fixed():
     assert session.failing == [("go test ./...", "unknown")]
     assert section(checkpoint, "Blocked") == []
     assert section(checkpoint, "Open Loops") == [
-        "m2 `go test ./...` failed; it ran again at m4, outcome not shown"
+        "m2 `go test ./...` failed; `go test ./...` ran at m4, outcome not shown"
     ]
+
+
+def test_a_task_that_may_have_rerun_a_failure_leaves_it_unknown():
+    session = Session()
+    session.bash("tsc", TS_FAILS, 2)
+    session.bash("npm run build | tail -1")
+    assert session.failing == [("tsc", "unknown")]
 
 
 def test_a_run_with_no_verdict_replaces_an_older_pass():

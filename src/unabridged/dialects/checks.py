@@ -68,6 +68,8 @@ def _identify(command: Command) -> tuple[CheckKind, str, list[str]] | None:
         if not words or words[0].startswith("-"):
             return None
         program, words, is_script = posixpath.basename(words[0]), words[1:], True
+    if program in ("npm", "pnpm", "bun") and words[:1] == ["ci"]:
+        return None  # It installs packages.
     if program in _KINDS:
         return _KINDS[program], program, [word for word in words if word != "run"]
     if _TOOLCHAINS.fullmatch(program) or _TASK_RUNNERS.fullmatch(program):

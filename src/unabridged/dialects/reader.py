@@ -32,6 +32,7 @@ from unabridged.dialects.shell import (
     UNKNOWN,
     Command,
     Script,
+    edits_in_place,
     file_effects,
     succeeded,
 )
@@ -321,6 +322,8 @@ class FactReader:
             blamed = named or any(e.path.rpartition("/")[2] in complaints for e in effects)
             if not blamed and not (status and command is commands[-1] and not check_failed):
                 yield from effects
+                if not effects and edits_in_place(command):
+                    yield Noted("tree changed")  # A pattern or a variable names the files.
             # If this command may be the one that failed, those after its `&&` may never have run.
             doubtful = blamed or not (effects or command.program in HARMLESS)
             if failed and doubtful and command.then == "&&" and command not in sure:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from unabridged.core.ledger.facts import Touched
 from unabridged.core.ledger.files import is_absolute, resolve
+from unabridged.core.ledger.names import LANGUAGES
 from unabridged.dialects import powershell
 from unabridged.dialects.shell_syntax import Statement, Unreadable, parse
 
@@ -22,6 +23,7 @@ _LAUNCHER = re.compile(
     r"|(?:uv|poetry|pipenv|pdm|hatch) run|(?:bundle|pnpm|npm|yarn|mise) exec"
     r"|(?:\S*/)?py(?:thon[\d.]*)?(?: -[A-Zbsu\d.]+)* -m)(?: -[^v ]\S*)* |\w+=\S* )*"
 )
+_IN_PLACE = re.compile(r"--in-place|-[a-z0E]{0,3}i")
 _SHELLS = ("bash", "sh", "zsh")
 _WINDOWS_SHELLS = ("powershell", "pwsh", "cmd")
 _WINDOWS_PROGRAM = re.compile(r"\.(?:exe|cmd|bat)$", re.IGNORECASE)
@@ -180,6 +182,10 @@ def _operands(program: str, words: list[str]) -> list[str]:
     ]
 
 
+def edits_in_place(command: Command) -> bool:
+    return command.program in ("sed", "perl") and any(map(_IN_PLACE.match, command.words[1:]))
+
+
 def file_effects(command: Command) -> Iterator[Touched]:
     """What a command does to the files that it names literally, if it succeeds."""
     program, words = command.program, command.words[1:]
@@ -191,7 +197,7 @@ def file_effects(command: Command) -> Iterator[Touched]:
     if program in ("sed", "perl"):
         scripted = any(flag in _VALUE_OPTIONS[program] for flag in flags)
         files = operands if scripted else operands[1:]
-        if any(re.match(r"--in-place|-[a-z0E]{0,3}i", flag) for flag in flags):
+        if edits_in_place(command):
             touched += [Touched(path, "modified") for path in files]
         elif program == "sed":
             touched += [Touched(path, "read") for path in files]
@@ -205,11 +211,15 @@ def file_effects(command: Command) -> Iterator[Touched]:
         touched += [Touched(path, "reverted") for path in operands]
     elif program == "git checkout" and "--" in words:
         touched += [Touched(path, "reverted") for path in words[words.index("--") + 1 :]]
+    elif program == "git checkout" and not flags:
+        # Without `--`, only its ending tells a file from a branch.
+        sources = (path for path in operands if posixpath.splitext(path)[1][1:] in LANGUAGES)
+        touched += [Touched(path, "reverted") for path in sources]
     elif program in ("mv", "git mv", "cp", "install") and operands and "-t" not in flags:
-        *sources, target = operands
-        for source in sources if place(command.folder, target) else ():
+        *origins, target = operands
+        for source in origins if place(command.folder, target) else ():
             name = posixpath.basename(source.rstrip("/"))
-            into = len(sources) > 1 or target.endswith(("/", "."))
+            into = len(origins) > 1 or target.endswith(("/", "."))
             moved = place(command.folder, source) if program.endswith("mv") else ""
             path = posixpath.join(target, name) if into else target
             touched.append(Touched(path, "modified", moved_from=moved))

@@ -7,7 +7,15 @@ from itertools import islice
 from unabridged.core.ledger.facts import Check, Checked, Ran
 from unabridged.core.text import preview
 from unabridged.dialects.checks import as_check
-from unabridged.dialects.shell import HARMLESS, READERS, SEARCHES, Command, pipelines, succeeded
+from unabridged.dialects.shell import (
+    HARMLESS,
+    READERS,
+    SEARCHES,
+    Command,
+    edits_in_place,
+    pipelines,
+    succeeded,
+)
 
 _SCANNED_CHARACTERS = 30_000
 _LONGEST_LINE = 500
@@ -27,13 +35,18 @@ _FAILED_TEST = re.compile(
 _PASSED_TEST = re.compile(r"--- PASS: (\S+)|::(\S+) PASSED|^test (\S+) \.\.\. ok", re.MULTILINE)
 _TESTS_FAILED = re.compile(
     _LINE + r"(?:FAIL(?:\t|$)|FAILED \(|FAILURES!|(?:#|ℹ) fail [1-9])"
-    r"|\b[1-9]\d* (?:(?:tests? )?failed|failing|failures?|fail$)|\b(?:Failures|Failed): +[1-9]",
+    r"|\b[1-9]\d* (?:(?:tests? )?failed|failing|failures?|fail$)\b(?! (?!in |out |of |test)[a-z])"
+    r"|\b(?:Failures|Failed): +[1-9]",
     re.MULTILINE,
 )
 _CODE_REJECTED = re.compile(
     _LINE + r"(?:error(?:\[\w+\]| TS\d+): |error: could not compile|Found [1-9]\d* error"
     r"|(?:BUILD|Build) FAIL|\*\* \w+ FAILED|[1-9]\d* issues?:|✖ \d+ problems? \([1-9]"
-    r"|\S+\.\w+(?:[:(]\d+(?:[:,]\d+)?\)?)(?::| -) (?:fatal )?error\b|\S+\.go:\d+:\d+: )",
+    r"|\S+ (?:- )?error (?:TS|CS)\d+)",
+    re.MULTILINE,
+)
+_LINE_REJECTED = re.compile(
+    _LINE + r"(?:\S+\.\w+[:(]\d+(?:[:,]\d+)?\)?(?::| -) (?:fatal )?error\b|\S+\.go:\d+:\d+: )",
     re.MULTILINE,
 )
 # Any program may print these, so they count only if nothing but checks could have.
@@ -77,7 +90,7 @@ _LINE_COUNT = re.compile(r"(?:-n ?|-|--lines=)(\d{1,9})")
 _STATUS_VARIABLE = re.compile(r"\$\?|\$LASTEXITCODE", re.IGNORECASE)
 # Programs that print what some earlier run may have left in a file.
 _REPLAYS = (*READERS, *SEARCHES, "sed", "awk", "curl", "gh")
-_SILENT = (*HARMLESS, "source", ".", "sleep", "rm", "cp", "mv", "touch", "ls", "pwd", "wc", "exit")
+_SILENT = (*HARMLESS, "source", ".", "sleep", "rm", "cp", "mv", "touch", "ls", "pwd")
 _LOCATION = re.compile(
     r"(?<![\w./@-])([\w./@-]{1,200}\.[A-Za-z]\w{0,5})(?:[:(]|\", line |:line )\d+"
 )
@@ -99,6 +112,11 @@ class _Run:
     @property
     def task(self) -> str:
         return self.check.tool.partition(" ")[2]
+
+    @property
+    def only_runs_tests(self) -> bool:
+        """A runner such as pytest, and no subcommand that may compile first."""
+        return self.check.kind == "test" and not self.task
 
     @property
     def may_run_tests(self) -> bool:
@@ -226,13 +244,16 @@ class _Trial:
         ]
         if not suspects:
             return []
-        is_followed = any(place > suspects[-1].place for place in self._others)
+        later = [other for place, other in self._others.items() if place > suspects[-1].place]
         if self._names_failed_tests() and (testers := [r for r in suspects if r.may_run_tests]):
-            is_contradicted = is_followed and self._passes_before_failing()
+            is_contradicted = later and self._passes_before_failing()
             return [] if is_contradicted else testers
-        if _CODE_REJECTED.search(text):
+        # A later tool may be a linter that we do not know. Git and the program just built are not.
+        may_lint = any(c.program != "git" and "/" not in c.words[0] for c in later)
+        if _CODE_REJECTED.search(text) or (_LINE_REJECTED.search(text) and not may_lint):
             is_accepted = _CODE_ACCEPTED.search(text) or _TESTS_PASSED.search(text)
-            return [] if is_followed and is_accepted else suspects
+            compilers = [run for run in suspects if not run.only_runs_tests]
+            return [] if later and is_accepted else compilers or suspects
         is_alone = not self._others and len(suspects) == len(self._runs)
         if is_alone and _SOMETHING_FAILED.search(text) and not self._ends_well(suspects[-1], text):
             return suspects
@@ -253,19 +274,27 @@ class _Trial:
         by_command = {run.command: run for run in suspects}
         cleared = {run.command for run in self._runs if run not in suspects}
         found: list[_Run] = []
-        for *_, last in reversed(self._pipelines):
+        for *piped, last in reversed(self._pipelines):
             if last.then not in ("", "&&"):
                 break
             if last in by_command and not last.conditional:
                 found.insert(0, by_command[last])
-            elif last.conditional or not (last.program in HARMLESS or last in cleared):
+            elif last.conditional or piped or not (last in cleared or self._is_innocent(last)):
                 return []
         return found
+
+    def _is_innocent(self, command: Command) -> bool:
+        """A silent program that fails says so, under its own name or an argument's."""
+        opening = self._text[:300]
+        return command.program in _SILENT and not any(
+            f"{word}: " in opening for word in command.words
+        )
 
     def _shows_success(self, run: _Run) -> bool:
         rivals = [other for other in self._runs if other.may_run_tests == run.may_run_tests]
         later = (other for place, other in self._others.items() if place > run.place)
-        is_hidden = run.command.in_piped_group or (run.command.writes and not run.filters)
+        is_redirected = run.command.writes and not run.filters
+        is_hidden = run.command.in_piped_group or run.command.conditional or is_redirected
         has_failed = self._status and run.command is self._commands[-1]
         if is_hidden or has_failed or self._is_replayed or rivals != [run]:
             return False
@@ -287,7 +316,9 @@ class _Trial:
         summaries = [
             *(_TESTS_PASSED if run.check.kind == "test" else _CODE_ACCEPTED).finditer(text)
         ]
-        if not summaries or _TESTS_FAILED.search(text) or _CODE_REJECTED.search(text):
+        if not summaries or any(
+            p.search(text) for p in (_TESTS_FAILED, _CODE_REJECTED, _LINE_REJECTED)
+        ):
             return False
         end = _NO_TROUBLE.sub("", text[text.rfind("\n", 0, summaries[-1].start() + 1) + 1 :])
         return not (_TROUBLE.search(end) or _TALLY.search(end))
@@ -300,7 +331,7 @@ class _Trial:
         for *_, last in reversed(self._pipelines[: run.place]):
             if last.then != "&&" or last in sure:
                 break
-            if last.program not in HARMLESS:
+            if not self._is_innocent(last):
                 return went_through
         return True
 
@@ -313,10 +344,8 @@ class _Trial:
 
 
 def _only_writes(command: Command) -> bool:
-    in_place = command.program == "sed" and any(word.startswith("-i") for word in command.words)
-    return (
-        in_place or command.program == "tee" or bool(command.program in READERS and command.writes)
-    )
+    copies = command.program == "tee" or bool(command.program in READERS and command.writes)
+    return copies or edits_in_place(command)
 
 
 def _while_stashed(commands: list[Command]) -> set[Command]:
@@ -333,12 +362,13 @@ def _checks(runs: list[_Run]) -> tuple[Check, ...]:
 
 def judge(commands: list[Command], output: str, status: int | None) -> list[Checked | Ran]:
     """What is known of a script's checks, in the order in which they ran."""
-    stashed = _while_stashed(commands)
-    checks = {c: check for c in commands if c not in stashed and (check := as_check(c))}
+    checks = {command: check for command in commands if (check := as_check(command))}
     if not checks or len(checks) > _MOST_CHECKS or status in _NO_VERDICT:
         return []
     if status and _NEVER_STARTED.search(output, 0, 200):
         return []
+    if _while_stashed(commands) & checks.keys():
+        return [Ran(tuple(checks.values()))]
     if len(output) > 2 * _SCANNED_CHARACTERS:
         output = f"{output[:_SCANNED_CHARACTERS]}\n{output[-_SCANNED_CHARACTERS:]}"
     lines = [line[:_LONGEST_LINE] for line in _COLOUR.sub("", output).splitlines()]

@@ -1,5 +1,6 @@
 """What is done, under way and failing. It is judged on the whole log, recent steps included."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, takewhile
 
@@ -50,7 +51,8 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
     others = " or another check" if len(result.checks) > 4 else ""
     text = f"m{failure.last} {commands}{others} failed{runs}"
     if failure.rerun:
-        return f"{text}; it ran again at m{failure.rerun}, outcome not shown"
+        number, check = failure.rerun
+        return f"{text}; `{clip(check.command, 100)}` ran at m{number}, outcome not shown"
     if failure.doubted_by:
         number, check = failure.doubted_by
         return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
@@ -73,9 +75,7 @@ def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
     newest = ledger.checks.open[::-1]
     failing = [f for f in newest if f.status == "failing" and (f.last > manuscript.turn) == current]
     if not current:
-        failing += [
-            f for f in newest if f.status != "failing" and _is_recent(ledger, max(f.last, f.rerun))
-        ]
+        failing += [f for f in newest if f.status != "failing" and _is_recent(ledger, f.last)]
     section = Section.BLOCKED if current else Section.LOOPS
     for failure in failing[:20]:
         for detailed in (False, True):
@@ -118,13 +118,13 @@ def write_uncommitted(manuscript: Manuscript, share: float) -> None:
     ledger = manuscript.ledger
     if commits := ledger.noted("commit"):
         since = commits[-1][0]
-        changes = ledger.files.changes[position(ledger.files.changes, since) :]
-        restored = {file.path for file in ledger.files.newest("reverted")}
-        paths = (
-            path
-            for _, path in reversed(changes)
-            if path not in restored and is_in_project(ledger.root, path)
-        )
+        restored = max((number for number, _ in ledger.noted("tree restored")), default=0)
+        changes = ledger.files.changes[position(ledger.files.changes, max(since, restored)) :]
+        counts = Counter(path for _, path in reversed(changes))
+        # A file that was written and then deleted was most likely never committed.
+        gone = {file.path for file in ledger.files.newest("deleted") if counts[file.path] > 1}
+        kept = {file.path for file in ledger.files.newest("modified", "deleted")} - gone
+        paths = (path for path in counts if path in kept and is_in_project(ledger.root, path))
         if names := [*dict.fromkeys(path.rpartition("/")[2] for path in paths)]:
             text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
             manuscript.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)

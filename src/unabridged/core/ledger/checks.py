@@ -21,8 +21,8 @@ class Failure:
     closed: int = 0
     doubted_by: tuple[int, Check] | None = None
     """A later pass that suggests a fix without proving one."""
-    rerun: int = 0
-    """A later run that did not show how it ended."""
+    rerun: tuple[int, Check] | None = None
+    """A later run of the check, or of a task that may include it, that gave no verdict."""
 
     @property
     def status(self) -> str:
@@ -62,10 +62,14 @@ def _suggests_fix(result: Checked, check: Check, failure: Failure) -> bool:
         return True
     if check.tool == failed.checks[0].tool:
         return bool(failed.files) and all(file in check.selection for file in failed.files)
-    # A project's own task, run whole, very likely includes the check that failed.
+    return _may_include(check, failure)
+
+
+def _may_include(check: Check, failure: Failure) -> bool:
+    """A project's own task, run whole, very likely includes another tool's check of its kind."""
     kinds = {check.kind, "build"} if check.kind == "test" or "check" in check.tool else {check.kind}
     whole = check.is_task and not check.targets and not check.filters
-    return whole and all(waiting.kind in kinds for waiting in failure.waiting)
+    return whole and all(old.kind in kinds and old.tool != check.tool for old in failure.waiting)
 
 
 class Checks:
@@ -87,8 +91,9 @@ class Checks:
         for check in ran.checks:
             self._note_run(number, check, "ran")
             for failure in self.open[-_OPEN_FAILURES_COMPARED:]:
-                if any(check.tool == old.tool and covers(check, old) for old in failure.waiting):
-                    failure.rerun = number
+                is_same = any(covers(check, old) for old in failure.waiting)
+                if is_same or _may_include(check, failure):
+                    failure.rerun = number, check
 
     def _note_run(self, number: int, check: Check, verb: str) -> None:
         self.last_runs.pop((check.tool, check.folder), None)
@@ -120,7 +125,7 @@ class Checks:
             failure = retried[0]
             failure.attempts = 1 + sum(earlier.attempts for earlier in retried)
             failure.last, failure.result, failure.doubted_by = number, result, None
-            failure.waiting, failure.rerun = list(result.checks), 0
+            failure.waiting, failure.rerun = list(result.checks), None
             for earlier in retried:
                 self.open.remove(earlier)
             for merged in retried[1:]:

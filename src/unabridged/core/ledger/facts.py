@@ -118,6 +118,7 @@ class Noted:
         "push",
         "pull request",
         "tree changed",
+        "tree restored",
         "refused",
         "interrupted",
         "failed call",

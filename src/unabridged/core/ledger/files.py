@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from unabridged.core.ledger.facts import FileAction, Touched
 
@@ -69,6 +69,13 @@ class Files:
         self._folders_followed: Counter[int] = Counter()
 
     def add(self, number: int, fact: Touched) -> None:
+        if fact.path in self._folders and fact.action == "modified":
+            # A file went into this folder. Only a move says which.
+            name = posixpath.basename(fact.moved_from)
+            if not name:
+                return
+            if posixpath.splitext(name)[1]:
+                fact = replace(fact, path=f"{fact.path}/{name}")
         if fact.moved_from:
             self._move(number, fact.moved_from, fact.path, fact.worktree)
         elif fact.action == "deleted":
