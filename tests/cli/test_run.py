@@ -6,12 +6,13 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from tests.support.host import sent_text
-from tests.support.provider import Provider, serving
+from tests.support.provider import Provider, Reply, serving
 from tests.support.rig import cli, cli_json
 
 RUN = [sys.executable, "-m", "unabridged", "run"]
@@ -70,6 +71,38 @@ print(post(os.environ["OPENAI_BASE_URL"] + "/embeddings", {}))
     assert run(script).stdout == "403\n"
     assert [each.body["messages"][0]["content"] for each in provider.exchanges] == ["mine"]
     assert not cli_json("grep", "theirs", "--scope", "all")["hits"]
+
+
+def test_a_handover_in_flight_is_finished_after_the_host_has_gone(provider, home):
+    asked, gone = home / "asked", threading.Event()
+
+    def answer(exchange):
+        if "Reply with a handover" not in sent_text(exchange):
+            return Reply("Done.")
+        asked.touch()
+        gone.wait(60)
+        return Reply("## Findings\n- The soil in each bed is too wet for the seed.")
+
+    provider.script = answer
+    script = f"""
+import time
+messages = []
+for n in range(12):
+    messages += [{{"role": "user", "content": f"bed {{n}}?"}}]
+    messages += [{{"role": "assistant", "content": "The soil is too wet for the seed. " * 100}}]
+tools = [{{"type": "function", "function": {{"name": "read"}}}}]
+body = {{"model": "m", "tools": tools, "messages": [*messages, messages[0]]}}
+post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, {{"X-Unabridged-Session": "mine"}})
+for _ in range(600):
+    if not os.path.exists({str(asked)!r}):
+        time.sleep(0.05)
+"""
+    command = [*RUN, "--budget", "16k", "--handover", "request", "--", sys.executable, "-c"]
+    with subprocess.Popen([*command, ASK + script], stderr=subprocess.PIPE, text=True) as launcher:
+        assert "finish its handover" in launcher.stderr.readline()
+        gone.set()
+        assert launcher.wait(60) == 0
+    assert "too wet" in cli("expand", "s1", "--session", "mine").output
 
 
 def test_it_says_so_when_no_request_arrived(provider):

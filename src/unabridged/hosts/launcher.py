@@ -32,6 +32,8 @@ _MODULES = {
     "pi": "pi",
 }
 
+_HANDOVER_SECONDS = 45
+
 _ABOUT_ITSELF = {"-h", "--help", "-v", "-V", "--version"}
 
 # For any other command: each variable, and the provider that its SDK uses when it is not set.
@@ -76,6 +78,11 @@ async def run(
             # A full-screen interface covers that line, so the plugin shows it again.
             engine.notices.tell(scope, warning, logging.INFO)
         code = await _wait_for(launch)
+        # It is paid for, and the session may be resumed. A host that is run once for each prompt
+        # would otherwise never get one.
+        if code == 0 and (handovers := [*engine.schedule.handovers_in_flight]):
+            tell("waiting for the model to finish its handover; Ctrl-C skips it")
+            await asyncio.wait(map(asyncio.wrap_future, handovers), timeout=_HANDOVER_SECONDS)
     for problem in engine.notices.problems(scope):
         tell(problem)
     if launch.calls_a_model or upstreams.requests:

@@ -53,14 +53,20 @@ def test_the_newest_is_whole_and_older_ones_keep_what_lasts():
     ]
 
 
-def test_it_displaces_the_replies_and_names_of_its_span_but_no_referent():
+def test_it_displaces_the_names_of_its_span_but_no_referent():
     session = hunt()
     plain, text = session.checkpoint(), session.checkpoint(handovers=[handover(1, 6, NOTE)])
-    for displaced in ("looked around", "parse_since"):
-        assert displaced in plain
-        assert displaced not in text
+    assert "parse_since" in plain
+    assert "parse_since" not in text
     assert "Shall I convert them?" in "".join(section(text, "Conversation"))
     assert "Converted them all." in text
+
+
+def test_the_replies_of_its_span_get_only_the_room_that_is_left():
+    note = "## Findings\n" + " ".join(f"Bed {n} floods since its drain is full." for n in range(60))
+    notes = [handover(1, 6, note)]
+    assert "looked around" not in hunt().checkpoint(600, handovers=notes)
+    assert "looked around" in hunt().checkpoint(2000, handovers=notes)
 
 
 @pytest.mark.parametrize("allowance", [400, 700, 1000])

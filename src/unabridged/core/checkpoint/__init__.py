@@ -105,6 +105,7 @@ def write_checkpoint(
     replies.steps(1.0)
     sheet.reserved = 0
     inventory.names(names_share)
+    replies.conclusions_beside_handovers(sheet.room)
     return sheet.finish()
 
 

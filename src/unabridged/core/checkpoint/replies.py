@@ -73,6 +73,10 @@ class Replies:
         """From closing replies and from the midst of the work alike."""
         self._best([n for n in self._recent if not self._draft.is_handed_over(n)], tokens)
 
+    def conclusions_beside_handovers(self, tokens: int) -> None:
+        """A handover goes first, but room that nothing else wants may hold what it left out."""
+        self._best([n for n in self._recent if self._draft.is_handed_over(n)], tokens)
+
     def steps(self, share: float, unfinished: bool = False) -> None:
         """The calls between the replies, newest first; or only those of the unfinished turn."""
         after = self._closed if unfinished else self._draft.floor

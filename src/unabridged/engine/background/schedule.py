@@ -34,6 +34,7 @@ _HANDOVERS_A_REVISION = 2
 class Schedule:
     def __init__(self, jobs: Jobs, credentials: Credentials, notices: Notices) -> None:
         self._jobs, self._credentials, self._notices = jobs, credentials, notices
+        self.handovers_in_flight: set[Future[Any]] = set()
 
     def after(
         self, store: Store, prepared: Prepared, *, agent_has_stopped: bool = False
@@ -56,11 +57,12 @@ class Schedule:
         if is_unasked and host.billing == "metered" and _is_due_only_by_project(session, scope):
             return None
 
-        job: Job[Any] | None = None
+        handover = None
+        if inputs.handover_route == "request":
+            handover = _handover_if_due(prepared, cached, plan, agent_has_stopped)
+        job: Job[Any] | None = handover
         models = chain(settings, host, session.last_turn.model)
-        if inputs.handover_route == "request" and (
-            job := _handover_if_due(prepared, cached, plan, agent_has_stopped)
-        ):
+        if handover:
             models = [as_the_host_asked(host, prepared.arrival)]
         elif (is_named or inputs.handover_route == "off") and not all(
             map(self._jobs.servers.is_paused, models)
@@ -70,10 +72,12 @@ class Schedule:
                 job = Job(partial(self._summarize, cached, scope), through)
         if not job:
             return None
-        cached.background_work = self._jobs.submit(
-            job, store, key, models, settings, cached.ledger_cache
-        )
-        return cached.background_work
+        work = self._jobs.submit(job, store, key, models, settings, cached.ledger_cache)
+        if job is handover:
+            self.handovers_in_flight.add(work)
+            work.add_done_callback(self.handovers_in_flight.discard)
+        cached.background_work = work
+        return work
 
     def _hold_credentials(self, store: Store, key: SessionKey, prepared: Prepared) -> Endpoint:
         arrival, request = prepared.arrival, prepared.arrival.request

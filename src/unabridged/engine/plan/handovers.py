@@ -40,12 +40,12 @@ What the work as a whole is for.
 What each short answer of the user's decided. Their standing rules, and any that they took back, \
 in their exact words and with the address.
 ## Findings
-Causes, how things turned out to work, and the exact values, names and error texts that took work \
-to find.
+Causes, also of faults that are mended; how things turned out to work; and the exact values, names \
+and error texts that took work to find.
 ## Rejected
-What was tried or considered and then dropped, and why.
+What was tried, considered or offered to the user and then dropped, and why.
 ## Where things are
-Which file or function holds what.
+Which file or function holds what, and what was removed or renamed.
 ## State
 What is done, failing or half made.
 ## Next
