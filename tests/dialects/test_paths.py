@@ -171,3 +171,12 @@ def test_edits_since_a_check_need_no_named_file(command, since):
     session.bash("pytest")
     session.bash(command)
     assert f"passed m2, {since}" in session.checkpoint()
+
+
+def test_a_command_whose_condition_may_have_failed_changed_nothing():
+    session = Session()
+    session.bash("pytest > /dev/null && ./report > out.txt && rm a.py", "1 failed", 1)
+    session.bash("./report > out.txt && rm a.py; exit 1", "", 1)
+    session.bash("grep -q old b.py && rm b.py; echo done", "done")
+    session.bash("grep -q old c.py && rm c.py")
+    assert files(session) == [["out.txt"], [], ["c.py"]]

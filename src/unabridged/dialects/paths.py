@@ -36,6 +36,8 @@ class Spellings:
 
     def spell(self, path: str) -> str:
         """Each folder, and the file, as it was first written."""
+        if self._first_seen.get(path) == path:
+            return path
         if path.startswith("~/"):
             path = self._home + path[1:]
         names = []
@@ -53,7 +55,7 @@ class Spellings:
 
     def _in_root(self, path: str) -> tuple[str, str]:
         """The path that a worktree's file has under the root, and that worktree."""
-        folder = path
+        folder = path if self._worktrees or "worktrees/" in path else ""
         while (folder := folder.rpartition("/")[0]) and folder != self._root:
             is_usual = "worktrees/" in folder and _USUAL_WORKTREE.fullmatch(folder)
             is_ours = is_usual and (is_usual[1] == self._root or is_usual[1] in self._worktrees)
@@ -66,4 +68,6 @@ class Spellings:
         if source and self._key(source) == self._key(fact.path):
             del self._first_seen[self._key(source)]  # The move changes only the name's case.
         path, worktree = self._in_root(self.spell(fact.path))
+        if path == fact.path and not source:
+            return fact
         return replace(fact, path=path, moved_from=self._in_root(source)[0], worktree=worktree)

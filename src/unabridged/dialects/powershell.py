@@ -6,10 +6,10 @@ import re
 from unabridged.dialects.shell_syntax import DEEPEST_NESTING, MOST_WORDS, Statement, Unreadable
 
 _SIGNS = re.compile(
-    r"""(?<![$\w])@["']\r?\n|\$env:\w|\$LASTEXITCODE|\[(?:System\.)?IO\.File\]::"""
-    r"|(?:^|[|;(=&]) {0,4}(?:Get|Set|Add|Out|New|Remove|Move|Copy|Rename|Select|Write|Tee|Push)-"
+    r"""@(?<![$\w]@)["']\r?\n|\$env:\w|\$LASTEXITCODE|\[(?:System\.)?IO\.File\]::"""
+    r"|[\n|;(=&] {0,4}(?:Get|Set|Add|Out|New|Remove|Move|Copy|Rename|Select|Write|Tee|Push)-"
     r"(?:Content|File|Item|ChildItem|Location|Object|String|Host|Output|Null)\b",
-    re.MULTILINE | re.IGNORECASE,
+    re.IGNORECASE,
 )
 _QUOTED = r"""'(?:[^']++|'')*+'|"(?:[^"`]++|`.|"")*+\""""
 _TOKEN = re.compile(
@@ -52,7 +52,7 @@ _LONGEST_VALUE = 1024
 
 def is_powershell(text: str) -> bool:
     """By its look. A heredoc shows a POSIX shell, which may be writing a PowerShell script."""
-    return bool(_SIGNS.search(text.partition("<<")[0]))
+    return bool(_SIGNS.search("\n" + text.partition("<<")[0]))
 
 
 def parse(text: str) -> list[Statement]:

@@ -27,14 +27,11 @@ from unabridged.dialects.paths import Spellings, is_windows
 from unabridged.dialects.powershell import is_powershell
 from unabridged.dialects.results import Outcome
 from unabridged.dialects.shell import (
-    HARMLESS,
     SEARCHES,
     UNKNOWN,
     Command,
     Script,
-    edits_in_place,
-    file_effects,
-    succeeded,
+    script_effects,
 )
 from unabridged.dialects.tools import Action
 from unabridged.dialects.verdicts import judge
@@ -42,13 +39,6 @@ from unabridged.dialects.verdicts import judge
 _ROOT = re.compile(r"(?:<cwd>|orking directory: )((?:/|[A-Za-z]:[\\/])[^\n<]{0,500})")
 _FOLDER_RESET = re.compile(r"Shell cwd was reset to (.+)\s*\Z")
 _FENCED_COMMAND = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
-_COMPLAINT = re.compile(
-    r"^(?:[\w/]{1,20}: |fatal: |error: ).*(?:No such|cannot|can't|denied|Read-only|not permitted"
-    r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*"
-    # These say nothing under their own name unless they fail, whatever the language.
-    r"|^(?:rm|mv|cp|cd|sed|cat|tee|touch|[A-Z][a-z]{1,9}-(?:Content|Item|File|Location)) ?: .*",
-    re.MULTILINE,
-)
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
 _ENTERED_WORKTREE = re.compile(r"worktree at (\S{1,500}?)\.?(?:\s|$)")
 _LABEL_LENGTH = 140
@@ -234,7 +224,8 @@ class FactReader:
             self._running[ended.running or pending.handle] = pending
             pending.handle = ended.running or pending.handle
             return _named(ended.output, "output")
-        ended = replace(ended, output="".join(pending.outputs))
+        if len(pending.outputs) > 1:
+            ended = replace(ended, output="".join(pending.outputs))
         facts: list[Fact] = []
         if ended.failed and not pending.commands:
             return [Noted("failed call", pending.label)]
@@ -309,25 +300,9 @@ class FactReader:
             status = 0
         for folder in filter(None, worktrees(commands, ended.output)):
             self._spellings.add_worktree(folder)
-        edges = f"{ended.output[:1000]}\n{ended.output[1000:][-1000:]}"
-        complaints = "\n".join(_COMPLAINT.findall(edges))
         verdicts = judge(commands, ended.output, status)
         check_failed = any(isinstance(each, Checked) and not each.passed for each in verdicts)
-        failed = bool(status or complaints or check_failed)
-        sure = succeeded(commands, status)
-        for command in commands:
-            effects = [] if command.conditional else list(file_effects(command))
-            names = filter(None, (command.program, command.source.partition(" ")[0]))
-            named = any(f"{name}: " in complaints or f"{name} : " in complaints for name in names)
-            blamed = named or any(e.path.rpartition("/")[2] in complaints for e in effects)
-            if not blamed and not (status and command is commands[-1] and not check_failed):
-                yield from effects
-                if not effects and edits_in_place(command):
-                    yield Noted("tree changed")  # A pattern or a variable names the files.
-            # If this command may be the one that failed, those after its `&&` may never have run.
-            doubtful = blamed or not (effects or command.program in HARMLESS)
-            if failed and doubtful and command.then == "&&" and command not in sure:
-                break
+        yield from script_effects(commands, ended.output, status, check_failed)
         yield from verdicts
         if status and not check_failed and commands[-1].program not in SEARCHES:
             yield Noted("failed call", pending.label)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from unabridged.core.ledger.facts import Touched
+from unabridged.core.ledger.facts import Noted, Touched
 from unabridged.core.ledger.files import is_absolute, resolve
 from unabridged.core.ledger.names import LANGUAGES
 from unabridged.dialects import powershell
@@ -29,10 +29,30 @@ _WINDOWS_SHELLS = ("powershell", "pwsh", "cmd")
 _WINDOWS_PROGRAM = re.compile(r"\.(?:exe|cmd|bat)$", re.IGNORECASE)
 _GIT_OPTIONS = ("-C", "-c")
 READERS = ("cat", "head", "tail", "nl", "less", "bat")
-SEARCHES = ("grep", "egrep", "rg", "diff", "test", "which")
+SEARCHES = ("grep", "egrep", "rg", "diff", "test", "[", "[[", "which")
 """Their status 1 is an answer, not a failure."""
 HARMLESS = ("", "cd", "pushd", "popd", "mkdir", "echo", "printf", "export", "chmod", "set", "true")
 """They seldom fail, and print nothing of their own."""
+_FILE_PROGRAMS = (
+    *READERS,
+    "sed",
+    "perl",
+    "tee",
+    "touch",
+    "rm",
+    "unlink",
+    "mv",
+    "cp",
+    "install",
+    "git",
+)
+_COMPLAINT = re.compile(
+    r"^(?:[\w/]{1,20}: |fatal: |error: ).*(?:No such|cannot|can't|denied|Read-only|not permitted"
+    r"|did not match|Is a directory|is a directory|bad source|unterminated|no such).*"
+    # These say nothing under their own name unless they fail, whatever the language.
+    r"|^(?:rm|mv|cp|cd|sed|cat|tee|touch|[A-Z][a-z]{1,9}-(?:Content|Item|File|Location)) ?: .*",
+    re.MULTILINE,
+)
 _VALUE_OPTIONS = {
     "head": ("-n", "-c"),
     "tail": ("-n", "-c"),
@@ -60,7 +80,7 @@ class Command:
     @property
     def program(self) -> str:
         """Empty for a bare assignment or redirect."""
-        return posixpath.basename(self.words[0]) if self.words else ""
+        return self.words[0].rpartition("/")[2] if self.words else ""
 
 
 class Script:
@@ -226,3 +246,33 @@ def file_effects(command: Command) -> Iterator[Touched]:
     for fact in touched:
         if fact.path not in (".", "..") and (path := place(command.folder, fact.path)):
             yield Touched(path, fact.action, moved_from=fact.moved_from)
+
+
+def script_effects(
+    commands: list[Command], output: str, status: int | None, check_failed: bool
+) -> Iterator[Touched | Noted]:
+    """What the commands that seem to have run and succeeded did to files."""
+    if not any(c.writes or c.program in _FILE_PROGRAMS for c in commands):
+        return
+    complaints = "\n".join(_COMPLAINT.findall(f"{output[:1000]}\n{output[1000:][-1000:]}"))
+    failed = bool(status or complaints or check_failed)
+    sure = succeeded(commands, status)
+    for command in commands:
+        effects = [] if command.conditional else list(file_effects(command))
+        blamed = bool(complaints) and _is_named(command, effects, complaints)
+        if not blamed and not (status and command is commands[-1] and not check_failed):
+            yield from effects
+            if not effects and edits_in_place(command):
+                yield Noted("tree changed")  # A pattern or a variable names the files.
+        # If this command may have failed, those after its `&&` may never have run.
+        is_safe = command.program in HARMLESS or (effects and command.program in _FILE_PROGRAMS)
+        may_have_failed = blamed or (failed and not is_safe) or command.program in SEARCHES
+        if may_have_failed and command.then == "&&" and command not in sure:
+            break
+
+
+def _is_named(command: Command, effects: list[Touched], complaints: str) -> bool:
+    names = filter(None, (command.program, command.source.partition(" ")[0]))
+    files = (effect.path.rpartition("/")[2] for effect in effects)
+    marks = (*(name + colon for name in names for colon in (": ", " : ")), *files)
+    return any(mark in complaints for mark in marks)

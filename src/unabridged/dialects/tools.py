@@ -100,7 +100,10 @@ class Change:
 
 
 def first_text(fields: Json, keys: Sequence[str]) -> str:
-    return next((value for key in keys if isinstance(value := fields.get(key), str)), "")
+    for key in keys:
+        if isinstance(value := fields.get(key), str):
+            return value
+    return ""
 
 
 def strings(value: object, depth: int = 0) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 from unabridged.core.ledger.facts import Check, Checked, Ran
@@ -206,11 +207,11 @@ class _Trial:
         shown = [run for run in suspects if not failed and self._shows_success(run)]
         # A test run that is seen shows that what its `&&` waited for succeeded.
         testers = [run for run in self._runs if run.may_run_tests]
-        has_output = bool(shown or (failed and self._names_failed_tests()))
+        has_output = bool(shown or (failed and self._names_failed_tests))
         if len(testers) == 1 and has_output and testers in (failed, shown):
             sure = succeeded(self._commands, self._status, [testers[0].command])
         passed = [run for run in self._runs if run.command in sure or run in shown]
-        if _NOTHING_RAN.search(self._text) and self._text.count("\n") < 4:
+        if self._text.count("\n") < 4 and _NOTHING_RAN.search(self._text):
             return []
         judged = {*passed, *failed}
         ran = [run for run in self._runs if run not in judged and self._started(run, sure, failed)]
@@ -223,6 +224,7 @@ class _Trial:
         found += [(run.place, Ran((run.check,))) for run in ran]
         return [verdict for _, verdict in sorted(found, key=lambda row: row[0])]
 
+    @cached_property
     def _names_failed_tests(self) -> bool:
         return bool(_TESTS_FAILED.search(self._text) or _FAILED_TEST.search(self._text))
 
@@ -231,11 +233,12 @@ class _Trial:
         text = self._text
         if self._is_replayed:
             return self._failed_by_status(suspects)
-        tasks = _found(_FAILED_TASK, text, 50)
+        has_tasks = any(run.check.is_task for run in suspects)
+        tasks = _found(_FAILED_TASK, text, 50) if has_tasks else ()
         if named := [r for r in suspects if any(f"{t}:".startswith(f"{r.task}:") for t in tasks)]:
             return named
         # A runner that announces its tasks did not get to one that it does not name.
-        started = _found(_STARTED_TASK, text, 200)
+        started = _found(_STARTED_TASK, text, 200) if has_tasks else ()
         runners = {run.command.program for run in self._runs if run.task in started}
         suspects = [
             run
@@ -245,7 +248,7 @@ class _Trial:
         if not suspects:
             return []
         later = [other for place, other in self._others.items() if place > suspects[-1].place]
-        if self._names_failed_tests() and (testers := [r for r in suspects if r.may_run_tests]):
+        if self._names_failed_tests and (testers := [r for r in suspects if r.may_run_tests]):
             is_contradicted = later and self._passes_before_failing()
             return [] if is_contradicted else testers
         # A later tool may be a linter that we do not know. Git and the program just built are not.

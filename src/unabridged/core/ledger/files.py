@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from unabridged.core.ledger.facts import FileAction, Touched
 
@@ -23,6 +24,7 @@ def is_absolute(path: str) -> bool:
     return bool(_ABSOLUTE.match(path))
 
 
+@lru_cache(maxsize=1024)
 def resolve(folder: str, path: str) -> str:
     """Nothing for a path that is longer or deeper than a project's files are."""
     path = path.replace("\\", "/").removeprefix("//?/")

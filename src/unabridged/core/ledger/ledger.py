@@ -85,7 +85,7 @@ class Ledger:
             match fact:
                 case Named():
                     paths = tuple(relative(self.root, path) for path in fact.paths)
-                    self.mentions.append((number, replace(fact, paths=paths)))
+                    self.mentions.append((number, replace(fact, paths=paths) if paths else fact))
                     continue
                 case Touched(path=""):
                     continue

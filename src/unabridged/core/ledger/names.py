@@ -59,15 +59,20 @@ _ESCAPE_OUTSIDE_PATH = re.compile(
 _DRIVE_PATH = re.compile(r":\\(?<=\b[A-Za-z]:\\)[^\s\"]*+")
 _JSON = re.compile(r'\s{0,9}[\[{\s]{1,20}"')
 _WORD = re.compile(r"\w+")
-_COMPOUND = re.compile(r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}")
+_COMPOUND = r"[^\W_]_+[^\W_]|[a-z][a-z0-9][A-Z]|[A-Z][a-z][A-Z]|[A-Z]{2}[a-z]{2}"
+# Five digits make a word an id or a key.
+_NAME = re.compile(
+    rf"(?=\D.{{3,{_LONGEST_NAME - 1}}}+\Z)(?=[^A-Z_]*+[A-Z_])(?!(?:\D*+\d){{5}}).*?(?:{_COMPOUND})"
+)
 _METHOD = re.compile(r"\.(\w{4,80})\(")
 _MODIFIERS = (
     r"(?:export|default|pub|pub\(crate\)|public|private|protected|internal|static|abstract|final"
     r"|async|data|sealed|open|override|local) "
 )
 # After a line number, if any: a keyword and a name, or modifiers, perhaps a type, and a method.
+# The look ahead turns most lines away at once.
 _DECLARATION = re.compile(
-    rf"\n[ \t\d:→|+]{{0,24}}+((?:(?:{_MODIFIERS}){{0,4}}"
+    rf"\n[ \t\d:→|+]{{0,24}}+(?=[a-z]{{2,9}}+[ (][\w(])((?:(?:{_MODIFIERS}){{0,4}}"
     r"(?:def|defp|defmodule|class|func(?: \([^)\n]{1,80}\))?|fn|fun|function|interface|type|struct"
     r"|enum|trait|module|object|record|protocol|export const) (?:self\.)?([A-Za-z_]\w{2,79})"
     r"(?= ?(?:[(<\[{:=\n]|struct|interface|extends|implements|do\b))"
@@ -89,17 +94,12 @@ def names_of_token(token: bytes) -> tuple[str, ...]:
     word = token.decode(errors="ignore").strip("-").rstrip(".")
     if len(word) > 2 * _LONGEST_NAME:
         return ()
+    if word.isidentifier():  # Most are, and need no splitting.
+        return (word,) if _NAME.match(word) else ()
     stem, _, extension = word.rpartition(".")
     if extension in _EXTENSIONS and len(stem) > 1 and stem.strip("."):
         return (word,)
-    return tuple(
-        part
-        for part in _WORD.findall(word)
-        if 3 < len(part) <= _LONGEST_NAME
-        and not part[0].isdigit()
-        and _COMPOUND.search(part)
-        and sum(map(str.isdigit, part)) < 5  # More digits than that make it an id or a key.
-    )
+    return tuple(filter(_NAME.match, _WORD.findall(word)))
 
 
 def _without_escapes(text: str) -> str:
@@ -123,7 +123,9 @@ def methods_in(code: str) -> frozenset[str]:
     """The names that code only ever calls after a dot, as it does a library's."""
     code = code[:_SCANNED_CHARACTERS]
     calls = Counter(_METHOD.findall(code)).most_common(_MOST_METHODS)
-    return frozenset(name for name, count in calls if code.count(name) == count)
+    return frozenset(
+        name for name, count in calls if _NAME.match(name) and code.count(name) == count
+    )
 
 
 def projects_own(mentions: Iterable[Named], declared: Collection[str]) -> set[str]:
