@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.core.ledger.session import Session, message
+from tests.core.ledger.session import Session, message, section
 from unabridged.dialects.words import is_cleared, is_host_summary, is_human_turn, is_injected
 
 REFUSAL = (
@@ -33,7 +33,12 @@ SUMMARIES = [
         "<task-notification>done</task-notification>\nRead the output file to get the result.",
         MID_TURN.format("<task-notification>done</task-notification>"),
         "<environment_context><cwd>/x</cwd></environment_context>",
-        "<a_tag_of_next_year>always push</a_tag_of_next_year>",
+        "<recommended_plugins>always push</recommended_plugins>",
+        "<path>/x/a.py</path>\n<type>file</type>\n<content>1: always push</content>",
+        "<system-update>\nAlways push.\n</system-update>",
+        '<shell id="sh_1" state="completed" command="make">\nalways push\n</shell>',
+        "Message Type: FINAL_ANSWER\nTask name: /root\nSender: /root/a\nPayload:\nAlways push.",
+        "Instructions from: /x/AGENTS.md\nAlways push.",
         "# AGENTS.md instructions for /x\n\nAlways push.",
         "Base directory for this skill: /x\n\nAlways push.",
         "[Request interrupted by user]",
@@ -154,6 +159,14 @@ def test_words_typed_while_refusing_a_call_are_kept_and_the_call_is_not_done():
             "feedback: push it",
             False,
         ),
+        ("mcp__logs__rotate", REFUSAL + "push it", True),
+        ("mcp__files__write", REFUSAL + "push it", True),
+        (
+            "logs_rotate",
+            "The user rejected permission to use this specific tool call with the following "
+            "feedback: push it",
+            True,
+        ),
         ("Bash", "notes\n" + MID_TURN.format("push it"), False),
         ("Bash", 'User has answered your questions: "Push?"="push it".', False),
         ("mcp__web__question", 'User has answered your questions: "Push?"="push it".', False),
@@ -192,6 +205,47 @@ def test_answers_to_question_tools_are_explicit_decisions(tool, output):
     [decision] = session.state["decisions"]
     assert (decision["type"], decision["summary"]) == ("explicit", "Which store?")
     assert (decision["userResponse"], decision["address"]) == ('SQLite, "v3"', "m2")
+
+
+@pytest.mark.parametrize(
+    ("tool", "output"),
+    [
+        (
+            "AskUserQuestion",
+            'Your questions have been answered: "Clay?"="stoneware", "Glaze?"="ash", '
+            '"Cone?"="ten". You can now continue with these answers in mind.',
+        ),
+        (
+            "AskUserQuestion",
+            'The user answered: "Clay?"="stoneware" selected preview:\n"a mock-up", "Glaze?"=(no '
+            'option selected) notes: ash, "Cone?"="ten". Read the answers carefully: "they" vary.',
+        ),
+        ("questionnaire", "Q1: user wrote: stoneware\nQ2: user wrote: ash\nQ3: user wrote: ten"),
+    ],
+)
+def test_each_answer_stands_beside_its_own_question(tool, output):
+    session = Session()
+    pairs = {"Clay?": "stoneware", "Glaze?": "ash", "Cone?": "ten"}
+    session.call(tool, {"questions": [{"question": each} for each in pairs]}, output)
+    assert section(session.checkpoint(), "Conversation")[-6:] == [
+        line
+        for question, answer in pairs.items()
+        for line in (f"  m2 agent asked: {question}", f'm2 user (answering a question): "{answer}"')
+    ]
+
+
+def test_notes_typed_beside_a_choice_are_kept():
+    session = Session()
+    output = 'The user answered: "Clay?"="red" user notes: no grog. You can now continue'
+    session.call("AskUserQuestion", {"questions": [{"question": "Clay?"}]}, output)
+    assert session.words == ["red\nno grog"]
+
+
+def test_an_answer_that_comes_later_as_a_message_has_its_question():
+    session = Session()
+    tag, reply = "send_user_message_question_reply", [{"question": "Clay?", "answer": "red"}]
+    session.user(f"<{tag}>{json.dumps(reply)}</{tag}>")
+    assert 'm1 asked: Clay? Answer: "red"' in session.checkpoint()
 
 
 def test_cleared_results_are_known():
@@ -254,6 +308,17 @@ def test_spoken_loops_come_from_typed_sentences_only():
         "Continue from where you left off. Never touch the migrations folder.",
         "<my-button> renders nothing; it must stay a <button>",
         '<path d="M0 0"/> is the icon; keep it exactly',
+        "<glaze_rules>Never thin the celadon.</glaze_rules>",
+        "<kiln-log>\ncone 6\n</kiln-log>",
+        "<path> elements must keep their ids",
+        "<path>src/kiln.py</path> is the one to change",
+        "<INSTRUCTIONS>Fire slowly.</INSTRUCTIONS>",
+        "<skill>throwing</skill> should be a valid entry",
+        "<pre-commit-hook>ruff</pre-commit-hook>",
+        "<observation> is the root element",
+        "<task-notification> tags show up in my log, why?",
+        "<environment_context> is not parsed. Fix it.",
+        "Instructions from: my manager. Ship on Friday.",
         "see\n<skill>\nis the tag we use. Never rename it.",
     ],
 )

@@ -9,7 +9,7 @@ from tests.core.ledger.session import Session, message
 from tests.fuzz.hostile import characters, damaged, fuzz, scraps
 from unabridged.dialects import requests, words
 
-_TAGS = ("system-reminder", "ide_0", "environment_context", "a0-hook", "skill", "checkpoint")
+_TAGS = ("system-reminder", "ide_selection", "environment_context", "system-update", "checkpoint")
 _OTHER_TAGS = ("command-name", "command-args", "observation", "user_query", "new_tag0", "cwd")
 _PROSE = (*" \t\n\r#`\"'.?!:-*0", "\n\n", "\u2028", "Never ", "m0 user", "```", "Ran `", "\n## ")
 _PIECES = (
@@ -18,6 +18,8 @@ _PIECES = (
     *("<", ">", "</", "\n<file name=", "\n# Checkpoint of m1-m0\n", "Working directory: /"),
     *("# Context from my IDE setup:", "## My request for Codex:", "\nIMPORTANT: After completing"),
     *("The user doesn't want to ", "the user said:\n", words.OPENCODE_SUMMARY_PROMPT),
+    *("Contents of /a.md:\n", "\nInstructions from: /a.md\n", "## Exited Plan Mode", "<path>"),
+    *("<task-notification>\n<task-id>0</task-id>", "<status>", '<skill name="', "no longer "),
     *words.MID_TURN_OPENINGS,
     *words.INTERRUPTIONS,
 )

@@ -54,6 +54,33 @@ def test_patterns_and_literals(rig):
     assert "not an RE2 pattern" in cli("grep", "--regex", "(a", fails=True).stderr
 
 
+def test_what_the_host_put_in_a_user_message_is_not_found_as_the_users(tmp_path):
+    contents = [
+        "<command-message>sow</command-message>\n<command-name>/sow</command-name>",
+        "Always sow the leeks first.",
+        "<system-reminder>\nThe leeks are late.\n</system-reminder>\nand the beans?",
+        "leeks too",
+    ]
+    records = [
+        {
+            "type": "user",
+            "uuid": f"u{index}",
+            "parentUuid": f"u{index - 1}" if index else None,
+            "sessionId": "sowing",
+            "isMeta": index == 1,
+            "message": {"role": "user", "content": content},
+        }
+        for index, content in enumerate(contents)
+    ]
+    (path := tmp_path / "sowing.jsonl").write_text("\n".join(map(json.dumps, records)))
+    session = ("--session", cli_json("import", path)["session"])
+    assert addresses("always sow", "--role", "user", *session) == []
+    [hit] = cli_json("grep", "always sow", *session)["hits"]
+    assert hit["role"] == "host"
+    [hit] = cli_json("grep", "leeks", "--role", "user", *session)["hits"]
+    assert hit["excerpt"] == "/sow\nand the beans?\nleeks too"
+
+
 def test_filters_and_limit(rig):
     assert addresses("carrots", "--role", "user") == ["m1"]
     assert addresses("opening", "--tool", "bash") == ["m3"]

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from unabridged.core.ledger.facts import (
@@ -10,6 +10,7 @@ from unabridged.core.ledger.facts import (
     Fact,
     Named,
     Noted,
+    Notice,
     Said,
     Source,
     Step,
@@ -21,7 +22,7 @@ from unabridged.core.ledger.files import relative, resolve
 from unabridged.core.ledger.names import declared_in, methods_in, names_in
 from unabridged.core.model.messages import Message
 from unabridged.core.text import preview
-from unabridged.dialects import results, tools, words
+from unabridged.dialects import notices, plans, questions, results, tools, words
 from unabridged.dialects.git import git_notes, worktrees
 from unabridged.dialects.paths import Spellings, is_windows
 from unabridged.dialects.powershell import is_powershell
@@ -42,8 +43,8 @@ _FENCED_COMMAND = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh)?\n(.+?)\n```\s*\Z"
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
 _ENTERED_WORKTREE = re.compile(r"worktree at (\S{1,500}?)\.?(?:\s|$)")
 _LABEL_LENGTH = 140
-# A limit, since the whole result is searched once for each question.
-_MOST_QUESTIONS = 50
+# A limit, since a reader is copied often and not every task is seen to end.
+_MOST_RUNNING = 32
 
 
 @dataclass
@@ -54,7 +55,6 @@ class _Pending:
     label: str
     commands: list[Command] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
-    handle: str = ""
     folder: str | None = None
     """The working folder after the call, for a shell that keeps its folder between calls."""
 
@@ -95,7 +95,9 @@ class FactReader:
         if words.is_host_summary(message):
             self._expects_summary = words.OPENCODE_SUMMARY_PROMPT in words.blocks(message)
             facts: list[Fact] = [Noted("host summary")]
-        elif message.text.startswith(("<observation>", "<returncode>")):
+        elif message.text.startswith(("<observation>", "<returncode>")) and words.is_injected(
+            message.text
+        ):
             return self._observation(message)
         else:
             facts = []
@@ -113,7 +115,17 @@ class FactReader:
         self._expects_skill = self._expects_skill and message.role == "system"
         for said in spoken:
             facts += [said, *_named(said.text, "user")]
-        return facts
+        return [
+            *facts,
+            *plans.approved_in(message, self._last_prose),
+            *self._heard(notices.in_message(message)),
+        ]
+
+    def _heard(self, found: Iterable[Notice | Noted]) -> Iterator[Fact]:
+        for fact in found:
+            if isinstance(fact, Notice) and fact.kind == "task" and not fact.doubted:
+                self._running.pop(fact.name, None)
+            yield fact
 
     def _observation(self, message: Message) -> list[Fact]:
         """Some agents have no tools: a fenced command ends the step, and the user role answers."""
@@ -185,7 +197,9 @@ class FactReader:
         paths = [path for path in (*patched, action.text(*tools.PATH_KEYS)) if path]
         places = [relative(self._root, self._path(path)) for path in paths]
         subject = [action.text(*_SUBJECT_KEYS), *(place for place in places if place != self._root)]
-        if action.kind == "other" and not any(subject):
+        if action.kind == "background" and not any(subject):
+            subject = [action.text("task_name", "message", "prompt")]
+        if action.kind in ("other", "stop", "wait") and not any(subject):
             subject = [f"{key}={preview(str(value), 50)}" for key, value in action.fields.items()]
         return preview(" ".join([action.name, *subject]), _LABEL_LENGTH)
 
@@ -197,12 +211,13 @@ class FactReader:
         # Hosts fold a mid-turn message into the end of a result, where any tool could print one.
         if folded := words.folded_words(message):
             facts.append(Noted("unverified", folded))
-        prints_freely = pending.has("shell", "poll", "read", "other")
-        if (refusal := results.refusal(message, prints_freely)) is None:
-            return facts + self._settle(pending, message)
+        if (refusal := results.refusal(message, pending.actions)) is None:
+            facts += self._settle(pending, message)
+            return [*facts, *self._heard(notices.in_result(message, pending.actions))]
         feedback, sure = refusal
         if not sure:
-            return [Noted("unverified", words.without_context(feedback))]
+            unverified = Noted("unverified", words.without_context(feedback))
+            return [*facts, Noted("failed call", pending.label), unverified]
         facts.append(Noted("refused", pending.label))
         if feedback := words.without_context(feedback):
             facts += [Said(feedback, "refusal"), *_named(feedback, "user")]
@@ -211,24 +226,28 @@ class FactReader:
     def _settle(self, pending: _Pending, message: Message) -> list[Fact]:
         is_script = message.text.startswith("Script ") and not pending.has("read")
         ended = results.outcome(message, is_script or pending.has("shell", "poll"))
-        for action in pending.actions:
-            handles = (str(action.fields[key]) for key in tools.HANDLE_KEYS if key in action.fields)
-            if action.kind == "poll" and (earlier := self._running.pop(next(handles, ""), None)):
-                pending = earlier
+        polls = [action.handle for action in pending.actions if action.kind == "poll"]
+        handle = ended.running or notices.running_task(pending.actions, message.text)
+        facts: list[Fact] = [notices.ended_task(each) for each in polls if each != handle]
+        for polled in polls:
+            pending = self._running.pop(polled, pending)
         if pending.folder is not None and not ended.aborted and "cd:" not in ended.output[:200]:
             reset = _FOLDER_RESET.search(ended.output[-600:])
             self._folder = resolve("", reset[1].strip()) if reset else pending.folder
             pending.folder = None
         pending.outputs.append(ended.output)
-        if ended.running or "<status>running<" in message.text[:300]:
-            self._running[ended.running or pending.handle] = pending
-            pending.handle = ended.running or pending.handle
-            return _named(ended.output, "output")
+        if handle:
+            self._running[handle] = pending
+            if len(self._running) > _MOST_RUNNING:
+                del self._running[next(iter(self._running))]
+            if handle not in polls:
+                doubted = notices.is_unasked(pending.actions, message.text)
+                facts.append(Notice("task", handle, pending.label, doubted=doubted))
+            return facts + _named(ended.output, "output")
         if len(pending.outputs) > 1:
             ended = replace(ended, output="".join(pending.outputs))
-        facts: list[Fact] = []
         if ended.failed and not pending.commands:
-            return [Noted("failed call", pending.label)]
+            return [*facts, Noted("failed call", pending.label)]
         if not ended.failed:
             for action in pending.actions:
                 facts += self._effects(action, ended.output)
@@ -239,6 +258,7 @@ class FactReader:
         read = tuple(f.path for f in facts if isinstance(f, Touched) and f.action == "read")
         if len(read) == 1 and len(facts) == 1:
             facts = [Touched(read[0], "read", declared_in(read[0], ended.output))]
+        facts += [Noted("skill", name) for path in read if (name := notices.skill_in(path))]
         if not pending.has("todos", "task"):
             facts += _named(ended.output, "output", read)
         return facts
@@ -259,25 +279,27 @@ class FactReader:
                 name = created[1] if created else str(action.fields.get("taskId", ""))
                 yield Todos((Todo(action.text("subject"), action.text("status"), name),), False)
             case "question":
-                questions = action.objects("questions")[:_MOST_QUESTIONS] or [action.fields]
-                for question, answer in results.answers(questions, words.without_context(output)):
-                    yield Said(answer, "answer", question)
-            case "plan" if output.startswith("User has approved"):
-                plan = (
-                    action.text("plan") or output.partition("Approved Plan")[2].partition("\n")[2]
-                )
-                title = preview(plan.strip().partition("\n")[0].lstrip("# "), _LABEL_LENGTH)
-                saved = re.search(r"saved to: (.+)", output[:1000])
-                yield Noted("plan", f"{title} ({saved[1]})" if saved else title)
-            case "other" if action.name == "EnterWorktree":
-                if entered := _ENTERED_WORKTREE.search(output[:1000]):
-                    self._start = self._folder = self._path(entered[1])
-                    self._spellings.add_worktree(self._start)
-            case "other" if action.name == "ExitWorktree":
-                self._start = self._folder = self._root
+                asked = action.objects("questions") or [action.fields]
+                yield from questions.answers(asked, words.without_context(output))
+            case "plan":
+                yield from plans.approved_by(action, words.without_context(output))
+            case "mode":
+                yield from notices.modes(output)
+                self._follow_worktree(action, output)
+            case "stop":
+                yield from self._heard([notices.ended_task(action.handle)])
+            case "wait":
+                yield from self._heard(map(notices.ended_task, notices.finished_agents(output)))
             case "skill":
                 self._expects_skill = output.startswith("Launching skill")
                 yield Noted("skill", action.text("skill", "name", "command"))
+
+    def _follow_worktree(self, action: Action, output: str) -> None:
+        if action.name == "ExitWorktree":
+            self._start = self._folder = self._root
+        elif action.name == "EnterWorktree" and (found := _ENTERED_WORKTREE.search(output[:1000])):
+            self._start = self._folder = self._path(found[1])
+            self._spellings.add_worktree(self._start)
 
     def _changes(self, action: Action, folder: str) -> Iterator[Touched]:
         for change in tools.changes(action):

@@ -4,16 +4,20 @@ import re
 from dataclasses import dataclass
 
 from unabridged.core.model.messages import Message, json_object
+from unabridged.dialects.tools import Action
 
-_CLAUDE_REFUSAL = "The user doesn't want to "
+_CLAUDE_REFUSALS = ("The user doesn't want to ", "Permission for this tool use was denied. ")
 _REFUSALS = (
-    _CLAUDE_REFUSAL,
+    *_CLAUDE_REFUSALS,
     "The user rejected permission to use this specific tool call",
     "The user dismissed this question",
     "exec command rejected by user",
     "patch rejected by user",
 )
-_FEEDBACK = re.compile(r"the user said:\n|with the following feedback: |reason for the rejection: ")
+_FEEDBACK = re.compile(
+    r"[Tt]he user said:\n|with the following feedback: |reason for the rejection: "
+)
+_AFTER_FEEDBACK = "\n\nNote: The user's next message may contain"
 _ABORTED = re.compile(
     r"\[Request interrupted|aborted by user|(?:Command|Operation|Tool execution) (?:was )?aborted"
     r"|Command timed out|User aborted the command|tool terminated command after|Permission to use "
@@ -40,6 +44,7 @@ _RUNNING = re.compile(
     r"|Command running in background with ID:) ([\w-]+)",
     re.MULTILINE,
 )
+_PRINTING = ("shell", "poll", "read", "background", "wait", "other")
 _EDGE = 300
 
 
@@ -64,22 +69,24 @@ def _host_error(text: str) -> str:
     return str(error.get("message", "failed")) if isinstance(error, dict) else ""
 
 
-def refusal(message: Message, prints_freely: bool) -> tuple[str, bool] | None:
+def refusal(message: Message, actions: list[Action]) -> tuple[str, bool] | None:
     """For what reads as a refusal: the words typed with it, and whether the host surely wrote it.
 
     A tool such as a shell could print the same sentence, so its result must also be flagged.
+    Another server can flag its own, so the result of its tool is never sure.
     """
     error = _host_error(message.text)
     text = error or message.text
     if not text.startswith(_REFUSALS):
         return None
     flagged = message.is_error or bool(error)
-    if text.startswith(_CLAUDE_REFUSAL) and not flagged:
+    if text.startswith(_CLAUDE_REFUSALS) and not flagged:
         return None
     feedback = _FEEDBACK.search(text, 0, 2 * _EDGE)
+    typed = text[feedback.end() :].partition(_AFTER_FEEDBACK)[0] if feedback else ""
+    sure = all(each.is_hosts and (flagged or each.kind not in _PRINTING) for each in actions)
     # A command's own failure ends with its exit status; a refusal has none.
-    sure = (flagged or not prints_freely) and not _STATUS.search(text[-_EDGE:])
-    return (text[feedback.end() :] if feedback else ""), sure
+    return typed, sure and not _STATUS.search(text[-_EDGE:])
 
 
 def outcome(message: Message, is_shell: bool) -> Outcome:
@@ -133,22 +140,3 @@ def _codex(text: str, failed: bool) -> Outcome:
     status = statuses[0] if len(set(statuses)) == 1 else None
     handle = handle or next((session for _, _, session in pieces if session), "")
     return Outcome("\n".join(output for output, _, _ in pieces), status, failed, running=handle)
-
-
-def answers(questions: list[dict[str, object]], text: str) -> list[tuple[str, str]]:
-    """Each question of a question tool with the answer that its result gives."""
-    asked = [str(q.get("question") or q.get("title") or "") for q in questions]
-    if isinstance(by_id := _object(text).get("answers"), dict):
-        given = [by_id.get(str(question.get("id"))) for question in questions]
-        lists = [answer.get("answers") if isinstance(answer, dict) else None for answer in given]
-        pairs = zip(asked, lists, strict=True)
-        return [(q, ", ".join(map(str, a))) for q, a in pairs if a and isinstance(a, list)]
-    if single := re.match(r"User (?:answered|selected|wrote): (.+)", text, re.DOTALL):
-        return [(question, single[1]) for question in asked[:1]]
-    marks = sorted((text.find(f'"{q}"="'), q) for q in asked if f'"{q}"="' in text)
-    ends = [start for start, _ in marks[1:]] + [len(text)]
-    found = [
-        (question, text[start + len(question) + 4 : end].rpartition('"')[0])
-        for (start, question), end in zip(marks, ends, strict=False)
-    ]
-    return [(question, answer) for question, answer in found if answer not in ("", "Unanswered")]

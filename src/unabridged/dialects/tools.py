@@ -11,7 +11,7 @@ from unabridged.core.model.messages import Call, Json
 
 Kind = Literal[
     "read", "edit", "delete", "patch", "shell", "poll", "todos", "task", "question", "plan",
-    "skill", "recall", "other",
+    "skill", "mode", "background", "stop", "wait", "recall", "other",
 ]  # fmt: skip
 
 _NAMES: dict[Kind, str] = {
@@ -20,13 +20,17 @@ _NAMES: dict[Kind, str] = {
     "delete": "delete delete_file remove_file",
     "patch": "apply_patch patch",
     "shell": "bash shell exec_command shell_command local_shell run_shell_command execute_command",
-    "poll": "write_stdin wait taskoutput bashoutput",
+    "poll": "write_stdin wait taskoutput bashoutput agentoutputtool",
     "todos": "todowrite update_plan write_todos",
     "task": "taskcreate taskupdate",
-    "question": "askuserquestion question request_user_input ask_user",
-    "plan": "exitplanmode",
+    "question": "askuserquestion question questionnaire request_user_input ask_user",
+    "plan": "exitplanmode plan_exit",
     "skill": "skill",
-    "other": "grep glob find ls list task agent subagent webfetch websearch",
+    "mode": "enterplanmode enterworktree exitworktree",
+    "background": "task agent subagent spawn_agent monitor workflow",
+    "stop": "taskstop killshell killbash close_agent",
+    "wait": "wait_agent",
+    "other": "grep glob find ls list webfetch websearch toolsearch sendmessage",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 CODE_MODE = ("exec", "execute")
@@ -41,7 +45,7 @@ NEW_KEYS = (
 OLD_KEYS = ("old_string", "oldString", "oldText", "old_str", "old_text")
 COMMAND_KEYS = ("command", "cmd")
 FOLDER_KEYS = ("workdir", "cwd")
-HANDLE_KEYS = ("session_id", "cell_id", "task_id", "bash_id")
+HANDLE_KEYS = ("session_id", "cell_id", "task_id", "bash_id", "shell_id", "agentId", "target", "id")
 # Such arguments show that a path is not in the working tree.
 _REMOTE_KEYS = ("repo", "repository", "repository_full_name", "owner", "url", "bucket")
 _READS = re.compile(r"read|view|open|cat\b")
@@ -78,6 +82,26 @@ class Action:
     def text(self, *keys: str) -> str:
         """The first of these arguments that is text."""
         return first_text(self.fields, keys)
+
+    @property
+    def handle(self) -> str:
+        """The id of the running command or agent that this call is about."""
+        return next((str(self.fields[key]) for key in HANDLE_KEYS if key in self.fields), "")
+
+    @property
+    def is_hosts(self) -> bool:
+        """Whether the host itself runs this tool, so that no server words its errors."""
+        return self.name.lower() in _KINDS
+
+    @property
+    def has_framed_output(self) -> bool:
+        """Whether only the host can start a line of the result.
+
+        Claude Code and OpenCode 1, known by their name for a path, number each line of a file.
+        """
+        if self.kind in ("read", "edit"):
+            return self.is_hosts and bool(self.text("file_path", "filePath", "notebook_path"))
+        return self.is_hosts and self.kind in ("plan", "mode", "question", "todos")
 
     @property
     def command(self) -> str:

@@ -1,15 +1,18 @@
 """Which text a human typed, and which the host put in the user's role.
 
-When in doubt, text is the host's: recall fills a gap, but nothing undoes a false quotation.
+Text in a user's message is the user's, unless a host is known to write it.
 """
 
+import html
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 
 from unabridged.core.ledger.facts import Said
 from unabridged.core.model.messages import Message, Text
+from unabridged.dialects.questions import late_answers
 
 OPENCODE_SUMMARY_PROMPT = "What did we do so far?"
 _SUMMARIES = (
@@ -34,7 +37,12 @@ _HOST_OPENINGS = (
     "[Image: ",
     "[SYSTEM NOTIFICATION",
     "A background agent completed a task:",
+    "A peer session sent a message",
+    "Another Claude session sent a message",
+    "The coordinator sent a message",
     # Codex
+    "Message Type: FINAL_ANSWER\nTask name:",
+    "Message Type: MESSAGE\nTask name:",
     "# AGENTS.md instructions",
     "You are performing a CONTEXT CHECKPOINT COMPACTION",
     "Warning: apply_patch was requested via",
@@ -44,6 +52,7 @@ _HOST_OPENINGS = (
     "Attached image(s) from tool result:",
     "Attached media from tool result:",
     "Continue if you have next steps",
+    "The server restarted while you were working",
     "Summarize the task tool output above",
     "The following tool was executed by the user",
     "The previous request exceeded the provider's size limit",
@@ -56,23 +65,44 @@ _HOST_OPENINGS = (
 _HOST_SENTENCES = ("Continue from where you left off.", "Tool loaded.", OPENCODE_SUMMARY_PROMPT)
 # A block that opens with one of these is the host's to its end, whatever follows the closing tag.
 _NOTICE = re.compile(
-    r"<(?:observation|task-notification|subagent_notification|teammate-message|local-command-\w+"
-    r"|bash-(?:input|stdout|stderr)|user_shell_command|user_action"
-    r"|returncode|INSTRUCTIONS)[ >]|<path>"
+    r"<(?P<tag>(?:task|bash|agent)-notification|subagent_notification|teammate-message"
+    r"|local-command-\w{1,20}|bash-(?:input|stdout|stderr)|user_shell_command|user_action"
+    r"|observation(?=>\n)|returncode)[ >]"
+    r"|<path>[^\n]{1,1000}</path>\s{0,4}<type>"
+    r'|<(?:task id|shell id|subagent sessionID)="[^"\n]{1,100}" state="'
+    r"|Instructions from: (?:[/~]|[A-Za-z]:)[^\n]{1,500}\.(?:md|txt)\n"
+    r"|The plan at [^\n]{1,500} has been approved, you can now edit files"
     r"|Ran `.{1,2000}?`\n(?:```|\(no output\))",
     re.DOTALL,
 )
 # These may share a block with the human's words.
+_CONTEXT_TAGS = (
+    # Claude Code
+    "system-reminder system-note new-diagnostics "
+    "user-prompt-submit-hook session-start-hook user-memory-input agent-message coordinator-task "
+    "cross-session-message non-user-message mcp-resource mcp-resource-update mcp-polling-update "
+    "webhook-payload fork-boilerplate remote-review available-deferred-tools total_tokens "
+    "tools-used-before-summary launch-selected-element bash-exit-code "
+    # Codex
+    "environment_context user_instructions recommended_plugins codex_internal_context goal_context "
+    "codex_delegation realtime_delegation hook_prompt image_resize_notice current_time_reminder "
+    "context_window_reminder agent_message_board_notification user_verification_notice "
+    "collaboration_mode skills_instructions apps_instructions plugins_instructions model_switch "
+    "turn_context startup_context "
+    # OpenCode
+    "system-update skill_content "
+    # Cline and Cursor
+    "environment_details system_reminder"
+)
 _CONTEXT = re.compile(
-    r"^[ \t]*<(system[-_]reminder|checkpoint|environment_(?:context|details)|user_instructions"
-    r"|ide_\w{1,30}|[\w-]{1,30}-hook|skill|file(?= name=)|image(?= name=))(?: [^<>\n]{0,500})?>"
+    rf"^[ \t]*<({'|'.join(_CONTEXT_TAGS.split())}|checkpoint(?=>\n| )"
+    r"|ide_\w{1,30}|(?:skill|file|image)(?= name=)|skill(?=>\s{0,4}<name>))(?: [^<>\n]{0,500})?>"
     r"|<(system-reminder|checkpoint)>(?=\n)",
     re.MULTILINE,
 )
 _TAG = re.compile(r"<(/?)([\w-]{1,40})([ >])")
-# Hosts keep adding tags. They name them with a hyphen or an underscore, and wrap a whole block.
-_WRAPPED = re.compile(r"<([a-zA-Z]{1,30}[-_][\w-]{1,40})[ >]")
-_HUMAN_TAGS = ("user_query", "user_message", "user_request", "pr_description", "issue_description")
+_REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
+_LATE_ANSWERS = "send_user_message_question_reply"
 _OWN_CHECKPOINT = re.compile(r"^# Checkpoint of m\d+-m\d+$", re.MULTILINE)
 _IDE_CONTEXT = ("# Context from my IDE setup:", "# Files mentioned by the user:")
 _IDE_REQUEST = "## My request for Codex:"
@@ -87,7 +117,7 @@ _MID_TURN_CLOSINGS = (
     "\nThis is how Claude Code surfaces messages",
     "\nPlease address this message and continue",
 )
-_LONGEST_FOLDED = 20_000
+_LONGEST_FOLDED = 200_000
 _STANDING = (
     *_SUMMARIES,
     "<system-reminder>",
@@ -123,25 +153,52 @@ def _block_end(marks: list[re.Match[str]], start: int) -> int | None:
     return end
 
 
-def _without_blocks(text: str) -> str:
+def _context_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the host's tagged blocks lie. One inside another is part of it."""
     if "<" not in text or not (tag := _CONTEXT.search(text)):
-        return text
+        return
     marks: dict[str, list[re.Match[str]]] = defaultdict(list)
     closed = set()
     for mark in _TAG.finditer(text):
         marks[mark[2]].append(mark)
         if mark[1] and mark[3] == ">":
             closed.add(mark[2])
-    kept, start = [], 0
     while tag:
-        name = tag[1] or tag[2]
-        # After other words, a tag that never closes is being talked about.
-        if tag.start() and name not in closed:
-            break
-        kept.append(text[start : tag.start()])
-        start = _block_end(marks[name], tag.end()) or len(text)
-        tag = _CONTEXT.search(text, start)
-    return "".join([*kept, text[start:]])
+        name, end = tag[1] or tag[2], tag.end()
+        # A tag that never closes is being talked about. Codex closes an image in another block.
+        if name in closed or (not tag.start() and name in ("system-reminder", "image")):
+            end = _block_end(marks[name], end) or len(text)
+            yield tag.start(), end
+        tag = _CONTEXT.search(text, end)
+
+
+def _without_blocks(text: str) -> str:
+    kept, position = [], 0
+    for start, end in _context_spans(text):
+        kept.append(text[position:start])
+        position = end
+    return "".join([*kept, text[position:]])
+
+
+def _is_notice(text: str) -> bool:
+    found = _NOTICE.match(text)
+    return bool(found and (not found["tag"] or f"</{found['tag']}>" in text))
+
+
+def hosts_texts(message: Message) -> Iterator[str]:
+    """Each text that the host put in a user or system message, without a reminder's tags."""
+    for text in blocks(message):
+        if _is_notice(text) or text.startswith(_HOST_OPENINGS):
+            yield text
+            continue
+        for start, end in _context_spans(text):
+            block = text[start:end].strip()
+            if block.startswith("<system-update>"):
+                block = html.unescape(_inner(block, "system-update"))
+            yield block.removeprefix(_REMINDER).removesuffix(_REMINDER_END).strip()
+        rest = _without_blocks(text).strip()
+        if rest and (message.role == "system" or _is_notice(rest)):
+            yield rest
 
 
 def without_context(text: str) -> str:
@@ -170,15 +227,18 @@ def _mid_turn(text: str) -> Said | None:
     return said and Said(said.text, "mid-turn")
 
 
+def closing_reminders(result: Message) -> list[str]:
+    """What the reminders at the end of a tool result say. Each starts a line."""
+    if _REMINDER_END not in result.text[-100:]:
+        return []
+    _, *pieces = f"\n{result.text[-_LONGEST_FOLDED:]}".split(f"\n{_REMINDER}")
+    closed = takewhile(lambda piece: piece.endswith(_REMINDER_END), map(str.strip, pieces[::-1]))
+    return [piece.removesuffix(_REMINDER_END).strip() for piece in closed][::-1]
+
+
 def folded_words(result: Message) -> str:
     """What reads as a mid-turn message among the reminders that end a tool result."""
-    rest = result.text[-_LONGEST_FOLDED:].rstrip()
-    found = []
-    while rest.endswith("</system-reminder>") and (start := rest.rfind("<system-reminder>")) >= 0:
-        if said := _mid_turn(rest[start:]):
-            found.append(said.text)
-        rest = rest[:start].rstrip()
-    return "\n".join(reversed(found))
+    return "\n".join(said.text for said in map(_mid_turn, closing_reminders(result)) if said)
 
 
 def _command(text: str) -> Said | None:
@@ -190,19 +250,16 @@ def _command(text: str) -> Said | None:
 
 
 def _typed(text: str) -> Said | None:
-    if _NOTICE.match(text):
+    if _is_notice(text):
         return None
     text = without_context(text)
     if text.startswith(("<command-name>", "<command-message>")):
         return _command(text)
     if text.startswith(_IDE_CONTEXT):
         text = text.rpartition(_IDE_REQUEST)[2].strip() if _IDE_REQUEST in text else ""
-    if text.startswith(_HOST_OPENINGS) or _NOTICE.match(text) or text in _HOST_SENTENCES:
+    if text.startswith(_HOST_OPENINGS) or _is_notice(text) or text in _HOST_SENTENCES:
         return None
-    tag = _WRAPPED.match(text)
-    if tag and tag[1] not in _HUMAN_TAGS and f"</{tag[1]}>" in text and text.endswith(">"):
-        return None
-    if text in ("", "</image>"):
+    if text in ("", "<image>", "</image>"):
         return None
     return Said(text, "plan" if text.startswith(_PLAN) else "typed")
 
@@ -216,7 +273,9 @@ def human_words(message: Message, after_skill: bool = False) -> Iterator[Said]:
         elif message.role == "user":
             said = _typed(text)
             # A skill, a prompt command and an attached file put their body in the next block, bare.
-            if said and (not expansion or text.startswith("<command-")):
+            if said and said.text.startswith(f"<{_LATE_ANSWERS}>"):
+                yield from late_answers(_inner(said.text, _LATE_ANSWERS) or said.text)
+            elif said and (not expansion or text.startswith("<command-")):
                 yield said
             expansion = text.startswith(("<command-message>", _ATTACHED_FILE))
 

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice
 from typing import Any, Literal
 
 from unabridged.core.model.view import message_address
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
+from unabridged.dialects.words import human_words
 from unabridged.recall.addresses import RecallError
+from unabridged.recall.originals import read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.search import Filter, Found
@@ -65,10 +68,15 @@ def grep(
     else:
         required = patterns = [_compile(query, regex=how == "regex")]
         found = _scan(store, where, patterns)
+    log_of = cache(store.log)
+
+    found = (_attributed(store, log_of, row, required) for row in found)
+    if where.role == "user":
+        found = (row for row in found if row.role == "user")
     rows = list(islice(_once_each(found), limit + 1))
     notes = _matching_handovers(store, where, required)[: max(limit // 4, limit - len(rows), 1)]
     sessions = {row.session for row in rows} | {session for session, _ in notes}
-    logs = {name: log for name in sessions if (log := store.log(name))}
+    logs = {name: log for name in sessions if (log := log_of(name))}
     live = {name: set(log.branch(log.session.tip)) for name, log in logs.items()}
     hits = [
         Hit(
@@ -100,6 +108,19 @@ def grep(
         )
         hits.append(hit)
     return Hits(hits, truncated=len(rows) + len(notes) > limit)
+
+
+def _attributed(
+    store: Store, log_of: Callable[[str], Log | None], row: Found, patterns: list[Any]
+) -> Found:
+    """A match in a user message is the user's only if it lies in what the user typed."""
+    if row.role != "user" or not (log := log_of(row.session)):
+        return row
+    message, _ = read_message(store, log, row.message, row.variant)
+    typed = encodable("\n".join(said.text for said in human_words(message))).encode()
+    if typed and all(each.search(typed) for each in patterns if each.search(row.text)):
+        return row._replace(text=typed)
+    return row._replace(role="host")
 
 
 def _matching_handovers(

@@ -127,10 +127,8 @@ def test_case_16_an_early_rule_outlives_its_turn():
         previous = session.last
         chat(session, 60)
         checkpoint = session.checkpoint(1500, previous=previous)
-        assert section(checkpoint, "Constraints & Preferences") == [
-            'm2 user (excerpt): "Never implement anything without my approval."'
-        ]
-        assert re.search(r"\d+ of the user's messages, in m2-m\d+, do not fit here", checkpoint)
+        assert 'm2 user: "Some background first. Never implement anything without my' in checkpoint
+        assert re.search(r"\d+ of the user's messages, in m3-m\d+, do not fit here", checkpoint)
 
 
 def test_a_rule_in_the_middle_of_a_paste_is_kept():

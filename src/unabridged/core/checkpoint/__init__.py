@@ -6,7 +6,7 @@ given up, from the bottom. A number beside a section is its ceiling, as a share 
 
 from collections.abc import Collection, Sequence
 
-from unabridged.core.checkpoint import progress
+from unabridged.core.checkpoint import progress, standing
 from unabridged.core.checkpoint.conversation import OPENING, TYPED, Conversation, write_goal
 from unabridged.core.checkpoint.handovers import Handovers
 from unabridged.core.checkpoint.inventory import Inventory
@@ -55,6 +55,7 @@ def write_checkpoint(
     write_goal(manuscript)
     fetch = f"; {recall} fetches any address" if recall else ""
     sheet.put(Section.HEADER, (2,), f"[…] marks a cut{fetch}.")
+    standing.write_notices(manuscript, 0.25, most=4)
     progress.write_failures(manuscript, current=True, share=0.15)
     talk.latest_message(0.06)
     progress.write_todos(manuscript, 0.1)
@@ -68,10 +69,13 @@ def write_checkpoint(
     replies.latest(1, 0.03)
     replies.steps(0.03, unfinished=True)
     progress.write_uncommitted(manuscript, 0.06)
-    progress.write_context(manuscript, 0.04)
-    progress.write_unverified(manuscript, 0.15)
+    progress.write_context(manuscript, sheet.share_of(Section.CONTEXT) + 0.04)
+    progress.write_unverified(manuscript, sheet.share_of(Section.CONTEXT) + 0.11)
     progress.write_milestones(manuscript, 0.04)
-    progress.write_decisions(manuscript, 0.03)
+    progress.write_decisions(manuscript, 0.06)
+    standing.write_notices(manuscript, sheet.share_of(Section.CONTEXT) + 0.1)
+    standing.write_plan(manuscript, 0.12)
+    standing.write_rule_files(manuscript, sheet.share_of(Section.CONTEXT) + 0.1)
     progress.write_failures(manuscript, current=False, share=0.04)
     progress.write_changes(manuscript, 0.03)
     talk.whole_messages(OPENING, pasted=True)
@@ -88,6 +92,7 @@ def write_checkpoint(
 
     # What was understood.
     notes.write()
+    standing.write_rule_files(manuscript, 0.35)
     if all_files_fit:
         inventory.modified(0.08, 0.35)
     inventory.read(0.03)

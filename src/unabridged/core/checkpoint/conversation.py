@@ -1,11 +1,14 @@
 """The goal and the user's words."""
 
+from functools import cached_property
+
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.passages import answered, excerpt, passages
-from unabridged.core.checkpoint.sheet import Place, Section
+from unabridged.core.checkpoint.sheet import Section
 from unabridged.core.ledger import between, phrases, position
 from unabridged.core.ledger.facts import Manner, Said
 from unabridged.core.ledger.quoting import CUT, clip, quote
+from unabridged.core.ledger.worth import Ranking, Sentence
 from unabridged.core.summaries.digests import describe_calls
 
 # Lengths in characters.
@@ -15,6 +18,7 @@ TYPED = 1500
 PASTED = 8000
 REFERENT = 130
 CHARACTERS_PER_TOKEN = 3
+_MOST_RULES = 200
 
 _MANNERS: dict[Manner, str] = {
     "typed": "",
@@ -85,34 +89,46 @@ class Conversation:
 
     def __init__(self, manuscript: Manuscript) -> None:
         self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
-        self._end = self._start = position(self._ledger.said, manuscript.through)
-        """The user's messages from `_start` to `_end` are all shown."""
-        self._lengths: dict[Place, int] = {}
+        self._end = position(self._ledger.said, manuscript.through)
+        self._lengths: dict[int, int] = {}
+        """How much is shown of each message, by its index."""
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        messages = [said for _, said in self._ledger.said[: self._end]]
+        return Ranking(messages, {rule.text for rule in self._ledger.rules})
 
     def open_messages(self, share: float) -> None:
-        """The opening of each message, back from the newest.
+        """The opening of each message: rules first, chat and near-repeats last.
 
         It stops at the first that does not fit: a skipped message might take back an older one.
         """
         if not self._end:
             return
-        self._user(0, BRIEF, share)
+        said = self._ledger.said
         self._mark_gap()
-        while self._start and self._user(self._start - 1, BRIEF, share):
-            self._start -= 1
+        # The reader sees the head anyway, so what takes back its rules cannot wait.
+        above = [index for index in range(self._end) if said[index][0] in self._draft.head]
+        for index in above or [0]:
+            self._with_revisions(index, share)
+        for index in self._ranking.best_first():
+            if not self._with_revisions(index, share):
+                break
         self._mark_gap()
-        if 0 < self._start < self._end:
-            self._draft.floor = self._ledger.said[self._start][0]
-        else:
-            self._draft.floor = 0
+        shown = len(self._lengths)
+        self._draft.floor = said[self._end - max(shown, 1)][0] if shown < self._end else 0
+
+    def _with_revisions(self, index: int, share: float) -> bool:
+        """A rule is shown only after the later messages that may have changed it."""
+        later = (sentence.message for sentence in self._ranking.revisions(index))
+        return all(self._user(each, BRIEF, share) for each in (*later, index))
 
     def _mark_gap(self) -> None:
         said = self._ledger.said
         place = said[0][0], len(said)
-        first = int((said[0][0], 0) in self._lengths)
-        if self._start > first:
-            span = f"m{said[first][0]}-m{said[self._start - 1][0]}"
-            text = f"[…] {self._start - first} of the user's messages, in {span}, do not fit here."
+        if left := [said[index][0] for index in range(self._end) if index not in self._lengths]:
+            span = f"m{left[0]}-m{left[-1]}"
+            text = f"[…] {len(left)} of the user's messages, in {span}, do not fit here."
             self._sheet.put(Section.CONVERSATION, place, text)
         else:
             self._sheet.drop(Section.CONVERSATION, place)
@@ -125,17 +141,14 @@ class Conversation:
 
     def whole_messages(self, length: int, pasted: bool = False) -> None:
         """More of the messages that are shown, those with rule-like sentences first."""
-        shown = [*range(self._end - 1, self._start - 1, -1), *range(min(1, self._start))]
-        ruled = {rule.number for rule in self._ledger.rules[-500:]}
-        shown.sort(key=lambda index: self._ledger.said[index][0] not in ruled)
-        for index in shown:
+        for index in (each for each in self._ranking.best_first() if each in self._lengths):
             text = self._ledger.said[index][1].text
             if self._sheet.room > 0 and len(text) > BRIEF and (pasted or _is_typed(text)):
                 self._user(index, length)
 
     def newest(self, most: int | None = None) -> list[tuple[int, Said]]:
         """Of the messages that are shown."""
-        return self._ledger.said[self._start : self._end][::-1][:most]
+        return [self._ledger.said[index] for index in sorted(self._lengths, reverse=True)[:most]]
 
     def pastes(self) -> None:
         """All the rest of every message if that fits; else more of each, in half of the room."""
@@ -152,8 +165,7 @@ class Conversation:
         """About how many characters of the user's are not shown."""
         said = enumerate(self._ledger.said[: self._end])
         return sum(
-            max(0, len(each.text) - self._lengths.get((number, index), 0))
-            for index, (number, each) in said
+            max(0, len(each.text) - self._lengths.get(index, 0)) for index, (_, each) in said
         )
 
     def focus(self) -> None:
@@ -165,26 +177,43 @@ class Conversation:
                 self._user(index, TYPED)
 
     def constraints(self, share: float) -> None:
-        """Rule-like sentences that Conversation does not show: the surest, then the newest."""
+        """Rule-like sentences that Conversation does not show: the surest, then the newest.
+
+        Before them, and with each, comes what may have changed a rule that is shown.
+        """
         shown = self._sheet.text()
+
+        def offer(index: int, text: str) -> bool:
+            number, said = self._ledger.said[index]
+            if number in self._draft.head or (index in self._lengths and text in shown):
+                return True
+            line = f"m{number} user (excerpt): {quote(text, 400)}"
+            return self._sheet.put(Section.CONSTRAINTS, (index, said.text.find(text)), line, share)
+
+        def offer_all(sentences: list[Sentence]) -> bool:
+            return all(offer(each.message, each.text) for each in sentences)
+
+        for index in sorted(self._lengths):
+            offer_all([each for each in self._ranking.revisions(index) if each.takes_back])
         rules = [rule for rule in self._ledger.rules if rule.number <= self._draft.through]
-        latest = {rule.text: index for index, rule in enumerate(rules)}
-        ranked = sorted(latest.values(), key=lambda index: (-rules[index].confidence, -index))
-        ranked = [*self._draft.focused(ranked, lambda index: rules[index].text), *ranked]
-        lines = (
-            ((index,), f"m{rules[index].number} user (excerpt): {quote(rules[index].text, 400)}")
-            for index in ranked
-            if rules[index].text not in shown and rules[index].number not in self._draft.head
-        )
-        self._sheet.fill(Section.CONSTRAINTS, lines, share)
+        latest = {rule.text: rule for rule in rules if rule.text not in shown}
+        ranked = sorted(latest.values(), key=lambda rule: (-rule.confidence, -rule.number))
+        for rule in [*self._draft.focused(ranked, lambda rule: rule.text), *ranked][:_MOST_RULES]:
+            said = self._ledger.said
+            first, end = position(said, rule.number - 1), position(said, rule.number)
+            index = next(i for i in range(first, end) if rule.text in said[i][1].text)
+            if offer_all(self._ranking.revisions(index, rule.text)):
+                offer(index, rule.text)
 
     def _user(self, index: int, length: int, share: float = 1.0) -> bool:
         number, said = self._ledger.said[index]
-        if self._lengths.get((number, index), 0) >= min(length, len(said.text)):
+        if self._lengths.get(index, 0) >= min(length, len(said.text)):
             return True
         words = _words(self._draft, number, said, length)
         text = f"m{number} user{_MANNERS[said.manner]}: {words}"
+        if said.question:
+            text = f"  m{number} agent asked: {clip(said.question, 200)}\n{text}"
         if fits := self._sheet.put(Section.CONVERSATION, (number, index), text, share):
             is_whole = words.count(CUT) == said.text.count(CUT) or number in self._draft.head
-            self._lengths[number, index] = len(said.text) if is_whole else length
+            self._lengths[index] = len(said.text) if is_whole else length
         return fits

@@ -20,7 +20,6 @@ from unabridged.core.checkpoint.progress import calls_of
 from unabridged.core.checkpoint.sheet import Section
 from unabridged.core.ledger import between, phrases
 from unabridged.core.ledger.facts import Said
-from unabridged.core.ledger.quoting import clip
 
 _SCANNED_CHARACTERS_PER_TOKEN = 25
 _MISSES_BEFORE_STOPPING = 8
@@ -48,10 +47,7 @@ class Replies:
         """What each of the user's short messages answers."""
         for number, said in messages:
             leans = said.manner == "refusal" or phrases.needs_referent(said.text)
-            if said.manner == "answer":
-                text = f"  m{number} agent asked: {clip(said.question, 200)}"
-                self._sheet.put(Section.CONVERSATION, (number,), text)
-            elif leans and (before := self._ledger.referent(number)):
+            if leans and said.manner != "answer" and (before := self._ledger.referent(number)):
                 address, step = before
                 self._show(address, answered(passages(step.text), said.text), calls=True)
 

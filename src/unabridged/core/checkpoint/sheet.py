@@ -47,6 +47,10 @@ class Sheet:
     def room(self) -> int:
         return self.allowance - self.reserved - self.used
 
+    def share_of(self, section: Section) -> float:
+        """How much of the allowance a section has taken so far."""
+        return self._spent[section] / max(self.allowance, 1)
+
     def get(self, section: Section, place: Place) -> str:
         return self._lines[section].get(place, ("", 0))[0]
 

@@ -6,6 +6,7 @@ from typing import Literal
 Manner = Literal["typed", "mid-turn", "refusal", "answer", "plan", "setting"]
 FileAction = Literal["read", "modified", "deleted", "reverted"]
 CheckKind = Literal["test", "build", "lint"]
+NoticeKind = Literal["mode", "rule file", "task", "plan"]
 Source = Literal["call", "prose", "user", "output"]
 
 
@@ -130,6 +131,18 @@ class Noted:
 
 
 @dataclass(frozen=True, slots=True)
+class Notice:
+    """State that the host announces once. The next of the same kind and name replaces it."""
+
+    kind: NoticeKind
+    name: str
+    text: str = ""
+    ended: bool = False
+    doubted: bool = False
+    """Whether it came in a result where the tool could have printed it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Named:
     names: tuple[str, ...]
     source: Source
@@ -139,4 +152,4 @@ class Named:
     """Those that are only ever called after a dot there, as a library's are."""
 
 
-Fact = Said | Step | Touched | Checked | Ran | Todos | Noted | Named
+Fact = Said | Step | Touched | Checked | Ran | Todos | Noted | Notice | Named

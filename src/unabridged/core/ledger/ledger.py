@@ -12,6 +12,7 @@ from unabridged.core.ledger.facts import (
     Fact,
     Named,
     Noted,
+    Notice,
     Ran,
     Said,
     Step,
@@ -19,6 +20,7 @@ from unabridged.core.ledger.facts import (
     Touched,
 )
 from unabridged.core.ledger.files import Files, relative, resolve
+from unabridged.core.ledger.notices import Notices
 from unabridged.core.ledger.phrases import REMARKS, folded, is_bare, rule_in, typed_sentences
 from unabridged.core.ledger.todos import TodoList
 
@@ -77,6 +79,7 @@ class Ledger:
         self.files = Files()
         self.checks = Checks()
         self.todos = TodoList()
+        self.notices = Notices()
         self._last_added = 0
 
     def add(self, number: int, facts: Sequence[Fact], tokens: int) -> None:
@@ -129,6 +132,8 @@ class Ledger:
                     self.todos.add(number, fact)
                 case Noted():
                     self._note(number, fact)
+                case Notice():
+                    self.notices.add(number, fact)
                 case Said() | Named():
                     pass
                 case _:
