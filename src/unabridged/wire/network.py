@@ -1,7 +1,6 @@
 """The way out of this machine."""
 
 import functools
-import urllib.request
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -32,4 +31,6 @@ def outbound_proxy(url: str) -> str | None:
 # Each look-up reads the whole environment, and on some systems resolves the name.
 @functools.lru_cache(64)
 def _proxy_for(scheme: str, host: str) -> str | None:
+    import urllib.request  # Slow to load, and most commands call nobody.
+
     return None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)
