@@ -25,7 +25,8 @@ FILLER = "a1B2c3D4" * 5
     ],
 )
 def test_a_secret_is_masked_and_its_surroundings_stay(template, secret):
-    assert mask_secrets(template.format(secret)) == template.format("[secret]")
+    line_breaks = "\n" * secret.count("\n")
+    assert mask_secrets(template.format(secret)) == template.format(f"[secret]{line_breaks}")
 
 
 @pytest.mark.parametrize(

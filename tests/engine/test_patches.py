@@ -87,11 +87,11 @@ def test_shortened_text_is_within_its_limit_and_carries_the_address(piece, times
     assert short == text or "the whole text is m12" in short
 
 
-@pytest.mark.parametrize("first", [None, 501])
+@pytest.mark.parametrize("first", [1, 501])
 def test_a_shortened_text_says_which_lines_are_missing(first):
-    numbers = range(first or 1, (first or 1) + 400)
-    lines = {n: f"{n}\trow {n} ends" if first else f"row {n} ends" for n in numbers}
-    short = shorten_text("\n".join(lines.values()), 1000, "m1")
+    numbers = range(first, first + 400)
+    lines = {n: f"row {n} ends" for n in numbers}
+    short = shorten_text("\n".join(lines.values()), 1000, "m1", first_line=first)
     missing = [n for n, line in lines.items() if line not in short.splitlines()]
     assert f"lines {missing[0]}-{missing[-1]} " in short
 

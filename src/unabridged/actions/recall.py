@@ -9,7 +9,7 @@ from unabridged.core.model.messages import Json
 from unabridged.recall.addresses import Address, parse_address
 from unabridged.recall.describe import describe, describe_view
 from unabridged.recall.descriptions import Description, ViewDescription
-from unabridged.recall.expand import original, page_of
+from unabridged.recall.expand import Lines, lines_of, original, page_of
 from unabridged.recall.grep import Hits, grep
 from unabridged.recall.reach import same_project
 from unabridged.store.log import Log
@@ -48,6 +48,7 @@ class Expanded(Result):
     raw: bool = False
     wire: list[Json] | None = field(default=None, metadata=OMIT_NONE)
     """With `raw`, the messages as they were sent."""
+    lines: Lines | None = field(default=None, metadata=OMIT_NONE)
 
     @property
     def exact_text(self) -> str | None:
@@ -101,15 +102,20 @@ def run_describe(caller: Caller, address: str | None) -> Described:
     return Described(describe(caller.store, log, parsed, mask), source)
 
 
-def run_expand(caller: Caller, address: str, *, page: int, raw: bool = False) -> Expanded:
+def run_expand(
+    caller: Caller, address: str, *, page: int, lines: str | None = None, raw: bool = False
+) -> Expanded:
     parsed = parse_address(address)
     log = caller.log(parsed.session)
     source = _source(caller, parsed, log)
     text, wire = original(caller.store, log, parsed)
+    if not raw:
+        text = caller.shown(text, foreign=source.foreign)
+    text, taken = (text, None) if lines is None else lines_of(text, lines)
     if raw:
-        return Expanded(address.strip(), source, text, raw=True, wire=wire)
-    text, pages = page_of(caller.shown(text, foreign=source.foreign), page)
-    return Expanded(address.strip(), source, text, page, pages)
+        return Expanded(address.strip(), source, text, raw=True, wire=wire, lines=taken)
+    text, pages = page_of(text, page)
+    return Expanded(address.strip(), source, text, page, pages, lines=taken)
 
 
 def _source(caller: Caller, address: Address, log: Log) -> Source:
@@ -150,6 +156,7 @@ ACTIONS = (
         run_expand,
         parameters=(
             Parameter("address", "What to fetch.", positional=True, required=True),
+            Parameter("lines", "Only these lines, such as 40-60."),
             Parameter("page", "Which page of a long text.", int, 1),
             Parameter(
                 "raw", "The exact text, whole, with nothing added.", bool, False, for_model=False

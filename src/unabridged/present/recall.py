@@ -45,6 +45,9 @@ def _hit_title(hit: Hit) -> str:
 @draws
 def _expanded(result: Expanded) -> Document:
     lines = [*_label(result.source), result.text]
+    if taken := result.lines:
+        lines[-1] = result.text.removesuffix("\n")
+        lines.append(f"[{result.address}, lines {taken.first}-{taken.last} of {taken.total}]")
     if result.pages > 1:
         onward = f"; page {result.page + 1} goes on" if result.page < result.pages else ""
         lines.append(f"[{result.address}, page {result.page} of {result.pages}{onward}]")

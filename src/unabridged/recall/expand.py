@@ -1,5 +1,8 @@
 """The original text behind an address."""
 
+import re
+from typing import NamedTuple
+
 from unabridged.core.model.messages import Json, full_text
 from unabridged.recall.addresses import Address, RecallError, parse_address
 from unabridged.recall.describe import (
@@ -16,6 +19,16 @@ from unabridged.store.log import Log
 
 # Hosts cut a longer result: Pi at 20 KB, OpenCode at 2,000 lines.
 PAGE_BYTES, PAGE_LINES = 12_000, 1_500
+
+_RANGE = re.compile(r"(\d{1,9})(?: ?(?:-|–|\.\.) ?(\d{1,9}))?")
+
+
+class Lines(NamedTuple):
+    """Which lines of a text were taken. They count from 1."""
+
+    first: int
+    last: int
+    total: int
 
 
 def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]:
@@ -46,6 +59,21 @@ def original(store: Store, log: Log, address: Address) -> tuple[str, list[Json]]
         )
         wire += items
     return "\n".join(sections), wire
+
+
+def lines_of(text: str, wanted: str) -> tuple[str, Lines]:
+    """The lines that `wanted` names, as `40-60` or `40`. A range may run past the end."""
+    match = _RANGE.fullmatch(wanted.strip())
+    if not match or not int(match[1]):
+        raise RecallError(f"lines takes a range such as 40-60, counted from 1, not {wanted!r}")
+    first, last = int(match[1]), int(match[2] or match[1])
+    if last < first:
+        raise RecallError(f"the range {wanted.strip()} runs backwards")
+    # Only a line feed ends a line, as in grep and sed.
+    lines = re.findall(r"[^\n]*\n|[^\n]+", text) or [""]
+    if first > len(lines):
+        raise RecallError(f"there is no line {first}; the last is {len(lines)}")
+    return "".join(lines[first - 1 : last]), Lines(first, min(last, len(lines)), len(lines))
 
 
 def page_of(text: str, page: int) -> tuple[str, int]:

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from unabridged.core.budget.tokens import part_tokens
 from unabridged.core.model.messages import (
@@ -33,7 +34,6 @@ _SOURCE_LINE = re.compile(
     r"[\s\d:→|+-]*+(?:(?:except|catch|rescue|class|case|raise|throw|return|if|elif|def|const|let|var"
     r"|import|from|assert|echo)\b|[#*] |//|[\w.]++!?\((?![\d,]+\))|[\w.]++ :?= |\w++\??: \S++[,;]$)"
 )
-_LINE_NUMBER = re.compile(r" {0,8}(\d{1,9})(?:[\t→]|: )")
 _LINE = 240
 
 
@@ -48,16 +48,21 @@ def fair_share(sizes: Sequence[int], total: int) -> int:
     return max(ordered, default=0)
 
 
-def shorten_text(text: str, limit: int, where: str, head_share: float = Cap.head_share) -> str:
-    """At most `limit` characters. `where` tells the reader how to get the rest."""
+def shorten_text(
+    text: str, limit: int, where: str, head_share: float = Cap.head_share, first_line: int = 0
+) -> str:
+    """At most `limit` characters. `where` tells the reader how to get the rest.
+
+    Given the line at which it starts in what `expand` prints, the cut names its missing lines.
+    """
     if len(text) <= limit:
         return text
-    lines = text.count("\n", 0, -1) + 1
+    last_line = first_line + text.count("\n", 0, -1)
     opening, closing = (
         f"\n[… cut from {len(text):,} characters",
         f"; the whole text is {where} …]\n",
     )
-    widest = f"; lines {lines}-{lines} of {lines} are missing" if lines > 1 else ""
+    widest = f"; lines {last_line}-{last_line} are missing" if first_line and last_line > 1 else ""
     space = max(limit - len(opening + widest + closing), 0)
     # Head and tail shrink to make room for error lines, so search all that they may give up.
     least = space * 3 // 4
@@ -67,18 +72,19 @@ def shorten_text(text: str, limit: int, where: str, head_share: float = Cap.head
     space -= len(errors)
     start = int(space * head_share)
     end = len(text) - (space - start)
-    missing = _missing_lines(text, start, end, lines, len(widest)) if widest else ""
+    missing = _missing_lines(text, start, end, first_line) if widest else ""
     return text[:start] + opening + missing + closing + errors + text[end:]
 
 
-def _missing_lines(text: str, start: int, end: int, lines: int, width: int) -> str:
-    """The lines that a cut touches. A view of part of a file has numbers of its own."""
+def _missing_lines(text: str, start: int, end: int, first_line: int) -> str:
     ends = (start + 1 if text[start] == "\n" else start, end - 1)
-    first, last = (_LINE_NUMBER.match(text, text.rfind("\n", 0, at) + 1) for at in ends)
-    if first and last and len(own := f"; lines {first[1]}-{last[1]} are missing") <= width:
-        return own
-    numbers = "-".join(str(text.count("\n", 0, at) + 1) for at in ends)
-    return f"; lines {numbers} of {lines} are missing"
+    first, last = (first_line + text.count("\n", 0, at) for at in ends)
+    return f"; lines {first}-{last} are missing"
+
+
+def _first_lines(texts: Iterable[str], first_line: int = 1) -> list[int]:
+    """The line at which each text starts, once they are joined by line breaks."""
+    return list(accumulate((text.count("\n") + 1 for text in texts), initial=first_line))
 
 
 def _error_lines(text: str, start: int, end: int, space: int) -> str:
@@ -126,13 +132,17 @@ class Shortener:
             if _is_editable(message, part, spare)
         }
         prose = {index: part.text for index, part in parts.items() if isinstance(part, Text)}
+        starts = _first_lines(map(part_text, message.parts))
         others: list[int] = []
         # Shorten the blocks as one text in a result, or if there are too many to keep some of each.
         if prose and (message.role == "tool" or len(prose) * LEAST_CHARACTERS > tokens):
             first, *others = prose
-            parts = {i: p for i, p in parts.items() if i not in prose} | {
-                first: Text("\n".join(prose.values()))
-            }
+            # What stands between the blocks leaves empty lines, so that line numbers hold.
+            joined = "\n".join(
+                prose.get(index, "\n" * (starts[index + 1] - starts[index] - 1))
+                for index in range(first, max(prose) + 1)
+            )
+            parts = {i: p for i, p in parts.items() if i not in prose} | {first: Text(joined)}
         sizes = {index: part_tokens(part, self.count) for index, part in parts.items()}
         media = {
             index: weigh(part)
@@ -154,14 +164,23 @@ class Shortener:
         # People put their request after a paste as often as before it.
         head = cap.head_share if cap else 0.5 if message.role == "user" else Cap.head_share
         for index, part in parts.items():
-            short, size = self._fit(part, sizes[index], share, cap, head, logged.address)
+            short, size = self._fit(
+                part, sizes[index], share, cap, head, logged.address, starts[index]
+            )
             if short is not None:
                 texts |= {index: short, **dict.fromkeys(others if index in prose else (), "")}
                 saves += sizes[index] - size
         return Patch(message.content_hash, texts, saves) if texts else None
 
     def _fit(
-        self, part: Part, size: int, tokens: int, cap: Cap | None, head: float, address: str
+        self,
+        part: Part,
+        size: int,
+        tokens: int,
+        cap: Cap | None,
+        head: float,
+        address: str,
+        first_line: int,
     ) -> tuple[str | None, int]:
         whole = _editable(part)
         limit = len(whole) if size <= tokens else len(whole) * tokens // size
@@ -169,9 +188,11 @@ class Shortener:
         while limit < len(whole):
             where = f"{address}, see {self.recall}" if self.recall and limit > 1000 else address
             if isinstance(part, Call):
-                short: Part = replace(part, arguments=_shorten_arguments(part, limit, where))
+                short: Part = replace(
+                    part, arguments=_shorten_arguments(part, limit, where, first_line + 1)
+                )
             else:
-                short = Text(shorten_text(whole, limit, where, head))
+                short = Text(shorten_text(whole, limit, where, head, first_line))
             size = part_tokens(short, self.count)
             if size <= tokens or limit == LEAST_CHARACTERS:
                 return _editable(short), size
@@ -190,14 +211,17 @@ def _editable(part: Part) -> str:
     return part.arguments if isinstance(part, Call) else part_text(part)
 
 
-def _shorten_arguments(call: Call, limit: int, where: str) -> str:
+def _shorten_arguments(call: Call, limit: int, where: str, first_line: int) -> str:
     """JSON stays JSON, with its keys: servers parse it, and the short values name the file."""
     if not call.fields:
-        short = shorten_text(call.arguments, limit, where)
+        short = shorten_text(call.arguments, limit, where, first_line=first_line)
         return json.dumps([short], ensure_ascii=False) if call.arguments.startswith("[") else short
     texts = {key: value_text(value) for key, value in call.fields.items()}
     share = max(fair_share([len(text) for text in texts.values()], limit), LEAST_CHARACTERS)
+    starts = dict(zip(texts, _first_lines(texts.values(), first_line), strict=False))
     cut = {
-        key: shorten_text(text, share, where) for key, text in texts.items() if len(text) > share
+        key: shorten_text(text, share, where, first_line=starts[key])
+        for key, text in texts.items()
+        if len(text) > share
     }
     return json.dumps(call.fields | cut, ensure_ascii=False)

@@ -225,7 +225,8 @@ class Compactor:
             lines = [
                 f"{logged.address} {'agent' if logged.message.role == 'assistant' else 'result'}:\n"
                 + "".join(
-                    f"| {line}\n" for line in shorten_text(text, share, logged.address).splitlines()
+                    f"| {line}\n"
+                    for line in shorten_text(text, share, logged.address, first_line=1).splitlines()
                 )
                 for logged, text in zip(messages, texts, strict=True)
             ]

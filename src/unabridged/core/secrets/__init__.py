@@ -21,7 +21,10 @@ _ESCAPED = re.compile(rb"""(\\+)(["'nrt]|\r?\n)?""")
 
 
 def mask_secrets(text: str) -> str:
-    """Mask before any cut, or a secret could get through as a fragment."""
+    """Mask before any cut, or a secret could get through as a fragment.
+
+    The line breaks inside a secret stay, so that each line keeps its number.
+    """
     data = _utf8(text)
     if not (spans := _spans(data)):
         return text
@@ -29,6 +32,7 @@ def mask_secrets(text: str) -> str:
     for start, end in spans:
         if start >= at:
             pieces += [data[at:start].decode(), MASK]
+        pieces.append("\n" * data.count(b"\n", max(at, start), end))
         at = max(at, end)
     return "".join(pieces) + data[at:].decode()
 
