@@ -352,3 +352,15 @@ def test_a_giant_message_of_one_pattern_is_survived(unit):
     session.call("exec", text, text)
     session.bash("pytest | tail && git commit && git push && git status", text, 1)
     assert count_tokens(session.checkpoint(500)) <= 500
+
+
+def test_an_earlier_turns_failure_keeps_its_details_while_there_is_room():
+    session = Session()
+    session.user("run the tests")
+    names = [f"test_the_bed_drains_in_{month}" for month in ("march", "april", "may")]
+    output = "\n".join(f"FAILED tests/test_beds.py::{name} - assert 2 == 3" for name in names)
+    session.bash("pytest -q", f"{output}\n3 failed in 0.1s", status=1)
+    session.agent("Three fail.")
+    session.user("mend them")
+    (loop,) = section(session.checkpoint(1200), "Open Loops")
+    assert all(name in loop for name in names)

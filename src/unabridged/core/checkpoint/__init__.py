@@ -95,6 +95,7 @@ def write_checkpoint(
     standing.write_rule_files(manuscript, 0.35)
     if all_files_fit:
         inventory.modified(0.08, 0.35)
+    progress.write_failures(manuscript, current=False, share=0.1)
     inventory.read(0.03)
     _describe_roots(manuscript, tops)
     replies.openings()
