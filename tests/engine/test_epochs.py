@@ -41,7 +41,8 @@ def test_what_we_compacted_does_not_come_back_and_the_users_words_do(host):
         assert text.count("<checkpoint>") == 1
         assert not re.search(r"user: .*Summary \d", text)
         host.finish()
-    assert len(cli_json("grep", "forgets the rule", "--role", "user")["hits"]) == 3
+    roles = [hit["role"] for hit in cli_json("grep", "forgets the rule")["hits"]]
+    assert roles.count("host") == 3
     (hit,) = cli_json("grep", "--literal", "result-0\n")["hits"]
     assert cli("expand", hit["address"], "--raw").stdout == prose(1500, "result-0")
 

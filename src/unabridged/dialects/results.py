@@ -75,11 +75,10 @@ def refusal(message: Message, actions: list[Action]) -> tuple[str, bool] | None:
     A tool such as a shell could print the same sentence, so its result must also be flagged.
     Another server can flag its own, so the result of its tool is never sure.
     """
-    error = _host_error(message.text)
-    text = error or message.text
+    text = _host_error(message.text) or message.text
     if not text.startswith(_REFUSALS):
         return None
-    flagged = message.is_error or bool(error)
+    flagged = message.is_error
     if text.startswith(_CLAUDE_REFUSALS) and not flagged:
         return None
     feedback = _FEEDBACK.search(text, 0, 2 * _EDGE)

@@ -19,7 +19,8 @@ _NAMES: dict[Kind, str] = {
     "edit": "edit write multiedit notebookedit write_file edit_file create_file",
     "delete": "delete delete_file remove_file",
     "patch": "apply_patch patch",
-    "shell": "bash shell exec_command shell_command local_shell run_shell_command execute_command",
+    "shell": "bash powershell shell exec_command shell_command local_shell run_shell_command "
+    "execute_command",
     "poll": "write_stdin wait taskoutput bashoutput agentoutputtool",
     "todos": "todowrite update_plan write_todos",
     "task": "taskcreate taskupdate",
@@ -30,7 +31,7 @@ _NAMES: dict[Kind, str] = {
     "background": "task agent subagent spawn_agent monitor workflow",
     "stop": "taskstop killshell killbash close_agent",
     "wait": "wait_agent",
-    "other": "grep glob find ls list webfetch websearch toolsearch sendmessage",
+    "other": "grep glob find ls list webfetch websearch toolsearch sendmessage croncreate lsp",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 CODE_MODE = ("exec", "execute")
