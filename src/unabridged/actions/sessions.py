@@ -14,6 +14,7 @@ from unabridged.summarize.spending import handover_route, stored_billing
 @dataclass(frozen=True)
 class SessionFacts:
     id: str
+    title: str
     parent: str | None
     host: str | None
     project: str
@@ -107,6 +108,7 @@ def _facts(caller: Caller, session: Session) -> SessionFacts:
     turn = session.last_turn
     return SessionFacts(
         id=session.id,
+        title=session.title,
         parent=session.parent or None,
         host=session.host or None,
         project=session.project,

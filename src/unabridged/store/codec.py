@@ -70,6 +70,7 @@ def session_state(session: Session) -> Json:
         "brief": session.system_section,
         "reruns": session.reruns,
         "summarized_through": session.summarized_through,
+        "title": session.title,
     }
 
 
@@ -80,7 +81,7 @@ def load_session(row: Json, *, untrusted: bool = False) -> Session:
     def take(*names: str) -> Json:
         return {name: state.pop(name) for name in names if name in state}
 
-    parts = take("reruns", "summarized_through") | {
+    parts = take("reruns", "summarized_through", "title") | {
         "system_section": state.pop("brief", {}),
         "mirror": take(*MirrorState.__annotations__),
         "told": take(*Told.__annotations__),

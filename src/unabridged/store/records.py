@@ -120,6 +120,8 @@ class Session:
     """Where a rewind brought other text to an address: each run's first variant, the live last."""
     summarized_through: int = 0
     """Where the history ended that the host has asked to have summarized, if before the tip."""
+    title: str = ""
+    """The host's name for it, or else the opening of the user's first words. One line."""
 
     def turn_settings(self, overrides: Mapping[str, str] | None = None) -> Settings:
         """Those of its last turn, with what has been set for the session since."""

@@ -11,6 +11,7 @@ from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_objec
 from unabridged.transcripts.tree import Tree
 
 _SPEAKERS = ("user", "assistant")
+_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 
 
 def recognizes(record: Json) -> bool:
@@ -49,6 +50,7 @@ def read(values: list[object]) -> Transcript:
     main = [record for record in records if not _is_subagents(record)]
     if any(map(_speaks, main)):
         records = main
+    reader.transcript.title = _title(records)
     records = _live(_without_repeats(records))
     prompts = (dig(record, "attachment", "systemPrompt") for record in records)
     if isinstance(prompt := next(filter(None, prompts), None), list):
@@ -60,6 +62,18 @@ def read(values: list[object]) -> Transcript:
     if agent := next((string(each, "agentId") for each in records if _is_subagents(each)), ""):
         transcript.parent, transcript.session = transcript.session, f"{transcript.session}.{agent}"
     return transcript
+
+
+def _title(records: list[Json]) -> str:
+    """The user's before the host's. A file can also hold the `summary` of other sessions."""
+    own = {string(record, "uuid") for record in records}
+    titles = {
+        field: title
+        for record in records
+        if (field := _TITLES.get(string(record, "type"))) and (title := string(record, field))
+        if field != "summary" or string(record, "leafUuid") in own
+    }
+    return next(filter(None, map(titles.get, _TITLES.values())), "")
 
 
 def _is_subagents(record: Json) -> bool:

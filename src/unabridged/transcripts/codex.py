@@ -59,6 +59,8 @@ class _Codex(ItemReader):
                 self.note(folder=dig(payload, "cwd"), model=dig(payload, "model"))
             case "event_msg", "task_started":
                 self.open_reply = None
+            case "event_msg", "thread_name_updated":
+                self.transcript.title = string(payload, "thread_name")
             case "event_msg", "thread_rolled_back":
                 self.roll_back(dig(payload, "num_turns"))
             case "compacted", _:

@@ -40,5 +40,7 @@ class Transcript:
     """For a subagent, the session that started it."""
     folder: str = ""
     model: str = ""
+    title: str = ""
+    """The host's, or the one that the user gave it there."""
     skipped: int = 0
     """Records that could not be read. Bookkeeping that holds no message is not counted."""

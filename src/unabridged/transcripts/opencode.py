@@ -1,6 +1,7 @@
 """OpenCode's exports. In both versions a tool's call and its result are one part of a reply."""
 
 import json
+import re
 from dataclasses import replace
 from functools import reduce
 
@@ -21,6 +22,7 @@ from unabridged.transcripts.shapes import (
 _SIGNATURES = ("signature", "redactedData", "reasoningEncryptedContent", "reasoningOpaque")
 # The host sends what these hold as synthetic text parts.
 _INLINED = ("text/plain", "application/x-directory")
+_UNTITLED = re.compile(r"(New|Child) session - \d{4}-")
 
 
 def recognizes(record: Json) -> bool:
@@ -46,6 +48,8 @@ def read(messages: list[object], document: Json | None = None) -> Transcript:
     reader = _OpenCode()
     reader.note(dig(info, "id"), dig(info, "directory") or dig(info, "location", "directory"))
     reader.transcript.parent = string(info, "parentID")
+    if not _UNTITLED.match(title := string(info, "title")):
+        reader.transcript.title = title
     # What the user has undone stays in the session until the next prompt.
     names = [string(saved, "info", "id") or string(saved, "id") for saved in messages]
     if (undone := string(info, "revert", "messageID")) and undone in names:

@@ -29,7 +29,10 @@ def read(entries: list[object]) -> Transcript:
     live = Tree(links).branch(len(entries) - 1)
     # The header names no parent, and neither does any entry of version 1.
     live |= {index for index, (_, parent) in enumerate(links) if parent == ""}
-    return _Pi().read_records(entries[index] for index in sorted(live))
+    transcript = _Pi().read_records(entries[index] for index in sorted(live))
+    names = [string(each, "name") for each in entries if string(each, "type") == "session_info"]
+    transcript.title = names[-1] if names else ""
+    return transcript
 
 
 def _parent(entry: object) -> str | None:

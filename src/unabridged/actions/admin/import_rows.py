@@ -12,6 +12,7 @@ from unabridged.config import Config, load_config, mirror_file
 from unabridged.config.scope import storable
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
+from unabridged.dialects.titles import as_title
 from unabridged.engine.saved_session import log_whole
 from unabridged.store import open_store
 from unabridged.transcripts import Transcript, TranscriptError, is_our_export, parse_transcript
@@ -72,4 +73,6 @@ def _rows_of(transcript: Transcript, config: Config) -> list[Json]:
     }
     # It was logged in mode record; commands are to treat it as its next request will be.
     rows[0]["last_turn"]["settings"] = storable(values)
+    if title := as_title(transcript.title):
+        rows[0]["last_turn"]["title"] = title
     return rows

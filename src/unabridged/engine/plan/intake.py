@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from unabridged.core.budget.patches import first_patches
 from unabridged.core.budget.shorten import Shortener
 from unabridged.core.model.view import Logged
+from unabridged.dialects.titles import opening_title
 from unabridged.dialects.words import is_cleared, is_standing
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
@@ -31,6 +32,8 @@ def log_request(draft: Draft, arrival: Arrival) -> None:
     )
     draft.add(changes)
     draft.update_session(reruns=_reruns(log, looked_up[len(known) :]), summarized_through=0)
+    if not draft.session.title:
+        draft.update_session(title=opening_title(request.messages[len(known) : arrival.loggable]))
     if parent:
         draft.record(EpochEvent(after=parent))
     draft.history = history

@@ -1,5 +1,7 @@
 """The format, one numbered step at a time. A released step never changes: add another."""
 
+import json
+
 FORMAT_1 = """
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
@@ -179,6 +181,17 @@ UPDATE events SET detail = json_insert(detail,
 ) WHERE {chosen} AND kind = 'model_call' AND json_valid(detail)
     AND json_type(detail, '$.error') IS NULL;
 """,
+    """
+UPDATE sessions SET last_turn = json_set(last_turn, '$.title', json(coalesce((
+    SELECT title_of(CAST(text AS BLOB)) FROM messages m
+    CROSS JOIN bodies b ON b.session = m.session AND message = number
+    WHERE m.session = sessions.id AND role = 'user'
+        AND title_of(CAST(text AS BLOB)) != json_quote('')
+    ORDER BY number LIMIT 1
+), json_quote(''))))
+WHERE id IN (SELECT session FROM messages WHERE {chosen})
+    AND json_valid(last_turn) AND json_type(last_turn, '$.title') IS NULL;
+""",
 )
 _COMPLETE_ALL = "".join(COMPLETE_ROWS).format(chosen="TRUE")
 
@@ -199,3 +212,11 @@ WHERE json_valid(last_turn) AND id IN (SELECT session FROM events WHERE kind = '
 """
 
 MIGRATIONS = (FORMAT_1, FORMAT_2, FORMAT_3)
+
+
+def title_of(text: bytes) -> str:
+    """For the statements above: the title that a user message with this text gives, as JSON."""
+    from unabridged.core.model.messages import Message, Text
+    from unabridged.dialects.titles import opening_title
+
+    return json.dumps(opening_title([Message("user", (Text(text.decode(errors="replace")),))]))
