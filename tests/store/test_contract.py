@@ -26,7 +26,7 @@ from unabridged.store.records import (
     SystemSection,
     Told,
 )
-from unabridged.store.search import Filter
+from unabridged.store.search import Filter, IndexEntry
 
 OPENERS = {"sqlite": open_store, "temporary": lambda folder: open_store(None)}
 
@@ -156,7 +156,7 @@ def test_taking_back_restores_the_session_also_for_a_reader_that_saw_the_commit(
     store.take_back(seen.session.version, changes, before)
     assert store.transfer.rows("s") == rows
     assert store.log("s", seen) == store.log("s")
-    assert store.search.ranked(Filter(["s"]), ["third"], 5) == []
+    assert found_by(store, "third") == set()
 
 
 def test_taking_back_a_first_commit_removes_the_session(store):
@@ -182,7 +182,8 @@ def test_users_with_one_session_id_stay_apart(store):
     ann.learn(ModelFact("up", "m", "window", 9000, 10))
     assert store.of_user("ann").content("s", 1, 1).text == "tulips"
     assert (store.of_user("").sessions(), bob.content("s", 1, 1).text) == ([], "roses")
-    assert bob.search.ranked(Filter(["s"]), ["tulips"], 5) == list(bob.holding("id-tulips")) == []
+    assert (found_by(ann, "tulips"), found_by(bob, "tulips")) == ({1}, set())
+    assert list(bob.holding("id-tulips")) == []
     assert (bob.events("s", events.NoticeEvent), bob.model_facts("up", "m", 1)) == ([], {})
     bob.upkeep.erase(["s"], [])
     assert (bob.session("s"), ann.session("s").tip) == (None, 1)
@@ -221,11 +222,19 @@ def test_a_failed_try_does_not_erase_a_written_summary(store):
     assert store.log("s").summaries == [written]
 
 
+def found_by(store, word):
+    """The messages of session `s`, once each body is indexed as one passage."""
+    for batch in store.search.unindexed(["s", "other"], 1):
+        texts = {body: body.body_hash.removeprefix("hash-") for body in batch}
+        store.search.add({b: [IndexEntry(0, len(t), 1, 100, t)] for b, t in texts.items()})
+    return {hit.message for hit in store.search.passages(Filter(["s"]), [[word]], 5)}
+
+
 def test_search_keeps_to_the_filter_and_takes_words_as_text(store):
     conversation(store, "red tulips", "red roses")
     conversation(store, "red poppies", name="other")
-    assert {hit.message for hit in store.search.ranked(Filter(["s"]), ["red"], 5)} == {1, 2}
-    assert store.search.ranked(Filter(["s"]), ['tulips" OR "roses'], 5) == []
+    assert found_by(store, "red") == {1, 2}
+    assert found_by(store, 'tulips" OR "roses') == set()
     found = store.search.newest_first(Filter(["other", "s"], role="user"))
     assert [hit.text for hit in found] == [b"red poppies", b"red tulips"]
 

@@ -10,6 +10,7 @@ from unabridged.core.model.view import Revision
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.stored import read_messages
+from unabridged.recall.index import catch_up
 from unabridged.store import Store
 from unabridged.store.events import DamageEvent, FingerprintEvent
 from unabridged.store.log import Log
@@ -23,7 +24,10 @@ _WATCHED_MESSAGES = 45
 def take_stock(
     store: Store, cached: CachedSession, log: Log, agent_has_stopped: bool, now: float
 ) -> None:
-    """Signs of damage shortly after a cut, and the project's fingerprint when the agent stops."""
+    """Signs of damage shortly after a cut, and the project's fingerprint when the agent stops.
+
+    At both times the index catches up, so that it holds what has left the view.
+    """
     cut, held = _recent_cut(log), held_messages(cached.history)
 
     def fetch(bodies: Sequence[BodyRow]) -> Iterator[Message]:
@@ -37,6 +41,7 @@ def take_stock(
                 _record_damage(store, log.session.id, ledger, cut, now)
             if agent_has_stopped:
                 _record_project(store, log.session, ledger, now)
+        catch_up(store, [log.session.id])
 
 
 def _recent_cut(log: Log) -> Revision | None:

@@ -12,6 +12,7 @@ from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
 from unabridged.dialects.words import human_words
 from unabridged.recall.addresses import RecallError
+from unabridged.recall.index import catch_up, find_passages
 from unabridged.recall.originals import read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
@@ -63,7 +64,7 @@ def grep(
         patterns = [_compile(word, ignore_case=True) for word in words]
         required = patterns[:1]
         found = chain(
-            store.search.ranked(where, words, limit * 5, "OR"), _scan(store, where, patterns[:1])
+            _ranked(store, where, query, limit, every=False), _scan(store, where, patterns[:1])
         )
     else:
         required = patterns = [_compile(query, regex=how == "regex")]
@@ -162,12 +163,10 @@ def _by_words(
     store: Store, where: Filter, words: Sequence[str], whole: Any, patterns: list[Any], limit: int
 ) -> Iterator[Found]:
     """The exact text, then all the words in any order, then the words inside longer ones."""
-    exact = [
-        row
-        for row in store.search.ranked(where, [" ".join(words)], limit * 5)
-        if whole.search(row.text)
-    ]
-    return chain(exact, store.search.ranked(where, words, limit * 5), _scan(store, where, patterns))
+    exact = [row for row in _ranked(store, where, " ".join(words), limit) if whole.search(row.text)]
+    return chain(
+        exact, _ranked(store, where, " ".join(words), limit), _scan(store, where, patterns)
+    )
 
 
 def _scan(store: Store, where: Filter, patterns: list[Any]) -> Iterator[Found]:
@@ -191,3 +190,13 @@ def _excerpt(text: str, patterns: list[Any]) -> str:
     start = max(min(at - EXCERPT_CHARACTERS // 3, len(text) - EXCERPT_CHARACTERS), 0)
     end = start + EXCERPT_CHARACTERS
     return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+
+def _ranked(
+    store: Store, where: Filter, query: str, limit: int, *, every: bool = True
+) -> Iterator[Found]:
+    catch_up(store, where.sessions)
+    for each in find_passages(store, query, where, limit * 5, every=every):
+        log, content = store.log(each.session), store.content(*each[:3])
+        if log and content:
+            yield Found(*each[:4], log.messages[each.message].tools, content.text.encode())

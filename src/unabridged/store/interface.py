@@ -3,11 +3,11 @@
 Any call may raise `StoreError`. tests/store/test_contract.py holds each implementation to this.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from math import inf
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.messages import Json
@@ -17,7 +17,7 @@ from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.outline import Column, Heading, RevisionHeading
 from unabridged.store.records import Content, Listed, MessageRow, ModelFact, Proposal, Session
-from unabridged.store.search import Filter, Found
+from unabridged.store.search import Filter, Found, IndexEntry, Passage, Unindexed
 
 E = TypeVar("E", bound=Event)
 
@@ -105,12 +105,24 @@ class Observations(Protocol):
 
 
 class Search(Protocol):
-    """The two ways through stored text: the ranked word index, and a scan."""
+    """The two ways through stored text: the index of passages, and a scan.
 
-    def ranked(
-        self, where: Filter, words: Sequence[str], limit: int, joint: Literal["AND", "OR"] = "AND"
-    ) -> list[Found]:
-        """Bodies that hold every word, or with OR any word; the best first."""
+    The index is a cache that no commit touches. `recall/index.py` fills it.
+    """
+
+    def passages(
+        self, where: Filter, words: Sequence[Sequence[str]], limit: int, *, every: bool = False
+    ) -> list[Passage]:
+        """Indexed ones with any or every word, as `query_words` gives them. The best first."""
+
+    def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
+        """In batches of about `size` bytes, the oldest first."""
+
+    def add(self, entries: Mapping[Unindexed, Sequence[IndexEntry]]) -> None:
+        """Skips a body that has been indexed or deleted meanwhile."""
+
+    def empty(self) -> None:
+        """Discards the index, however damaged it is."""
 
     def newest_first(self, where: Filter) -> Iterator[Found]: ...
 
@@ -207,7 +219,8 @@ class Upkeep(Erasable, Protocol):
     def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
         """What search reads, from each body's protocol and items. Call `rebuild_indexes` next."""
 
-    def rebuild_indexes(self) -> None: ...
+    def rebuild_indexes(self) -> None:
+        """The database's own. The search index is left empty."""
 
 
 class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):

@@ -43,10 +43,14 @@ def test_the_report_holds_nothing_private(start, tmp_path, monkeypatch):
     [
         "INSERT INTO search (search) VALUES ('delete-all')",
         "UPDATE search_data SET block = zeroblob(length(block)) WHERE id > 10",
+        "UPDATE search_data SET block = x'ffffffffffffffffff'",
+        "DELETE FROM search_config",
+        "DROP TABLE search_idx",
         "UPDATE bodies SET text = ''",
     ],
 )
 def test_repair_rebuilds_the_index_from_the_log(old_store, home, damage):
+    cli("grep", "giant", "--session", "work")
     change(home, damage)
     assert "--repair" in cli("diagnose", fails=True).stdout
     assert "the ledgers of 4 sessions" in cli("diagnose", "--repair").stdout

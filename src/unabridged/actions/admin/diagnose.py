@@ -112,6 +112,7 @@ def _examine_files(folder: Path, report: Diagnosis, repair: bool) -> None:
 
 def _examine(store: Store, report: Diagnosis, repair: bool) -> None:
     from unabridged.actions.admin.soundness import exercise, searched_text
+    from unabridged.recall.index import catch_up
 
     upkeep, problems = store.upkeep, report.problems
     report.store.update(upkeep.row_counts())
@@ -136,6 +137,7 @@ def _examine(store: Store, report: Diagnosis, repair: bool) -> None:
     if repair:
         upkeep.rebuild_indexes()
         upkeep.scrub()
+        catch_up(store, names)
         report.repaired.extend(["the search index", f"the ledgers of {loaded:,} sessions"])
     if not upkeep.is_sound():
         problems.append(_advice("damaged"))

@@ -89,7 +89,7 @@ class Database:
     def insert(
         self, table: str, columns: str, rows: Sequence[Sequence[object]], ending: str = ""
     ) -> None:
-        # The search index is flushed after each statement, and all sessions wait meanwhile.
+        # Few statements, since all sessions wait meanwhile.
         for start in range(0, len(rows), _ROWS_A_STATEMENT):
             some = rows[start : start + _ROWS_A_STATEMENT]
             marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))

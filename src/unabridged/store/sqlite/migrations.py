@@ -196,6 +196,10 @@ WHERE id IN (SELECT session FROM messages WHERE {chosen})
 _COMPLETE_ALL = "".join(COMPLETE_ROWS).format(chosen="TRUE")
 
 FORMAT_3 = f"""
+-- A commit does not touch the search index. `index.py` replaces its tables when they are needed.
+DROP TRIGGER index_body;
+DROP TRIGGER unindex_body;
+
 -- The version at which rows last went or were replaced. A reader with an older one starts afresh.
 ALTER TABLE sessions ADD COLUMN rewritten INTEGER NOT NULL DEFAULT 0;
 

@@ -1,45 +1,113 @@
 """Search, by FTS5 and by a scan of the bodies."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import dump, parse
-from unabridged.store.search import Filter, Found
+from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Passage, Unindexed
 from unabridged.store.sqlite.database import Database
+from unabridged.store.sqlite.index import empty_index, has_index
 
-_COLUMNS = "b.session, message, variant, role, tools, CAST(b.text AS BLOB)"
-_JOIN = "JOIN messages m ON m.session = b.session AND number = message"
+_JOIN = "CROSS JOIN messages m ON m.session = b.session AND number = message"
+_IN_SESSIONS = "b.session IN (SELECT value FROM json_each(?1))"
 # Recall's own traffic repeats what it found, so it is searched only when asked for by tool.
 _WHERE = (
-    "b.session IN (SELECT value FROM json_each(?1)) AND ?2 IN ('', role) AND "
+    "?2 IN ('', role) AND created >= ?4 AND created < ?5 AND number <= ?6 AND "
     "CASE ?3 WHEN '' THEN NOT recalled ELSE instr(lower(tools), lower(' ' || ?3 || ' ')) END"
 )
+
+
+def _conditions(where: Filter) -> tuple[object, ...]:
+    return where.role, where.tool, where.since, where.until, where.last
+
+
+def _quoted(spelling: str) -> str:
+    """So that it is not read as search syntax."""
+    return '"{}"'.format(spelling.replace('"', '""').replace("\0", " "))
 
 
 class SqliteSearch:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def ranked(
-        self, where: Filter, words: Sequence[str], limit: int, joint: Literal["AND", "OR"] = "AND"
-    ) -> list[Found]:
-        # Quoting keeps the user's text from being read as search syntax.
-        query = f" {joint} ".join(
-            '"{}"'.format(word.replace('"', '""').replace("\0", " ")) for word in words
-        )
+    def passages(
+        self, where: Filter, words: Sequence[Sequence[str]], limit: int, *, every: bool = False
+    ) -> list[Passage]:
+        if not words or not has_index(self.database):
+            return []
+        choices = (f"({' OR '.join(map(_quoted, spellings))})" for spellings in words)
+        query = (" AND " if every else " OR ").join(choices)
+        # Text is read only for the best, after sorting.
         found = self.database.rows(
-            f"SELECT {_COLUMNS} FROM search CROSS JOIN bodies b ON id = search.rowid {_JOIN} "
-            f"WHERE search MATCH ?4 AND {_WHERE} ORDER BY rank LIMIT ?5",
-            *(dump(where.sessions), where.role, where.tool, query, limit),
+            "SELECT session, message, variant, role, start, first_line, "
+            "substr(CAST(text AS BLOB), start + 1, length), weight, score FROM ("
+            f"SELECT p.*, role, -bm25(search) * weight / {PROSE} AS score FROM search "
+            "CROSS JOIN passages p ON p.id = search.rowid "
+            f"CROSS JOIN bodies b ON b.id = body {_JOIN} "
+            f"WHERE search MATCH ?7 AND +{_IN_SESSIONS} AND {_WHERE} "
+            "ORDER BY score DESC, created DESC, p.id DESC LIMIT ?8"
+            ") best CROSS JOIN bodies ON bodies.id = body ORDER BY score DESC",
+            *(dump(where.sessions), *_conditions(where), query, limit),
         )
-        return [Found(*row) for row in found]
+        return [
+            Passage._make((*place, (text or b"").decode(errors="replace"), weight == PROSE, score))
+            for *place, text, weight, score in found
+        ]
+
+    def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
+        if not has_index(self.database):
+            self.empty()
+        lacking = self.database.rows(
+            f"SELECT id FROM bodies b WHERE {_IN_SESSIONS} "
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE body = b.id) ORDER BY id",
+            dump(sessions),
+        )
+        sql = f"SELECT id, digest, recalled, protocol, wire FROM bodies b {_JOIN} WHERE id = ?"
+        batch, room = [], size
+        for (body,) in lacking:
+            for row in self.database.rows(sql, body):
+                batch.append(Unindexed(*row))
+                room -= len(batch[-1].wire)
+            if room <= 0:
+                yield batch
+                batch, room = [], size
+        if batch:
+            yield batch
+
+    def add(self, entries: Mapping[Unindexed, Sequence[IndexEntry]]) -> None:
+        with self.database.transaction():
+            # Another process may have indexed a body meanwhile, or deleted it.
+            lacking = self.database.rows(
+                "SELECT id, digest FROM bodies b WHERE id IN (SELECT value FROM json_each(?)) "
+                "AND NOT EXISTS (SELECT 1 FROM passages WHERE body = b.id)",
+                dump([body.id for body in entries]),
+            )
+            hashes = dict(lacking)
+            last = self.database.value("SELECT seq FROM sqlite_sequence WHERE name = 'passages'")
+            new = [
+                (body.id, entry)
+                for body, of_body in entries.items()
+                if hashes.get(body.id) == body.body_hash
+                # An empty passage marks a body with nothing to find as done.
+                for entry in of_body or [IndexEntry(0, 0, 1, 0, "")]
+            ]
+            numbered = list(enumerate(new, (last or 0) + 1))
+            places = [(id, body, *entry[:-1]) for id, (body, entry) in numbered]
+            self.database.insert("passages", "id, body, start, length, first_line, weight", places)
+            terms = [(id, entry.terms) for id, (_, entry) in numbered]
+            self.database.insert("search", "rowid, terms", terms)
+
+    def empty(self) -> None:
+        with self.database.transaction():
+            empty_index(self.database)
 
     def newest_first(self, where: Filter) -> Iterator[Found]:
-        sql = f"SELECT {_COLUMNS} FROM bodies b {_JOIN} WHERE b.session = ?4 AND {_WHERE}"
+        sql = (
+            "SELECT b.session, message, variant, role, tools, CAST(b.text AS BLOB) "
+            f"FROM bodies b {_JOIN} WHERE b.session = ?1 AND {_WHERE} ORDER BY message DESC"
+        )
         for session in where.sessions:
-            parameters = dump([session]), where.role, where.tool, session
-            for row in self.database.scan(f"{sql} ORDER BY message DESC", *parameters):
+            for row in self.database.scan(sql, session, *_conditions(where)):
                 yield Found(*row)
 
     def handovers(self, sessions: Sequence[str]) -> list[tuple[str, Summary]]:

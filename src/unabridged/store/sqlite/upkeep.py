@@ -11,6 +11,7 @@ from unabridged.store.codec import dump
 from unabridged.store.errors import StoreError
 from unabridged.store.records import Listed, Session
 from unabridged.store.sqlite.database import Database
+from unabridged.store.sqlite.index import empty_index, has_index
 
 _CHECKPOINT_SECONDS = 20
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -59,11 +60,12 @@ class SqliteErasable:
         with self.database.transaction():
             self.database.rows(f"DELETE FROM sessions WHERE id {_IN_LIST}", dump(list(sessions)))
             self.database.rows(f"DELETE FROM projects WHERE folder {_IN_LIST}", dump(list(folders)))
-            self._merge_index()
+            self._clear_index()
 
     def scrub(self) -> None:
         # Deleted text stays in the index, in free pages and in the WAL until each is written anew.
-        self._merge_index()
+        with self.database.transaction():
+            self._clear_index()
         self.database.rows("VACUUM")
         # A large WAL makes the next writer start a checkpoint, and SQLite waits for no checkpoint.
         deadline = time.monotonic() + _CHECKPOINT_SECONDS
@@ -72,8 +74,13 @@ class SqliteErasable:
                 raise StoreError("another process is still reading it", "locked", "SQLITE_BUSY")
             time.sleep(0.02)
 
-    def _merge_index(self) -> None:
-        self.database.rows("INSERT INTO search (search) VALUES ('optimize')")
+    def _clear_index(self) -> None:
+        """Of the words of what has been deleted."""
+        if self.database.value("PRAGMA user_version") < 3:
+            # A copy of an earlier format keeps the index that its own release needs.
+            self.database.rows("INSERT INTO search (search) VALUES ('optimize')")
+        else:
+            empty_index(self.database)
 
 
 class SqliteUpkeep(SqliteErasable):
@@ -119,13 +126,20 @@ class SqliteUpkeep(SqliteErasable):
         return pages == [("ok",)] and not self.database.rows("PRAGMA foreign_key_check")
 
     def index_is_sound(self) -> bool:
+        if not has_index(self.database):
+            return True
+        astray = (
+            "SELECT 1 FROM passages p JOIN bodies b ON b.id = body "
+            "WHERE p.id NOT IN (SELECT rowid FROM search) "
+            "OR start + length > length(CAST(text AS BLOB))"
+        )
         # SQLite takes this check for a write, so it runs on a copy and holds up no turn.
         with self.database.snapshot() as copy:
             try:
-                copy.execute("INSERT INTO search (search, rank) VALUES ('integrity-check', 1)")
+                copy.execute("INSERT INTO search (search) VALUES ('integrity-check')")
+                return not copy.execute(astray).fetchone()
             except sqlite3.DatabaseError:
                 return False
-        return True
 
     def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
         sql = "SELECT id, protocol, wire, CAST(text AS BLOB) FROM bodies WHERE session = ?"
@@ -137,5 +151,5 @@ class SqliteUpkeep(SqliteErasable):
 
     def rebuild_indexes(self) -> None:
         with self.database.transaction():
+            empty_index(self.database)
             self.database.rows("REINDEX")
-            self.database.rows("INSERT INTO search (search) VALUES ('rebuild')")

@@ -1,0 +1,94 @@
+"""The index of passages: filling it from the log, and asking it. Damage to it is never an error."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from unabridged.core.model.messages import Call, Message, Part, Text, part_text
+from unabridged.core.terms import query_words, split_passages, terms
+from unabridged.core.text import encodable
+from unabridged.dialects.tools import is_recall
+from unabridged.dialects.words import human_words
+from unabridged.store import Store, StoreError
+from unabridged.store.search import PROSE, Filter, IndexEntry, Passage, Unindexed
+from unabridged.wire import FORMATS
+
+_FAILURE, _OTHER = 85, 55
+"""The weights of a tool's error, and of calls, results and what the host injects."""
+# A turn may have to wait for one batch to be written.
+_BATCH_BYTES = 200_000
+_MOST_WORDS = 64
+
+
+def find_passages(
+    store: Store, query: str, where: Filter, limit: int, *, every: bool = False
+) -> list[Passage]:
+    """Those with any word of the query, or every word; the best first, on any branch.
+
+    It only reads, so it finds nothing that `catch_up` has not seen, and nothing in a damaged index.
+    """
+    try:
+        return store.search.passages(where, telling_words(query), limit, every=every)
+    except StoreError:
+        return []
+
+
+def telling_words(query: str) -> list[tuple[str, ...]]:
+    """Each word costs time, so of a long query only the longest count."""
+    return sorted(query_words(query), key=lambda word: -len(word[0]))[:_MOST_WORDS]
+
+
+def catch_up(store: Store, sessions: Sequence[str]) -> None:
+    """Indexes what is new in these sessions, as far as the store can be written."""
+    try:
+        _index(store, sessions)
+    except StoreError as error:
+        if is_damage(error):
+            rebuild(store, sessions)
+
+
+def is_damage(error: StoreError) -> bool:
+    return error.cause in ("damaged", "other")
+
+
+def rebuild(store: Store, sessions: Sequence[str]) -> None:
+    """Other sessions are indexed again when they are next wanted."""
+    with suppress(StoreError):
+        store.search.empty()
+        _index(store, sessions)
+
+
+def _index(store: Store, sessions: Sequence[str]) -> None:
+    for batch in store.search.unindexed(sessions, _BATCH_BYTES):
+        store.search.add({body: list(_entries(body)) for body in batch})
+
+
+def _entries(body: Unindexed) -> Iterator[IndexEntry]:
+    if body.recalled:
+        return
+    try:
+        message = FORMATS[body.protocol].read_all(json.loads(body.wire))[0].message
+    except (ValueError, LookupError, TypeError):
+        return  # One damaged message must not hide the rest. `diagnose` names its session.
+    start, line = 0, 1
+    for part in message.parts:
+        text, weight = encodable(part_text(part)), _weight(message, part)
+        for first, end in split_passages(text):
+            passage = text[first:end]
+            length = len(passage.encode())
+            if weight:
+                yield IndexEntry(start, length, line, weight, " ".join(terms(passage)))
+            start, line = start + length, line + passage.count("\n")
+        # A line break joins the parts.
+        start, line = start + 1, line + 1
+
+
+def _weight(message: Message, part: Part) -> int:
+    if isinstance(part, Call) and is_recall(part):
+        return 0
+    if message.role == "tool":
+        return _FAILURE if message.is_error else _OTHER
+    if not isinstance(part, Text):
+        return _OTHER
+    is_said = message.role == "assistant" or any(human_words(Message(message.role, (part,))))
+    return PROSE if is_said else _OTHER
