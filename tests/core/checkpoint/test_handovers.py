@@ -53,6 +53,17 @@ def test_the_newest_is_whole_and_older_ones_keep_what_lasts():
     ]
 
 
+def test_its_state_goes_once_later_edits_have_been_reported():
+    session, notes = hunt(), [handover(1, 8, NOTE.format("new"))]
+    session.user("go on")
+    session.edit("export.py")
+    assert "Convert the new bound." in session.checkpoint(handovers=notes)
+    session.agent("The bound is converted.")
+    text = session.checkpoint(handovers=notes)
+    assert "Convert the new bound." not in text
+    assert "Mend the new export." in text
+
+
 def test_it_displaces_the_names_of_its_span_but_no_referent():
     session = hunt()
     plain, text = session.checkpoint(), session.checkpoint(handovers=[handover(1, 6, NOTE)])

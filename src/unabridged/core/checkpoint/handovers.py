@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Section, Sheet
+from unabridged.core.ledger import Ledger, between
 from unabridged.core.ledger.phrases import split_sentences
 from unabridged.core.ledger.quoting import CUT, line
 from unabridged.core.summaries.headings import LASTING, sections
@@ -16,7 +17,7 @@ OLDER_SHARE = 0.45
 _SHORT_SUMMARY_TOKENS = 150
 _LONGEST_BULLET = 400
 _NO_HEADING = "Notes"
-_PASSING = ("Next", "State", "Purpose", _NO_HEADING)
+_BACKGROUND = ("Purpose", _NO_HEADING)
 
 _BLOCK_START = re.compile(r"\n(?=[ \t]*(?:[-*•+] |\d{1,2}[.)] |\n))")
 _BULLET = re.compile(r"^(?:[-*•+] |(?=\d{1,2}[.)] ))")
@@ -44,9 +45,13 @@ class Handovers:
         notes = [*handovers, *showable(summaries, handovers, sheet.allowance)]
         notes = sorted((each for each in notes if each.written), key=lambda each: -each.last)
         newest = [*handovers[-1:], *notes[:1]]
-        self._newest = [_Note(sheet, each, whole=True) for each in notes if each in newest]
+        self._newest = [
+            _Note(sheet, each, _passing_headings(manuscript.ledger, each))
+            for each in notes
+            if each in newest
+        ]
         self._newest.sort(key=lambda note: not note.summary.is_handover)
-        self._older = [_Note(sheet, each, whole=False) for each in notes if each not in newest]
+        self._older = [_Note(sheet, each) for each in notes if each not in newest]
 
     def write(self) -> None:
         """The newest note, then older ones. One that found no room displaces nothing."""
@@ -63,11 +68,19 @@ class Handovers:
                 return
 
 
+def _passing_headings(ledger: Ledger, note: Summary) -> tuple[str, ...]:
+    """Its state is out of date once the agent has made later edits and reported on them."""
+    reported = ledger.replies[-1][0] if ledger.replies else 0
+    is_overtaken = between(ledger.files.changes, note.last, reported)
+    return _BACKGROUND if is_overtaken else ("Next", "State", *_BACKGROUND)
+
+
 class _Note:
     """A line for each heading, so that no stored text opens one. It grows by whole items."""
 
-    def __init__(self, sheet: Sheet, summary: Summary, whole: bool) -> None:
-        self.summary, self._sheet, self._whole = summary, sheet, whole
+    def __init__(self, sheet: Sheet, summary: Summary, passing: Sequence[str] = ()) -> None:
+        """`passing` are the headings to show beside those that last."""
+        self.summary, self._sheet, self._passing = summary, sheet, passing
         self.is_shown = False
         self._counts: dict[str, int] = {}
 
@@ -79,7 +92,7 @@ class _Note:
         lasting = [heading for heading in LASTING if heading in items]
         if [*items] == [_NO_HEADING]:
             lasting = [_NO_HEADING]
-        passing = [h for h in _PASSING if self._whole and h in items and h not in lasting]
+        passing = [h for h in self._passing if h in items and h not in lasting]
         complete = True
         for group in (lasting, passing):
             # Headings take turns, so that one long list does not crowd out the others.
