@@ -145,7 +145,7 @@ def test_a_pass_says_where_it_ran_and_that_git_has_changed_the_tree():
     session = Session()
     session.bash("cd web && npm test")
     session.bash("git switch main", "Switched to branch 'main'")
-    assert "`npm test` in web passed m2, edits since" in session.checkpoint()
+    assert "`npm test` in web passed m2, files may have changed since" in session.checkpoint()
 
 
 def test_a_command_that_outlives_its_call_is_judged_when_it_ends():

@@ -164,7 +164,7 @@ def test_an_edit_that_was_undone_is_no_uncommitted_work(undo):
 
 @pytest.mark.parametrize(
     ("command", "since"),
-    [("sed -i s/a/b/ *.py", "edits since"), ("git stash list", "no edits since")],
+    [("sed -i s/a/b/ *.py", "files may have changed"), ("git stash list", "no edits since")],
 )
 def test_edits_since_a_check_need_no_named_file(command, since):
     session = Session()

@@ -199,3 +199,21 @@ def test_a_reset_stands_after_the_commit_that_it_takes_back():
     session.bash("git commit -qm Sow")
     session.bash("git reset --soft HEAD~1")
     assert section(session.checkpoint(), "Done") == ["m2 commit Sow", "m4 reset to HEAD~1"]
+
+
+def test_found_matches_is_a_failure_only_from_an_edit():
+    session = Session()
+    session.user("rename the bed")
+    session.call("grep", {"pattern": "bed"}, "Found 2 matches\nbeds.py:\n  Line 1: bed = bed")
+    assert "a call failed" not in session.checkpoint()
+    session.call("edit", {"filePath": "beds.py", "oldString": "bed"}, "Found multiple matches")
+    assert "a call failed" in session.checkpoint()
+    assert not session.ledger.files.changes
+
+
+def test_a_pull_is_not_called_an_edit():
+    session = Session()
+    session.user("test and push")
+    session.bash("pytest -q", "3 passed in 0.1s")
+    session.bash("git pull --rebase", "fatal: Could not read from remote repository.", status=1)
+    assert "`pytest -q` passed m3, files may have changed since" in session.checkpoint()

@@ -225,7 +225,8 @@ class FactReader:
 
     def _settle(self, pending: _Pending, message: Message) -> list[Fact]:
         is_script = message.text.startswith("Script ") and not pending.has("read")
-        ended = results.outcome(message, is_script or pending.has("shell", "poll"))
+        is_shell = is_script or pending.has("shell", "poll")
+        ended = results.outcome(message, is_shell, pending.has("edit", "patch"))
         polls = [action.handle for action in pending.actions if action.kind == "poll"]
         handle = ended.running or notices.running_task(pending.actions, message.text)
         facts: list[Fact] = [notices.ended_task(each) for each in polls if each != handle]

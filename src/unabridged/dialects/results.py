@@ -28,9 +28,12 @@ _ERROR = re.compile(
     r"<tool_use_error>|Error\b|error:|Script (?:failed|error)|(?:apply_)?patch (?:verification )?"
     r"(?:failed|rejected)|Could not (?:find|edit)|File not found|File \S+ has been modified|ENOENT"
     r"|EACCES|EISDIR|EPERM|You must read|(?:oldString|String to replace) not found|Failed to "
-    r"|Found (?:\d+|multiple) (?:occurrences|matches)|No changes (?:made|to)|No replacement was"
     r"|The \w+ tool was called with invalid|Validation failed|unsupported call|Tool \S+ not found"
     r"|The user has specified a rule|Permission denied|Invalid "
+)
+# From another tool, such as a search, these words report a success.
+_MISSED_EDIT = re.compile(
+    r"Found (?:\d+|multiple) (?:occurrences|matches)|No changes (?:made|to)|No replacement was"
 )
 _CODEX_HEADER = re.compile(r"(?:Command: |Chunk ID: |Wall time|Exit code: |Script \w+)")
 _STATUS = re.compile(
@@ -88,11 +91,11 @@ def refusal(message: Message, actions: list[Action]) -> tuple[str, bool] | None:
     return typed, sure and not _STATUS.search(text[-_EDGE:])
 
 
-def outcome(message: Message, is_shell: bool) -> Outcome:
+def outcome(message: Message, is_shell: bool, is_edit: bool = False) -> Outcome:
     text = message.text
     if error := _host_error(text):
         return Outcome(error, failed=True, aborted=True)
-    failed = message.is_error or bool(_ERROR.match(text))
+    failed = message.is_error or bool(_ERROR.match(text) or (is_edit and _MISSED_EDIT.match(text)))
     if not is_shell:
         failed = failed or bool(_ABORTED.match(text))
         header = _HEADER_STATUS.search(text[:_EDGE]) if _CODEX_HEADER.match(text) else None

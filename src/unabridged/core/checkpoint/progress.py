@@ -15,6 +15,7 @@ from unabridged.core.summaries.digests import describe_calls
 
 _MILESTONES = ("commit", "reset", "push", "pull request")
 _UNVERIFIED = 50
+_UNCHANGED = "no edits since"
 
 
 def _is_recent(ledger: Ledger, number: int) -> bool:
@@ -33,9 +34,11 @@ def _few(items: Sequence[str], most: int) -> str:
 
 def _edits_since(ledger: Ledger, number: int) -> str:
     changes = takewhile(lambda row: row[0] > number, reversed(ledger.files.changes))
-    is_edited = any(is_in_project(ledger.root, path) for _, path in changes)
-    is_moved = any(changed > number for changed, _ in ledger.noted("tree changed")[-1:])
-    return "edits since" if is_edited or is_moved else "no edits since"
+    if any(is_in_project(ledger.root, path) for _, path in changes):
+        return "edits since"
+    # A pull or a stash may change nothing, and does not say.
+    may_have_moved = any(changed > number for changed, _ in ledger.noted("tree changed")[-1:])
+    return "files may have changed since" if may_have_moved else _UNCHANGED
 
 
 def _command(ledger: Ledger, command: str, check: Check) -> str:
@@ -65,7 +68,7 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
         )
     causes = filter(None, (tests, result.detail if detailed else ""))
     state = _edits_since(ledger, failure.last)
-    rerun = ", not rerun" if state == "edits since" else ""
+    rerun = "" if state == _UNCHANGED else ", not rerun"
     return f"{text}, {state}{rerun}: {line('; '.join(causes))}".removesuffix(": ")
 
 
