@@ -30,6 +30,16 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def user(tmp_path, monkeypatch):
+    """A HOME of its own, so that `import --all` finds none of the developer's sessions."""
+    for name in list(os.environ):
+        if name.startswith(("CLAUDE_CONFIG", "CODEX_", "OPENCODE_", "PI_CODING", "XDG_DATA")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    return tmp_path / "user"
+
+
+@pytest.fixture
 def shared():
     return Path(os.environ["SHARED_INPUT"])
 

@@ -40,7 +40,7 @@ def commands(page):
 
 
 @pages_with("sh")
-def test_the_commands_run(start, page):
+def test_the_commands_run(user, start, page):
     host = None
     for name, text in FILES.items():
         Path(name).write_text(text)

@@ -24,7 +24,7 @@ from tests.support.catalog import without_the_catalog
 from tests.support.rig import Rig, cli
 from tests.support.shared import shared_paths
 from tests.transcripts.test_bad_input import RICH, SESSIONS
-from unabridged.actions.admin.import_rows import rows_to_import
+from unabridged.actions.admin.import_sources import read_file
 from unabridged.cli import main
 from unabridged.transcripts import TranscriptError
 
@@ -146,7 +146,7 @@ def run(seed, corpus):
     rng = random.Random(seed)
     Path("given").write_bytes(damaged(rng, rng.choice(corpus)))
     try:
-        rows_to_import(Path("given"), "s", lambda warning: None)
+        read_file(Path("given"))
     except TranscriptError as error:
         assert "\n" not in str(error) and "internal " not in str(error), error
         return "refused"

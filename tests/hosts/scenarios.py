@@ -7,7 +7,9 @@ A driver has `bench`, and:
 `options` are the launcher's, and `direct` leaves the launcher out.
 """
 
+import json
 import re
+import sys
 
 from tests.hosts.bench import FILES
 from tests.support.host import sent_text
@@ -92,6 +94,17 @@ def long_session(driver):
     if hasattr(driver, "subagent"):
         subagent(driver, session.id)
     assert not store.events(session.id, ErrorEvent)
+    saved = imported(bench)
+    assert {each["session"] for each in saved["sessions"]} == {s.id for s in store.sessions()}
+    assert saved["added"] == 0
+
+
+def command(bench, *arguments):
+    return json.loads(bench.run([sys.executable, "-m", "unabridged", *arguments, "--json"]).stdout)
+
+
+def imported(bench):
+    return command(bench, "import", "--all")
 
 
 def subagent(driver, parent):
@@ -118,6 +131,18 @@ def resumed_either_way(driver):
         driver.converse("Are you there", resume=True, direct=True)
     (last,) = turn(driver, [Reply("Bye.")], "Goodbye", resume=True, direct=True)
     assert "Found it." in sent_text(last)
+    # What was said without the launcher comes in by an import, once.
+    assert [bool(imported(driver.bench)["added"]) for _ in range(2)] == [True, False]
+    for text in ("Goodbye", "Found it.", "Anything else"):
+        (hit,) = command(
+            driver.bench,
+            "grep",
+            "--literal",
+            text,
+            "--role",
+            "assistant" if text == "Found it." else "user",
+        )["hits"]
+        assert not hit["abandoned"]
 
 
 def handoff(driver):

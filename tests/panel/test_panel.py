@@ -1,5 +1,6 @@
 """The panel, driven by its keys."""
 
+import json
 import re
 
 import pytest
@@ -117,6 +118,21 @@ async def test_history_leads_to_the_originals(store):
         await viewer.press("escape", "slash")
         assert "has no m999" in await viewer.type("m999")
         assert "Open loops" in await viewer.press("escape", "escape")
+
+
+@in_a_loop
+async def test_history_searches_across_sessions(store, tmp_path):
+    saved = [{"role": "user", "content": "Fix the shed"}, {"role": "user", "content": "Oil hinges"}]
+    (file := tmp_path / "saved.json").write_text(json.dumps(saved))
+    cli("import", file, "--session", "shed")
+    write_session(store, "s", 4)
+    async with viewing(store, session="s", page="history") as viewer:
+        await viewer.press("slash")
+        screen = await viewer.type("hinges")
+        assert "1 hit for hinges in all sessions" in screen
+        assert re.search("shed:m2 user .*Fix the shed", screen)
+        assert "Oil hinges" in await viewer.press("enter")
+        assert "0 hits for hinges in this session" in await viewer.press("escape", "w", "w")
 
 
 @in_a_loop

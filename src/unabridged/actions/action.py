@@ -94,6 +94,7 @@ class Caller:
     """Settings given for this one command."""
     engine: "Engine | None" = None
     """Set in a proxy, which holds its sessions' credentials."""
+    show_progress: Callable[[int, int], None] = lambda done, total: None
 
     @property
     def folder(self) -> Path:
@@ -188,9 +189,16 @@ class Caller:
                 if Path(session.project) == folder
                 or Path(session.started_in) == folder == self.folder
             ]
+            # A checkout with no session of its own is part of a project all the same.
+            if not found and (folder / ".git").exists():
+                found = self.of_project()
             if found:
                 return found
         return []
+
+    def of_project(self) -> list[Session]:
+        """The sessions of this folder's project, from all of its worktrees and subfolders."""
+        return same_project(Session("", project=str(self.folder)), self.store.sessions())
 
     def log(self, name: str = "") -> Log:
         session = self.named(name) if name else self.session()

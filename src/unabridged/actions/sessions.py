@@ -1,14 +1,19 @@
 """sessions, status, budget, on and off."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import permission_for
 from unabridged.core.settings.table import read_setting
+from unabridged.recall.reach import projects_of
 from unabridged.store.events import ErrorEvent, ModelCallEvent, NoticeEvent, RequestEvent
 from unabridged.store.records import Session
 from unabridged.summarize.spending import handover_route, stored_billing
+
+_SHORT_ID = 8
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,18 @@ class SessionFacts:
 
 
 @dataclass(frozen=True)
+class ListedSession(SessionFacts):
+    short_id: str
+    """The start of its id, which names no other session."""
+    project_root: str
+    """The folder that names its project. `project` is the one that its host worked in."""
+
+
+@dataclass(frozen=True)
 class SessionList(Result):
-    sessions: list[SessionFacts]
+    sessions: list[ListedSession]
     elsewhere: int
-    """How many more there are in other folders."""
+    """How many more there are in other projects."""
 
 
 @dataclass(frozen=True)
@@ -125,9 +138,37 @@ def _facts(caller: Caller, session: Session) -> SessionFacts:
 
 def run_sessions(caller: Caller, *, all: bool) -> SessionList:
     everywhere = caller.store.sessions()
-    listed = everywhere if all else caller.in_project() or everywhere
-    facts = [_facts(caller, session) for session in listed]
-    return SessionList(facts, elsewhere=len(everywhere) - len(listed))
+    near = set() if all else {each.id for each in (*caller.in_project(), *caller.of_project())}
+    names, projects = short_ids(everywhere), projects_of(everywhere)
+    listed = [
+        ListedSession(
+            **vars(_facts(caller, each)), short_id=names[each.id], project_root=projects[each.id]
+        )
+        for each in everywhere
+        if each.id in near or not near
+    ]
+    return SessionList(listed, elsewhere=len(everywhere) - len(listed))
+
+
+def short_ids(sessions: Sequence[Session]) -> dict[str, str]:
+    """A prefix that a session shares only with its own subagents names that session."""
+    ordered, names = sorted(sessions, key=lambda each: each.id), {}
+    for at, session in enumerate(ordered):
+        later = (ordered[n] for n in range(at + 1, len(ordered)))
+        rivals = [*ordered[max(at - 1, 0) : at]]
+        rivals += islice((each for each in later if not _is_named_after(each, session)), 1)
+        shared = max((_shared_start(session.id, each.id) for each in rivals), default=0)
+        length = max(shared + 1, _SHORT_ID)
+        names[session.id] = session.id if len(session.id) <= 2 * _SHORT_ID else session.id[:length]
+    return names
+
+
+def _shared_start(first: str, second: str) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
+
+
+def _is_named_after(session: Session, parent: Session) -> bool:
+    return session.parent == parent.id and session.id.startswith(parent.id)
 
 
 def run_status(caller: Caller) -> Status:
@@ -193,9 +234,9 @@ def run_on(caller: Caller) -> Switched:
 ACTIONS = (
     Action(
         "sessions",
-        "List the sessions of this folder, the latest first.",
+        "List the sessions of this project, the latest first.",
         run_sessions,
-        parameters=(Parameter("all", "List the sessions of every folder.", bool, False),),
+        parameters=(Parameter("all", "List the sessions of every project.", bool, False),),
         on_session=False,
     ),
     Action("status", "Show a session's size, budget and log.", run_status),

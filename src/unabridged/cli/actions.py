@@ -2,8 +2,10 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +37,8 @@ def command_for(action: Action[Any]) -> click.Command:
 
                 session = log_whole(open_transcript(file), store)
             caller = Caller(store, Scope.local(config), session, flags=config.flags)
-            with _progress(caller) if action.settings else nullcontext():
-                result = run_action(caller, action, given)
+            with _progress(caller) if action.settings else nullcontext(), _bar() as show:
+                result = run_action(replace(caller, show_progress=show), action, given)
         show_result(result, as_json=as_json)
 
     parameters = [_parameter(each) for each in action.parameters]
@@ -76,7 +78,29 @@ def _progress(caller: Caller) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _bar() -> Iterator[Callable[[int, int], None]]:
+    """It appears on a terminal, once the action tells how far it is."""
+    with ExitStack() as stack:
+
+        @cache
+        def start(total: int) -> Callable[[int], None]:
+            from rich.console import Console
+            from rich.progress import MofNCompleteColumn, Progress
+
+            columns = *Progress.get_default_columns(), MofNCompleteColumn()
+            bar = stack.enter_context(
+                Progress(*columns, console=Console(stderr=True), transient=True)
+            )
+            task = bar.add_task("Working", total=total)
+            return lambda done: bar.update(task, completed=done)
+
+        yield lambda done, total: start(total)(done) if sys.stderr.isatty() else None
+
+
 def _parameter(parameter: Parameter) -> click.Parameter:
+    if parameter.type is tuple:
+        return click.Argument([parameter.name], nargs=-1)
     if parameter.positional:
         return click.Argument(
             [parameter.name],

@@ -32,7 +32,7 @@ class _Offered(click.types.StringParamType):
 
 def add_completion(command: click.Command) -> None:
     offers: dict[str, Offer] = {"session": _sessions, "source": lambda _: [*_sessions(_), _FILES]}
-    offers["file"] = lambda _: [_FILES]
+    offers["file"] = offers["paths"] = lambda _: [_FILES]
     if command.name == "config":
         offers["key"] = lambda _: [*TABLE, "reset", "import"]
         offers["value"] = lambda context: _values(context.params.get("key"))

@@ -1,6 +1,7 @@
 """Which project a folder belongs to."""
 
 import os
+import re
 from pathlib import Path
 
 
@@ -39,6 +40,22 @@ def main_checkout(checkout: Path) -> Path:
     if entry.parent != common / "worktrees":
         return checkout
     return common.parent if common.name == ".git" else common
+
+
+def origin_of(repository: Path) -> str:
+    """The `remote_name` of what it was cloned from; empty if that is not known."""
+    try:
+        config = (repository / ".git/config").read_text(errors="replace")
+    except OSError:
+        return ""
+    found = re.search(r'\[remote "origin"\][^[]*?\burl\s*=\s*(\S+)', config)
+    return remote_name(found[1]) if found else ""
+
+
+def remote_name(url: str) -> str:
+    """The same for a repository's SSH and HTTPS addresses, and without any credentials."""
+    place = url.rpartition("://")[2].rpartition("@")[2].replace(":", "/")
+    return place.rstrip("/").removesuffix(".git").lower()
 
 
 def _path_in(file: Path, label: str = "") -> Path:

@@ -23,7 +23,7 @@ def opening_title(messages: Iterable[Message]) -> str:
         for said in human_words(message) if message.role == "user" else ():
             if said.manner == "plan":
                 # The host opens every plan with the same line.
-                return as_title(said.text.partition(":")[2].lstrip("# \n"))
+                return as_title(said.text.partition(":")[2].lstrip("# \n").partition("\n")[0])
             if said.manner != "setting":
                 return as_title(said.text)
     return ""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from unabridged.core.model.messages import Call, Json, Media, Message, Opaque, Part, Text
 from unabridged.transcripts.model import Transcript
-from unabridged.wire.format import encode
+from unabridged.wire.format import Entry, encode
 from unabridged.wire.routes import turn_route
 
 # The one protocol with a place for everything that transcripts hold, error flags included.
@@ -40,6 +40,11 @@ def count_requests(transcript: Transcript) -> int:
 
 def whole_session(transcript: Transcript) -> bytes:
     return _body(transcript, [encode(_item(record.message)) for record in transcript.records])
+
+
+def entry_of(message: Message) -> Entry:
+    """As the engine would read it from such a request."""
+    return ROUTE.format.read_any(_item(message))[0]
 
 
 def _awaits_reply(transcript: Transcript) -> bool:

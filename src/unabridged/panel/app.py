@@ -53,14 +53,7 @@ class Panel(Frame):
             self.say("" if found.sessions else "No session is stored.")
         if not (ids := [each.id for each in found.sessions]):
             return
-        # A line break in an id must not shift the rows against the ids.
-        flat = [
-            replace(
-                s, id=line(s.id).plain, host=line(s.host or "").plain, project=line(s.project).plain
-            )
-            for s in found.sessions
-        ]
-        title, *rows = as_text(replace(found, sessions=flat)).split("\n")
+        title, *rows = as_text(found).split("\n")
         at = ids.index(self.caller.session_id) if self.caller.session_id in ids else 0
         picked = await self.push_screen_wait(Choice(title, [line(row) for row in rows], at))
         if picked is not None:

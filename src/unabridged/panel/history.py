@@ -17,6 +17,7 @@ from unabridged.recall.addresses import RecallError, parse_address
 
 _LOOPS_AT_ONCE_UNDER = 1000
 _MOST_HITS = 100
+_NEXT_SCOPE = {"all": "project", "project": "session", "session": "all"}
 
 
 class HistoryWidget(PageWidget[history.History]):
@@ -25,11 +26,13 @@ class HistoryWidget(PageWidget[history.History]):
         Binding("slash", "search"),
         Binding(f"space,{EARLIER},{LATER}", "toggle_one"),
         Binding("enter", "open"),
+        Binding("w", "next_scope"),
         Binding("escape", "leave_search"),
     ]
     opened: frozenset[str] = frozenset()
     ledger_cache: LedgerCache | None = None
     query_text = ""
+    search_scope = "all"
     _busy = _stale = False
 
     def load(self) -> None:
@@ -64,8 +67,11 @@ class HistoryWidget(PageWidget[history.History]):
     def _hits(self) -> Page:
         grep, query = ACTIONS["grep"], self.query_text
         given = {each.name: each.default for each in grep.parameters}
-        searched = grep.run(self.app.caller, **given | {"query": query, "limit": _MOST_HITS})
-        return history_page.hits_page(searched.found, query, self.room)
+        given |= {"query": query, "limit": _MOST_HITS, "scope": self.search_scope}
+        found = grep.run(self.app.caller, **given).found
+        titles = {each.id: each.title for each in self.app.caller.store.sessions()}
+        titles.pop(self.app.caller.session().id, None)
+        return history_page.hits_page(found, query, self.search_scope, titles, self.room)
 
     @work
     async def action_search(self) -> None:
@@ -81,6 +87,11 @@ class HistoryWidget(PageWidget[history.History]):
         self.query_text = query
         self.sheet.show([])
         self.reload()
+
+    def action_next_scope(self) -> None:
+        if self.query_text:
+            self.search_scope = _NEXT_SCOPE[self.search_scope]
+            self._search(self.query_text)
 
     def action_leave_search(self) -> None:
         if self.query_text:

@@ -9,7 +9,7 @@ from unabridged.actions.admin.diagnose import Diagnosis
 from unabridged.actions.admin.export import Exported
 from unabridged.actions.admin.forget import Forgotten
 from unabridged.actions.admin.gc import Collected
-from unabridged.actions.admin.importing import Imported
+from unabridged.actions.admin.importing import Imported, ImportedMany
 from unabridged.actions.admin.migrate import Migration
 from unabridged.present import draws
 from unabridged.present.document import Document, Fields, counted
@@ -33,6 +33,27 @@ def _imported(result: Imported) -> Document:
         return [f"Session {result.session} already holds these messages."]
     added = counted(result.added, "message")
     return [f"Imported {added} into session {result.session}, of {result.project}."]
+
+
+@draws
+def _imported_many(result: ImportedMany) -> Document:
+    grown = sum(bool(each.added) for each in result.sessions)
+    lines = []
+    if grown:
+        lines.append(
+            f"Imported {counted(result.added, 'message')} into {counted(grown, 'session')}. "
+            "Search them with `unabridged grep --scope all WORDS`."
+        )
+    if unchanged := len(result.sessions) - grown:
+        lines.append(f"Nothing new in {counted(unchanged, 'session')}.")
+    if result.forgotten:
+        lines.append(
+            f"Left out {counted(result.forgotten, 'session')} that you had erased with `forget`."
+        )
+    if result.failures:
+        lines.append(f"Could not import {counted(len(result.failures), 'file')}:")
+        lines += [f"  {each.reason}" for each in result.failures]
+    return lines or ["No saved session was found."]
 
 
 @draws

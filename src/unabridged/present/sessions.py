@@ -1,6 +1,7 @@
 """What sessions, status, budget, on and off say."""
 
 import time
+from pathlib import Path
 
 from unabridged.actions.sessions import (
     Budget,
@@ -24,22 +25,29 @@ _HANDOVER_ROUTES = {
 @draws
 def _sessions(result: SessionList) -> Document:
     if not result.sessions:
-        return ["No session has gone through the proxy yet."]
+        return ["No session is stored yet. `unabridged import --all` brings in your hosts' own."]
     rows = [
         (
-            session.id,
+            session.short_id,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(session.updated)),
             (session.host or "-") + (" subagent" if session.parent else ""),
             str(session.messages),
             _size(session),
-            session.project,
+            _from_home(session.project_root),
+            session.title,
         )
         for session in result.sessions
     ]
-    table = Table(rows, header=("SESSION", "LAST USED", "HOST", "MESSAGES", "VIEW", "FOLDER"))
+    header = ("SESSION", "LAST USED", "HOST", "MESSAGES", "VIEW", "PROJECT", "TITLE")
+    table = Table([[" ".join(cell.splitlines()) for cell in row] for row in rows], header)
     if result.elsewhere:
-        return [table, f"{result.elsewhere} more in other folders; --all lists them."]
+        return [table, f"{result.elsewhere} more in other projects; --all lists them."]
     return [table]
+
+
+def _from_home(folder: str) -> str:
+    path, home = Path(folder), Path.home()
+    return str("~" / path.relative_to(home)) if home in path.parents else folder
 
 
 def _size(session: SessionFacts) -> str:

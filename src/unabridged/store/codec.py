@@ -71,6 +71,7 @@ def session_state(session: Session) -> Json:
         "reruns": session.reruns,
         "summarized_through": session.summarized_through,
         "title": session.title,
+        "traces": session.traces,
     }
 
 
@@ -81,7 +82,7 @@ def load_session(row: Json, *, untrusted: bool = False) -> Session:
     def take(*names: str) -> Json:
         return {name: state.pop(name) for name in names if name in state}
 
-    parts = take("reruns", "summarized_through", "title") | {
+    parts = take("reruns", "summarized_through", "title", "traces") | {
         "system_section": state.pop("brief", {}),
         "mirror": take(*MirrorState.__annotations__),
         "told": take(*Told.__annotations__),

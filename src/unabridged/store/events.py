@@ -11,6 +11,9 @@ from unabridged.core.model.usage import Usage
 Billing = Literal["metered", "local", "login", "keyed_local", "unknown", "unseen"]
 """What a session's requests show of how its upstream is paid for."""
 
+IMPORTED = "imported"
+"""The mode of a request that is known only from a host's saved session."""
+
 _LONGEST_TEXT = 1000
 
 
@@ -18,7 +21,7 @@ _LONGEST_TEXT = 1000
 class Event:
     KIND: ClassVar[str]
     time: float = field(default=0, kw_only=True, compare=False)
-    """When it was stored. The store fills this in."""
+    """When it was stored. The store fills this in, unless it is given."""
 
     def bounded(self) -> Self:
         """As it is stored. An event quotes a path or a reason, never a whole text."""

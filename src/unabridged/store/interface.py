@@ -201,6 +201,12 @@ class Upkeep(Erasable, Protocol):
 
     def delete_unless_changed(self, session: Session) -> bool: ...
 
+    def note_forgotten(self, sessions: Collection[str]) -> None:
+        """It keeps only a hash of each id."""
+
+    def was_forgotten(self, session_id: str) -> bool:
+        """Not so once the session is stored again."""
+
     def leased(self, now: float) -> set[str]:
         """The sessions that some process is working on."""
 

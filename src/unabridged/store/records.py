@@ -122,6 +122,8 @@ class Session:
     """Where the history ended that the host has asked to have summarized, if before the tip."""
     title: str = ""
     """The host's name for it, or else the opening of the user's first words. One line."""
+    traces: tuple[str, ...] = ()
+    """What its saved file shows of its repository: `checkout:`, `remote:` or `file:`, and which."""
 
     def turn_settings(self, overrides: Mapping[str, str] | None = None) -> Settings:
         """Those of its last turn, with what has been set for the session since."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unabridged.core.model.messages import Json
 from unabridged.transcripts import claude_code, codex, lossless, openai, opencode, pi
 from unabridged.transcripts.decoding import json_values, line_of, read_text, reading
-from unabridged.transcripts.model import JOINED, Transcript, TranscriptError
+from unabridged.transcripts.model import JOINED, NoSession, Transcript, TranscriptError
 from unabridged.transcripts.shapes import need_object, string
 
 __all__ = ["Transcript", "TranscriptError", "read_transcript"]
@@ -100,7 +100,7 @@ def _read(values: list[object]) -> Transcript:
                 return opencode.read(listed, document)
             if any(isinstance(item, dict) and openai.recognizes(item) for item in listed):
                 return openai.read(listed, document)
-    raise TranscriptError(
+    raise NoSession(
         "it is in no known format (Pi, Claude Code, Codex, OpenCode or a list of messages)"
     )
 

@@ -7,10 +7,19 @@ from unabridged.dialects.words import MID_TURN_OPENINGS
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Record, Transcript
 from unabridged.transcripts.reader import SessionReader
-from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_object, seconds, string
+from unabridged.transcripts.shapes import (
+    ShapeError,
+    count,
+    dig,
+    need_list,
+    need_object,
+    seconds,
+    string,
+)
 from unabridged.transcripts.tree import Tree
 
 _SPEAKERS = ("user", "assistant")
+_USAGE = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 
 
@@ -51,6 +60,9 @@ def read(values: list[object]) -> Transcript:
     if any(map(_speaks, main)):
         records = main
     reader.transcript.title = _title(records)
+    for record in records:
+        if "worktreeSession" in record:
+            reader.note_trace("checkout", string(record, "worktreeSession", "originalCwd"))
     records = _live(_without_repeats(records))
     prompts = (dig(record, "attachment", "systemPrompt") for record in records)
     if isinstance(prompt := next(filter(None, prompts), None), list):
@@ -61,6 +73,13 @@ def read(values: list[object]) -> Transcript:
     # A subagent's file names its parent's session. Its own id is formed as the proxy forms it.
     if agent := next((string(each, "agentId") for each in records if _is_subagents(each)), ""):
         transcript.parent, transcript.session = transcript.session, f"{transcript.session}.{agent}"
+    else:
+        spoken_under = (string(each, "sessionId") for each in reversed(records) if _speaks(each))
+        names = dict.fromkeys(spoken_under)
+        transcript.later_ids = [name for name in names if name not in ("", transcript.session)]
+    checkout, is_worktree, _ = transcript.folder.partition("/.claude/worktrees/")
+    if is_worktree:
+        reader.note_trace("checkout", checkout)
     return transcript
 
 
@@ -203,6 +222,7 @@ class _ClaudeCode(SessionReader):
         self.add_to_reply(piece)
         if saved.get("model") != "<synthetic>":
             self.note(model=saved.get("model"))
+            self.note_usage(*(count(saved, "usage", name) for name in _USAGE))
         return position
 
     def read_user(self, record: Json, saved: Json) -> None:

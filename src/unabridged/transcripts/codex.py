@@ -8,7 +8,7 @@ from unabridged.dialects.words import is_human_turn
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.openai import ItemReader
-from unabridged.transcripts.shapes import ShapeError, dig, need_object, seconds, string
+from unabridged.transcripts.shapes import ShapeError, count, dig, need_object, seconds, string
 
 
 def recognizes(record: Json) -> bool:
@@ -54,7 +54,15 @@ class _Codex(ItemReader):
             case "response_item", _:
                 self.read_item(need_object(payload))
             case "session_meta", _:
+                if not self.transcript.session:
+                    spawn = dig(payload, "source", "subagent", "thread_spawn")
+                    self.transcript.parent = string(spawn, "parent_thread_id")
+                    self.note_remote(string(payload, "git", "repository_url"))
                 self.note(dig(payload, "id"), dig(payload, "cwd"))
+            case "token_usage_record", _:
+                self.read_usage(dig(payload, "usage"))
+            case "event_msg", "token_count":
+                self.read_usage(dig(payload, "info", "last_token_usage"))
             case "turn_context", _:
                 self.note(folder=dig(payload, "cwd"), model=dig(payload, "model"))
             case "event_msg", "task_started":
@@ -69,6 +77,12 @@ class _Codex(ItemReader):
                 self.add_compaction(summary)
             case _, "message":
                 raise ShapeError
+
+    def read_usage(self, usage: object) -> None:
+        """Its input includes what was cached."""
+        read, written = (count(usage, f"{kind}_input_tokens") for kind in ("cached", "cache_write"))
+        uncached = max(count(usage, "input_tokens") - read - written, 0)
+        self.note_usage(uncached, read, written, count(usage, "output_tokens"))
 
     def drop_reply_quoted_in(self, summary: str) -> None:
         """A readable summary is first saved as an ordinary reply."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from unabridged.core.text import decoded
-from unabridged.transcripts.model import TranscriptError
+from unabridged.transcripts.model import NoSession, TranscriptError
 
 _decode = json.JSONDecoder().raw_decode
 # A crash can leave a run of NULs in a file, and joining files leaves a byte-order mark in one.
@@ -20,25 +20,25 @@ codecs.register_error(__name__, lambda error: (_NOT_TEXT, cast(UnicodeDecodeErro
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Puts the file's name in any error."""
     try:
         yield
     except RecursionError:
         raise TranscriptError(f"cannot read {path}: its JSON is nested too deeply") from None
     except TranscriptError as error:
-        raise TranscriptError(f"cannot read {path}: {error}") from error
+        raise type(error)(f"cannot read {path}: {error}") from error
 
 
 def read_text(path: Path) -> str:
-    if path.is_dir():
-        raise TranscriptError("it is a directory, not a file")
     try:
+        if path.is_dir():
+            raise TranscriptError("it is a directory, not a file")
         text = decoded(path.read_bytes(), errors=__name__)
     except OSError as error:
         raise TranscriptError(error.strerror or "it cannot be opened") from error
     if not _CONTENT.search(text):
-        raise TranscriptError("the file is empty")
+        raise NoSession("the file is empty")
     return text
 
 

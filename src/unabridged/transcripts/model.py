@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Message
+from unabridged.core.model.usage import Usage
 
 JOINED = "starts a second session, or the same one again; save each to its own file"
 
@@ -12,11 +13,19 @@ class TranscriptError(PlainError):
     """The file cannot be read as a session. The message names the cause, in one line."""
 
 
+class NoSession(TranscriptError):
+    """The file is sound, but holds no conversation."""
+
+
 @dataclass(frozen=True)
 class Record:
     message: Message
     time: float | None = None
     """Seconds since the Unix epoch, where the host noted it."""
+    usage: Usage | None = None
+    """For a reply, what the provider counted."""
+    model: str = ""
+    """The one that `usage` is of."""
 
 
 @dataclass(frozen=True)
@@ -36,11 +45,15 @@ class Transcript:
     """The live branch, start to end, as if the host had never compacted it."""
     compactions: list[HostCompaction] = field(default_factory=list)
     session: str = ""
+    later_ids: list[str] = field(default_factory=list)
+    """Those that the host gave it when it was resumed, the latest first."""
     parent: str = ""
     """For a subagent, the session that started it."""
     folder: str = ""
     model: str = ""
     title: str = ""
     """The host's, or the one that the user gave it there."""
+    traces: list[str] = field(default_factory=list)
+    """See `Session.traces`."""
     skipped: int = 0
     """Records that could not be read. Bookkeeping that holds no message is not counted."""

@@ -6,9 +6,18 @@ from unabridged.core.model.messages import Call, Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import SessionReader
-from unabridged.transcripts.shapes import ShapeError, dig, need_object, need_string, seconds, string
+from unabridged.transcripts.shapes import (
+    ShapeError,
+    count,
+    dig,
+    need_object,
+    need_string,
+    seconds,
+    string,
+)
 from unabridged.transcripts.tree import Tree
 
+_USAGE = ("input", "cacheRead", "cacheWrite", "output")
 _BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:"
 
 
@@ -62,6 +71,8 @@ class _Pi(SessionReader):
             case "message":
                 self.add(*_messages(need_object(record.get("message"))))
                 self.note(model=dig(record, "message", "model"))
+                if dig(record, "message", "role") == "assistant":
+                    self.note_usage(*(count(record, "message", "usage", name) for name in _USAGE))
             case "custom_message":
                 self.add(*_messages({**record, "role": "custom"}))
             case "branch_summary":

@@ -18,7 +18,8 @@ class _Entry:
     source: int
     """Its place in the saved transcript."""
     message: Message
-    time: float | None
+    saved: Record
+    """For its time and usage."""
     results: dict[int, Record] = field(default_factory=dict)
     """By the place of their call among the message's parts."""
 
@@ -26,7 +27,7 @@ class _Entry:
 def sendable(transcript: Transcript, *, keep_ids: bool = False) -> Transcript:
     """Every prefix that ends before an assistant message is valid. No result is invented."""
     entries = _tidied(
-        _Entry(index, _without_blanks(record.message), record.time)
+        _Entry(index, _without_blanks(record.message), record)
         for index, record in enumerate(transcript.records)
     )
     _open_with_user(entries)
@@ -38,7 +39,7 @@ def sendable(transcript: Transcript, *, keep_ids: bool = False) -> Transcript:
     sources = [entry.source for entry in settled]
     return replace(
         transcript,
-        records=[Record(entry.message, entry.time) for entry in settled],
+        records=[replace(entry.saved, message=entry.message) for entry in settled],
         compactions=[
             HostCompaction(
                 bisect_left(sources, old.position), old.summary, bisect_left(sources, old.kept_from)
@@ -80,6 +81,8 @@ def _tidied(entries: Iterable[_Entry]) -> list[_Entry]:
             continue
         if kept and kept[-1].message.role == entry.message.role == "assistant":
             kept[-1].message = merged(kept[-1].message, entry.message)
+            if entry.saved.usage:
+                kept[-1].saved = replace(entry.saved, time=kept[-1].saved.time)
         else:
             kept.append(entry)
     return kept
@@ -104,7 +107,7 @@ def _paired(entries: list[_Entry]) -> list[_Entry]:
         if message.role == "tool":
             if waiting := unanswered.get(message.call_id):
                 caller, place = waiting.pop()
-                caller.results[place] = Record(message, entry.time)
+                caller.results[place] = replace(entry.saved, message=message)
                 continue
             entry.message = as_observation(message)
         for place, part in reversed(list(enumerate(message.parts))):
@@ -126,13 +129,13 @@ def _settled(step: _Entry, ids: set[str] | None, awaited: bool) -> list[_Entry]:
         elif awaited or place in step.results:
             renamed[place] = part.id if ids is None else _fresh_id(part.id, ids)
             parts[place] = replace(part, id=renamed[place])
-    settled = [_Entry(step.source, replace(step.message, parts=tuple(parts.values())), step.time)]
+    settled = [_Entry(step.source, replace(step.message, parts=tuple(parts.values())), step.saved)]
     for place, record in step.results.items():
         result = replace(record.message, call_id=renamed[place])
         if result.is_error and not result.parts:
             # Anthropic refuses an empty error.
             result = replace(result, parts=(Text("(no output)"),))
-        settled.append(_Entry(step.source, result, record.time))
+        settled.append(_Entry(step.source, result, record))
     return settled
 
 

@@ -7,6 +7,7 @@ from unabridged.core.model.messages import Json
 
 # Larger times are in milliseconds: as seconds this is the year 5138, as milliseconds 1973.
 _LAST_SECOND = 1e11
+_MOST_TOKENS = 10**9
 
 
 class ShapeError(Exception):
@@ -38,8 +39,15 @@ def dig(value: object, *keys: str) -> object:
 
 
 def string(value: object, *keys: str) -> str:
+    # Not through `dig`: every record is asked for a dozen fields, and a call costs time.
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def count(value: object, *keys: str) -> int:
     found = dig(value, *keys)
-    return found if isinstance(found, str) else ""
+    return found if type(found) is int and 0 < found < _MOST_TOKENS else 0
 
 
 def seconds(value: object) -> float | None:
@@ -50,4 +58,5 @@ def seconds(value: object) -> float | None:
         moment = datetime.fromisoformat(string(value))
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    time = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return time if 0 < time < _LAST_SECOND else None

@@ -16,6 +16,7 @@ from tests.support.rig import cli, cli_json
 from tests.support.shared import shared_paths
 from unabridged.core.editing.annotations import Annotation
 from unabridged.store import open_store
+from unabridged.store.sqlite.packing import unpacked
 from unabridged.store.sqlite.transfer import TABLES
 
 
@@ -23,13 +24,19 @@ def stored(home, name):
     """Read apart from the export's own code: every column but row ids and versions."""
     with closing(open_store(home)) as store:
         rows, found = store.database.rows, {}
+
+        def plain(row):
+            return tuple(unpacked(each) if isinstance(each, bytes) else each for each in row)
+
         for table, _ in TABLES.values():
             columns = [row[1] for row in rows(f"PRAGMA table_info({table})")]
             kept = ", ".join(
                 each for each in columns if each not in ("id", "version", "rewritten", "touched")
             )
             owner = "session" if "session" in columns else "id"
-            found[table] = sorted(rows(f"SELECT {kept} FROM {table} WHERE {owner} = ?", name))
+            found[table] = sorted(
+                map(plain, rows(f"SELECT {kept} FROM {table} WHERE {owner} = ?", name))
+            )
         return found
 
 

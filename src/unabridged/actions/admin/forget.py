@@ -73,6 +73,7 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
         store.upkeep.erase(ids, projects)
+        store.upkeep.note_forgotten(ids)
         unscrubbed = _failure("the store's files", store.upkeep.scrub)
         failures.append(unscrubbed and f"{unscrubbed}, until `unabridged diagnose --repair`")
         failures += _clean_copies(store, ids, projects)

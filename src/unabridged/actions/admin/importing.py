@@ -1,15 +1,18 @@
-"""import: an export or a saved session, into the store."""
+"""import: exports and saved sessions, into the store."""
 
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.results import Result
-from unabridged.config import data_folder
 from unabridged.core.text import encodable
-from unabridged.store import open_store
-from unabridged.store.errors import OtherMessages
+
+if TYPE_CHECKING:
+    from unabridged.actions.admin.import_sources import Source
+    from unabridged.actions.admin.importer import Importer
 
 
 @dataclass(frozen=True)
@@ -20,34 +23,91 @@ class Imported(Result):
     added: int
 
 
-def run_import(caller: Caller, file: str, session: str | None) -> Imported:
-    from unabridged.actions.admin.import_rows import rows_to_import
+@dataclass(frozen=True)
+class LeftOut:
+    file: str
+    reason: str
 
-    warnings: list[str] = []
-    rows = rows_to_import(Path(file), encodable((session or "").strip()), warnings.append)
-    name = rows[0]["id"]
-    # Only now, so that a bad file makes no store.
-    with closing(open_store(data_folder())) as store:
+
+@dataclass(frozen=True)
+class ImportedMany(Result):
+    sessions: list[Imported] = field(default_factory=list)
+    added: int = 0
+    forgotten: int = 0
+    """How many sessions stayed out because the user has erased them."""
+    skipped: list[LeftOut] = field(default_factory=list)
+    """Files that hold no session."""
+    failures: list[LeftOut] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.failures)
+
+
+def run_import(
+    caller: Caller, paths: Sequence[str], all: bool, session: str | None
+) -> Imported | ImportedMany:
+    from unabridged.actions.admin.import_sources import sources_in
+    from unabridged.actions.admin.importer import Importer
+    from unabridged.transcripts import places
+
+    if all == bool(paths):
+        raise ActionError("give files or folders to import, or else --all")
+    given = places.hosts_files() if all else map(Path, paths)
+    sources = list(sources_in(given, are_named=not all))
+    is_one_file = len(paths) == len(sources) == 1 and sources[0].is_named
+    if (name := encodable((session or "").strip())) and not is_one_file:
+        raise ActionError("--session names one session, so it goes with one file")
+    titles = places.codex_titles() if all else {}
+    with closing(Importer(name, titles, from_hosts=all)) as importer:
+        if is_one_file:
+            return replace(_imported(importer, sources[0]), warnings=tuple(importer.warnings))
+        result = _imported_many(caller, importer, sources)
+    # Hosts keep much beside their sessions, and that is no news.
+    skipped = [] if all else [each.reason for each in result.skipped]
+    return replace(result, warnings=(*importer.warnings, *skipped))
+
+
+def _imported(importer: "Importer", source: "Source") -> Imported:
+    name, added = importer.take(source)
+    stored, messages = importer.store.session(name), importer.store.counts(name)["messages"]
+    return Imported(name, stored.project if stored else None, messages, added)
+
+
+def _imported_many(
+    caller: Caller, importer: "Importer", sources: "Sequence[Source]"
+) -> ImportedMany:
+    from unabridged.actions.admin.importer import WasForgotten
+    from unabridged.transcripts.model import NoSession, TranscriptError
+
+    sessions: dict[str, Imported] = {}
+    forgotten, skipped, failures = 0, list[LeftOut](), list[LeftOut]()
+    for done, source in enumerate(sources):
+        caller.show_progress(done, len(sources))
         try:
-            added = store.transfer.add(name, rows)
-        except OtherMessages:
-            raise ActionError(
-                f"session {name} holds other messages, so nothing was imported; "
-                "give --session a new id to keep both"
-            ) from None
-        stored, messages = store.session(name), store.counts(name)["messages"]
-    project = stored.project if stored else None
-    return Imported(name, project, messages, added, warnings=tuple(warnings))
+            new = _imported(importer, source)
+        except WasForgotten:
+            forgotten += 1
+        except (TranscriptError, ActionError) as error:
+            is_harmless = isinstance(error, NoSession) and not source.is_named
+            (skipped if is_harmless else failures).append(LeftOut(str(source.file), str(error)))
+        else:
+            # Two files can hold the same session.
+            earlier = sessions[new.session].added if new.session in sessions else 0
+            sessions[new.session] = replace(new, added=earlier + new.added)
+    added = sum(each.added for each in sessions.values())
+    return ImportedMany(list(sessions.values()), added, forgotten, skipped, failures)
 
 
 ACTION = Action(
     "import",
-    "Store an export or a saved session. An export of opencode-lossless will do too. "
-    "All of it is stored or none. A second import adds only what is new.",
+    "Store saved sessions and exports. PATHS are files, or folders to look through. "
+    "A second import adds only what is new.",
     run_import,
     parameters=(
-        Parameter("file", "The file to read.", positional=True, required=True),
-        Parameter("session", "The id to store it under. Default: its own."),
+        Parameter("paths", "Files and folders.", tuple, positional=True),
+        Parameter("all", "Find the sessions of Claude Code, Codex, OpenCode and Pi.", bool, False),
+        Parameter("session", "The id to store one file under. Default: its own."),
     ),
     on_session=False,
     opens_store=True,

@@ -1,7 +1,7 @@
 """The page of the whole log, and the hits of a search in it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.actions.pages.history import LOOPS, History, Node
 from unabridged.core.text import preview
@@ -26,6 +26,7 @@ from unabridged.recall.grep import Hits
 
 _QUALITIES = {"clean": ("●", GOOD), "handover": ("●", GOOD), "mechanical": ("○", QUIET)}
 _OTHER_QUALITY = "◐", NOTICE
+_SCOPES = {"all": "all sessions", "project": "this project", "session": "this session"}
 _LEGEND = "● clean  ◐ from cut or unclean sources  ○ digest, made without a model"
 
 
@@ -65,20 +66,26 @@ def _title(node: Node) -> list[tuple[str, str]]:
     return [(f"{mark} ", style), (name, BOLD), (f"{grade}  ", style), (node.preview, "")]
 
 
-def hits_page(found: Hits, query: str, width: int) -> Page:
+def hits_page(found: Hits, query: str, scope: str, titles: Mapping[str, str], width: int) -> Page:
+    """`titles` are those of the other sessions."""
     count = counted(len(found.hits), "hit")
     if found.truncated:
         count = f"The first {count}"
-    heading = [line((f"{count} for {query}", BOLD), ("  esc goes back", QUIET)), line()]
+    heading = [
+        line((f"{count} for {query}", BOLD), (f" in {_SCOPES[scope]}", "")),
+        line(("w changes where  esc goes back", QUIET)),
+    ]
     rows = []
     for hit in found.hits:
         notes = list(dict.fromkeys(hit.tools))
+        if title := titles.get(hit.session):
+            notes.insert(0, title)
         if hit.summary:
             notes.append(hit.summary)
         if hit.abandoned:
             notes.append("abandoned branch")
-        title = f"{hit.address} {hit.role} ", BOLD
-        rows.append(line(title, (", ".join(notes), QUIET), target=hit.address))
+        place = f"{hit.address} {hit.role} ", BOLD
+        rows.append(line(place, (", ".join(notes), QUIET), target=hit.address))
         for piece in folded(_highlighted(" ".join(hit.excerpt.split()), query), width - 2):
             rows.append(line("  ", *piece.spans, target=hit.address))
     return Page(heading, rows)

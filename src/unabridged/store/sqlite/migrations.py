@@ -156,6 +156,7 @@ UPDATE messages SET relayed = 1 WHERE {chosen} AND role = 'assistant' AND (sessi
     SELECT session, iif(key = '', parent, number) FROM events JOIN messages USING (session)
     WHERE {chosen} AND kind = 'request' AND json_valid(detail)
         AND number = json_extract(detail, '$.message')
+        AND json_extract(detail, '$.mode') IS NOT 'imported'
 );
 """,
     """
@@ -209,6 +210,9 @@ ALTER TABLE messages ADD COLUMN relayed INTEGER NOT NULL DEFAULT 0;
 -- The version at which it last changed, or gained a body, an identity or a patch.
 ALTER TABLE messages ADD COLUMN touched INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX messages_by_version ON messages (session, touched);
+
+-- A hash of the id of each session that was forgotten, so that no import brings it back unasked.
+CREATE TABLE forgotten (hash TEXT PRIMARY KEY) WITHOUT ROWID;
 {_COMPLETE_ALL}
 -- Who called is not known, so a request joins such a session only by a relayed reply.
 UPDATE sessions SET last_turn = json_set(last_turn, '$.caller', 'unknown')

@@ -7,6 +7,7 @@ from unabridged.store.codec import dump, parse
 from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Passage, Unindexed
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
+from unabridged.store.sqlite.packing import unpacked
 
 _JOIN = "CROSS JOIN messages m ON m.session = b.session AND number = message"
 _IN_SESSIONS = "b.session IN (SELECT value FROM json_each(?1))"
@@ -65,8 +66,8 @@ class SqliteSearch:
         sql = f"SELECT id, digest, recalled, protocol, wire FROM bodies b {_JOIN} WHERE id = ?"
         batch, room = [], size
         for (body,) in lacking:
-            for row in self.database.rows(sql, body):
-                batch.append(Unindexed(*row))
+            for *row, wire in self.database.rows(sql, body):
+                batch.append(Unindexed._make((*row, unpacked(wire))))
                 room -= len(batch[-1].wire)
             if room <= 0:
                 yield batch

@@ -27,6 +27,7 @@ from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Proposal, Session
 from unabridged.store.sqlite.database import USERS, Database
 from unabridged.store.sqlite.outline import SqliteOutline
+from unabridged.store.sqlite.packing import packed, unpacked
 from unabridged.store.sqlite.search import SqliteSearch
 from unabridged.store.sqlite.transfer import SqliteTransfer
 from unabridged.store.sqlite.upkeep import SqliteUpkeep
@@ -209,7 +210,7 @@ class SqliteStore:
             f"SELECT {_CONTENT} FROM bodies WHERE session = ? AND message = ? AND variant = ?",
             *(session_id, number, variant),
         )
-        return next(map(Content._make, found), None)
+        return next((Content(name, text, unpacked(wire)) for name, text, wire in found), None)
 
     def commit(self, version: int, changes: Changes) -> int:
         name, now = changes.session.id, changes.session.updated
@@ -232,7 +233,7 @@ class SqliteStore:
             annotations = [(each.number, each.anchor, dump(each)) for each in changes.annotations]
             insert("annotations", "number, anchor, annotation", annotations)
             for event in changes.events:
-                self.add_event(name, event, now)
+                self.add_event(name, event, event.time or now)
             for proposal in changes.settled:
                 self.database.rows("DELETE FROM proposals WHERE id = ?", proposal)
             for fact in changes.model_facts:
@@ -264,7 +265,7 @@ class SqliteStore:
         new, columns = [], f"session, {_BODY}, {_CONTENT}"
         for row, content in bodies.items():
             if isinstance(content, Content):
-                new.append((session_id, *row, *content))
+                new.append((session_id, *row, content.protocol, content.text, packed(content.wire)))
             elif not self.database.rows(
                 f"INSERT INTO bodies ({columns}) SELECT ?, {_BODY}, {_CONTENT} FROM bodies "
                 "WHERE session = ? AND message = ? AND variant = ? AND digest = ? RETURNING 1",

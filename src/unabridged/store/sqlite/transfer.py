@@ -9,6 +9,7 @@ from unabridged.core.model.messages import Json
 from unabridged.store.codec import dump
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.migrations import COMPLETE_ROWS
+from unabridged.store.sqlite.packing import packed, unpacked
 from unabridged.store.transfer import KINDS, rows_to_add
 
 # For each kind of row, its table and its order.
@@ -59,6 +60,8 @@ class SqliteTransfer:
             for name, form in KINDS[row["row"]].__annotations__.items()
         }
         ending = ""
+        if row["row"] == "body":
+            values["wire"] = packed(row["wire"])
         if row["row"] == "session":
             # A proxy may still hold an earlier session of this id, so no version may come again.
             version = time.time_ns()
@@ -79,4 +82,6 @@ class SqliteTransfer:
 def _from_column(value: Any, form: Any) -> Any:
     if form is Json:
         return json.loads(value)
-    return form(value) if form in (bool, bytes) else value
+    if form is bytes:
+        return unpacked(bytes(value))
+    return bool(value) if form is bool else value

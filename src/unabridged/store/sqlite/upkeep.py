@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from unabridged.core.model.messages import stable_hash
 from unabridged.store.codec import dump
 from unabridged.store.errors import StoreError
 from unabridged.store.records import Listed, Session
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
+from unabridged.store.sqlite.packing import unpacked
 
 _CHECKPOINT_SECONDS = 20
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
@@ -93,6 +95,14 @@ class SqliteUpkeep(SqliteErasable):
         sql = "DELETE FROM sessions WHERE id = ? AND version = ? RETURNING 1"
         return bool(self.database.rows(sql, session.id, session.version))
 
+    def note_forgotten(self, sessions: Collection[str]) -> None:
+        hashes = [(stable_hash(name),) for name in sessions]
+        self.database.insert("forgotten", "hash", hashes, "ON CONFLICT DO NOTHING")
+
+    def was_forgotten(self, session_id: str) -> bool:
+        sql = "SELECT 1 FROM forgotten WHERE hash = ? EXCEPT SELECT 1 FROM sessions WHERE id = ?"
+        return bool(self.database.rows(sql, stable_hash(session_id), session_id))
+
     def leased(self, now: float) -> set[str]:
         return {
             name
@@ -144,7 +154,7 @@ class SqliteUpkeep(SqliteErasable):
     def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
         sql = "SELECT id, protocol, wire, CAST(text AS BLOB) FROM bodies WHERE session = ?"
         for body, protocol, wire, stored in self.database.rows(sql, session_id):
-            if (text := text_of(protocol, wire)).encode() != stored:
+            if (text := text_of(protocol, unpacked(wire))).encode() != stored:
                 self.database.rows(
                     "UPDATE bodies SET text = ? WHERE id = ? AND wire = ?", text, body, wire
                 )

@@ -1,0 +1,96 @@
+"""Storing one source after another."""
+
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from unabridged.actions.action import ActionError
+from unabridged.actions.admin.diagnose import is_private
+from unabridged.actions.admin.import_sources import Source
+from unabridged.config import data_folder, load_config, mirror_file
+from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
+from unabridged.engine.importing import SavedSession, add_saved
+from unabridged.recall.index import catch_up
+from unabridged.store import Store, open_store
+from unabridged.store.errors import OtherMessages
+from unabridged.transcripts import Transcript
+
+
+class WasForgotten(Exception):
+    """The user has erased this session, and has not asked for it by name."""
+
+
+class Importer:
+    def __init__(self, name: str, titles: Mapping[str, str], *, from_hosts: bool) -> None:
+        self._name, self._titles, self._from_hosts = name, titles, from_hosts
+        self._config = load_config({}, Path.cwd())
+        self.warnings: list[str] = []
+
+    @cached_property
+    def store(self) -> Store:
+        """Opened once there is something to put in it, so that a bad file makes no store."""
+        return open_store(data_folder())
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+    def take(self, source: Source) -> tuple[str, int]:
+        """The session's id, and how many messages were new."""
+        if isinstance(content := source.read(), Transcript):
+            name, added = self._take_saved(source, content)
+        else:
+            name, added = self._take_export(source, content)
+        catch_up(self.store, [name])
+        return name, added
+
+    def _take_export(self, source: Source, rows: list[Json]) -> tuple[str, int]:
+        name = rows[0]["id"] = self._name or rows[0]["id"]
+        self._leave_forgotten(source, name, rows[0]["parent"])
+        self._distrust(rows[0])
+        try:
+            return name, self.store.transfer.add(name, rows)
+        except OtherMessages:
+            raise _holds_others(name, source) from None
+
+    def _take_saved(self, source: Source, transcript: Transcript) -> tuple[str, int]:
+        transcript.title = self._titles.get(transcript.session) or transcript.title
+        saved = SavedSession(transcript, time.time())
+        name = self._name or saved.id_in(self.store)
+        self._leave_forgotten(source, name, transcript.parent, *transcript.later_ids)
+        if transcript.skipped:
+            self.warnings.append(f"{source.file}: unreadable records skipped: {transcript.skipped}")
+        values = self._config.values(transcript.model)
+        try:
+            return name, add_saved(self.store, saved, name, values, is_hosts_own=self._from_hosts)
+        except OtherMessages:
+            raise _holds_others(name, source) from None
+
+    def _leave_forgotten(self, source: Source, *names: str) -> None:
+        if not source.is_named and any(map(self.store.upkeep.was_forgotten, names)):
+            raise WasForgotten
+
+    def _distrust(self, session: Json) -> None:
+        """An export can come from anyone, so it decides no server to call and no file to touch."""
+        for name, value in list(session["settings"].items()):
+            if is_private(name, value):
+                self.warnings.append(
+                    f"the session's own {name} was left out; set it again if you want it"
+                )
+                del session["settings"][name]
+        if (brief := session["last_turn"].get("brief", {})).get("mirror"):
+            # The engine may write to this path once more, so it must be one of ours. If the system
+            # prompt names another, a stand-in path makes the engine renew both.
+            ours = str(mirror_file(self._config.settings(), session["started_in"], session["id"]))
+            elsewhere = str(mirror_file(Settings(), "imported", session["id"]))
+            is_named = ours in brief.get("text", "")
+            brief["mirror"] = ours if session["started_in"] and is_named else elsewhere
+
+
+def _holds_others(name: str, source: Source) -> ActionError:
+    return ActionError(
+        f"session {name} holds other messages, so {source.file} was not imported; "
+        "give --session a new id to keep both"
+    )

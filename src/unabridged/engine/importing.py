@@ -1,0 +1,258 @@
+"""Adding a host's saved session to the store in one step, with no turn and no model.
+
+The store may hold part of it already: from an earlier import, or as the proxy saw it. A host does
+not always send a message as it saves it, so what the proxy saw is recognized by the replies.
+"""
+
+import contextlib
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from unabridged.config.scope import storable
+from unabridged.core.budget.policy import Conditions, make_limits
+from unabridged.core.model.cuts import head_length
+from unabridged.core.model.identity import identities, is_unique
+from unabridged.core.model.messages import Message
+from unabridged.core.model.view import Logged
+from unabridged.core.settings.table import make_settings
+from unabridged.core.text import encodable
+from unabridged.dialects.titles import as_title, opening_title
+from unabridged.dialects.words import is_human_turn
+from unabridged.engine.plan.matching import append
+from unabridged.engine.saved_requests import ROUTE, entry_of, whole_session
+from unabridged.engine.turn import MOST_TRIES
+from unabridged.store import Conflict, Store, StoreError
+from unabridged.store.errors import OtherMessages
+from unabridged.store.events import IMPORTED, RequestEvent
+from unabridged.store.log import Changes, Log
+from unabridged.store.records import LastTurn, RequestTraits, Session, runs
+from unabridged.transcripts import Transcript
+
+
+class SavedSession:
+    def __init__(self, transcript: Transcript, now: float) -> None:
+        self.transcript = transcript
+        self.entries = [entry_of(record.message) for record in transcript.records]
+        self.messages = [entry.message for entry in self.entries]
+        self.keys = [entry.key for entry in self.entries]
+        self.identities = identities(self.keys)
+        self.replies = [at for at, each in enumerate(self.messages) if each.role == "assistant"]
+        # A message with no time of its own has that of the one before.
+        time = next((record.time for record in transcript.records if record.time), now)
+        self.times = [time := record.time or time for record in transcript.records]
+
+    @cached_property
+    def own_id(self) -> str:
+        return encodable(self.transcript.session.strip()) or (
+            f"file-{hashlib.sha256(whole_session(self.transcript)).hexdigest()[:8]}"
+        )
+
+    def id_in(self, store: Store) -> str:
+        """Its own, unless the store has the same conversation under another."""
+        known = (name for name in [*self.transcript.later_ids, self.own_id] if store.version(name))
+        return next(known, None) or next(self._unnamed_twins(store), self.own_id)
+
+    def _unnamed_twins(self, store: Store) -> Iterator[str]:
+        """A session with a host's id that shares these messages is a fork, and no twin."""
+        for at in reversed(self.replies):
+            has_random_id = any(map(is_unique, self.messages[at].calls))
+            if has_random_id:
+                holders = store.holding_key(self.keys[at])
+            else:
+                holders = store.holding(self.identities[at])
+            for session, reply in holders:
+                if not has_random_id and session.project != self.transcript.folder:
+                    continue
+                if (reply.relayed and not session.host) or (
+                    not self.transcript.session and self._goes_on_from(store, session)
+                ):
+                    yield session.id
+
+    def _goes_on_from(self, store: Store, session: Session) -> bool:
+        """Whether that is an earlier state of this file, which names no session."""
+        if not session.id.startswith("file-") or session.tip > len(self.identities):
+            return False
+        holders = store.holding(self.identities[session.tip - 1])
+        return any(each.id == session.id for each, _ in holders)
+
+
+def add_saved(
+    store: Store, saved: SavedSession, name: str, values: Mapping[str, str], *, is_hosts_own: bool
+) -> int:
+    """Returns how many messages are new. `values` are the user's settings.
+
+    Raises `OtherMessages` if the session has replies and none of them is in the file, unless the
+    file `is_hosts_own`, whose id is beyond doubt.
+    """
+    transcript, folder = saved.transcript, encodable(saved.transcript.folder)
+    new = Session(name, transcript.parent, transcript.host, folder, folder, min(saved.times))
+    for _ in range(MOST_TRIES):
+        log = store.log(name) or Log(new)
+        merge = _Merge(log, saved, values)
+        changes = merge.changes()
+        if changes.messages and merge.is_unrelated and not is_hosts_own:
+            raise OtherMessages
+        with contextlib.suppress(Conflict):
+            if changes.messages or changes.session != log.session:
+                store.commit(log.session.version, changes)
+            return len(changes.messages)
+    raise StoreError("other processes keep writing to this session")
+
+
+class _Merge:
+    def __init__(self, log: Log, saved: SavedSession, values: Mapping[str, str]) -> None:
+        self._before, self._log, self._saved = log.session, log, saved
+        self._values, self._settings = values, make_settings(values)
+        self._conditions = Conditions(window=self._settings.window or None)
+        self._budget = make_limits(self._settings, self._conditions).budget
+        rows = log.messages.values()
+        self._proxy_saw_it = bool(log.session.last_turn.request.caller) or any(
+            row.relayed for row in rows
+        )
+        self._children = {(row.parent, row.key): row.number for row in rows if row.key}
+        self._replies: dict[str, list[int]] = defaultdict(list)
+        for row in rows:
+            if row.role == "assistant":
+                self._replies[row.key].append(row.number)
+        self._identity_of = {number: identity for identity, number in log.identities.items()}
+        self.numbers = self._held()
+        """The address of each of the file's messages; 0 where the log lacks it."""
+        self.is_unrelated = bool(self._replies) and not any(
+            self.numbers[at] for at in saved.replies
+        )
+
+    def _held(self) -> list[int]:
+        saved, numbers = self._saved, []
+        parent: int | None = 0
+        last_reply = 0
+        for message, key, identity in zip(
+            saved.messages, saved.keys, saved.identities, strict=True
+        ):
+            number = self._log.identities.get(identity, 0)
+            if key and not number and parent is not None:
+                number = self._children.get((parent, key), 0)
+            if message.role == "assistant":
+                number = number or self._reply_elsewhere(message, key, last_reply)
+                last_reply = number or last_reply
+            if key:
+                parent = number or None
+            numbers.append(number)
+        return numbers
+
+    def _reply_elsewhere(self, reply: Message, key: str, after: int) -> int:
+        if not self._proxy_saw_it:
+            return 0
+        has_random_id = any(map(is_unique, reply.calls))
+        return next((n for n in self._replies.get(key, ()) if has_random_id or n > after), 0)
+
+    def _gaps(self) -> Iterator[range]:
+        """The stretches to add."""
+        saved, start = self._saved, None
+        for at, number in enumerate([*self.numbers, -1]):
+            is_aside = at < len(saved.keys) and not saved.keys[at]
+            # The proxy has its own asides, so none of the file's opens a gap there.
+            if start is None and not number and not (is_aside and self._proxy_saw_it):
+                start = at
+            elif start is not None and number:
+                roles = {message.role for message in saved.messages[start:at]}
+                # Between two replies that the proxy saw, it has what was really sent.
+                if "assistant" in roles or not self._proxy_saw_it:
+                    yield range(start, at)
+                start = None
+
+    def changes(self) -> Changes:
+        changes, saved = Changes(self._before), self._saved
+        for gap in list(self._gaps()):
+            changes.add(self._added(gap))
+        session = replace(
+            self._before,
+            title=as_title(saved.transcript.title)
+            or self._before.title
+            or opening_title(saved.messages),
+            traces=tuple(dict.fromkeys([*self._before.traces, *saved.transcript.traces])),
+        )
+        if changes.messages:
+            session = replace(session, updated=max(session.updated, *saved.times))
+            last = next((n for n in reversed(self.numbers) if n and self._log.messages[n].key), 0)
+            if not self._proxy_saw_it:
+                session = replace(session, tip=last, last_turn=self._last_turn())
+            elif self._is_later(last):
+                session = replace(session, tip=last)
+        changes.session = session
+        return changes
+
+    def _is_later(self, last: int) -> bool:
+        """Whether the host went on without the proxy."""
+        continues = self._before.tip in self._log.branch(last)
+        return continues or self._saved.times[-1] > self._before.updated
+
+    def _added(self, gap: range) -> Changes:
+        saved, keys = self._saved, self._saved.keys[gap.start : gap.stop]
+        step = self._step_before(gap.start)
+        # The chain goes on from the log's, which is the one that a resumed host would continue.
+        after = self._identity_of.get(step[-1].number, "") if step else ""
+        new = [
+            Logged(at, saved.messages[at], identity, key)
+            for at, key, identity in zip(gap, keys, identities(keys, after=after), strict=True)
+        ]
+        changes, history, _ = append(
+            self._log, [*step, *new], saved.entries, ROUTE.format.name, 0, start=len(step)
+        )
+        for logged in history[len(step) :]:
+            self.numbers[logged.position] = logged.number
+        changes.messages = [
+            row._replace(created=saved.times[at])
+            for at, row in zip(gap, changes.messages, strict=True)
+        ]
+        self._log = self._log.after(changes)
+        changes.events = list(self._requests(gap))
+        return changes
+
+    def _step_before(self, end: int) -> list[Logged]:
+        """The held messages that lead up to a position, from the last reply on."""
+        saved, step = self._saved, []
+        for at in reversed(range(end)):
+            if number := self.numbers[at]:
+                step.append(Logged(at, saved.messages[at], "", saved.keys[at], number))
+                if saved.messages[at].role == "assistant":
+                    break
+        return step[::-1]
+
+    def _requests(self, gap: range) -> Iterator[RequestEvent]:
+        saved = self._saved
+        for at in gap:
+            if at and self.numbers[at - 1] and (usage := saved.transcript.records[at].usage):
+                yield RequestEvent(
+                    message=self.numbers[at - 1],
+                    model=saved.transcript.records[at].model or saved.transcript.model,
+                    revision=0,
+                    budget=self._budget,
+                    tokens=usage.input,
+                    host_tokens=usage.input,
+                    usage=usage,
+                    human_turn=is_human_turn(saved.messages[at - 1]),
+                    mode=IMPORTED,
+                    time=saved.times[at],
+                )
+
+    def _last_turn(self) -> LastTurn:
+        """As if the whole file had been a request, so that commands can work on the session."""
+        saved = self._saved
+        sizes = [self._log.body(number).tokens for number in self.numbers]
+        head = range(head_length(saved.messages))
+        fixed = sum(sizes[at] for at in head if saved.messages[at].role == "system")
+        conditions = replace(self._conditions, fixed=fixed)
+        return LastTurn(
+            model=saved.transcript.model,
+            time=saved.times[-1],
+            path=runs(self.numbers),
+            request=RequestTraits(ROUTE.format.name),
+            settings=storable(self._values),
+            conditions=conditions,
+            budget=make_limits(self._settings, conditions).budget,
+            tokens=sum(sizes),
+            host_tokens=sum(sizes),
+        )
