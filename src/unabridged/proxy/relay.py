@@ -148,8 +148,12 @@ class Relay:
             await asyncio.to_thread(lambda: reader.read(decode(b"".join(chunks))))
         error = reader.assembler.error
         if not error or not await self._retry(prepared, json.dumps(error)):
+            # Logging a large reply is slow and would hold up its bytes, so most leave first.
+            *most, last = chunks[sent:] or [b""]
+            for chunk in most:
+                await self._write(answer, chunk)
             self._record_if_whole(prepared, reader)
-            await self._write(answer, b"".join(chunks[sent:]))
+            await self._write(answer, last)
 
     async def _pass_on_stream(self, answer: aiohttp.ClientResponse, prepared: Prepared) -> None:
         route = prepared.arrival.route
