@@ -150,7 +150,7 @@ def write_sheets(sessions: list[Session], folder: Path) -> None:
         asked = "\n".join(f"{n}. {each['question']}" for n, each in enumerate(session.questions, 1))
         for contender, text in session.texts(folder).items():
             name = session.sheet_name(contender)
-            held = sum(_letters(each["evidence"]) in _letters(text) for each in session.questions)
+            held = sum(letters(each["evidence"]) in letters(text) for each in session.questions)
             hand_out(
                 folder / "sheets" / f"{name}.txt",
                 f"{READER}\n\n<text>\n{text}\n</text>\n\n{asked}",
@@ -159,7 +159,7 @@ def write_sheets(sessions: list[Session], folder: Path) -> None:
             )
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     return "".join(filter(str.isalnum, text.lower()))
 
 

@@ -12,9 +12,11 @@ from unabridged.engine import mirror_file, prompts
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.catalog import look_up_window
+from unabridged.engine.leads import find_leads
 from unabridged.engine.lookup import new_session, source_of
 from unabridged.engine.plan import Inputs
 from unabridged.engine.plan.measuring import known_for_a_while
+from unabridged.engine.plan.pointers import words_to_search
 from unabridged.engine.stored import read_messages
 from unabridged.store import Store, StoreError
 from unabridged.store.events import DamageEvent
@@ -61,6 +63,7 @@ def load(
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),
+        leads=find_leads(store, session.id, words_to_search(log, arrival, settings)),
         problems=problems,
     )
 

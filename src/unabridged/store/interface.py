@@ -115,6 +115,17 @@ class Search(Protocol):
     ) -> list[Passage]:
         """Indexed ones with any or every word, as `query_words` gives them. The best first."""
 
+    def count_passages(
+        self, session: str, words: Sequence[Sequence[str]], most: int
+    ) -> tuple[int, list[int]]:
+        """How many a session has, and how many of them hold each word, counted up to `most`.
+
+        They may include other sessions' passages that were indexed in between.
+        """
+
+    def around(self, passage: Passage, before: int, after: int) -> tuple[str, str]:
+        """Up to so many bytes of its body's text on either side of it."""
+
     def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
         """In batches of about `size` bytes, the oldest first."""
 

@@ -16,7 +16,7 @@ MASK = "[secret]"
 
 _CREDENTIAL_FIELDS = ("api_key", "authorization", "authorization_token", "headers", "extra_headers")
 # Longer than a private key.
-_LOOK_BACK = 4000
+LOOK_BACK = 4000
 _ESCAPED = re.compile(rb"""(\\+)(["'nrt]|\r?\n)?""")
 
 
@@ -25,8 +25,18 @@ def mask_secrets(text: str) -> str:
 
     The line breaks inside a secret stay, so that each line keeps its number.
     """
-    data = _utf8(text)
-    if not (spans := _spans(data)):
+    return mask_between("", text, "")
+
+
+def mask_between(before: str, text: str, after: str) -> str:
+    """A part of a longer text, masked as it would be within that."""
+    opening, data = _utf8(before), _utf8(text)
+    spans = [
+        (max(start - len(opening), 0), end - len(opening))
+        for start, end in _spans(opening + data + _utf8(after))
+        if end > len(opening) and start < len(opening) + len(data)
+    ]
+    if not spans:
         return text
     pieces, at = [], 0
     for start, end in spans:
@@ -42,7 +52,7 @@ def without_split_secret(text: str, tail: str) -> str:
 
     Once that text is cut off, masking could not recognize the secret.
     """
-    whole = _utf8(text[-len(tail) - _LOOK_BACK :])
+    whole = _utf8(text[-len(tail) - LOOK_BACK :])
     data = _utf8(tail)
     if not (ends := {end - (len(whole) - len(data)) for _, end in _spans(whole)}):
         return tail

@@ -85,6 +85,9 @@ class Settings:
         choice("prefix", "suffix"),
         "suffix revises by deleting and puts new text last, so that llama.cpp can reuse its cache.",
     )
+    pointers: bool = _view(
+        True, SWITCH, "Quote a passage that has left the view when your new message bears on it."
+    )
     estimate_factor: float | None = _view(
         None,
         values.FACTOR,

@@ -12,6 +12,10 @@ from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.store.events import DamageEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, SystemSection
+from unabridged.store.search import Passage
+
+Word = tuple[str, ...]
+"""A word of a query, as its spellings."""
 
 
 class Source(NamedTuple):
@@ -28,6 +32,25 @@ class MirrorFile(NamedTuple):
     text: str = ""
     problem: str = ""
     """Why it cannot be read."""
+
+
+class Lead(NamedTuple):
+    """A passage that a pointer may quote. The text around it tells what in it is a secret."""
+
+    passage: Passage
+    before: str
+    after: str
+
+
+class Leads(NamedTuple):
+    """What a search of the session found for the new human message, on any branch."""
+
+    leads: Sequence[Lead]
+    """The best first."""
+    rarity: Mapping[Word, float]
+    """Of each of the message's words: zero if every passage holds it."""
+    searched: int
+    """How many passages there were."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +75,7 @@ class Inputs:
     """Whether a model's shell would find `unabridged`."""
     handover_route: str = "off"
     """request, tool or off."""
+    leads: Leads | None = None
     problems: Sequence[str] = ()
 
     @property

@@ -9,6 +9,7 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.handovers import ask_for_a_note
+from unabridged.engine.plan.pointers import pointer_for
 from unabridged.engine.plan.reviser import guard_of
 from unabridged.engine.tokenizer import count_tokens
 
@@ -47,6 +48,8 @@ def attach(draft: Draft, arrival: Arrival) -> bool:
         for logged in able:
             if logged.message.role == "tool":
                 texts.setdefault(logged.position, []).append(guard.label(logged))
+    if pointer := pointer_for(last, draft, arrival):
+        texts[last.position].append(pointer)
     joined = {position: "\n".join(parts) for position, parts in sorted(texts.items()) if parts}
     if joined:
         draft.attach({at: notice_patch(text, count_tokens(text)) for at, text in joined.items()})

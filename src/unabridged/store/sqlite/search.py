@@ -1,5 +1,6 @@
 """Search, by FTS5 and by a scan of the bodies."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.core.summaries.tree import Summary
@@ -27,6 +28,10 @@ def _quoted(spelling: str) -> str:
     return '"{}"'.format(spelling.replace('"', '""').replace("\0", " "))
 
 
+def _any_spelling(word: Sequence[str]) -> str:
+    return f"({' OR '.join(map(_quoted, word))})"
+
+
 class SqliteSearch:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -36,8 +41,8 @@ class SqliteSearch:
     ) -> list[Passage]:
         if not words or not has_index(self.database):
             return []
-        choices = (f"({' OR '.join(map(_quoted, spellings))})" for spellings in words)
-        query = (" AND " if every else " OR ").join(choices)
+        query = (" AND " if every else " OR ").join(map(_any_spelling, words))
+        ids = self._ids(where.sessions[0]) if len(where.sessions) == 1 else (0, sys.maxsize)
         # Text is read only for the best, after sorting.
         found = self.database.rows(
             "SELECT session, message, variant, role, start, first_line, "
@@ -46,14 +51,48 @@ class SqliteSearch:
             "CROSS JOIN passages p ON p.id = search.rowid "
             f"CROSS JOIN bodies b ON b.id = body {_JOIN} "
             f"WHERE search MATCH ?7 AND +{_IN_SESSIONS} AND {_WHERE} "
+            "AND search.rowid BETWEEN ?9 AND ?10 "
             "ORDER BY score DESC, created DESC, p.id DESC LIMIT ?8"
             ") best CROSS JOIN bodies ON bodies.id = body ORDER BY score DESC",
-            *(dump(where.sessions), *_conditions(where), query, limit),
+            *(dump(where.sessions), *_conditions(where), query, limit, *ids),
         )
         return [
             Passage._make((*place, (text or b"").decode(errors="replace"), weight == PROSE, score))
             for *place, text, weight, score in found
         ]
+
+    def count_passages(
+        self, session: str, words: Sequence[Sequence[str]], most: int
+    ) -> tuple[int, list[int]]:
+        if not has_index(self.database):
+            return 0, [0 for _ in words]
+        first, last = self._ids(session)
+        sql = (
+            "SELECT count(*) FROM "
+            "(SELECT 1 FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?)"
+        )
+        counts = [self.database.value(sql, _any_spelling(w), first, last, most) for w in words]
+        return last - first + 1, counts
+
+    def _ids(self, session: str) -> tuple[int, int]:
+        """Of its first passage and its last. They spare a search the rest of a large index."""
+        ((first, last),) = self.database.rows(
+            "SELECT min(p.id), max(p.id) FROM bodies b CROSS JOIN passages p ON body = b.id "
+            "WHERE session = ?",
+            session,
+        )
+        return first or 1, last or 0
+
+    def around(self, passage: Passage, before: int, after: int) -> tuple[str, str]:
+        before, length = min(before, passage.start), len(passage.text.encode())
+        data = self.database.value(
+            "SELECT substr(CAST(text AS BLOB), ?, ?) FROM bodies "
+            "WHERE session = ? AND message = ? AND variant = ?",
+            *(passage.start - before + 1, before + length + after),
+            *(passage.session, passage.message, passage.variant),
+        )
+        sides = (data or b"")[:before], (data or b"")[before + length :]
+        return sides[0].decode(errors="ignore"), sides[1].decode(errors="ignore")
 
     def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
         if not has_index(self.database):

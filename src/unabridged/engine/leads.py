@@ -1,0 +1,43 @@
+"""The search for passages that a pointer may quote. A turn waits for it, so its work is bounded."""
+
+from collections.abc import Sequence
+from math import log
+
+from unabridged.core.secrets import LOOK_BACK
+from unabridged.engine.plan.inputs import Lead, Leads, Word
+from unabridged.store import Store, StoreError
+from unabridged.store.search import Filter
+
+_MOST_LEADS = 30
+_MOST_WORDS = 48
+# Ranking costs time for each passage that holds a word, so the commonest words are left out.
+_MOST_RANKED = 2500
+# Enough to finish a secret that a passage ends in.
+_LOOK_AHEAD = 500
+
+
+def find_leads(store: Store, session: str, words: Sequence[Word]) -> Leads | None:
+    """Among what is indexed by now. A search that fails finds nothing."""
+    if not words:
+        return None
+    words = sorted(words, key=lambda word: -len(word[0]))[:_MOST_WORDS]
+    try:
+        searched, counts = store.search.count_passages(session, words, _MOST_RANKED)
+        holding = dict(zip(words, counts, strict=True))
+        passages = store.search.passages(Filter([session]), _rarest(holding), _MOST_LEADS)
+        leads = [
+            Lead(each, *store.search.around(each, LOOK_BACK, _LOOK_AHEAD)) for each in passages
+        ]
+    except StoreError:
+        return None
+    rarity = {word: log((searched + 1) / (count + 1)) for word, count in holding.items()}
+    return Leads(leads, rarity, searched) if leads else None
+
+
+def _rarest(holding: dict[Word, int]) -> list[Word]:
+    chosen, room = [], _MOST_RANKED
+    for word in sorted(holding, key=holding.__getitem__):
+        if 0 < holding[word] < room:
+            chosen.append(word)
+            room -= holding[word]
+    return chosen
