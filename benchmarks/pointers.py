@@ -1,4 +1,4 @@
-"""What pointers bring back, and how often they speak.
+"""What pointers bring back, how often they speak, and how long they take.
 
     python -m benchmarks.pointers QUESTIONS SESSIONS [BUDGET...]
 
@@ -8,12 +8,13 @@ quiz's questions is sent as the user's next message, on a branch of its own. No 
 
 import argparse
 import json
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 
 from benchmarks.quiz import letters
 from benchmarks.sessions import session_files
@@ -23,6 +24,7 @@ from unabridged.core.editing.blocks import shown_parts
 from unabridged.core.model.messages import Message, Text, part_text
 from unabridged.core.model.notes import POINTER
 from unabridged.core.model.view import Note, Shown, View
+from unabridged.core.text import short_count
 from unabridged.engine.engine import Engine
 from unabridged.engine.saved_requests import requests, whole_session
 from unabridged.engine.saved_session import prepare_saved
@@ -74,10 +76,20 @@ class Player:
         catch_up(self.engine.store, [SESSION])
         return Turn(turn.plan.view, turn.arrival.is_human_turn, bool(turn.state.revision))
 
+    def time_of(self, transcript: Transcript, text: str) -> float:
+        """In milliseconds. The message and a reply join the transcript."""
+        transcript.records.append(Record(Message("user", (Text(text),))))
+        body, start = whole_session(transcript), time.thread_time()
+        prepare_saved(self.engine, self.scope, body, SESSION)
+        took = time.thread_time() - start
+        catch_up(self.engine.store, [SESSION])
+        transcript.records.append(Record(Message("assistant", (Text("Noted."),))))
+        return took * 1000
+
 
 @contextmanager
-def player(transcript: Transcript, budget: str) -> Iterator[Player]:
-    config = Config.of({"budget": budget, "window": "1m", "summarizer": "none", "handover": "off"})
+def player(transcript: Transcript, budget: str, pointers: str = "on") -> Iterator[Player]:
+    config = Config.of({"budget": budget, "window": "1m", "pointers": pointers})
     with closing(open_store(None)) as store, closing((engine := Engine(store)).jobs):
         yield Player(engine, Scope.local(config, transcript.folder))
 
@@ -116,6 +128,27 @@ class Speech:
                         self.sizes.append(count_tokens(turn.pointer))
 
 
+def print_delays(paths: list[Path], questions: list[str]) -> None:
+    """Of human turns at the end of one session that joins all the others."""
+    records = [record for path in paths for record in sendable(read_transcript(path)).records]
+    paste = "\n".join(record.message.text for record in records)
+    pastes = [f"{paste[:size]}\n{questions[0]}" for size in (90_000, 1_000_000)]
+    took = {}
+    for pointers in ("off", "on"):
+        joined = sendable(Transcript("", list(records), model="any"))
+        with player(joined, "200k", pointers) as session:
+            took[pointers] = [session.time_of(joined, text) for text in ["Hi", *questions, *pastes]]
+            log = session.engine.store.log(SESSION)
+    assert log
+    _, *added, small, large = (on - off for on, off in zip(took["on"], took["off"], strict=True))
+    tokens = short_count(sum(log.body(number).tokens for number in range(1, len(records))))
+    print(
+        f"\nProcessor time added to a human turn at {tokens} tokens: median {median(added):.0f} ms, "
+        f"nine in ten under {quantiles(added, n=10)[-1]:.0f} ms; with a paste of 90 KB "
+        f"{small:.0f} ms, and of 1 MB {large:.0f} ms"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -141,6 +174,8 @@ def main() -> None:
         cells = (budget, counts["left"], counts["back"], speech.turns, speech.after_a_cut)
         cells += (len(speech.sizes), round(median(sizes)), max(sizes))
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    questions = [each["question"] for asked in by_file.values() for each in asked]
+    print_delays(session_files(arguments.sessions, SMALLEST_SESSION), questions)
 
 
 if __name__ == "__main__":
