@@ -143,7 +143,7 @@ def print_delays(paths: list[Path], questions: list[str]) -> None:
     _, *added, small, large = (on - off for on, off in zip(took["on"], took["off"], strict=True))
     tokens = short_count(sum(log.body(number).tokens for number in range(1, len(records))))
     print(
-        f"\nProcessor time added to a human turn at {tokens} tokens: median {median(added):.0f} ms, "
+        f"\nTime added to a human turn at {tokens} tokens: median {median(added):.0f} ms, "
         f"nine in ten under {quantiles(added, n=10)[-1]:.0f} ms; with a paste of 90 KB "
         f"{small:.0f} ms, and of 1 MB {large:.0f} ms"
     )

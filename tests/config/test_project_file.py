@@ -28,7 +28,16 @@ USERS_ALONE = {
     "verbose": ("off", "on"),
     "dump_requests": ("off", "on"),
 }
-SWITCHES = ("mirror", "reasoning", "trailer", "one_tool", "skill", "commands", "aliases")
+SWITCHES = (
+    "pointers",
+    "mirror",
+    "reasoning",
+    "trailer",
+    "one_tool",
+    "skill",
+    "commands",
+    "aliases",
+)
 LESS_AND_MORE = [
     *((name, "off", "on") for name in SWITCHES),
     ("mode", "off", "record"),

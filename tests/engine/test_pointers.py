@@ -3,14 +3,11 @@
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from tests.support.host import prose, sent_text
 from tests.support.rig import cli
-from unabridged.config import load_config
-from unabridged.config.scope import Scope
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.sqlite.search import SqliteSearch
 
@@ -179,9 +176,6 @@ def test_a_missing_or_damaged_index_costs_only_the_pointer(rig, home, damage):
     assert ask(host) == ""
 
 
-def test_pointers_can_be_switched_off_and_a_project_cannot_switch_them_on(start, home, searches):
+def test_pointers_can_be_switched_off(start, searches):
     assert ask(past_a_cut(start(budget="16k", pointers="off"))) == ""
     assert searches == []
-    (home / "config.toml").write_text("pointers = false\n")
-    Path(".unabridged.toml").write_text("pointers = true\n")
-    assert not Scope.local(load_config({}, Path.cwd())).settings_for().pointers
