@@ -57,7 +57,8 @@ def test_the_session_is_the_one_named_or_the_one_that_made_the_call(start):
         ("expand", {"address": "plum:m1"}, {"threadId": "pear"}),
         ("grep", {"query": "fruit", "limit": "many"}, {"threadId": "pear"}),
     )
-    assert answers[:4] == ["m1 user\n    fruit pear"] * 3 + ["m1 user\n    fruit apple"]
+    excerpts = [answer.splitlines()[2:] for answer in answers[:4]]
+    assert excerpts == [["    fruit pear"]] * 3 + [["    fruit apple"]]
     assert answers[4].startswith("! two sessions")
     assert answers[5].startswith("[From another session, plum.")
     assert answers[6] == "! limit takes an integer, not 'many'"
@@ -67,7 +68,7 @@ def test_answers_are_paged_and_masked_before_the_cut(start):
     host = start().host().say("Go.")
     host.step(
         "x" * 11_990 + f" {KEY} " + "深" * 9000 + "\n" * 4000,
-        *(f"needle {prose(90)}" for _ in range(60)),
+        *(f"needle {number} {prose(90)}" for number in range(60)),
     )
     host.finish()
     meta = {"threadId": "work"}

@@ -161,7 +161,8 @@ print(json.dumps([
     assert line.startswith("ctx ")
     assert line.endswith(" / 128k")
     assert "nothing is stored for this conversation" in unnamed["error"]
-    assert answers[0] == {"text": "m1 user\n    sow the parsnips"}
+    assert answers[0]["text"].startswith("m1 user")
+    assert answers[0]["text"].endswith("\n    sow the parsnips")
     assert "is 30k tokens" in answers[1]["text"]
     assert answers[2]["text"].startswith("Session  mine")
     assert "There is no command 'nonsense'" in answers[3]["text"]

@@ -199,7 +199,7 @@ def test_a_refused_request_beside_a_good_one_leaves_only_the_good(start, order):
             prepared[step] = prepare(host, f"A {step} request.")
     log = rig.store.log("work")
     assert cli("expand", f"m{log.session.tip}", "--raw").stdout == "Watered."
-    assert cli_json("grep", "bad request")["hits"] == []
+    assert cli_json("grep", "--literal", "bad request")["hits"] == []
     assert cli_json("diagnose")["problems"] == []
 
 

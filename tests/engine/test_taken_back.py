@@ -34,7 +34,8 @@ def check_next_epoch(host):
     sent = sent_text(host.say("Go on.").finish())
     for text in (sent, cli("checkpoint").stdout):
         assert (KEPT in text, "Never water" in text, TAKEN_BACK in text) == (True, True, False)
-    assert [hit["abandoned"] for hit in cli_json("grep", TAKEN_BACK)["hits"]] == [True]
+    found = cli_json("grep", TAKEN_BACK)["hits"]
+    assert [hit["abandoned"] for hit in found if not hit["partial"]] == [True]
 
 
 def test_what_the_host_kept_says_where_its_history_ended(rewound):

@@ -193,7 +193,7 @@ def test_the_users_own_configuration_is_kept(driver):
     tools = {tool["function"]["name"]: tool["function"] for tool in request.body["tools"]}
     assert {"mine_grep", "ctx_grep", "ctx_describe", "ctx_expand"} <= tools.keys()
     assert "ctx_compact" not in tools
-    assert tools["ctx_grep"]["parameters"]["required"] == ["query"]
+    assert tools["ctx_expand"]["parameters"]["required"] == ["address"]
     assert {"x-filed", "x-inline"} <= request.headers.keys()
     assert "retries=." in scenarios.last_result(request)
     assert file.read_text() == written

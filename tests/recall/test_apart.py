@@ -137,4 +137,5 @@ def test_only_a_random_id_matches_a_call_made_in_another_project(start):
         ("grep", query, {"claudecode/toolUseId": random_id}),
     )
     assert all("has not gone through" in answer for answer in answers[:3])
-    assert answers[3] == "m1 user\n    Pick the quinces."
+    assert answers[3].startswith("m1 user")
+    assert answers[3].endswith("\n    Pick the quinces.")

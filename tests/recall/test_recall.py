@@ -26,8 +26,8 @@ def addresses(*arguments):
 
 
 def test_words_are_found_in_any_order_and_the_exact_phrase_comes_first(rig):
-    assert addresses("rows of carrots") == ["m5", "m1"]
-    assert set(addresses("rows carrots")) == {"m1", "m5"}
+    assert addresses("rows of carrots")[:2] == ["m5", "m1"]
+    assert set(addresses("rows carrots")[:2]) == {"m1", "m5"}
     assert addresses("carrots in rows")[0] == "m1"
     assert addresses("no such thing anywhere") == []
 

@@ -1,21 +1,26 @@
 """grep, describe and expand."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.results import FLATTEN, OMIT_NONE, Result
 from unabridged.core.model.messages import Json
 from unabridged.recall.addresses import Address, parse_address
+from unabridged.recall.dates import period
 from unabridged.recall.describe import describe, describe_view
 from unabridged.recall.descriptions import Description, ViewDescription
 from unabridged.recall.expand import Lines, lines_of, original, page_of
 from unabridged.recall.grep import Hits, grep
 from unabridged.recall.reach import same_project
+from unabridged.recall.touches import WantedFile
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
 
 MOST_HITS = 1000
+MOST_COUNTED = 50
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,8 @@ class Searched(Result):
     found: Hits = field(metadata=FLATTEN)
     narrowed: str | None = field(default=None, metadata=OMIT_NONE)
     """Why fewer sessions were searched than were asked for."""
+    in_project: int | None = field(default=None, metadata=OMIT_NONE)
+    """With no hit in the session: how many the project has, up to `MOST_COUNTED`."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Expanded(Result):
 
 def run_grep(
     caller: Caller,
-    query: str,
+    query: str | None,
     *,
     regex: bool,
     literal: bool,
@@ -65,7 +72,12 @@ def run_grep(
     tool: str | None,
     scope: str,
     limit: int,
+    since: str | None = None,
+    until: str | None = None,
+    file: str | None = None,
 ) -> Searched:
+    if query is None and file is None:
+        raise ActionError("query is missing: give keywords or a sentence, or else a file")
     if caller.confined and scope != "session":
         raise ActionError(caller.restriction())
     if regex and literal:
@@ -80,16 +92,31 @@ def run_grep(
         names, home_id = [each.id for each in sessions], home.id
     else:
         names, home_id = [each.id for each in caller.readable() if scope == "all"], ""
-    found = grep(
+    where = Filter(names, role or "", tool or "", *_between(since, until))
+    search = partial(
+        grep,
         caller.store,
         query,
-        Filter(names, role or "", tool or ""),
         how="regex" if regex else "literal" if literal else "words",
-        limit=limit,
         home=home_id,
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
+        file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
+    found = search(where, limit=limit)
+    if scope == "session" and not found.hits and not caller.confined:
+        others = [each.id for each in same_project(home, caller.readable()) if each.id != home_id]
+        elsewhere = search(replace(where, sessions=others), limit=MOST_COUNTED)
+        return Searched(found, in_project=len(elsewhere.hits))
     return Searched(found, narrowed=caller.restriction() if scope == "all" else None)
+
+
+def _between(since: str | None, until: str | None) -> tuple[float, float]:
+    now = time.time()
+    start = -inf if since is None else period("since", since, now)[0]
+    end = inf if until is None else period("until", until, now)[1]
+    if start > end:
+        raise ActionError(f"since {since} is later than until {until}")
+    return start, end
 
 
 def run_describe(caller: Caller, address: str | None) -> Described:
@@ -129,7 +156,7 @@ ACTIONS = (
         "Search every message of the session, including those that have left the view.",
         run_grep,
         parameters=(
-            Parameter("query", "Words, or part of a name.", positional=True, required=True),
+            Parameter("query", "Keywords or a sentence.", positional=True),
             Parameter("regex", "The query is an RE2 pattern.", bool, False),
             Parameter("literal", "The query is exact text; case counts.", bool, False),
             Parameter("role", "Only this role.", choices=("user", "assistant", "tool", "system")),
@@ -137,6 +164,9 @@ ACTIONS = (
             Parameter(
                 "scope", "Where to look.", str, "session", choices=("session", "project", "all")
             ),
+            Parameter("since", "From when: 7d, yesterday or a date."),
+            Parameter("until", "Up to when."),
+            Parameter("file", "Only messages that changed or read this file."),
             Parameter("limit", "The most hits.", int, 20),
         ),
         is_tool=True,

@@ -18,11 +18,13 @@ _LONGEST_TERM = 80
 _BREAKS = ("\n\n", "\n", ". ", "。", " ", ",")
 
 _STOP_WORDS = """
-a about again all also am an and any are aren as at be because been before being but by can could
-couldn d did didn do does doesn doing don for from had has hasn have haven he her here him his how
-i if in into is isn it its just ll m me my no nor not of on or our re s she should shouldn so some
-such t than that the their them then there these they this those to too us ve very was wasn we were
-weren what when where which while who whom whose why will with would wouldn you your
+a about above after again against all also am an and any are aren as at be because been before being
+below between both but by can could couldn d did didn do does doesn doing don down during each few
+for from further had has hasn have haven he her here him his how i if in into is isn it its just ll
+m me more most my no nor not now of off on once only or other our out over own re s same she should
+shouldn so some such t than that the their them then there these they this those through to too
+under until up us ve very was wasn we were weren what when where which while who whom whose why will
+with would wouldn you your
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 
@@ -43,8 +45,10 @@ _ENDINGS = tuple(
     for ending, replacement in (
         (r"(?<=..)ie[sd]$", "y"),
         (r"(?<=..[^su])s$", ""),
-        (r"(?<=....)(?:ly|ment|ness|ure)$", ""),
         (r"^(.*[aeiouy].*)(?<=...)(?:ing|(?<!e)ed)$", r"\1"),
+        (r"(?<=....)ly$", ""),
+        (r"(?<=.....)at(?:e|ion|or)?$", ""),
+        (r"(?<=....)(?:ment|ness|ure?)$", ""),
         (r"(?<=...[st])ion$", ""),
         (r"(?<=...)e$", ""),
         (r"(?<=..)([^aeiou])\1$", r"\1"),
@@ -91,6 +95,11 @@ def query_words(query: str) -> list[tuple[str, ...]]:
             else:
                 words += [(term,) for term in found]
     return list(dict.fromkeys(words))
+
+
+def is_one_name(query: str) -> bool:
+    """Such as `foo-bar.py`, whose pieces mean nothing apart."""
+    return len(query.split()) == 1 and not _UNSPACED_RUN.search(query)
 
 
 def _words(text: str) -> list[str]:

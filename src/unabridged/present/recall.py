@@ -1,6 +1,6 @@
 """What grep, describe and expand say."""
 
-from unabridged.actions.recall import Described, Expanded, Searched, Source
+from unabridged.actions.recall import MOST_COUNTED, Described, Expanded, Searched, Source
 from unabridged.core.text import short_count
 from unabridged.present import document_of, draws
 from unabridged.present.document import Document
@@ -17,15 +17,21 @@ from unabridged.recall.grep import Hit, Hits
 
 @draws
 def _searched(result: Searched) -> Document:
+    if count := result.in_project:
+        number = f"{count} or more" if count == MOST_COUNTED else str(count)
+        return [f"No hits in this session. The project has {number}: search with scope project."]
     note = [f"[Note: {result.narrowed}.]"] if result.narrowed else []
     return [*document_of(result.found), *note]
 
 
 @draws
 def _hits(found: Hits) -> Document:
-    lines = []
+    lines, session = [], ""
     for hit in found.hits:
         lines.append(_hit_title(hit))
+        if hit.session != session and (hit.title or hit.project):
+            lines.append(f"  {_hit_source(hit)}")
+        session = hit.session
         lines += [f"    {line}" for line in hit.excerpt.splitlines() if line.strip()]
     if found.truncated:
         lines.append("There are more hits: narrow the query or raise the limit.")
@@ -38,8 +44,23 @@ def _hit_title(hit: Hit) -> str:
         notes.append("abandoned branch")
     if ":" in hit.address:
         notes.append("another session")
+    if hit.partial:
+        notes.append("partial match")
     title = " ".join([hit.address, hit.role, *dict.fromkeys(hit.tools)])
-    return f"{title} ({', '.join(notes)})" if notes else title
+    facts = [f"{title} ({', '.join(notes)})" if notes else title]
+    if hit.file:
+        facts.append(f"{hit.action} {hit.file}")
+    first, _, last = hit.lines.partition("-")
+    facts += [
+        f"line {first}" if first == last else f"lines {hit.lines}",
+        hit.date[:16].replace("T", " "),
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def _hit_source(hit: Hit) -> str:
+    title = f'session "{hit.title}"' if hit.title else "a session"
+    return f"{title} in {hit.project}" if hit.project else title
 
 
 @draws

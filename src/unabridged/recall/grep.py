@@ -1,24 +1,21 @@
-"""Searching the log."""
+"""Searching the log: each match as a hit, with its excerpt and where it stands."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain, islice
-from typing import Any, Literal
+from itertools import islice
 
+from unabridged.config.projects import project_of
 from unabridged.core.model.view import message_address
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
-from unabridged.dialects.words import human_words
-from unabridged.recall.addresses import RecallError
-from unabridged.recall.index import catch_up, find_passages
-from unabridged.recall.originals import read_message
+from unabridged.recall.dates import local_time
+from unabridged.recall.matches import Match, Matcher, best_span
+from unabridged.recall.query import How, Query, read_query
+from unabridged.recall.touches import Touch, WantedFile, touches
 from unabridged.store import Store
 from unabridged.store.log import Log
-from unabridged.store.search import Filter, Found
-
-EXCERPT_CHARACTERS = 320
+from unabridged.store.search import Filter
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,16 @@ class Hit:
     summary: str | None
     """The summary that stands for the message, once it has left the view."""
     abandoned: bool
+    lines: str = ""
+    """Those of the excerpt, as `expand` takes them."""
+    date: str = ""
+    title: str = ""
+    project: str = ""
+    partial: bool = False
+    """Whether it lacks some of the query's words."""
+    file: str | None = None
+    action: str | None = None
+    """In a search by file, what was done to it."""
 
 
 @dataclass(frozen=True)
@@ -41,99 +48,148 @@ class Hits:
 
 def grep(
     store: Store,
-    query: str,
+    query: str | None,
     where: Filter,
     *,
-    how: Literal["words", "question", "literal", "regex"],
+    how: How,
     limit: int,
     home: str,
     mask: Callable[[str, str], str],
+    file: WantedFile | None = None,
 ) -> Hits:
     """A hit outside `home` names its session. `mask` gets a session and its uncut text."""
-    if not query.strip():
-        raise RecallError("the query is empty")
-    if how == "words":
-        patterns = [_compile(word, ignore_case=True) for word in query.split()]
-        whole = _compile(query.strip(), ignore_case=True)
-        required = patterns
-        found = _by_words(store, where, query.split(), whole, patterns, limit)
-        pieces = (_compile(piece, ignore_case=True) for piece in re.findall(r"[^\W_]+", query))
-        patterns = [whole, *patterns, *pieces]
-    elif how == "question":
-        words = sorted(re.findall(r"[\w./-]{3,}", query), key=len, reverse=True)[:20] or [query]
-        patterns = [_compile(word, ignore_case=True) for word in words]
-        required = patterns[:1]
-        found = chain(
-            _ranked(store, where, query, limit, every=False), _scan(store, where, patterns[:1])
-        )
+    search = _Search(store, where, home, mask)
+    if file and not query:
+        hits = search.of_file(file)
     else:
-        required = patterns = [_compile(query, regex=how == "regex")]
-        found = _scan(store, where, patterns)
-    log_of = cache(store.log)
+        parsed = read_query(query or "", how)
+        hits = search.within_file(parsed, file) if file else search.of_query(parsed, limit)
+    found = list(islice(hits, limit + 1))
+    return Hits(found[:limit], truncated=len(found) > limit)
 
-    found = (_attributed(store, log_of, row, required) for row in found)
-    if where.role == "user":
-        found = (row for row in found if row.role == "user")
-    rows = list(islice(_once_each(found), limit + 1))
-    notes = _matching_handovers(store, where, required)[: max(limit // 4, limit - len(rows), 1)]
-    sessions = {row.session for row in rows} | {session for session, _ in notes}
-    logs = {name: log for name in sessions if (log := log_of(name))}
-    live = {name: set(log.branch(log.session.tip)) for name, log in logs.items()}
-    hits = [
-        Hit(
-            address=f"s{note.number}" if session == home else f"{session}:s{note.number}",
-            excerpt=_excerpt(mask(session, note.written), patterns),
-            session=session,
-            role="handover",
-            tools=[],
-            summary=None,
-            abandoned=note.last not in live[session],
-        )
-        for session, note in notes
-    ]
-    for row in rows[: limit - len(notes)]:
-        text = mask(row.session, row.text.decode())
-        prefix = "" if row.session == home else f"{row.session}:"
-        log = logs[row.session]
-        summary = covering_summary(log, row.message)
-        address = message_address(row.message, row.variant, log.body(row.message).variant)
-        is_live = row.message in live[row.session]
-        hit = Hit(
-            address=prefix + address,
-            excerpt=_excerpt(text, patterns),
-            session=row.session,
-            role=row.role,
+
+class _Search:
+    def __init__(
+        self, store: Store, where: Filter, home: str, mask: Callable[[str, str], str]
+    ) -> None:
+        self._store, self._where, self._home, self._mask = store, where, home, mask
+        self._log, self._project = cache(store.log), cache(project_of)
+        self._live: dict[str, set[int]] = {}
+
+    def of_query(self, query: Query, limit: int) -> Iterator[Hit]:
+        """Handovers come first, but leave most of the places to messages."""
+        matcher = Matcher(self._store, query, self._where, self._home)
+        matches = list(islice(matcher.matches(), limit + 1))
+        room = max(limit // 4, limit - sum(not each.partial for each in matches), 1)
+        yield from islice(self._handovers(query), room)
+        for match in matches:
+            if log := self._log(match.session):
+                yield self._hit(log, match)
+
+    def of_file(self, file: WantedFile) -> Iterator[Hit]:
+        """A change is shown by its call, and a reading by its result."""
+        seen = set()
+        for touch in touches(self._store, file, self._where):
+            number = touch.result if touch.action == "read" else touch.call
+            if self._where.role:
+                number = touch.result if self._where.role == "tool" else touch.call
+            log = self._log(touch.session)
+            if not log or (touch.session, number) in seen or not self._is_wanted(log, number):
+                continue
+            seen.add((touch.session, number))
+            variant, role = log.body(number).variant, log.messages[number].role
+            if content := self._store.content(touch.session, number, variant):
+                span = best_span(read_query(file.name, "literal"), content.text)
+                match = Match(touch.session, number, variant, role, content.text, *span)
+                yield self._touching(log, match, touch)
+
+    def within_file(self, query: Query, file: WantedFile) -> Iterator[Hit]:
+        touching = {
+            (touch.session, number): touch
+            for touch in touches(self._store, file, self._where)
+            for number in (touch.call, touch.result)
+        }
+        where = replace(self._where, sessions=list(dict.fromkeys(name for name, _ in touching)))
+        for match in Matcher(self._store, query, where, self._home).matches(among=touching):
+            if log := self._log(match.session):
+                yield self._touching(log, match, touching[match.session, match.message])
+
+    def _touching(self, log: Log, match: Match, touch: Touch) -> Hit:
+        path = self._mask(touch.session, encodable(touch.path))
+        return replace(self._hit(log, match), file=path, action=touch.action)
+
+    def _is_wanted(self, log: Log, number: int) -> bool:
+        where, row = self._where, log.messages[number]
+        has_tool = not where.tool or where.tool.lower() in row.tools.lower().split()
+        return has_tool and where.role in ("", row.role) and self._is_in_time(log, number)
+
+    def _is_in_time(self, log: Log, number: int) -> bool:
+        return self._where.since <= log.messages[number].created < self._where.until
+
+    def _handovers(self, query: Query) -> Iterator[Hit]:
+        if self._where.tool or self._where.role not in ("", "assistant"):
+            return
+        for session, note in self._store.search.handovers(self._where.sessions):
+            text = query.read(encodable(note.written))
+            if len(query.signs_in(text)) < len(query.signs):
+                continue
+            if (log := self._log(session)) and self._is_in_time(log, note.last):
+                yield self._handover(log, note, text, query)
+
+    def _handover(self, log: Log, note: Summary, text: str, query: Query) -> Hit:
+        # `expand` prints a line of its own first.
+        match = Match(log.session.id, note.last, 1, "handover", text, *best_span(query, text))
+        hit = self._hit(log, match, lines_before=1)
+        address = self._address(log, f"s{note.number}")
+        is_live = note.last in self._live[log.session.id]
+        return replace(hit, address=address, tools=[], summary=None, abandoned=not is_live)
+
+    def _hit(self, log: Log, match: Match, lines_before: int = 0) -> Hit:
+        session, number, row = log.session, match.message, log.messages[match.message]
+        if session.id not in self._live:
+            self._live[session.id] = set(log.branch(session.tip))
+        is_live = number in self._live[session.id]
+        address = message_address(number, match.variant, log.body(number).variant)
+        summary, (first, last) = covering_summary(log, number), _lines(match)
+        return Hit(
+            address=self._address(log, address),
+            excerpt=self._excerpt(match),
+            session=session.id,
+            role=match.role,
             tools=row.tools.split(),
-            summary=summary and prefix + summary,
-            abandoned=not is_live or log.is_other_run(row.message, row.variant),
+            summary=summary and self._address(log, summary),
+            abandoned=not is_live or log.is_other_run(number, match.variant),
+            lines=f"{first + lines_before}-{last + lines_before}",
+            date=local_time(row.created),
+            title=self._mask(session.id, session.title),
+            project=self._project(session.project),
+            partial=match.partial,
         )
-        hits.append(hit)
-    return Hits(hits, truncated=len(rows) + len(notes) > limit)
+
+    def _address(self, log: Log, address: str) -> str:
+        return address if log.session.id == self._home else f"{log.session.id}:{address}"
+
+    def _excerpt(self, match: Match) -> str:
+        text, start, end = match.typed or match.text, match.start, match.end
+        masked = self._mask(match.session, text)
+        if masked != text:
+            start, end = (len(self._mask(match.session, text[:at])) for at in (start, end))
+        before = "…" if masked[:start].strip() else ""
+        after = "…" if masked[end:].strip() else ""
+        return before + masked[start:end].strip("\n") + after
 
 
-def _attributed(
-    store: Store, log_of: Callable[[str], Log | None], row: Found, patterns: list[Any]
-) -> Found:
-    """A match in a user message is the user's only if it lies in what the user typed."""
-    if row.role != "user" or not (log := log_of(row.session)):
-        return row
-    message, _ = read_message(store, log, row.message, row.variant)
-    typed = encodable("\n".join(said.text for said in human_words(message))).encode()
-    if typed and all(each.search(typed) for each in patterns if each.search(row.text)):
-        return row._replace(text=typed)
-    return row._replace(role="host")
-
-
-def _matching_handovers(
-    store: Store, where: Filter, patterns: list[Any]
-) -> list[tuple[str, Summary]]:
-    if where.tool or where.role not in ("", "assistant"):
-        return []
-    return [
-        (session, note)
-        for session, note in store.search.handovers(where.sessions)
-        if all(pattern.search(encodable(note.written).encode()) for pattern in patterns)
-    ]
+def _lines(match: Match) -> tuple[int, int]:
+    text, start, end = match.text, match.start, match.end
+    if match.typed:
+        # The user's words lie among the host's. Where they cannot be placed, all lines are named.
+        pieces = match.typed[start:end].strip().split("\n")
+        start = max(text.find(pieces[0]), 0)
+        found = text.find(pieces[-1], start)
+        end = len(text) if found < 0 else found + len(pieces[-1])
+    passage = text[start:end]
+    first = 1 + text.count("\n", 0, end - len(passage.lstrip("\n")))
+    return first, first + passage.strip("\n").count("\n")
 
 
 def covering_summary(log: Log, number: int) -> str | None:
@@ -144,59 +200,3 @@ def covering_summary(log: Log, number: int) -> str | None:
         if spans and number in log.branch(summary.last):
             return f"s{summary.number}"
     return None
-
-
-def _compile(text: str, *, regex: bool = False, ignore_case: bool = False) -> Any:
-    import re2
-
-    options = re2.Options()
-    options.literal, options.case_sensitive, options.log_errors = not regex, not ignore_case, False
-    try:
-        # People expect ^ and $ to mean a line, as in grep.
-        return re2.compile(encodable(f"(?m){text}" if regex else text).encode(), options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace").replace("(?m)", "")
-        raise RecallError(f"not an RE2 pattern: {cause}") from None
-
-
-def _by_words(
-    store: Store, where: Filter, words: Sequence[str], whole: Any, patterns: list[Any], limit: int
-) -> Iterator[Found]:
-    """The exact text, then all the words in any order, then the words inside longer ones."""
-    exact = [row for row in _ranked(store, where, " ".join(words), limit) if whole.search(row.text)]
-    return chain(
-        exact, _ranked(store, where, " ".join(words), limit), _scan(store, where, patterns)
-    )
-
-
-def _scan(store: Store, where: Filter, patterns: list[Any]) -> Iterator[Found]:
-    for row in store.search.newest_first(where):
-        if all(pattern.search(row.text) for pattern in patterns):
-            yield row
-
-
-def _once_each(found: Iterable[Found]) -> Iterator[Found]:
-    seen = set()
-    for row in found:
-        if (row.session, row.message) not in seen:
-            seen.add((row.session, row.message))
-            yield row
-
-
-def _excerpt(text: str, patterns: list[Any]) -> str:
-    data = text.encode()
-    match = next((match for pattern in patterns if (match := pattern.search(data))), None)
-    at = len(data[: match.start()].decode(errors="ignore")) if match else 0
-    start = max(min(at - EXCERPT_CHARACTERS // 3, len(text) - EXCERPT_CHARACTERS), 0)
-    end = start + EXCERPT_CHARACTERS
-    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
-
-
-def _ranked(
-    store: Store, where: Filter, query: str, limit: int, *, every: bool = True
-) -> Iterator[Found]:
-    catch_up(store, where.sessions)
-    for each in find_passages(store, query, where, limit * 5, every=every):
-        log, content = store.log(each.session), store.content(*each[:3])
-        if log and content:
-            yield Found(*each[:4], log.messages[each.message].tools, content.text.encode())

@@ -10,7 +10,7 @@ from unabridged.core.text import encodable
 from unabridged.dialects.tools import is_recall
 from unabridged.dialects.words import human_words
 from unabridged.store import Store, StoreError
-from unabridged.store.search import PROSE, Filter, IndexEntry, Passage, Unindexed
+from unabridged.store.search import PROSE, Filter, IndexEntry, Needs, Passage, Unindexed
 from unabridged.wire import FORMATS
 
 _FAILURE, _OTHER = 85, 55
@@ -20,17 +20,27 @@ _BATCH_BYTES = 200_000
 _MOST_WORDS = 64
 
 
-def find_passages(
-    store: Store, query: str, where: Filter, limit: int, *, every: bool = False
-) -> list[Passage]:
-    """Those with any word of the query, or every word; the best first, on any branch.
+def find_passages(store: Store, query: str, where: Filter, limit: int) -> list[Passage]:
+    """Those with any word of the query; the best first, on any branch.
 
     It only reads, so it finds nothing that `catch_up` has not seen, and nothing in a damaged index.
     """
     try:
-        return store.search.passages(where, telling_words(query), limit, every=every)
+        return store.search.passages(where, telling_words(query), limit)
     except StoreError:
         return []
+
+
+def search_passages(
+    store: Store, query: str, where: Filter, limit: int, needs: Needs
+) -> list[Passage]:
+    """For whoever can wait while a damaged index is made again."""
+    words = query_words(query)[:_MOST_WORDS] if needs == "phrase" else telling_words(query)
+    try:
+        return store.search.passages(where, words, limit, needs)
+    except StoreError as error:
+        _mend(store, where.sessions, error)
+    return store.search.passages(where, words, limit, needs)
 
 
 def telling_words(query: str) -> list[tuple[str, ...]]:
@@ -43,19 +53,15 @@ def catch_up(store: Store, sessions: Sequence[str]) -> None:
     try:
         _index(store, sessions)
     except StoreError as error:
-        if is_damage(error):
-            rebuild(store, sessions)
+        _mend(store, sessions, error)
 
 
-def is_damage(error: StoreError) -> bool:
-    return error.cause in ("damaged", "other")
-
-
-def rebuild(store: Store, sessions: Sequence[str]) -> None:
+def _mend(store: Store, sessions: Sequence[str], error: StoreError) -> None:
     """Other sessions are indexed again when they are next wanted."""
-    with suppress(StoreError):
-        store.search.empty()
-        _index(store, sessions)
+    if error.cause in ("damaged", "other"):
+        with suppress(StoreError):
+            store.search.empty()
+            _index(store, sessions)
 
 
 def _index(store: Store, sessions: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.outline import Column, Heading, RevisionHeading
 from unabridged.store.records import Content, Listed, MessageRow, ModelFact, Proposal, Session
-from unabridged.store.search import Filter, Found, IndexEntry, Passage, Unindexed
+from unabridged.store.search import Filter, Found, IndexEntry, Needs, Passage, Unindexed
 
 E = TypeVar("E", bound=Event)
 
@@ -111,9 +111,9 @@ class Search(Protocol):
     """
 
     def passages(
-        self, where: Filter, words: Sequence[Sequence[str]], limit: int, *, every: bool = False
+        self, where: Filter, words: Sequence[Sequence[str]], limit: int, needs: Needs = "any"
     ) -> list[Passage]:
-        """Indexed ones with any or every word, as `query_words` gives them. The best first."""
+        """Among those indexed, the best first. Each word is given by its spellings."""
 
     def count_passages(
         self, session: str, words: Sequence[Sequence[str]], most: int

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+Needs = Literal["any", "all", "phrase"]
+"""Which of a query's words a passage must hold. In a phrase they follow one another."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import dump, parse
-from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Passage, Unindexed
+from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Needs, Passage, Unindexed
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
 from unabridged.store.sqlite.packing import unpacked
@@ -37,11 +37,13 @@ class SqliteSearch:
         self.database = database
 
     def passages(
-        self, where: Filter, words: Sequence[Sequence[str]], limit: int, *, every: bool = False
+        self, where: Filter, words: Sequence[Sequence[str]], limit: int, needs: Needs = "any"
     ) -> list[Passage]:
         if not words or not has_index(self.database):
             return []
-        query = (" AND " if every else " OR ").join(map(_any_spelling, words))
+        query = (" OR " if needs == "any" else " AND ").join(map(_any_spelling, words))
+        if needs == "phrase":
+            query = _quoted(" ".join(" ".join(spellings) for spellings in words))
         ids = self._ids(where.sessions[0]) if len(where.sessions) == 1 else (0, sys.maxsize)
         # Text is read only for the best, after sorting.
         found = self.database.rows(
