@@ -82,7 +82,7 @@ def test_answers_are_paged_and_masked_before_the_cut(start):
     assert max(answer.count("\n") for answer in answers) < 2000
     assert not [answer for answer in answers if "a1B2" in answer or answer.startswith("!")]
     assert sum(answer.count("深") for answer in answers[:6]) == 9000
-    assert answers[6].endswith("[page 1 of 2]")
+    assert answers[6].endswith("[page 1 of 3]")
 
 
 def test_what_the_model_recalls_reaches_it_whole_and_compact_is_carried_out(start, protocol):

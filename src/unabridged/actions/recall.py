@@ -14,7 +14,7 @@ from unabridged.recall.describe import describe, describe_view
 from unabridged.recall.descriptions import Description, ViewDescription
 from unabridged.recall.expand import Lines, lines_of, original, page_of
 from unabridged.recall.grep import Hits, grep
-from unabridged.recall.reach import same_project
+from unabridged.recall.reach import projects_of, same_project
 from unabridged.recall.touches import WantedFile
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
@@ -102,12 +102,22 @@ def run_grep(
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
         file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
-    found = search(where, limit=limit)
+    found = _with_projects(search(where, limit=limit), caller)
     if scope == "session" and not found.hits and not caller.confined:
         others = [each.id for each in same_project(home, caller.readable()) if each.id != home_id]
         elsewhere = search(replace(where, sessions=others), limit=MOST_COUNTED)
         return Searched(found, in_project=len(elsewhere.hits))
     return Searched(found, narrowed=caller.restriction() if scope == "all" else None)
+
+
+def _with_projects(found: Hits, caller: Caller) -> Hits:
+    """Only all the sessions together tell which project a folder that is gone belonged to."""
+    projects = projects_of(caller.readable()) if found.hits else {}
+    hits = [
+        replace(hit, project=projects.get(hit.session, hit.project)) if hit.project else hit
+        for hit in found.hits
+    ]
+    return replace(found, hits=hits)
 
 
 def _between(since: str | None, until: str | None) -> tuple[float, float]:
