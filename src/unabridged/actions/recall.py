@@ -17,6 +17,7 @@ from unabridged.recall.grep import Hits, grep
 from unabridged.recall.reach import projects_of, same_project
 from unabridged.recall.touches import WantedFile
 from unabridged.store.log import Log
+from unabridged.store.records import Session
 from unabridged.store.search import Filter
 
 MOST_HITS = 1000
@@ -85,13 +86,14 @@ def run_grep(
     if not 1 <= limit <= MOST_HITS:
         raise ActionError(f"limit takes a number from 1 to {MOST_HITS}")
     if scope == "session" or caller.session_id is not None or caller.in_project():
-        home = caller.session()
-        sessions = [home] if scope == "session" else caller.readable()
+        home, readable = caller.session(), caller.readable()
+        sessions = [home] if scope == "session" else readable
         if scope == "project":
             sessions = same_project(home, sessions)
         names, home_id = [each.id for each in sessions], home.id
     else:
-        names, home_id = [each.id for each in caller.readable() if scope == "all"], ""
+        readable = caller.readable()
+        names, home_id = [each.id for each in readable if scope == "all"], ""
     where = Filter(names, role or "", tool or "", *_between(since, until))
     search = partial(
         grep,
@@ -102,17 +104,17 @@ def run_grep(
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
         file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
-    found = _with_projects(search(where, limit=limit), caller)
+    found = _with_projects(search(where, limit=limit), readable)
     if scope == "session" and not found.hits and not caller.confined:
-        others = [each.id for each in same_project(home, caller.readable()) if each.id != home_id]
+        others = [each.id for each in same_project(home, readable) if each.id != home_id]
         elsewhere = search(replace(where, sessions=others), limit=MOST_COUNTED)
         return Searched(found, in_project=len(elsewhere.hits))
     return Searched(found, narrowed=caller.restriction() if scope == "all" else None)
 
 
-def _with_projects(found: Hits, caller: Caller) -> Hits:
+def _with_projects(found: Hits, sessions: list[Session]) -> Hits:
     """Only all the sessions together tell which project a folder that is gone belonged to."""
-    projects = projects_of(caller.readable()) if found.hits else {}
+    projects = projects_of(sessions) if found.hits else {}
     hits = [
         replace(hit, project=projects.get(hit.session, hit.project)) if hit.project else hit
         for hit in found.hits

@@ -17,6 +17,9 @@ from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
 
+_OPENING = 160
+"""How much is shown of a message that only its file has found."""
+
 
 @dataclass(frozen=True)
 class Hit:
@@ -99,7 +102,7 @@ class _Search:
             seen.add((touch.session, number))
             variant, role = log.body(number).variant, log.messages[number].role
             if content := self._store.content(touch.session, number, variant):
-                span = best_span(read_query(file.name, "literal"), content.text)
+                span = 0, min(len(content.text), _OPENING)
                 match = Match(touch.session, number, variant, role, content.text, *span)
                 yield self._touching(log, match, touch)
 

@@ -136,7 +136,9 @@ class Matcher:
     def _scanned(self) -> Iterator[Match]:
         query = self._query
         for row in self._store.search.newest_first(self._where):
-            if not query.is_in(text := query.read(row.text.decode())):
+            if not query.may_be_in(row.text):
+                continue
+            if not query.is_in(text := query.read(row.text.decode(errors="replace"))):
                 continue
             searched = self._without_recall(row, text)
             if query.is_in(searched) and self._is_new(row.session, row.message, searched):

@@ -27,6 +27,12 @@ class Query:
     """What a scan demands of a message."""
     signs: list[Pattern]
     """What marks the place of a match."""
+    needle: bytes = b""
+    """Lower-case ASCII that a scan's every match holds."""
+
+    def may_be_in(self, stored: bytes) -> bool:
+        """Rules out most messages at a fraction of the cost of `read` and `is_in`."""
+        return not self.needle or self.needle in stored.lower() or b"\\u00" in stored
 
     def read(self, text: str) -> str:
         """Stored text as it is matched and shown. A search for an escape wants to see it."""
@@ -54,7 +60,8 @@ def read_query(text: str, how: How) -> Query:
     text = unicodedata.normalize("NFC", encodable(text))
     if how in ("literal", "regex"):
         whole = _compile(text, regex=how == "regex")
-        return Query(text, False, False, whole, [whole], [whole])
+        needle = b"" if how == "regex" else _needle(text)
+        return Query(text, False, False, whole, [whole], [whole], needle)
     words = text.split()
     is_keywords = len(words) <= _MOST_KEYWORDS and STOP_WORDS.isdisjoint(map(str.lower, words))
     whole = _compile(text.strip(), ignore_case=True)
@@ -62,7 +69,11 @@ def read_query(text: str, how: How) -> Query:
     required = [whole]
     if stems and len(words) <= _MOST_KEYWORDS:
         required = [_compile(word, ignore_case=True) for word in words]
-    return Query(text, True, is_keywords, whole, required, stems or required)
+    return Query(text, True, is_keywords, whole, required, stems or required, _needle(text))
+
+
+def _needle(text: str) -> bytes:
+    return max(filter(str.isascii, text.split()), key=len, default="").lower().encode()
 
 
 def _spelled(word: tuple[str, ...]) -> str:

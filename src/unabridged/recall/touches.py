@@ -8,7 +8,6 @@ from typing import NamedTuple
 from unabridged.core.ledger.facts import Touched
 from unabridged.core.ledger.files import is_absolute, relative, resolve
 from unabridged.core.text import encodable
-from unabridged.dialects.reader import FactReader
 from unabridged.recall.addresses import RecallError
 from unabridged.recall.originals import read_message
 from unabridged.store import Store
@@ -55,6 +54,9 @@ def touches(store: Store, file: WantedFile, where: Filter) -> Iterator[Touch]:
 
 
 def _in_session(store: Store, log: Log, file: WantedFile) -> Iterator[Touch]:
+    # Slow to load, and most searches name no file.
+    from unabridged.dialects.reader import FactReader
+
     root = resolve("", log.session.project)
     reader, calls = FactReader(log.session.project), {}
     for number in log.live_branch():
