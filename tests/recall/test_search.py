@@ -166,3 +166,19 @@ def test_a_damaged_index_stops_no_turn_and_is_made_again(rig, home, damage):
     host.say("Water the leeks.").finish()
     assert cli_json("status")["messages"] == 4
     assert set(addresses("Who sows kale and waters leeks?")) == {"m1", "m3"}
+
+
+def test_no_term_of_a_forgotten_session_stays_in_the_index(rig, home):
+    rig.host(session="gone").say("Plant ZqxjKvwb.").finish()
+    rig.host().say("Plant kale.").finish()
+    assert len(hits("plant", "--scope", "all")) == 2
+
+    def stored():
+        return b"".join(
+            file.read_bytes() for file in home.glob("store.db*") if "shm" not in file.name
+        )
+
+    assert b"kvwb" in stored()
+    cli("forget", "--session", "gone", "--apply")
+    assert b"kvwb" not in stored()
+    assert addresses("planting", "--scope", "all") == ["m1"]

@@ -75,3 +75,10 @@ def test_a_locked_store_is_named_as_such(home, monkeypatch):
     with closing(sqlite3.connect(home / "store.db")) as other:
         other.execute("BEGIN IMMEDIATE")
         assert "locked by another process" in cli("diagnose", fails=True).stdout
+
+
+def test_an_old_store_with_a_damaged_index_migrates_and_is_searched(old_store):
+    with closing(sqlite3.connect(old_store)) as other, other:
+        other.execute("UPDATE search_data SET block = x'ffffffffffffffffff'")
+    assert cli_json("grep", "any giants?", "--session", "work")["hits"][0]["address"] == "m15"
+    assert cli_json("diagnose")["problems"] == []

@@ -98,7 +98,10 @@ class SqliteSearch:
 
     def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
         if not has_index(self.database):
-            self.empty()
+            with self.database.transaction():
+                # Another process may have made it while we waited for the lock.
+                if not has_index(self.database):
+                    empty_index(self.database)
         lacking = self.database.rows(
             f"SELECT id FROM bodies b WHERE {_IN_SESSIONS} "
             "AND NOT EXISTS (SELECT 1 FROM passages WHERE body = b.id) ORDER BY id",
