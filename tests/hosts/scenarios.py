@@ -63,6 +63,14 @@ def turn(driver, plan, prompt, **how):
     return [each for each in exchanges if bench.is_turn(each)]
 
 
+def gives_the_rule_as_the_users(request):
+    """Codex keeps the user's messages through its own compaction, and we do not repeat those."""
+    head, _, checkpoint = sent_text(request).partition("<checkpoint>")
+    if RULE in head and "user: (shown above)" in checkpoint:
+        return True
+    return re.search(rf'm\d+ user: "+{RULE}', sent_text(request))
+
+
 def long_session(driver):
     """Outgrows its budget, recalls, resumes, is compacted by hand, and runs a subagent."""
     bench, seen = driver.bench, {}
@@ -86,7 +94,7 @@ def long_session(driver):
     driver.compact(options=SMALL)
     plan = recall(driver, seen := {}, "quince-15838")
     requests = turn(driver, plan, "Carry on", resume=True, options=SMALL)
-    assert re.search(rf'm\d+ user: "+{RULE}', sent_text(requests[0]))
+    assert gives_the_rule_as_the_users(requests[0])
     assert "harvest code 2" in seen["expand"]
     assert [each.id for each in store.sessions()] == [session.id]
     assert len(store.events(session.id, EpochEvent)) == 1
@@ -124,7 +132,7 @@ def resumed_either_way(driver):
     turn(driver, [Reply("Yes.")], "Anything else", resume=True, direct=True)
     driver.compact(direct=True)
     requests = turn(driver, recall(driver, seen := {}), "Carry on", resume=True)
-    assert re.search(rf'm\d+ user: "+{RULE}', sent_text(requests[0]))
+    assert gives_the_rule_as_the_users(requests[0])
     assert CODE in seen["expand"]
     if getattr(driver, "signs_thinking", False):
         # Thinking made under the view is refused with the whole history; the host then drops it.
