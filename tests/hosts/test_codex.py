@@ -230,7 +230,7 @@ def test_a_local_provider(bench):
 
 @pytest.mark.parametrize(("compaction", "epochs"), [("auto", 1), ("off", 0)])
 def test_automatic_compaction(bench, compaction, epochs):
-    codex = Codex(bench, more="model_auto_compact_token_limit = 17_000")
+    codex = Codex(bench, more="model_auto_compact_token_limit = 19_000")
     bench.environment["UNABRIDGED_COMPACTION"] = compaction
     reads = [call(codex.shell(f"cat bed{number}.txt")) for number in range(6)]
     requests = turn(codex, [*reads, *recall(codex, seen := {})], RULE)
