@@ -38,7 +38,7 @@ _AGAINST_THE_VIEW = 0.8
 _AGAINST_THE_BEST = 0.5
 """Others may join it if they score this much of its score."""
 _MOST_WEIGHED = 8
-_SHORTEST_OMISSION = 60
+_SHORTEST_OMISSION, _LONGEST_NARRATION = 60, 150
 
 _SENTENCE_END = re.compile(r"(?<=\n)|(?<=[.!?] )|(?<=。)")
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
@@ -138,7 +138,8 @@ def _worth_quoting(draft: Draft, found: Leads) -> list[_Quote]:
         _LEAST_COVERAGE * sum(found.rarity.values()),
         _AGAINST_THE_VIEW * seen,
     )
-    if not (best := next((quote for quote in quotes if quote.rarity >= least), None)):
+    clear = (q for q in quotes if q.rarity >= least and not _is_narration(draft.log, q.lead))
+    if not (best := next(clear, None)):
         return []
     close = (each for each in quotes if each.score >= _AGAINST_THE_BEST * best.score)
     return [best, *(each for each in close if each is not best)]
@@ -154,6 +155,13 @@ def _on_the_live_branch(log: Log, leads: Sequence[Lead]) -> list[Lead]:
         and log.messages[number].key
         and log.body(number).variant == lead.passage.variant
     ]
+
+
+def _is_narration(log: Log, lead: Lead) -> bool:
+    """A line such as `Let me check the tests`, before a call, is no reason to speak."""
+    passage = lead.passage
+    is_short = passage.start + len(passage.text) <= _LONGEST_NARRATION
+    return is_short and passage.is_prose and bool(log.messages[passage.message].tools)
 
 
 def _shared(found: Leads, text: str) -> dict[Word, float]:
