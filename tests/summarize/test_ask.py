@@ -1,3 +1,4 @@
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,8 +7,10 @@ import pytest
 from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
+from unabridged.actions.action import Caller
 from unabridged.actions.ask import ReaderReport
 from unabridged.actions.proxies import run_in_a_proxy
+from unabridged.present.calls import call_tool
 
 QUESTION = "Which port does the greenhouse pump use?"
 
@@ -104,3 +107,51 @@ def test_no_lone_surrogate_reaches_the_readers_provider(start):
     assert cli_json("ask", f"{QUESTION} \ud83d", "--session", "work")["findings"] == "Port 7431."
     for exchange in rig.provider.exchanges:
         assert f"{QUESTION} \ufffd" in sent_text(exchange)
+
+
+@pytest.mark.parametrize("question", ["Why?", "Which airline loses luggage at the Lisbon port?"])
+def test_with_nothing_relevant_it_says_so_and_calls_no_model(start, question):
+    rig = start(Provider())
+    session(rig)
+    text = cli("ask", question, "--session", "work").stdout
+    assert text == "Nothing found bears on the question; try other words or a wider scope.\n"
+    assert not rig.provider.exchanges
+
+
+def three_sessions(rig):
+    for name, folder in (("sibling", "here"), ("far", "far"), ("work", "here")):
+        host = rig.host(session=name, system=f"Working directory: /srv/{folder}")
+        host.say(f"The greenhouse pump uses port {name}7431.").finish()
+    rig.drain()
+
+
+@pytest.mark.parametrize(
+    ("scope", "reached"),
+    [("session", {"work"}), ("project", {"work", "sibling"}), ("all", {"work", "sibling", "far"})],
+)
+def test_the_reader_reaches_the_sessions_of_its_scope_and_no_others(start, scope, reached):
+    rig = start(Provider())
+    three_sessions(rig)
+    calls = [ToolCall("grep", {"query": "pump"}), ToolCall("expand", {"address": "far:m1"})]
+    rig.provider.queue += [Reply(calls=calls), Reply("Found.")]
+    assert cli_json("ask", QUESTION, "--session", "work", "--scope", scope)["findings"] == "Found."
+    assert set(re.findall(r"(\w+)7431", sent_text(rig.provider.exchanges[-1]))) == reached
+
+
+def test_the_models_tool_stays_in_its_project(start):
+    rig = start(Provider())
+    three_sessions(rig)
+    calls = [ToolCall("grep", {"query": "pump", "scope": "all"})]
+    rig.provider.queue += [Reply(calls=calls), Reply("Found.")]
+    model = Caller(rig.store, rig.scope, "work", is_model=True, in_host=True)
+    answer = call_tool(model, "ask", {"question": QUESTION, "scope": "all"})
+    assert "Found.\n[Note: only this project's sessions" in answer
+    read = sent_text(rig.provider.exchanges[-1])
+    assert set(re.findall(r"(\w+)7431", read)) == {"work", "sibling"}
+
+
+def test_a_folder_with_no_session_gets_excerpts_of_all(start, tmp_path, monkeypatch):
+    three_sessions(start(summarizer="none"))
+    monkeypatch.chdir(tmp_path)
+    hits = cli_json("ask", QUESTION, "--scope", "all")["hits"]
+    assert {hit["address"] for hit in hits} == {"work:m1", "sibling:m1", "far:m1"}

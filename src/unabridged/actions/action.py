@@ -90,6 +90,8 @@ class Caller:
     """The id is a host's own for a conversation, which may not have made a request yet."""
     confined: bool = False
     """It may read no other session."""
+    recall_scope: str = ""
+    """For the reader of one question, in place of the setting."""
     flags: dict[str, str] = field(default_factory=dict)
     """Settings given for this one command."""
     engine: "Engine | None" = None
@@ -153,7 +155,7 @@ class Caller:
         """What keeps this caller from reading every session, in words."""
         if self.confined:
             return "only this session can be read"
-        if self.is_model and self._recall_scope() != "all":
+        if self.is_model and (self.recall_scope or self._recall_scope()) != "all":
             return "only this project's sessions can be read, unless the user sets recall_scope"
         return None
 

@@ -13,14 +13,14 @@ from unabridged.actions.action import (
     Presenter,
 )
 from unabridged.actions.calls import tool_definitions
-from unabridged.actions.recall import run_describe
-from unabridged.actions.results import FLATTEN, Result
+from unabridged.actions.recall import SCOPE, run_describe, run_grep
+from unabridged.actions.results import FLATTEN, OMIT_NONE, Result
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Call
-from unabridged.recall.grep import Hits, grep
+from unabridged.recall.grep import Hit, Hits
+from unabridged.recall.relevance import relevant
 from unabridged.store.events import AskEvent, CapEvent
-from unabridged.store.search import Filter
 from unabridged.summarize import prompt
 from unabridged.summarize.reports import Report
 
@@ -42,7 +42,7 @@ class ReaderReport(Report):
 
 @dataclass(frozen=True)
 class NoReader:
-    """No model was available."""
+    """No model was available, or there was nothing for one to read."""
 
     findings: None = None
     problem: None = None
@@ -52,11 +52,19 @@ class NoReader:
 class Asked(Result):
     report: ReaderReport | NoReader = field(metadata=FLATTEN)
     excerpts: Hits | None = field(metadata=FLATTEN)
-    """In place of findings."""
+    """In place of findings. They hold no hit if nothing bears on the question."""
+    narrowed: str | None = field(default=None, metadata=OMIT_NONE)
+    """Why fewer sessions were searched than were asked for."""
 
 
 def run_ask(
-    caller: Caller, question: str, *, address: str | None, tokens: int, presenter: Presenter
+    caller: Caller,
+    question: str,
+    *,
+    address: str | None,
+    tokens: int,
+    presenter: Presenter,
+    scope: str = "session",
 ) -> Asked:
     from unabridged.engine.background.jobs import Job
 
@@ -64,26 +72,41 @@ def run_ask(
         raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
     if not question.strip():
         raise ActionError("the question is empty")
-    confined = replace(
-        caller, session_id=caller.session().id, is_model=True, in_host=True, confined=True
+    if scope != "session" and caller.session_id is None and not caller.in_project():
+        # A reader's model and its cost belong to a session, and this folder has none.
+        return Asked(NoReader(), Hits(_excerpts(caller, question, scope)))
+    if narrowed := caller.restriction() if scope == "all" else None:
+        scope = "project"
+    reader = replace(
+        caller,
+        session_id=caller.session().id,
+        is_model=True,
+        in_host=True,
+        confined=scope == "session",
+        recall_scope=scope,
     )
     task = question
     if address:
         # A wrong address is refused before anything is paid for.
-        run_describe(confined, address)
+        run_describe(reader, address)
         task += f"\nStart at {address}."
-    job = Job(_Reading(confined, presenter, task, tokens).run, exclusive=False)
-    arguments = {"question": question, "address": address, "tokens": tokens}
-    report = with_a_model(caller, "ask", arguments, job, ReaderReport) or NoReader()
-    return Asked(report, None if report.findings else _excerpts(confined, question))
+    hits = _excerpts(reader, question, scope)
+    report: ReaderReport | NoReader = NoReader()
+    if hits or address:
+        job = Job(_Reading(reader, scope, presenter, task, hits, tokens).run, exclusive=False)
+        arguments = {"question": question, "address": address, "scope": scope, "tokens": tokens}
+        report = with_a_model(caller, "ask", arguments, job, ReaderReport) or report
+    return Asked(report, None if report.findings else Hits(hits), narrowed)
 
 
 @dataclass(frozen=True)
 class _Reading:
     caller: Caller
     """Whom the reader's tools answer."""
+    scope: str
     presenter: Presenter
     task: str
+    hits: list[Hit]
     tokens: int
 
     async def run(self, subject: "Subject", client: "Client") -> ReaderReport:
@@ -115,7 +138,7 @@ class _Reading:
             if client.expenses.output:
                 raise
         # With no room for tools, or a server that has none, the excerpts go with the question.
-        hits = _excerpts(self.caller, self.task).hits
+        hits = list(self.hits)
         while hits:
             excerpts = self.presenter.as_text(Hits(hits))
             if client.count(f"{system} {asked} {excerpts}") <= self.tokens - 20:
@@ -126,24 +149,21 @@ class _Reading:
     def _call(self, call: Call) -> str:
         if call.name not in _TOOLS:
             return "No such tool."
+        fields = call.fields
+        if call.name == "grep" and not fields.get("scope"):
+            fields = fields | {"scope": self.scope}
         try:
-            return self.presenter.call_tool(self.caller, call.name, call.fields)
+            return self.presenter.call_tool(self.caller, call.name, fields)
         except PlainError as error:
             return str(error)
 
 
-def _excerpts(caller: Caller, question: str) -> Hits:
-    name = caller.session().id
-    found = grep(
-        caller.store,
-        question,
-        Filter([name]),
-        how="question",
-        limit=8,
-        home=name,
-        mask=lambda _, text: caller.shown(text),
+def _excerpts(caller: Caller, question: str, scope: str) -> list[Hit]:
+    """The hits of `grep` that bear on the question."""
+    searched = run_grep(
+        caller, question, regex=False, literal=False, role=None, tool=None, scope=scope, limit=8
     )
-    return Hits(found.hits)
+    return relevant(caller.store, question, searched.found.hits)
 
 
 ACTIONS = (
@@ -154,6 +174,7 @@ ACTIONS = (
         parameters=(
             Parameter("question", "What to find out.", positional=True, required=True),
             Parameter("address", "Where the reader should start."),
+            SCOPE,
             Parameter("tokens", "The most that the reader may read, 500 to 40000.", int, 10_000),
         ),
         is_tool=True,

@@ -20,6 +20,7 @@ from unabridged.store.log import Log
 from unabridged.store.records import Session
 from unabridged.store.search import Filter
 
+SCOPE = Parameter("scope", "Where to look.", str, "session", choices=("session", "project", "all"))
 MOST_HITS = 1000
 MOST_COUNTED = 50
 
@@ -173,9 +174,7 @@ ACTIONS = (
             Parameter("literal", "The query is exact text; case counts.", bool, False),
             Parameter("role", "Only this role.", choices=("user", "assistant", "tool", "system")),
             Parameter("tool", "Only calls and results of this tool."),
-            Parameter(
-                "scope", "Where to look.", str, "session", choices=("session", "project", "all")
-            ),
+            SCOPE,
             Parameter("since", "From when: 7d, yesterday or a date."),
             Parameter("until", "Up to when."),
             Parameter("file", "Only messages that changed or read this file."),

@@ -4,13 +4,17 @@ The index holds these terms, so a change to them needs a new name for it in the 
 """
 
 import json
+import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
 from unabridged.core.text import encodable
+
+Word = tuple[str, ...]
+"""A word of a query, as its spellings."""
 
 PASSAGE_CHARACTERS = 700
 _LONGEST_TERM = 80
@@ -100,6 +104,17 @@ def query_words(query: str) -> list[tuple[str, ...]]:
 def is_one_name(query: str) -> bool:
     """Such as `foo-bar.py`, whose pieces mean nothing apart."""
     return len(query.split()) == 1 and not _UNSPACED_RUN.search(query)
+
+
+def words_in(text: str, words: Iterable[Word]) -> list[Word]:
+    """Those of a query's words that a text holds."""
+    held = f" {' '.join(terms(text))} "
+    return [word for word in words if any(f" {spelling} " in held for spelling in word)]
+
+
+def rarity(holding: int, passages: int) -> float:
+    """How much a word tells, if so many of the passages hold it: nothing if they all do."""
+    return math.log((passages + 1) / (holding + 1))
 
 
 def _words(text: str) -> list[str]:

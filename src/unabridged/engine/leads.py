@@ -1,10 +1,10 @@
 """The search for passages that a pointer may quote. A turn waits for it, so its work is bounded."""
 
 from collections.abc import Sequence
-from math import log
 
 from unabridged.core.secrets import LOOK_BACK
-from unabridged.engine.plan.inputs import Lead, Leads, Word
+from unabridged.core.terms import Word, rarity
+from unabridged.engine.plan.inputs import Lead, Leads
 from unabridged.store import Store, StoreError
 from unabridged.store.search import Filter
 
@@ -22,7 +22,7 @@ def find_leads(store: Store, session: str, words: Sequence[Word]) -> Leads | Non
         return None
     words = sorted(words, key=lambda word: -len(word[0]))[:_MOST_WORDS]
     try:
-        searched, counts = store.search.count_passages(session, words, _MOST_RANKED)
+        searched, counts = store.search.count_passages([session], words, _MOST_RANKED)
         holding = dict(zip(words, counts, strict=True))
         passages = store.search.passages(Filter([session]), _rarest(holding), _MOST_LEADS)
         leads = [
@@ -30,8 +30,8 @@ def find_leads(store: Store, session: str, words: Sequence[Word]) -> Leads | Non
         ]
     except StoreError:
         return None
-    rarity = {word: log((searched + 1) / (count + 1)) for word, count in holding.items()}
-    return Leads(leads, rarity, searched) if leads else None
+    rarities = {word: rarity(count, searched) for word, count in holding.items()}
+    return Leads(leads, rarities, searched) if leads else None
 
 
 def _rarest(holding: dict[Word, int]) -> list[Word]:

@@ -9,7 +9,7 @@ from unabridged.core.text import encodable
 from unabridged.recall.addresses import RecallError
 from unabridged.recall.index import telling_words
 
-How = Literal["words", "question", "literal", "regex"]
+How = Literal["words", "literal", "regex"]
 Pattern = Any
 """One of RE2's, for bytes."""
 

@@ -116,9 +116,9 @@ class Search(Protocol):
         """Among those indexed, the best first. Each word is given by its spellings."""
 
     def count_passages(
-        self, session: str, words: Sequence[Sequence[str]], most: int
+        self, sessions: Sequence[str], words: Sequence[Sequence[str]], most: int
     ) -> tuple[int, list[int]]:
-        """How many a session has, and how many of them hold each word, counted up to `most`.
+        """How many these sessions have, and how many hold each word, counted up to `most`.
 
         They may include other sessions' passages that were indexed in between.
         """

@@ -8,14 +8,12 @@ from typing import NamedTuple
 from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.view import Logged, View, view_tokens
 from unabridged.core.settings.table import Settings
+from unabridged.core.terms import Word
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.store.events import DamageEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, SystemSection
 from unabridged.store.search import Passage
-
-Word = tuple[str, ...]
-"""A word of a query, as its spellings."""
 
 
 class Source(NamedTuple):

@@ -16,12 +16,12 @@ from unabridged.core.model.notes import POINTER, delimited
 from unabridged.core.model.view import Logged, Note, Shown, View
 from unabridged.core.secrets import mask_between
 from unabridged.core.settings.table import Settings
-from unabridged.core.terms import query_words, terms
+from unabridged.core.terms import Word, query_words, words_in
 from unabridged.core.text import encodable
 from unabridged.dialects.words import human_words
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
-from unabridged.engine.plan.inputs import Lead, Leads, Word
+from unabridged.engine.plan.inputs import Lead, Leads
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
 
@@ -166,12 +166,7 @@ def _is_narration(log: Log, lead: Lead) -> bool:
 
 def _shared(found: Leads, text: str) -> dict[Word, float]:
     """The message's words that a text holds, each with its rarity."""
-    held = f" {' '.join(terms(text))} "
-    return {
-        word: rarity
-        for word, rarity in found.rarity.items()
-        if any(f" {spelling} " in held for spelling in word)
-    }
+    return {word: found.rarity[word] for word in words_in(text, found.rarity)}
 
 
 def _added_text(entry: Shown | Note) -> str:

@@ -44,7 +44,7 @@ class SqliteSearch:
         query = (" OR " if needs == "any" else " AND ").join(map(_any_spelling, words))
         if needs == "phrase":
             query = _quoted(" ".join(" ".join(spellings) for spellings in words))
-        ids = self._ids(where.sessions[0]) if len(where.sessions) == 1 else (0, sys.maxsize)
+        ids = self._ids(where.sessions) if len(where.sessions) == 1 else (0, sys.maxsize)
         # Text is read only for the best, after sorting.
         found = self.database.rows(
             "SELECT session, message, variant, role, start, first_line, "
@@ -64,11 +64,11 @@ class SqliteSearch:
         ]
 
     def count_passages(
-        self, session: str, words: Sequence[Sequence[str]], most: int
+        self, sessions: Sequence[str], words: Sequence[Sequence[str]], most: int
     ) -> tuple[int, list[int]]:
         if not has_index(self.database):
             return 0, [0 for _ in words]
-        first, last = self._ids(session)
+        first, last = self._ids(sessions)
         sql = (
             "SELECT count(*) FROM "
             "(SELECT 1 FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?)"
@@ -76,12 +76,12 @@ class SqliteSearch:
         counts = [self.database.value(sql, _any_spelling(w), first, last, most) for w in words]
         return last - first + 1, counts
 
-    def _ids(self, session: str) -> tuple[int, int]:
-        """Of its first passage and its last. They spare a search the rest of a large index."""
+    def _ids(self, sessions: Sequence[str]) -> tuple[int, int]:
+        """Of their first passage and their last. A search can skip the rest of the index."""
         ((first, last),) = self.database.rows(
             "SELECT min(p.id), max(p.id) FROM bodies b CROSS JOIN passages p ON body = b.id "
-            "WHERE session = ?",
-            session,
+            f"WHERE {_IN_SESSIONS}",
+            dump(sessions),
         )
         return first or 1, last or 0
 
