@@ -31,6 +31,8 @@ MOST_TOKENS = 500
 _LONG_MESSAGE, _END_OF_MESSAGE, _HUGE_MESSAGE = 1000, 300, 100_000
 _LEAST_ASKED, _LEAST_SHARED = 3, 2
 """Words in the message, and words that a passage shares with it."""
+_AGAINST_CHANCE = 1.1
+"""How much rarer the shared words must be than those that meet by chance."""
 _LEAST_COVERAGE = 0.25
 """How much of the message a passage must hold, with each word weighed by its rarity."""
 _AGAINST_THE_VIEW = 0.8
@@ -134,7 +136,7 @@ def _worth_quoting(draft: Draft, found: Leads) -> list[_Quote]:
     seen = max((sum(_shared(found, lead.passage.text).values()) for lead in in_view), default=0)
     # Words whose rarities add up to the logarithm of the count meet by chance in one passage.
     least = max(
-        logarithm(found.searched),
+        _AGAINST_CHANCE * logarithm(found.searched),
         _LEAST_COVERAGE * sum(found.rarity.values()),
         _AGAINST_THE_VIEW * seen,
     )
