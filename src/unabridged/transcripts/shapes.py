@@ -46,8 +46,12 @@ def string(value: object, *keys: str) -> str:
 
 
 def count(value: object, *keys: str) -> int:
-    found = dig(value, *keys)
-    return found if type(found) is int and 0 < found < _MOST_TOKENS else 0
+    """A number of tokens, however it is spelled."""
+    try:
+        found = float(str(dig(value, *keys)))
+    except ValueError:
+        return 0
+    return int(found) if 0 < found < _MOST_TOKENS else 0
 
 
 def seconds(value: object) -> float | None:

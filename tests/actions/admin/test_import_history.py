@@ -45,7 +45,7 @@ def codex_file(path, name="cx", **meta):
 
 
 def pi_file(path):
-    usage = {"input": 10, "cacheRead": 100, "output": 5}
+    usage = {"input": 10.0, "cacheRead": "100", "output": 5}
     prompt, reply = talk("Mow.", "Mown.")
     messages = [{"type": "message", "message": m} for m in (prompt, reply | {"usage": usage})]
     named = {"type": "session_info", "name": "The lawn"}
