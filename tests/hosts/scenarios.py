@@ -102,8 +102,13 @@ def long_session(driver):
     if hasattr(driver, "subagent"):
         subagent(driver, session.id)
     assert not store.events(session.id, ErrorEvent)
+
+
+def nothing_to_import(bench):
+    """The proxy has seen all that the host saved."""
     saved = imported(bench)
-    assert {each["session"] for each in saved["sessions"]} == {s.id for s in store.sessions()}
+    stored = bench.store().sessions()
+    assert {each["session"] for each in saved["sessions"]} == {each.id for each in stored}
     assert saved["added"] == 0
 
 

@@ -110,6 +110,7 @@ def claude(make_bench):
 @pytest.mark.main_scenario
 def test_long_session(claude):
     scenarios.long_session(claude)
+    scenarios.nothing_to_import(claude.bench)
 
 
 def test_resumed_either_way(claude):
