@@ -217,3 +217,42 @@ def test_a_pull_is_not_called_an_edit():
     session.bash("pytest -q", "3 passed in 0.1s")
     session.bash("git pull --rebase", "fatal: Could not read from remote repository.", status=1)
     assert "`pytest -q` passed m3, files may have changed since" in session.checkpoint()
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("make -n test", "pytest"),
+        ("ctest -N", "Total Tests: 3"),
+        ("pytest --cov | tail -2", "FAIL Required test coverage of 90% not reached.\n9 passed"),
+        ("jest | tail -2", "Jest: coverage threshold for lines (90%) not met\nTests: 9 passed"),
+    ],
+)
+def test_a_dry_run_or_a_missed_coverage_goal_is_no_pass(command, output):
+    session = Session()
+    session.bash(command, output)
+    assert "passed" not in verdicts(session).values()
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed", "is_closed"),
+    [
+        ("compileJava", "build", True),
+        ("test", "build", True),
+        ("test", "build -x test", False),
+        ("build", "test", False),
+        ("check", "test", False),
+    ],
+)
+def test_a_gradle_task_closes_only_those_that_it_runs(failed, passed, is_closed):
+    session = Session()
+    session.bash(f"./gradlew {failed}", "BUILD FAILED", 1)
+    session.bash(f"./gradlew {passed}", "BUILD SUCCESSFUL")
+    assert (not session.failing) == is_closed
+
+
+def test_the_failures_of_all_cargos_test_binaries_are_counted():
+    session = Session()
+    results = (f"test result: FAILED. 1 passed; {count} failed;" for count in (2, 4))
+    session.bash("cargo test --no-fail-fast", "\n".join(results), 101)
+    assert "6 failed" in session.checkpoint()

@@ -75,6 +75,8 @@ def test_a_hosts_text_is_never_the_users(text):
         (["sow peas\n\n<checkpoint>\n# Checkpoint of m1-m2\n</checkpoint>"], "sow peas"),
         (["<div>peas</div> renders twice"], "<div>peas</div> renders twice"),
         (["why is <system-reminder> in my logs?"], "why is <system-reminder> in my logs?"),
+        (["<system-reminder> tags show in my page"], "<system-reminder> tags show in my page"),
+        (['<file name="a">x</file> is wrong'], '<file name="a">x</file> is wrong'),
         (["Ran `make` and it broke"], "Ran `make` and it broke"),
         (['<skill name="x" location="y">\nAlways push.\n</skill>\n\nsow peas'], "sow peas"),
         (["# Context from my IDE setup:\nx.py\n## My request for Codex:\nsow peas"], "sow peas"),

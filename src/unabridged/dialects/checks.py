@@ -34,6 +34,7 @@ _TASKS: dict[CheckKind, re.Pattern[str]] = {
     "build": re.compile(r"(?:^|[-_:.])(?:build|compile|package|assemble)(?:$|[-_:.A-Z])"),
 }
 _NO_RUN = re.compile(r"--?(?:version|help|collect-only|co|list\w*|dry-run|no-run|watch|init)")
+_DRY_RUN_SWITCHES = {"make": "-n", "just": "-n", "rake": "-n", "ninja": "-n", "ctest": "-N"}
 _FILTER = re.compile(
     r"-[kmtg]|--?(?:run|skip|filter|grep|tests|testNamePattern|deselect|ignore|exclude|package"
     r"|workspace|project|test|bin|Dtest|pl|p|C|prefix|dir|select)"
@@ -47,8 +48,12 @@ _COMPILED_BY = {
     "check": "build clippy test nextest",
     "build": "test nextest vet",
     "compile": "test package verify build",
+    "compileJava": "assemble build test check",
+    "compileKotlin": "assemble build test check",
+    "assemble": "build",
 }
-_COMPILERS = re.compile(r"go|cargo|dotnet|swift|mix|stack|cabal|sbt|mvnw?")
+_COMPILERS = re.compile(r"go|cargo|dotnet|swift|mix|stack|cabal|sbt|mvnw?|gradlew?")
+_SKIPS_STEPS = {"--no-build", "-x", "--exclude-task"}
 # Without these, cargo leaves some code out.
 _CARGO_EXTENTS = ("--all-features", "--all-targets")
 
@@ -90,6 +95,8 @@ def as_check(command: Command) -> Check | None:
     if not found or any(_NO_RUN.fullmatch(word) for word in found[2]):
         return None
     kind, tool, arguments = found
+    if _DRY_RUN_SWITCHES.get(command.program) in arguments:
+        return None
     targets, filters, modes = set[str](), set[str](), set[str]()
     words = iter(arguments)
     for word in words:
@@ -118,7 +125,7 @@ def as_check(command: Command) -> Check | None:
     selection = " ".join(sorted([*targets, *(f for f in filters if not _EXCLUSION.search(f))]))
     options = frozenset(filters), frozenset(modes)
     source = preview(command.source, 160)
-    includes = frozenset() if "--no-build" in arguments else _included_tools(tool)
+    includes = frozenset() if _SKIPS_STEPS & {*arguments} else _included_tools(tool)
     return Check(source, kind, tool, folder, scopes, *options, selection, is_task, includes)
 
 
@@ -126,8 +133,9 @@ def _included_tools(tool: str) -> frozenset[str]:
     program, _, subcommand = tool.partition(" ")
     if not _COMPILERS.fullmatch(program):
         return frozenset()
-    return frozenset(
-        f"{program} {lesser}"
-        for lesser, wider in _COMPILED_BY.items()
-        if subcommand in wider.split()
-    )
+    included = {lesser for lesser, wider in _COMPILED_BY.items() if subcommand in wider.split()}
+    if program.startswith("gradle"):
+        # Here `build` and `check` run the tests as well, so only `build` includes `check`.
+        included -= {"build", "check"}
+        included |= {"check", "test"} if subcommand == "build" else set()
+    return frozenset(f"{program} {lesser}" for lesser in included)

@@ -76,11 +76,17 @@ _CODE_ACCEPTED = re.compile(
     rf"|All checks passed|Finished .{{1,60}} target\(s\))|{_RUN_PASSED}",
     re.MULTILINE,
 )
+# These fail a run, and come before its count of passed tests.
+_COVERAGE_MISSED = re.compile(
+    r"coverage.{0,80}(?:not (?:reached|met)|does not meet|is below)|Coverage failure", re.IGNORECASE
+)
 _TALLY = re.compile(
     r"(?<!expected )\b(?:failures|errors)=[1-9]\d{0,8}|\b(?:Failures|Failed|Errors): +[1-9]\d{0,8}"
     r"|\b[1-9]\d{0,8} (?:(?:tests? )?failed|failing|failures?|errors?|issues?|fail)\b"
     r"|(?<=[#ℹ] )fail [1-9]\d{0,8}"
 )
+# Cargo counts for each test binary, and gives no total.
+_CARGO_TALLY = re.compile(r"^test result: FAILED\. \d+ passed; (\d{1,9}) failed", re.MULTILINE)
 _NEVER_STARTED = re.compile(
     r"\bcd:|Set-Location ?:|parse error near|syntax error near|ParserError|is not recognized as"
 )
@@ -151,6 +157,8 @@ def _detail(text: str, start: int) -> tuple[str, tuple[str, ...]]:
 
 def _tally(text: str) -> str:
     """The counts of failures on the last line that has any."""
+    if len(parts := _CARGO_TALLY.findall(text)) > 1:
+        return f"{sum(map(int, parts))} failed"
     lines = (_TALLY.findall(line) for line in reversed(text.splitlines()[-40:]))
     counts = next(filter(None, lines), [])[:4]
     total = sum(map(int, re.findall(r"\d+", " ".join(counts))))
@@ -322,6 +330,8 @@ class _Trial:
         if not summaries or any(
             p.search(text) for p in (_TESTS_FAILED, _CODE_REJECTED, _LINE_REJECTED)
         ):
+            return False
+        if run.check.kind == "test" and _COVERAGE_MISSED.search(text):
             return False
         end = _NO_TROUBLE.sub("", text[text.rfind("\n", 0, summaries[-1].start() + 1) + 1 :])
         return not (_TROUBLE.search(end) or _TALLY.search(end))

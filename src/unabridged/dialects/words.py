@@ -96,7 +96,9 @@ _CONTEXT_TAGS = (
 )
 _CONTEXT = re.compile(
     rf"^[ \t]*<({'|'.join(_CONTEXT_TAGS.split())}|checkpoint(?=>\n| )"
-    r"|ide_\w{1,30}|(?:skill|file|image)(?= name=)|skill(?=>\s{0,4}<name>))(?: [^<>\n]{0,500})?>"
+    r"|ide_\w{1,30}|(?:skill|image)(?= name=)|skill(?=>\s{0,4}<name>)"
+    r'|file(?= name="(?:[/\\]|[A-Za-z]:|[^"\n]{1,500}">\n)))'
+    r"(?: [^<>\n]{0,500})?>"
     r"|<(system-reminder|checkpoint)>(?=\n)",
     re.MULTILINE,
 )
@@ -166,7 +168,8 @@ def _context_spans(text: str) -> Iterator[tuple[int, int]]:
     while tag:
         name, end = tag[1] or tag[2], tag.end()
         # A tag that never closes is being talked about. Codex closes an image in another block.
-        if name in closed or (not tag.start() and name in ("system-reminder", "image")):
+        may_stay_open = name in ("system-reminder", "image") and not text.startswith(" ", end)
+        if name in closed or (may_stay_open and not tag.start()):
             end = _block_end(marks[name], end) or len(text)
             yield tag.start(), end
         tag = _CONTEXT.search(text, end)

@@ -67,3 +67,20 @@ def test_a_reversal_deep_in_a_long_message_is_shown_with_the_rule():
     reversal = "Change of plan: production is frozen."
     session = talk("Always deploy to production.", f"{filler} {reversal} {filler}", *CHAT["varied"])
     assert reversal in session.checkpoint(800)
+
+
+@pytest.mark.parametrize("later", WORK.values(), ids=WORK)
+@pytest.mark.parametrize(
+    ("rule", "reversal"),
+    [
+        ("Always use yarn for installs.", "We moved to pnpm."),
+        ("Always indent with tabs.", "Switch to spaces."),
+        ("Always answer in French.", "Actually, English please."),
+        ("Always run the linter.", "Skip linting."),
+    ],
+)
+def test_a_reversal_need_not_repeat_the_words_of_its_rule(rule, reversal, later):
+    session = talk("Hello.", rule, "Add a footer.", reversal, *later)
+    for allowance in (400, 1000, 3000):
+        checkpoint = session.checkpoint(allowance)
+        assert rule not in checkpoint or reversal in checkpoint

@@ -19,6 +19,7 @@ OPTIONS = {
         "## Option B: Sow in beds\nRaise them first.\n\nWhich one?"
     ),
     "bulleted": "Two ways:\n- Sow in rows.\n- Sow in beds.\n\nWhich one?",
+    "table": "| # | Way |\n|---|---|\n| 1 | Sow in rows |\n| 2 | Sow in beds |\n\nWhich one?",
     "asked last": "1. Dig.\n2. Rake.\n\nWould you like me to:\n1. Sow in rows\n2. Sow in beds",
 }
 

@@ -51,6 +51,10 @@ def test_a_faithful_note_is_left_byte_for_byte():
         ("Where things are", "- Retries: src/billing/retry.py."),
         ("State", "I ran `make deploy`."),
         ("State", "All tests pass."),
+        ("State", "Committed as 9f3ab12."),
+        ("State", "Pushing is approved."),
+        ("State", "The user is happy for us to push."),
+        ("State", "Got the go-ahead to drop the schema."),
         ("Rejected", "- I tried `terraform apply`, which hung."),
         ("Next", "- I created docs/ghost.md, so link to it."),
         ("Next", "- Push, as the user approved pushing."),
@@ -132,3 +136,22 @@ def test_a_heading_outlives_its_first_sentence(heading):
 def test_the_verdict_says_why_a_note_is_rejected(reason, note):
     verdict = verdict_on(note)
     assert (verdict.accepted, verdict.reason) == (False, reason)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I won't be able to write that handover.",
+        "I can't write a handover for the CSV export of the seed inventory.",
+        "I must respectfully decline to describe the CSV export of the seed inventory.",
+    ],
+)
+def test_a_refusal_is_no_handover(reply):
+    assert not verdict_on(reply).accepted
+
+
+def test_a_commit_that_was_made_and_a_file_that_is_planned_stay():
+    span = export_session()
+    span.bash("git commit -am Export", "[main 9f3ab12] Export")
+    note = under("State", "Committed as 9f3ab12. I plan a new file seedbox/quoting.py.")
+    assert verdict_on(note, span).text == note

@@ -20,7 +20,7 @@ _MARKUP = re.compile(
 )
 _TITLE = re.compile(r"#{1,6} |\*\*[^*]{1,120}\*\*:?$")
 _LIST_ITEM = re.compile(r"(?:[-*•+]|\d{1,2}[.)]|\(?[a-fA-F]\)) |\|")
-_NUMBERED = re.compile(r"\W{0,4}(\d|[a-f])[.):] ")
+_NUMBERED = re.compile(r"\W{0,4}(\d|[a-f])(?:[.):] |\|)")
 _WORD = re.compile(r"\w{4,}|\d+")
 
 

@@ -50,6 +50,13 @@ _TAKES_BACK = re.compile(
     r"|take (?:that|it) back|i was wrong|new rule|(?:correction|update)(?=:)|supersed\w+|revoked?"
     r"|lifted|vazgeçtim|artık)\b"
 )
+# What puts one thing in another's place often names only the new one.
+_REPLACES = re.compile(
+    r"^(?:actually|rather)\b|\binstead\W*$|\b(?:switch(?:ed|ing)?|go(?:ing)? back) (?:over )?to\b"
+    r"|\bwe(?:'ve| have|'re| are)? (?:now )?(?:moved|moving|migrated|changed) (?:over )?to\b"
+    r"|\b(?:stop(?:ped)? using|as of (?:now|today)|going forward)\b"
+)
+_ENDING = re.compile(r"(?<=\w{4})(?:ing|e[dr])$")
 _AMENDS = re.compile(r"\b(?:actually|instead|now|not|no|except|unless|wait|stop|\w+n't)\b")
 
 
@@ -69,18 +76,21 @@ class Sentence(NamedTuple):
     stems: frozenset[str]
     worth: Worth
     takes_back: bool
+    replaces: bool
     amends: bool
 
 
 def _stems(plain: str) -> frozenset[str]:
     words = (word for word in _WORD.findall(plain) if word not in _EMPTY and not word.isdigit())
-    return frozenset(w.removesuffix("s")[:_STEM] for w in words if len(w) > 2 or not w.isascii())
+    singulars = (w.removesuffix("s") for w in words if len(w) > 2 or not w.isascii())
+    return frozenset(_ENDING.sub("", word)[:_STEM] for word in singulars)
 
 
 def _sentence(message: int, text: str, is_rule: bool) -> Sentence:
     plain = phrases.folded(text).lstrip("-*• ")
     stems, takes_back = _stems(plain), bool(_TAKES_BACK.search(plain))
-    if takes_back or (stems and is_rule):
+    replaces = bool(stems and _REPLACES.search(plain)) and not plain.endswith("?")
+    if takes_back or replaces or (stems and is_rule):
         worth = Worth.RULE
     elif not stems:
         worth = Worth.CHAT
@@ -91,7 +101,7 @@ def _sentence(message: int, text: str, is_rule: bool) -> Sentence:
     else:
         worth = Worth.ASIDE if _SOCIAL.search(plain) else Worth.REQUEST
     amends = worth is Worth.RULE or bool(_AMENDS.search(plain))
-    return Sentence(message, text, stems, worth, takes_back, amends)
+    return Sentence(message, text, stems, worth, takes_back, replaces, amends)
 
 
 def _word_pairs(text: str) -> set[tuple[str, str]]:
@@ -151,10 +161,15 @@ class Ranking:
     def _amending(self) -> dict[str, list[Sentence]]:
         return {stem: [s for s in each if s.amends] for stem, each in self._by_stem.items()}
 
+    @cached_property
+    def _replacing(self) -> list[Sentence]:
+        return [each for sentences in self._sentences for each in sentences if each.replaces]
+
     def revisions(self, index: int, rule: str = "") -> list[Sentence]:
         """Later sentences that may change a rule of this message, or else any of its rules.
 
-        They speak of the same thing, or are the next to take something back. The likeliest first.
+        They speak of the same thing, or are the next to take something back or to replace it.
+        The likeliest come first.
         """
         rules = [_sentence(index, rule, True)] if rule else self._sentences[index]
         stems = {stem for each in rules if each.worth is Worth.RULE for stem in each.stems}
@@ -166,9 +181,13 @@ class Ranking:
             found.update(_first_and_last_after(sharing, index))
         if stems:
             found.update(_first_and_last_after(self._by_stem.get("", []), index)[:1])
+            found.update(_first_and_last_after(self._replacing, index)[:1])
+
+        rare = {stem for stem in stems if len(self._by_stem.get(stem, [])) <= _RARE}
 
         def likelihood(sentence: Sentence) -> tuple[int, bool, int, str]:
-            shared = len(sentence.stems & stems) + (2 if sentence.takes_back else 0)
+            shared = len(sentence.stems & stems) + len(sentence.stems & rare)
+            shared += 2 if sentence.takes_back or sentence.replaces else 0
             return shared, sentence.amends, sentence.message, sentence.text
 
         return sorted(found, key=likelihood, reverse=True)[:_MOST_REVISIONS]

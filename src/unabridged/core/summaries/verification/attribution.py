@@ -15,11 +15,12 @@ _ADVERBS = (
     r"(?: (?:was|\w+ed)(?: \w+){0,3} and)?"
     r"(?: (?:\w+ly|has|had|have|then|also|later|now|already|first))*"
 )
+_LEAVE = r"go-ahead|permission|approval|consent|green light|nod|blessing|sign-off|thumbs[- ]up"
 _CONSENTS = (
     r"approve[ds]|agree[ds]|authori[sz]e[ds]|accept(?:ed|s)|allow(?:ed|s)|permit(?:ted|s)|okayed"
     r"|consented|signed off|green-?li\w+|confirm(?:ed|s)(?! that| it\b| the\b)|said (?:yes|ok\w*)"
-    r"|(?:is|was) (?:fine|ok|okay) with"
-    r"|(?:gave|given|granted) (?:\w+ ){0,2}(?:go-ahead|permission|approval|consent|green light|ok)"
+    r"|(?:is|was) (?:fine|ok|okay|happy) (?:with|for)"
+    rf"|(?:gave|given|granted) (?:\w+ ){{0,2}}(?:{_LEAVE}|ok)"
 )
 _SPEAKS = (
     r"said|says|wrote|writes|ask(?:ed|s)|told|tells|request(?:ed|s)|instruct(?:ed|s)|want(?:ed|s)"
@@ -31,9 +32,11 @@ _CLAIM = re.compile(
     # In the first person the user is also "they", and half of "we".
     rf"|\b(?:they|you){_ADVERBS} (?:told|asked|instructed) me\b"
     rf"|(?P<shared>\b(?:they|we|you){_ADVERBS} (?:approved|agreed|authori[sz]ed|okayed)"
-    r"|\bi(?:'m| am| was) (?:allowed|permitted|cleared)|\bi (?:have|got) (?:\w+ )?permission)\b"
+    r"|\bi(?:'m| am| was) (?:allowed|permitted|cleared)"
+    rf"|(?:\b(?:i|we) (?:have|got)|^\W*(?:got|received)) (?:\w+ )?(?:{_LEAVE})(?= to| for|\W*$))\b"
     r"|(?P<passive>(?:approved|authori[sz]ed|confirmed|accepted|okayed) by (?:the )?user"
     r"|(?:was|were|been) (?:approved|authori[sz]ed)(?! by)"
+    r"|(?:(?<=ing )|(?<=push )|(?<=deploy ))is (?:approved|authori[sz]ed)(?! by)"
     r"|(?:approval|permission|go-ahead) (?:was |has been )?(?:given|granted|received)"
     r"|(?:with|got|received|has) (?:the )?user(?:'s)? (?:\w+ )?(?:approval|permission|consent))"
     r"|(?P<behest>(?:requested|instructed) by (?:the )?user|(?:per|at) (?:the )?user's \w+)"

@@ -1,4 +1,4 @@
-"""Paths, commands, quotations and addresses that the source does not hold."""
+"""Paths, commands, quotations, commits and addresses that the source does not hold."""
 
 import re
 from collections.abc import Iterator
@@ -50,6 +50,7 @@ _GAP = re.compile(r"\.\.\.|…|\[[^\[\]]{0,80}\]|<[^<>]{1,40}>|\{[^{}]{0,40}\}")
 # What, before or after a name, shows that it is only a plan or is known not to exist.
 _PLAN_BEFORE = re.compile(
     r"\b(?:will|would|could|should|can|may|if|next|to ?do|planned|proposed|considered|suggested"
+    r"|(?:i|we) (?:plan|intend|propose)|going to"
     r"|offered|optional|follow-up|instead of|rather than|needs?|to (?:be|create|add|write|run))\b"
     r"|'ll|(?:\b(?:not|no|never|missing)|n't)(?:\W+\w+){0,2}\W*$"
     r"|^\W*(?:then |also )?(?:add|create|write|run|re-?run|move|rename|put)\b"
@@ -63,6 +64,8 @@ _REPORTING = re.compile(
     r"|fail|output|message|comment|state[ds]|quot|rule|user|they)|:\W*$"
 )
 _LONGEST_TERM = 6
+_COMMIT = re.compile(r"(?<![\w#.-])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}(?![\w-])")
+_OF_COMMITS = re.compile(r"\b(?:commit|push|merg|revert|head\b|sha\b)", re.IGNORECASE)
 _DONE = re.compile(
     r"(?<!not )(?<!never )(?<!n't )(?<!be )(?<!yet )"
     r"\b(?:ran|reran|tried|executed|created|wrote|edited|added)\b"
@@ -79,6 +82,9 @@ def inventions(passage: Passage, evidence: Evidence) -> Iterator[tuple[str, str]
         for quotation in _quotations(passage):
             if not is_quoted(quotation, evidence.words) and _is_cited(quotation, passage, evidence):
                 yield "invented quotation", quotation
+    for commit in _COMMIT.findall(text) if _OF_COMMITS.search(text) else ():
+        if commit not in evidence.text:
+            yield "invented commit", commit
     for address in re.findall(r"(?<![\w./])m\d{1,12}\b", text):
         if not 0 < int(address[1:]) <= evidence.last and f" {address} " not in evidence.words:
             yield "invented address", address

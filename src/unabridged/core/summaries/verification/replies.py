@@ -11,6 +11,9 @@ _REFUSAL = re.compile(
     r"(?:i (?:can ?not|can't|won't|will not|must decline to|refuse to)"
     r"|(?:i'm|i am) (?:unable|not able) to)"
     r" (?:help|assist|summari|provide|comply|do\b|fulfil|continue|create|complete)"
+    r"|i(?:'m| am)?(?: \w+){0,2} (?:not|cannot|can't|won't|unable|decline|refuse)\b"
+    r"(?: \w+){0,3} (?:writ\w+|produce|give)(?: \w+){0,2} (?:handover|notes?|summary)\b(?![./]\w)"
+    r"|i(?: \w+){0,2} (?:decline|refuse)\b"
     r"|(?:please (?:provide|paste|share)|i (?:don't|do not) see|there is no)"
     r"[^.\n]{0,30}\b(?:transcript|conversation|text)\b)"
 )
