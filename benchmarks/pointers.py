@@ -132,20 +132,20 @@ def print_delays(paths: list[Path], questions: list[str]) -> None:
     """Of human turns at the end of one session that joins all the others."""
     records = [record for path in paths for record in sendable(read_transcript(path)).records]
     paste = "\n".join(record.message.text for record in records)
-    pastes = [f"{paste[:size]}\n{questions[0]}" for size in (90_000, 1_000_000)]
+    texts = ["Hi", *questions, f"{paste[:90_000]}\n{questions[0]}"]
     took = {}
     for pointers in ("off", "on"):
         joined = sendable(Transcript("", list(records), model="any"))
         with player(joined, "200k", pointers) as session:
-            took[pointers] = [session.time_of(joined, text) for text in ["Hi", *questions, *pastes]]
+            took[pointers] = [session.time_of(joined, text) for text in texts]
             log = session.engine.store.log(SESSION)
     assert log
-    _, *added, small, large = (on - off for on, off in zip(took["on"], took["off"], strict=True))
+    _, *added, pasted = (on - off for on, off in zip(took["on"], took["off"], strict=True))
     tokens = short_count(sum(log.body(number).tokens for number in range(1, len(records))))
     print(
         f"\nTime added to a human turn at {tokens} tokens: median {median(added):.0f} ms, "
         f"nine in ten under {quantiles(added, n=10)[-1]:.0f} ms; with a paste of 90 KB "
-        f"{small:.0f} ms, and of 1 MB {large:.0f} ms"
+        f"{pasted:.0f} ms"
     )
 
 
