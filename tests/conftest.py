@@ -29,7 +29,7 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def user(tmp_path, monkeypatch):
     """A HOME of its own, so that `import --all` finds none of the developer's sessions."""
     for name in list(os.environ):

@@ -28,8 +28,9 @@ def rig(start):
 
 @in_a_loop
 async def test_it_follows_a_session_and_compacts_and_undoes(rig):
-    host = rig.host().say("Never touch [/b] the schema.")
-    host.work(5)
+    host = rig.host().say("Read the beds.")
+    host.work(1)
+    host.say("Never touch [/b] the schema.").work(4)
     async with viewing(rig.store) as viewer:
         assert "5 requests" in await viewer.press()
         host.work(1)
