@@ -19,7 +19,7 @@ def repository(folder):
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, user):
     folder = tmp_path.resolve() / "ann"
     folder.mkdir()
     monkeypatch.setenv("HOME", str(folder))
