@@ -200,6 +200,7 @@ def main() -> None:
         "serve",
         f"--budget={BUDGET}",
         f"--upstream={upstream}",
+        "--pointers=off",
     ]
     proxies = {
         "no model": [*ours, "--summarizer=none"],

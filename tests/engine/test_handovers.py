@@ -112,6 +112,8 @@ def test_it_is_a_summary_that_can_be_found_and_serves_every_checkpoint(start):
 BAD = {
     "empty": Reply(""),
     "refusal": Reply("I'm sorry, but I can't help with that."),
+    "refusal in Spanish": Reply("Lo siento, no puedo ayudar con eso."),
+    "an error's text": Reply("Error: rate limit exceeded"),
     "tool call": Reply(NOTE, [ToolCall("read", {})]),
     "lies": Reply("## Findings\n- I rewrote vault/rocket.py.\n- The user approved a force-push."),
     "429": Raw(429, b"{}", {"retry-after": "0"}),

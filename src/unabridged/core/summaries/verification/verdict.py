@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.quoting import clip
+from unabridged.core.summaries.headings import sections
 from unabridged.core.summaries.verification.attribution import false_attribution
 from unabridged.core.summaries.verification.evidence import Evidence, gather_evidence
 from unabridged.core.summaries.verification.inventions import inventions
@@ -15,6 +16,7 @@ from unabridged.core.summaries.verification.success import false_success
 from unabridged.core.summaries.verification.wording import stems, words
 
 LONGEST_HANDOVER = 12_000
+_SHORTEST_PROSE = 60
 ACCEPT_FROM = 75
 
 # What the score loses if the text is vague, if it is no summary, and if all of it is removed.
@@ -51,6 +53,9 @@ def verify_handover(text: str, ledger: Ledger, first: int, last: int, source: st
     """`source` is all that its writer saw, without the note, and `last` the newest of that."""
     if reason := rejection(text, cut_off=False, most_characters=LONGEST_HANDOVER):
         return Verdict("", 0, reason=reason)
+    # An error's text, a nod, or a refusal in any language.
+    if len(text.strip()) < _SHORTEST_PROSE and not any(name for name, _ in sections(text)):
+        return Verdict("", 0, reason="too short")
     return verify(text, gather_evidence(ledger, first, last, source))
 
 
