@@ -111,7 +111,8 @@ def test_it_says_so_when_no_request_arrived(provider):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
 def test_signals_reach_the_host(provider, number):
-    script = "import signal; signal.signal(2, signal.SIG_DFL); print(flush=True); signal.pause()"
+    # Under nohup or in the background, the signal would start out ignored.
+    script = f"from signal import *; signal({number:d}, SIG_DFL); print(flush=True); pause()"
     command = [*RUN, "--", sys.executable, "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as launcher:
         launcher.stdout.readline()
