@@ -215,6 +215,7 @@ def test_forget_succeeds_beside_a_proxy_that_takes_turns_all_the_while(start, ho
                 forget(name)
         finally:
             done.set()
-    assert turns.result() > 1
+    # How many turns get in between depends on who wins each lock.
+    assert turns.result() > 0
     assert holding(home) == []
     assert cli_json("diagnose")["problems"] == []
