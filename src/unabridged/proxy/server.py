@@ -30,6 +30,7 @@ from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.wire.codings import TOO_LARGE, decode_request
 from unabridged.wire.network import Target
+from unabridged.wire.outbound import open_client
 from unabridged.wire.request import MAX_BODY_BYTES, HeldHistory, Refused, Unreadable
 from unabridged.wire.routes import Route, error_format, find_route
 
@@ -196,7 +197,7 @@ async def listening(
         sys.setswitchinterval(0.001)
         with _writing():
             control = Control(engine, scope, upstreams, stack.enter_context(launch_folder()))
-        client = await stack.enter_async_context(_client())
+        client = await stack.enter_async_context(open_client())
         _http_logger.addFilter(_without_the_request)
         proxy = Proxy(engine, scope, upstreams, client, control, private)
         # So that a call in flight is counted, and the last reply logged, before the store closes.
@@ -240,15 +241,3 @@ def _without_the_request(record: logging.LogRecord) -> bool:
         record.msg = f"an HTTP request could not be served: {record.exc_info[0].__name__}"
         record.args = record.exc_info = None
     return True
-
-
-def _client() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        # A model can think for many minutes; giving up is the host's decision.
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
-        connector=aiohttp.TCPConnector(limit=0),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-        auto_decompress=False,
-        max_field_size=2**16,
-    )
