@@ -59,6 +59,12 @@ def test_any_command_gets_base_urls_and_its_exit_code_is_passed_on(provider, hom
     assert not list((home / "launches").iterdir())
 
 
+def test_the_last_line_counts_the_sessions_of_a_launch_and_names_the_latest(provider):
+    (line,) = run("ask('one', 'a'); ask('two', 'b'); ask('three', 'a')").stderr.splitlines()
+    assert line.startswith("unabridged: 3 requests in 2 sessions, ")
+    assert line.endswith("each is stored, the latest as a.")
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as a second user")
 def test_another_user_who_knows_the_base_url_cannot_use_it(provider):
     script = """

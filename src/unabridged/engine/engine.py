@@ -9,7 +9,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from unabridged.config.scope import Scope
@@ -47,8 +47,8 @@ class Totals:
     requests: int = 0
     tokens: int = 0
     host_tokens: int = 0
-    session: str = ""
-    """The latest that is not a subagent's."""
+    sessions: dict[str, int] = field(default_factory=dict)
+    """The user's own, without their subagents. Each with the number of its latest request."""
 
 
 class Engine:
@@ -155,7 +155,8 @@ class Engine:
             self.totals.requests += 1
             self.totals.tokens += prepared.state.tokens
             self.totals.host_tokens += prepared.state.host_tokens
-            self.totals.session = plan.log.session.parent or session.id
+            if not (plan.log.session.parent and self.totals.sessions):
+                self.totals.sessions[plan.log.session.parent or session.id] = self.totals.requests
             with self._reporting(scope, session, "the reply will be logged from the next request"):
                 arrival, now = prepared.arrival, self._clock()
                 store = self.store.of_user(scope.user)

@@ -206,4 +206,8 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
         if engine.handoff and not engine.has_handed_off
         else ""
     )
-    return f"{requests}, {sent}; session {totals.session} is stored{unused}."
+    latest = max(totals.sessions, key=totals.sessions.__getitem__)
+    if (count := len(totals.sessions)) > 1:
+        stored = f"each is stored, the latest as {latest}"
+        return f"{requests} in {count} sessions, {sent}; {stored}{unused}."
+    return f"{requests}, {sent}; session {latest} is stored{unused}."
