@@ -7,6 +7,7 @@ from typing import Literal
 import pytest
 
 from unabridged.core.editing.annotations import Annotation
+from unabridged.core.model.rules import Rule
 from unabridged.core.model.usage import Usage
 from unabridged.core.model.view import Keep, Note, Patch, Revision
 from unabridged.core.summaries.tree import Summary
@@ -258,3 +259,18 @@ def test_adding_a_session_completes_its_rows_and_no_others(store):
     store.transfer.add("copy", store.transfer.rows("s"))
     assert [call.error for call in store.events("copy", events.ModelCallEvent)] == ["failed"]
     assert store.transfer.rows("s")[-1] == old
+
+
+def test_rules_stay_in_their_project_in_order_of_date_and_the_same_words_are_one(store):
+    for words, created in [("tabs", 1), ("spaces", 2), ("tabs", 3), ("spaces", 0), ("old", 0)]:
+        store.rules.add(Rule("/a", words, created))
+    other = store.rules.add(Rule("/b", "tabs", 9, "s", 4))
+    assert [(each.words, each.created) for each in store.rules.of("/a")] == [
+        *[("old", 0), ("spaces", 2), ("tabs", 3)]
+    ]
+    store.rules.drop("/a", other.number)
+    assert store.rules.of("/b") == [other]
+    assert store.of_user("ann").rules.of("/b") == []
+    store.rules.drop("/b", other.number)
+    assert store.rules.of("/b") == []
+    assert store.rules.add(other).number > other.number

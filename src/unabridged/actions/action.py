@@ -67,6 +67,8 @@ class Action(NamedTuple, Generic[R]):
     opens_store: bool = False
     """It must work on a store that is missing, damaged or of another format, so it opens that by
     itself. The command line gives it an empty one."""
+    creates_store: bool = False
+    """It has something to keep even before the first session."""
     takes_presenter: bool = False
     """`run` is also given a `presenter`."""
 

@@ -30,7 +30,7 @@ def command_for(action: Action[Any]) -> click.Command:
             raise click.UsageError("give a FILE or --session, not both")
         config = take_config(given) if action.settings else Config()
         folder = None if file or action.opens_store else data_folder()
-        with closing(open_store(folder, create=False)) as store:
+        with closing(open_store(folder, create=action.creates_store)) as store:
             if file:
                 from unabridged.cli.replay import open_transcript
                 from unabridged.engine.saved_session import log_whole

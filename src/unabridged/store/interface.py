@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.messages import Json
+from unabridged.core.model.rules import Rule
 from unabridged.core.model.view import Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.events import Event
@@ -170,6 +171,18 @@ class Outline(Protocol):
         """With only the start of their texts."""
 
 
+class Rules(Protocol):
+    """The user's rules for each project. They outlive the sessions in which they were said."""
+
+    def of(self, project: str) -> list[Rule]:
+        """By date, so that a reversal follows what it reverses."""
+
+    def add(self, rule: Rule) -> Rule:
+        """Numbers and stores it. Of two with the same words, the later is kept and returned."""
+
+    def drop(self, project: str, number: int) -> None: ...
+
+
 class Transfer(Protocol):
     """A session as the plain rows of `transfer.py`: what an export holds and an import stores."""
 
@@ -248,6 +261,9 @@ class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):
 
     @property
     def outline(self) -> Outline: ...
+
+    @property
+    def rules(self) -> Rules: ...
 
     @property
     def transfer(self) -> Transfer: ...

@@ -213,6 +213,17 @@ CREATE INDEX messages_by_version ON messages (session, touched);
 
 -- A hash of the id of each session that was forgotten, so that no import brings it back unasked.
 CREATE TABLE forgotten (hash TEXT PRIMARY KEY) WITHOUT ROWID;
+
+CREATE TABLE rules (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    project TEXT NOT NULL,
+    words TEXT NOT NULL,
+    created REAL NOT NULL,
+    -- Where it was said, or '' and 0. The session may have been retired since.
+    session TEXT NOT NULL,
+    message INTEGER NOT NULL,
+    UNIQUE (project, words)
+);
 {_COMPLETE_ALL}
 -- Who called is not known, so a request joins such a session only by a relayed reply.
 UPDATE sessions SET last_turn = json_set(last_turn, '$.caller', 'unknown')

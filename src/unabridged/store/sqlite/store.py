@@ -28,6 +28,7 @@ from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Pr
 from unabridged.store.sqlite.database import USERS, Database
 from unabridged.store.sqlite.outline import SqliteOutline
 from unabridged.store.sqlite.packing import packed, unpacked
+from unabridged.store.sqlite.rules import SqliteRules
 from unabridged.store.sqlite.search import SqliteSearch
 from unabridged.store.sqlite.transfer import SqliteTransfer
 from unabridged.store.sqlite.upkeep import SqliteUpkeep
@@ -54,6 +55,7 @@ class SqliteStore:
         self.database = database = Database(folder)
         self.search, self.outline = SqliteSearch(database), SqliteOutline(database)
         self.transfer, self.upkeep = SqliteTransfer(database), SqliteUpkeep(database)
+        self.rules = SqliteRules(database)
         self.folder, self.is_temporary = folder, folder is None
         self.location = str(database.path or "")
         self._lock = threading.Lock()

@@ -1,0 +1,31 @@
+"""The rules of each project."""
+
+from dataclasses import replace
+
+from unabridged.core.model.rules import Rule
+from unabridged.store.sqlite.database import Database
+
+_COLUMNS = "project, words, created, session, message"
+
+
+class SqliteRules:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def of(self, project: str) -> list[Rule]:
+        sql = f"SELECT {_COLUMNS}, number FROM rules WHERE project = ? ORDER BY created, number"
+        return [Rule(*row) for row in self.database.rows(sql, project)]
+
+    def add(self, rule: Rule) -> Rule:
+        with self.database.transaction():
+            kept = self.of(rule.project)
+            if same := next((each for each in kept if each.words == rule.words), None):
+                if same.created >= rule.created:
+                    return same
+                self.drop(same.project, same.number)
+            sql = f"INSERT INTO rules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?) RETURNING number"
+            values = rule.project, rule.words, rule.created, rule.session, rule.message
+            return replace(rule, number=self.database.value(sql, *values))
+
+    def drop(self, project: str, number: int) -> None:
+        self.database.rows("DELETE FROM rules WHERE project = ? AND number = ?", project, number)
