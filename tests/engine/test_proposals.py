@@ -114,20 +114,6 @@ def test_reading_a_dropped_file_again_is_stored_as_damage(start):
     assert event.subject.endswith("seedbox/models.py")
 
 
-def test_a_projects_fingerprint_counts_its_sessions_and_lasts_30_days(start):
-    rig = start()
-    for name in ("first", "second"):
-        host = rig.host(session=name)
-        for _ in range(2):
-            host.say(f"Go {name}.").step("code", arguments={"path": f"seedbox/{name}.py"})
-            host.finish()
-        rig.restart()
-    folder, now = rig.store.session("first").project, rig.provider.now
-    found = rig.store.fingerprint(folder, now + 29 * 86_400)
-    assert (found["language"].lower(), found["sessions"], len(found["files"])) == ("python", 2, 2)
-    assert rig.store.fingerprint(folder, now + 31 * 86_400) is None
-
-
 @pytest.mark.parametrize("command", ["off", "undo", "reset"])
 def test_under_manual_thinking_going_back_waits_for_the_turn_to_end(start, command):
     host = start(budget="60k").host(thinking={"type": "enabled", "budget_tokens": 1024}).say("Go.")

@@ -101,7 +101,7 @@ def test_what_is_committed_is_read_back(store):
 def test_a_missing_session_has_nothing(store, name):
     assert (store.session(name), store.log(name), store.version(name)) == (None, None, 0)
     assert (store.content(name, 1, 1), store.transfer.rows(name)) == (None, [])
-    assert (store.counts(name)["messages"], store.fingerprint(name, 0)) == (0, None)
+    assert store.counts(name)["messages"] == 0
 
 
 WRITES = {
@@ -186,7 +186,7 @@ def test_users_with_one_session_id_stay_apart(store):
     assert (found_by(ann, "tulips"), found_by(bob, "tulips")) == ({1}, set())
     assert list(bob.holding("id-tulips")) == []
     assert (bob.events("s", events.NoticeEvent), bob.model_facts("up", "m", 1)) == ([], {})
-    bob.upkeep.erase(["s"], [])
+    bob.upkeep.erase(["s"])
     assert (bob.session("s"), ann.session("s").tip) == (None, 1)
 
 

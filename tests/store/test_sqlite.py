@@ -21,21 +21,21 @@ def test_a_new_store_has_the_latest_format_and_a_write_ahead_log(home):
 
 
 def test_a_migration_runs_once_and_keeps_the_data(home):
-    Database(home).insert("projects", "folder, fingerprint, expires", [("/srv/a", "{}", 1)])
+    Database(home).insert("forgotten", "hash", [("5eed",)])
     later = (
         *MIGRATIONS,
-        "ALTER TABLE projects ADD note TEXT;\nUPDATE projects SET note = 'a;b';\n",
+        "ALTER TABLE forgotten ADD note TEXT;\nUPDATE forgotten SET note = 'a;b';\n",
     )
     Database(home, later)
-    assert Database(home, later).rows("SELECT folder, note FROM projects") == [("/srv/a", "a;b")]
+    assert Database(home, later).rows("SELECT hash, note FROM forgotten") == [("5eed", "a;b")]
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(home):
     Database(home).close()
     with pytest.raises(StoreError):
-        Database(home, (*MIGRATIONS, "DROP TABLE projects;\n", "NOT SQL;\n"))
+        Database(home, (*MIGRATIONS, "DROP TABLE forgotten;\n", "NOT SQL;\n"))
     database = Database(home)
-    assert (version(database), database.rows("SELECT * FROM projects")) == (LATEST, [])
+    assert (version(database), database.rows("SELECT * FROM forgotten")) == (LATEST, [])
 
 
 def test_a_newer_format_is_refused(home):

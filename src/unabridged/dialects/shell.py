@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from unabridged.core.ledger.facts import Noted, Touched
 from unabridged.core.ledger.files import is_absolute, resolve
-from unabridged.core.ledger.names import LANGUAGES
+from unabridged.core.ledger.names import SOURCE_EXTENSIONS
 from unabridged.dialects import powershell
 from unabridged.dialects.shell_syntax import Statement, Unreadable, parse
 
@@ -233,7 +233,9 @@ def file_effects(command: Command) -> Iterator[Touched]:
         touched += [Touched(path, "reverted") for path in words[words.index("--") + 1 :]]
     elif program == "git checkout" and not flags:
         # Without `--`, only its ending tells a file from a branch.
-        sources = (path for path in operands if posixpath.splitext(path)[1][1:] in LANGUAGES)
+        sources = (
+            path for path in operands if posixpath.splitext(path)[1][1:] in SOURCE_EXTENSIONS
+        )
         touched += [Touched(path, "reverted") for path in sources]
     elif program in ("mv", "git mv", "cp", "install") and operands and "-t" not in flags:
         *origins, target = operands

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.damage import damage_signals
-from unabridged.core.ledger.fingerprint import Fingerprint, fingerprint
 from unabridged.core.model.messages import Message
 from unabridged.core.model.view import Revision
 from unabridged.engine.cache import CachedSession
@@ -12,11 +11,10 @@ from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.stored import read_messages
 from unabridged.recall.index import catch_up
 from unabridged.store import Store
-from unabridged.store.events import DamageEvent, FingerprintEvent
+from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
-from unabridged.store.records import BodyRow, Session
+from unabridged.store.records import BodyRow
 
-FINGERPRINT_SECONDS = 30 * 24 * 3600
 # A little over the span that signals are looked for in, which system messages do not count toward.
 _WATCHED_MESSAGES = 45
 
@@ -24,9 +22,9 @@ _WATCHED_MESSAGES = 45
 def take_stock(
     store: Store, cached: CachedSession, log: Log, agent_has_stopped: bool, now: float
 ) -> None:
-    """Signs of damage shortly after a cut, and the project's fingerprint when the agent stops.
+    """Looks for signs of damage shortly after a cut.
 
-    At both times the index catches up, so that it holds what has left the view.
+    Then, and when the agent stops, the ledger and the index catch up, so that no turn has to.
     """
     cut, held = _recent_cut(log), held_messages(cached.history)
 
@@ -39,8 +37,6 @@ def take_stock(
         with cached.ledger_cache.ledger(log, fetch, with_provisional=False) as ledger:
             if cut:
                 _record_damage(store, log.session.id, ledger, cut, now)
-            if agent_has_stopped:
-                _record_project(store, log.session, ledger, now)
         catch_up(store, [log.session.id])
 
 
@@ -59,13 +55,3 @@ def _record_damage(
         event = DamageEvent(signal.kind, signal.message, signal.subject, cut.number)
         if event.bounded() not in noted:
             store.add_event(session_id, event, now)
-
-
-def _record_project(store: Store, session: Session, ledger: Ledger, now: float) -> None:
-    stored = store.fingerprint(session.project, now)
-    first = not store.events(session.id, FingerprintEvent)
-    earlier = Fingerprint(**stored) if stored else None
-    found = fingerprint(ledger, earlier, first and not session.parent)
-    store.save_fingerprint(session.project, found, now + FINGERPRINT_SECONDS)
-    if first:
-        store.add_event(session.id, FingerprintEvent(), now)

@@ -115,8 +115,8 @@ def _collected(result: Collected) -> Document:
 def _forgotten(result: Forgotten) -> Document:
     verb = "Forgot" if result.applied else "Would forget"
     lines = [
-        f"{verb} session {result.session}: {result.messages:,} messages in the store, all "
-        "that was made from them, and its folder's fingerprint.",
+        f"{verb} session {result.session}: {result.messages:,} messages in the store, and all "
+        "that was made from them.",
         *(f"  and its subagent {name}" for name in result.subagents),
         *(f"  and {folder}" for folder in result.folders),
         *(f"  and its copy in {path}" for path in result.copies),

@@ -209,11 +209,4 @@ class BillingEvent(Event):
     billing: Billing
 
 
-@dataclass(frozen=True)
-class FingerprintEvent(Event):
-    """The session has been counted in its project's fingerprint."""
-
-    KIND = "fingerprint"
-
-
 EVENTS: tuple[type[Event], ...] = tuple(Event.__subclasses__())

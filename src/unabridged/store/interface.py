@@ -89,7 +89,7 @@ class BetweenTurns(Protocol):
 
 
 class Observations(Protocol):
-    """What is noted of sessions, models and projects. It moves no session's version."""
+    """What is noted of sessions and models. It moves no session's version."""
 
     def add_event(self, session_id: str, event: Event, now: float) -> None: ...
 
@@ -99,10 +99,6 @@ class Observations(Protocol):
     def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]: ...
 
     def learn(self, fact: ModelFact) -> None: ...
-
-    def fingerprint(self, folder: str, now: float) -> Json | None: ...
-
-    def save_fingerprint(self, folder: str, fingerprint: object, expires: float) -> None: ...
 
 
 class Search(Protocol):
@@ -205,13 +201,14 @@ class Transfer(Protocol):
 class Erasable(Protocol):
     """A store, or a copy of one in any format."""
 
-    def listed_sessions(self) -> list[Listed]: ...
+    def listed_sessions(self) -> list[Listed]:
+        """Also those of which only a rule is left."""
 
-    def fingerprinted(self) -> set[str]:
-        """The folders that have a fingerprint."""
+    def has_fingerprints(self) -> bool:
+        """A copy of format 1 or 2 can list the names of files that its sessions touched."""
 
-    def erase(self, sessions: Collection[str], folders: Collection[str]) -> None:
-        """The sessions, and the folders' fingerprints. Their text can stay until a `scrub`."""
+    def erase(self, sessions: Collection[str]) -> None:
+        """With the rules said in them, and any fingerprints. Text can stay until a `scrub`."""
 
     def scrub(self) -> None:
         """Takes what has been deleted off the disk."""

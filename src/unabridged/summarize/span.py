@@ -11,7 +11,7 @@ from unabridged.core.ledger import Entry, Ledger, between
 from unabridged.core.ledger.facts import Fact, Said, Touched
 from unabridged.core.ledger.phrases import needs_referent
 from unabridged.core.ledger.quoting import clip
-from unabridged.core.model.messages import Json, Message, full_text
+from unabridged.core.model.messages import Message, full_text
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.summaries.verification import Evidence, gather_evidence
@@ -30,8 +30,6 @@ class Subject:
     store: Store
     log: Log
     ledger: Ledger
-    project: Json
-    """The project's fingerprint, if it has one."""
     focus: str = ""
 
     def summaries(self) -> list[Summary]:
@@ -96,16 +94,13 @@ class Subject:
         return gather_evidence(self.ledger, summary.first, summary.last, source)
 
     def background(self, first: int) -> str:
-        """The project, the focus, the request in hand and earlier decisions."""
+        """The focus, the request in hand and earlier decisions."""
         ledger = self.ledger
-        kind = [self.project.get("language"), self.project.get("framework")]
-        kind += self.project.get("folders", [])[:3]
         request = ledger.request_behind(first)
         decided = [
             each for each in ledger.remarks if each.kind == "decision" and each.number < first
         ]
         lines = [
-            any(kind) and f"Project: {', '.join(filter(None, kind))}",
             self.focus and f"Say most about: {_short(self.focus, 300)}",
             request and f"Earlier, m{request[0]} user: {_short(request[1].text, 200)}",
             *(f"Earlier, m{each.number} user: {_short(each.text, 120)}" for each in decided[-2:]),

@@ -52,11 +52,9 @@ def test_forget_leaves_no_trace_in_any_file(start, home, tmp_path):
     other.work(2, 300)
     secret_session(rig)
     other.work(2, 300)
-    folder = str(Path.cwd())
     write(mirror_file(Settings(), "/earlier", "work"))
     assert holding(tmp_path / "mirrors") == ["LIVE_CONTEXT.md"]
     assert holding(dumps_folder("work"))
-    assert SECRET in str(rig.store.fingerprint(folder, 0))
     assert rig.store.counts("work")["revisions"]
 
     before = holding(tmp_path)

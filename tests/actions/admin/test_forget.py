@@ -17,6 +17,7 @@ from tests.support.host import PATHS, prose
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import ActionError, Caller
 from unabridged.config.scope import Scope
+from unabridged.core.model.rules import Rule
 from unabridged.present.calls import run_line
 from unabridged.store import open_store
 
@@ -95,7 +96,7 @@ def test_no_file_of_the_data_folder_keeps_the_session_or_its_subagents(start, ho
     write(home / "backups/tmpk3j2.partial")
     write(home / "backups/tmpk3j2.partial-journal")
     # Only the backups now say whose subagent the grandchild is.
-    rig.store.upkeep.erase(["child"], [])
+    rig.store.upkeep.erase(["child"])
     before, export = restored(backup, tmp_path / "before"), kept.read_bytes()
 
     found = holding(home)
@@ -133,6 +134,16 @@ def test_a_copy_of_an_older_format_is_cleaned_and_keeps_its_format(
         }
 
 
+def test_an_older_copy_loses_the_file_names_of_a_session_that_it_no_longer_holds(store_2, home):
+    copy = Path(shutil.copy(store_2, home / "earlier.db"))
+    with closing(sqlite3.connect(copy)) as database, database:
+        database.execute("DELETE FROM sessions WHERE id = 'chat'")
+        database.execute("INSERT INTO projects VALUES ('/srv', ?, 1e12)", [f"{SECRET}.py"])
+    assert holding(home) == [copy.name]
+    forget("chat")
+    assert holding(home) == []
+
+
 def test_a_session_that_gc_retired_can_be_forgotten(start, home):
     rig = start(budget="9k")
     bystander(rig)
@@ -140,8 +151,8 @@ def test_a_session_that_gc_retired_can_be_forgotten(start, home):
     subagent(rig, "child", "work")
     rig.restart()
     exports = {row["id"]: row["export"] for row in cli_json("gc", "--apply")["sessions"]}
-    # It has no session, and still the names of the session's files.
-    rig.store.database.rows("UPDATE projects SET expires = 1e12")
+    # The backup has no session, and still a rule that was said in one.
+    rig.store.rules.add(Rule("/srv", f"Never tell {SECRET}.", 1, "work", 1))
     assert Path(cli_json("backup")["file"]).name in holding(home)
     assert "--session work --apply" in cli("forget", "--session", "wo").stdout
     forget()

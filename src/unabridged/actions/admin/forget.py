@@ -50,10 +50,9 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
         raise ActionError(f"--apply takes a whole id; to erase {name}, give all of that")
     ids = _with_subagents(name, known)
     family = {each for each in known if each.id in ids} | set(map(Listed, ids))
-    projects = {each.project for each in family if each.project}
     places = {(each.id, each.mirror_dir) for each in family}
     folders = sorted({path for place in places for path in session_folders(caller, *place)})
-    copies = [copy for copy in copies if copy.may_hold(ids, projects)]
+    copies = [copy for copy in copies if copy.may_hold(ids)]
     obstacles = {str(copy.path): why for copy in copies if (why := copy.obstacle(ids))}
     forks = {fork for each in ids for fork in store.upkeep.sharing_replies(each)}
     parents = {each.parent for each in family} & {each.id for each in known}
@@ -72,11 +71,11 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
     )
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
-        store.upkeep.erase(ids, projects)
+        store.upkeep.erase(ids)
         store.upkeep.note_forgotten(ids)
         unscrubbed = _failure("the store's files", store.upkeep.scrub)
         failures.append(unscrubbed and f"{unscrubbed}, until `unabridged diagnose --repair`")
-        failures += _clean_copies(store, ids, projects)
+        failures += _clean_copies(store, ids)
         if any(failures):
             left = "; ".join(filter(None, failures))
             raise ActionError(f"session {name} is forgotten, but its text may remain in {left}")
@@ -106,14 +105,14 @@ def _with_subagents(name: str, known: Sequence[Listed]) -> set[str]:
     return found
 
 
-def _clean_copies(store: Store, ids: set[str], projects: set[str]) -> list[str]:
+def _clean_copies(store: Store, ids: set[str]) -> list[str]:
     """They are looked for again, since a backup may have been made in the meantime."""
     return [
         f"{copy.path} ({why})"
         if (why := copy.obstacle(ids))
-        else _failure(copy.path, partial(copy.clean, ids, projects))
+        else _failure(copy.path, partial(copy.clean, ids))
         for copy in holders(store)
-        if copy.may_hold(ids, projects)
+        if copy.may_hold(ids)
     ]
 
 

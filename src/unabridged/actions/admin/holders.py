@@ -31,15 +31,15 @@ class Holder:
     path: Path
     kind: Literal["database", "export", "partial", "unreadable"]
     sessions: list[Listed] = field(default_factory=list)
-    fingerprinted: set[str] = field(default_factory=set)
+    has_fingerprints: bool = False
     problem: str = ""
     """Why it is unreadable."""
 
-    def may_hold(self, ids: Collection[str], projects: Collection[str]) -> bool:
+    def may_hold(self, ids: Collection[str]) -> bool:
         return (
             self.kind in ("partial", "unreadable")
             or any(each.id in ids for each in self.sessions)
-            or not self.fingerprinted.isdisjoint(projects)
+            or self.has_fingerprints
         )
 
     def obstacle(self, ids: Collection[str]) -> str:
@@ -51,14 +51,14 @@ class Holder:
             return ""
         return self.problem
 
-    def clean(self, ids: Collection[str], projects: Collection[str]) -> None:
+    def clean(self, ids: Collection[str]) -> None:
         """A database keeps its other sessions. Any other file is deleted."""
         if self.kind != "database":
             self.path.unlink(missing_ok=True)
             return
         with storage_at(self.path.parent).open_copy(self.path) as copy:
             if copy:
-                copy.erase(ids, projects)
+                copy.erase(ids)
                 copy.scrub()
 
 
@@ -113,7 +113,7 @@ def _examine(path: Path, home: Path) -> Holder | None:
     if storage.is_database(opening):
         with storage.open_copy(path) as copy:
             if copy:
-                return Holder(path, "database", copy.listed_sessions(), copy.fingerprinted())
+                return Holder(path, "database", copy.listed_sessions(), copy.has_fingerprints())
         return None
     if sessions := _exported(path, opening.decode("utf-8-sig", "replace")):
         return Holder(path, "export", sessions)

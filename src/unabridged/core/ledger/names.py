@@ -8,42 +8,16 @@ from itertools import chain
 
 from unabridged.core.ledger.facts import Named, Source
 
-LANGUAGES = {
-    extension: language
-    for language, extensions in {
-        "c": "c h",
-        "c#": "cs",
-        "c++": "cc cpp cxx hh hpp",
-        "clojure": "clj cljs",
-        "dart": "dart",
-        "elixir": "ex exs",
-        "erlang": "erl",
-        "go": "go",
-        "haskell": "hs",
-        "java": "java",
-        "javascript": "js jsx mjs cjs",
-        "julia": "jl",
-        "kotlin": "kt kts",
-        "lua": "lua",
-        "ocaml": "ml mli",
-        "perl": "pl pm",
-        "php": "php",
-        "python": "py pyi ipynb",
-        "ruby": "rb",
-        "rust": "rs",
-        "scala": "scala",
-        "shell": "sh bash zsh ps1",
-        "swift": "swift",
-        "typescript": "ts tsx mts cts vue svelte",
-        "zig": "zig",
-    }.items()
-    for extension in extensions.split()
-}
+_SOURCE_FILES = (
+    "c h cs cc cpp cxx hh hpp clj cljs dart ex exs erl go hs java js jsx mjs cjs jl kt kts lua ml "
+    "mli pl pm php py pyi ipynb rb rs scala sh bash zsh ps1 swift ts tsx mts cts vue svelte zig"
+)
+SOURCE_EXTENSIONS = frozenset(_SOURCE_FILES.split())
 _OTHER_FILES = (
     "md mdx rst txt tex json jsonc jsonl yaml yml toml ini cfg conf xml csv tsv lock mod html css "
     "scss sql proto graphql tf nix gradle cmake csproj sln plist png jpg svg pdf erb"
 )
-_EXTENSIONS = {*LANGUAGES, *_OTHER_FILES.split()}
+_EXTENSIONS = {*SOURCE_EXTENSIONS, *_OTHER_FILES.split()}
 _LONGEST_NAME = 80
 _MOST_METHODS = 100
 _SCANNED_CHARACTERS = 100_000
@@ -146,7 +120,7 @@ def projects_own(mentions: Iterable[Named], declared: Collection[str]) -> set[st
 
 def declared_in(path: str, code: str) -> tuple[tuple[str, str], ...]:
     """Each name that code declares, with the line that does."""
-    if path.rpartition(".")[2] not in LANGUAGES:
+    if path.rpartition(".")[2] not in SOURCE_EXTENSIONS:
         return ()
     found = _DECLARATION.findall(f"\n{code[:_SCANNED_CHARACTERS]}\n")
     return tuple((name or method, line.rstrip(" {:\r")) for line, name, method in found)

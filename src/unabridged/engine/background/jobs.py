@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -123,6 +122,5 @@ def load_subject(
             except Conflict:
                 continue
             log = log.after(changes)
-        project = store.fingerprint(log.session.project, time.time()) or {}
-        return Subject(store, log, ledger, project, focus)
+        return Subject(store, log, ledger, focus)
     raise StoreError(f"session {session_id} has been deleted")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from unabridged.core.editing.annotations import Annotation
-from unabridged.core.model.messages import Json, stable_hash
+from unabridged.core.model.messages import stable_hash
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import (
@@ -374,7 +374,7 @@ class SqliteStore:
         found = self.database.rows(f"{sql} ORDER BY id", session_id, dump(list(by_name)))
         return [load_event(by_name[name], json.loads(detail), at) for name, detail, at in found]
 
-    # What is known of models and projects
+    # What is known of models
 
     def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]:
         sql = "SELECT fact, value FROM models WHERE upstream = ? AND model = ? AND expires > ?"
@@ -383,12 +383,3 @@ class SqliteStore:
     def learn(self, fact: ModelFact) -> None:
         sql = f"INSERT OR REPLACE INTO models ({', '.join(fact._fields)}) VALUES (?, ?, ?, ?, ?)"
         self.database.rows(sql, *fact)
-
-    def fingerprint(self, folder: str, now: float) -> Json | None:
-        sql = "SELECT fingerprint FROM projects WHERE folder = ? AND expires > ?"
-        found = self.database.value(sql, folder, now)
-        return json.loads(found) if found else None
-
-    def save_fingerprint(self, folder: str, fingerprint: object, expires: float) -> None:
-        sql = "INSERT OR REPLACE INTO projects (folder, fingerprint, expires) VALUES (?, ?, ?)"
-        self.database.rows(sql, folder, dump(fingerprint), expires)

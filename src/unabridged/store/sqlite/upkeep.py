@@ -52,17 +52,26 @@ class SqliteErasable:
         mirror_dir = (
             "iif(json_valid(last_turn), json_extract(last_turn, '$.settings.mirror_dir'), NULL)"
         )
-        found = self.database.rows(f"SELECT id, parent, project, {mirror_dir} FROM sessions")
-        return [Listed(*row) for row in found]
+        sql = f"SELECT id, parent, project, {mirror_dir} FROM sessions"
+        if not self._is_earlier_format():
+            sql += " UNION SELECT session, '', project, NULL FROM rules WHERE session != ''"
+        return [Listed(*row) for row in self.database.rows(sql)]
 
-    def fingerprinted(self) -> set[str]:
-        return {folder for (folder,) in self.database.rows("SELECT folder FROM projects")}
+    def has_fingerprints(self) -> bool:
+        return self._is_earlier_format() and bool(self.database.rows("SELECT 1 FROM projects"))
 
-    def erase(self, sessions: Collection[str], folders: Collection[str]) -> None:
+    def erase(self, sessions: Collection[str]) -> None:
+        ids = dump(list(sessions))
         with self.database.transaction():
-            self.database.rows(f"DELETE FROM sessions WHERE id {_IN_LIST}", dump(list(sessions)))
-            self.database.rows(f"DELETE FROM projects WHERE folder {_IN_LIST}", dump(list(folders)))
+            self.database.rows(f"DELETE FROM sessions WHERE id {_IN_LIST}", ids)
+            if self._is_earlier_format():
+                self.database.rows("DELETE FROM projects")
+            else:
+                self.database.rows(f"DELETE FROM rules WHERE session {_IN_LIST}", ids)
             self._clear_index()
+
+    def _is_earlier_format(self) -> bool:
+        return int(self.database.value("PRAGMA user_version")) < 3
 
     def scrub(self) -> None:
         # Deleted text stays in the index, in free pages and in the WAL until each is written anew.
@@ -78,7 +87,7 @@ class SqliteErasable:
 
     def _clear_index(self) -> None:
         """Of the words of what has been deleted."""
-        if self.database.value("PRAGMA user_version") < 3:
+        if self._is_earlier_format():
             # A copy of an earlier format keeps the index that its own release needs.
             self.database.rows("INSERT INTO search (search) VALUES ('optimize')")
         else:
