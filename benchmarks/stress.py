@@ -98,7 +98,8 @@ class Bench:
         with closing(open_store(home)) as store:
             for agent in agents:
                 held = agent.done[: self.forwarded.get(agent.name, [0])[0]]
-                rows = store.database.rows("SELECT text FROM bodies WHERE session = ?", agent.name)
+                sql = "SELECT text FROM bodies JOIN contents ON id = content WHERE session = ?"
+                rows = store.database.rows(sql, agent.name)
                 texts = [text for (text,) in rows]
                 missing += (Counter(step.follows for step in held) - Counter(texts)).total()
                 missing += sum(not any(t.startswith(step.text) for t in texts) for step in held)

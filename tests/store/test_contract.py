@@ -38,6 +38,10 @@ def store(request, home):
         yield opened
 
 
+def content_of(text):
+    return Content("chat", text, b"[\xff\0%b]" % text.encode())
+
+
 def saying(log, text, *, provisional=False):
     """The changes that add one message."""
     number = log.newest + 1
@@ -46,7 +50,7 @@ def saying(log, text, *, provisional=False):
         replace(log.session, tip=number, updated=number),
         identities={f"id-{text}": number},
         messages=[MessageRow(number, number - 1, role, text, "", False, provisional, number)],
-        bodies={BodyRow(number, 1, f"hash-{text}", 5, 0, 0): Content("chat", text, b"[\xff\0]")},
+        bodies={BodyRow(number, 1, f"hash-{text}", 5, 0, 0): content_of(text)},
     )
 
 
@@ -94,7 +98,7 @@ def test_what_is_committed_is_read_back(store):
     assert store.version("s") == version > before.session.version
     session = replace(changes.session, version=version)
     assert store.log("s") == replace(before.after(changes), session=session)
-    assert store.content("s", 1, 1) == Content("chat", "task", b"[\xff\0]")
+    assert store.content("s", 1, 1) == content_of("task")
 
 
 @pytest.mark.parametrize("name", ["s", "half a pair \ud800"])
@@ -226,7 +230,7 @@ def test_a_failed_try_does_not_erase_a_written_summary(store):
 def found_by(store, word):
     """The messages of session `s`, once each body is indexed as one passage."""
     for batch in store.search.unindexed(["s", "other"], 1):
-        texts = {body: body.body_hash.removeprefix("hash-") for body in batch}
+        texts = {body: body.wire[3:-1].decode() for body in batch}
         store.search.add({b: [IndexEntry(0, len(t), 1, 100, t)] for b, t in texts.items()})
     return {hit.message for hit in store.search.passages(Filter(["s"]), [[word]], 5)}
 

@@ -70,8 +70,6 @@ def _index(store: Store, sessions: Sequence[str]) -> None:
 
 
 def _entries(body: Unindexed) -> Iterator[IndexEntry]:
-    if body.recalled:
-        return
     try:
         message = FORMATS[body.protocol].read_all(json.loads(body.wire))[0].message
     except (ValueError, LookupError, TypeError):

@@ -53,11 +53,10 @@ class Passage(NamedTuple):
 
 
 class Unindexed(NamedTuple):
-    """A body that the index lacks."""
+    """The content of one body or of many, which the index lacks."""
 
     id: int
-    body_hash: str
-    recalled: bool
+    name: str
     protocol: str
     wire: bytes
 

@@ -30,6 +30,9 @@ def stored(home, name):
 
         for table, _ in TABLES.values():
             columns = [row[1] for row in rows(f"PRAGMA table_info({table})")]
+            if table == "bodies":
+                table += " JOIN contents ON id = content"
+                columns[-1:] = "protocol", "text", "wire"
             kept = ", ".join(
                 each for each in columns if each not in ("id", "version", "rewritten", "touched")
             )
@@ -59,7 +62,7 @@ def test_export_import_and_export_give_the_same_rows(old_store, home, name):
         store.annotate(name, Annotation(0, "pin", "user", 1, text="Keep \udc00 this."))
         store.set_setting(name, "budget", "20k")
         # Bytes that are not UTF-8, but that the log can read.
-        sql = "UPDATE bodies SET wire = CAST(replace(wire, ?, ?) AS BLOB)"
+        sql = "UPDATE contents SET wire = CAST(replace(wire, ?, ?) AS BLOB)"
         store.database.rows(sql, b"\\ud83d", b"\xed\xa0\xbd")
     before = check_round_trip(home, name)
     assert name != "fork" or all(before.values())

@@ -186,7 +186,7 @@ def test_gc_deletes_nothing_that_it_cannot_export(old_store, home):
     assert "cannot write" in cli("gc", "--apply", fails=True).stderr
     (home / "exports").unlink()
     with closing(open_store(home)) as store:
-        store.database.rows("UPDATE bodies SET wire = x'00' WHERE session = 'responses'")
+        store.database.rows("UPDATE contents SET wire = x'00' WHERE protocol = 'responses'")
         assert "responses stays: its export" in cli("gc", "--apply").stdout
         assert [each.id for each in store.sessions()] == ["responses"]
     assert len(list((home / "exports").iterdir())) == 3

@@ -46,7 +46,7 @@ def test_the_report_holds_nothing_private(start, tmp_path, monkeypatch):
         "UPDATE search_data SET block = x'ffffffffffffffffff'",
         "DELETE FROM search_config",
         "DROP TABLE search_idx",
-        "UPDATE bodies SET text = ''",
+        "UPDATE contents SET text = ''",
     ],
 )
 def test_repair_rebuilds_the_index_from_the_log(old_store, home, damage):
@@ -58,9 +58,14 @@ def test_repair_rebuilds_the_index_from_the_log(old_store, home, damage):
 
 
 @pytest.mark.parametrize("flags", [(), ("--repair",)])
-@pytest.mark.parametrize("start_at", [0, 20_000, 300_000])
-def test_a_damaged_file_is_named_as_such(old_store, start_at, flags):
+@pytest.mark.parametrize("table", ["", "messages", "contents"])
+def test_a_damaged_file_is_named_as_such(old_store, table, flags):
     cli("migrate", "--apply")
+    with closing(sqlite3.connect(old_store)) as database:
+        sql = (
+            "SELECT (rootpage - 1) * page_size FROM sqlite_master, pragma_page_size WHERE name = ?"
+        )
+        (start_at,) = database.execute(sql, [table]).fetchone() or [0]
     with old_store.open("r+b") as file:
         file.seek(start_at)
         file.write(b"\xff" * 30_000)

@@ -13,7 +13,7 @@ from typing import Any
 from unabridged.core.text import encodable
 from unabridged.store.errors import Cause, StoreError
 from unabridged.store.files import BACKUPS, file_identity, locked_folder, whole_file
-from unabridged.store.sqlite.migrations import MIGRATIONS, title_of
+from unabridged.store.sqlite.migrations import MIGRATIONS, name_of, title_of
 
 FILE_NAME = "store.db"
 USERS = "users"
@@ -257,6 +257,7 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     )
     _use_wal(connection)
     connection.create_function("title_of", 1, title_of, deterministic=True)
+    connection.create_function("name_of", 3, name_of, deterministic=True)
     # A commit survives the death of the process; only a power cut can undo the last few.
     connection.execute("PRAGMA synchronous = NORMAL")
     connection.execute("PRAGMA foreign_keys = ON")

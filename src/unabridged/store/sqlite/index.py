@@ -14,13 +14,13 @@ _TABLES = (
 CREATE TABLE passages (
     -- Never used again, since a deleted passage's terms stay in `search` until it is emptied.
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    body INTEGER NOT NULL REFERENCES bodies ON DELETE CASCADE,
+    content INTEGER NOT NULL REFERENCES contents ON DELETE CASCADE,
     start INTEGER NOT NULL,
     length INTEGER NOT NULL,
     first_line INTEGER NOT NULL,
     weight INTEGER NOT NULL
 )""",
-    "CREATE INDEX passages_by_body ON passages (body)",
+    "CREATE INDEX passages_by_content ON passages (content)",
     "CREATE VIRTUAL TABLE search USING fts5 (terms, content = '', tokenize = ascii)",
 )
 _PARTS_OF_SEARCH = ("search_data", "search_idx", "search_docsize", "search_config")

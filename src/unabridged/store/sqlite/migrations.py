@@ -2,6 +2,8 @@
 
 import json
 
+from unabridged.store.sqlite.packing import content_name, unpacked
+
 FORMAT_1 = """
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
@@ -186,6 +188,7 @@ UPDATE events SET detail = json_insert(detail,
 UPDATE sessions SET last_turn = json_set(last_turn, '$.title', json(coalesce((
     SELECT title_of(CAST(text AS BLOB)) FROM messages m
     CROSS JOIN bodies b ON b.session = m.session AND message = number
+    CROSS JOIN contents c ON c.id = b.content
     WHERE m.session = sessions.id AND role = 'user'
         AND title_of(CAST(text AS BLOB)) != json_quote('')
     ORDER BY number LIMIT 1
@@ -195,11 +198,49 @@ WHERE id IN (SELECT session FROM messages WHERE {chosen})
 """,
 )
 _COMPLETE_ALL = "".join(COMPLETE_ROWS).format(chosen="TRUE")
+_NAME_OF_OLD = "name_of(old.protocol, CAST(old.text AS BLOB), CAST(old.wire AS BLOB))"
 
 FORMAT_3 = f"""
 -- A commit does not touch the search index. `index.py` replaces its tables when they are needed.
 DROP TRIGGER index_body;
 DROP TRIGGER unindex_body;
+
+ALTER TABLE bodies RENAME TO old_bodies;
+CREATE TABLE contents (
+    id INTEGER PRIMARY KEY,
+    -- A hash of the other three.
+    name TEXT NOT NULL UNIQUE,
+    protocol TEXT NOT NULL,
+    -- What search reads. It can be rebuilt from `wire`, the message's items as they were sent.
+    text TEXT NOT NULL,
+    wire BLOB NOT NULL
+);
+CREATE TABLE bodies (
+    session TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    message INTEGER NOT NULL,
+    variant INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    tokens INTEGER NOT NULL,
+    bound_tokens INTEGER NOT NULL,
+    made_under INTEGER NOT NULL,
+    content INTEGER NOT NULL REFERENCES contents,
+    PRIMARY KEY (session, message, variant)
+) WITHOUT ROWID;
+CREATE INDEX bodies_by_content ON bodies (content);
+CREATE TRIGGER release_content AFTER DELETE ON bodies BEGIN
+    DELETE FROM contents
+    WHERE id = old.content AND NOT EXISTS (SELECT 1 FROM bodies WHERE content = old.content);
+END;
+-- Row by row, so that the new tables take the pages that the old one frees.
+CREATE TRIGGER move_body AFTER DELETE ON old_bodies BEGIN
+    INSERT INTO contents (name, protocol, text, wire)
+    VALUES ({_NAME_OF_OLD}, old.protocol, old.text, old.wire) ON CONFLICT DO NOTHING;
+    INSERT INTO bodies SELECT old.session, old.message, old.variant, old.digest, old.tokens,
+        old.bound_tokens, old.made_under, id
+    FROM contents WHERE name = {_NAME_OF_OLD};
+END;
+DELETE FROM old_bodies WHERE session IN (SELECT id FROM sessions);
+DROP TABLE old_bodies;
 
 -- The version at which rows last went or were replaced. A reader with an older one starts afresh.
 ALTER TABLE sessions ADD COLUMN rewritten INTEGER NOT NULL DEFAULT 0;
@@ -232,6 +273,10 @@ WHERE json_valid(last_turn) AND id IN (SELECT session FROM events WHERE kind = '
 """
 
 MIGRATIONS = (FORMAT_1, FORMAT_2, FORMAT_3)
+
+
+def name_of(protocol: str, text: bytes | None, wire: bytes | None) -> str:
+    return content_name(protocol, text or b"", unpacked(wire or b""))
 
 
 def title_of(text: bytes) -> str:

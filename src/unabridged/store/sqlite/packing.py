@@ -1,5 +1,6 @@
 """A body's items are seldom read and mostly repeat its text, so long ones are stored compressed."""
 
+import hashlib
 import zlib
 
 _LEAST_PACKED = 1000
@@ -17,3 +18,8 @@ def unpacked(stored: bytes) -> bytes:
         return zlib.decompress(stored) if stored[:1] == _PACKED else stored
     except zlib.error:
         return stored
+
+
+def content_name(protocol: str, text: bytes, wire: bytes) -> str:
+    """The same however the items are packed. It is stored, so it may never change."""
+    return hashlib.sha256(f"{protocol}:{len(text)}:".encode() + text + wire).hexdigest()[:32]

@@ -1,15 +1,17 @@
 """Search, by FTS5 and by a scan of the bodies."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import dump, parse
 from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Needs, Passage, Unindexed
+from unabridged.store.sqlite.contents import WITH_CONTENTS
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
 from unabridged.store.sqlite.packing import unpacked
 
+# A session's passages lie in a few stretches of the index, and a search passes over the rest.
+_STRETCH = 2048
 _JOIN = "CROSS JOIN messages m ON m.session = b.session AND number = message"
 _IN_SESSIONS = "b.session IN (SELECT value FROM json_each(?1))"
 # Recall's own traffic repeats what it found, so it is searched only when asked for by tool.
@@ -44,19 +46,23 @@ class SqliteSearch:
         query = (" OR " if needs == "any" else " AND ").join(map(_any_spelling, words))
         if needs == "phrase":
             query = _quoted(" ".join(" ".join(spellings) for spellings in words))
-        ids = self._ids(where.sessions) if len(where.sessions) == 1 else (0, sys.maxsize)
+        firsts = (
+            [first for first, _ in self._ranges(where.sessions)] if len(where.sessions) == 1 else []
+        )
         # Text is read only for the best, after sorting.
         found = self.database.rows(
             "SELECT session, message, variant, role, start, first_line, "
             "substr(CAST(text AS BLOB), start + 1, length), weight, score FROM ("
-            f"SELECT p.*, role, -bm25(search) * weight / {PROSE} AS score FROM search "
+            "SELECT p.*, b.session, message, variant, role, "
+            f"-bm25(search) * weight / {PROSE} AS score FROM search "
             "CROSS JOIN passages p ON p.id = search.rowid "
-            f"CROSS JOIN bodies b ON b.id = body {_JOIN} "
+            f"CROSS JOIN bodies b ON b.content = p.content {_JOIN} "
             f"WHERE search MATCH ?7 AND +{_IN_SESSIONS} AND {_WHERE} "
-            "AND search.rowid BETWEEN ?9 AND ?10 "
-            "ORDER BY score DESC, created DESC, p.id DESC LIMIT ?8"
-            ") best CROSS JOIN bodies ON bodies.id = body ORDER BY score DESC",
-            *(dump(where.sessions), *_conditions(where), query, limit, *ids),
+            f"AND (?9 = '[]' OR search.rowid / {_STRETCH} IN "
+            f"(SELECT value / {_STRETCH} FROM json_each(?9))) "
+            "ORDER BY score DESC, created DESC, message DESC, p.id DESC LIMIT ?8"
+            ") best CROSS JOIN contents c ON c.id = content ORDER BY score DESC",
+            *(dump(where.sessions), *_conditions(where), query, limit, dump(firsts)),
         )
         return [
             Passage._make((*place, (text or b"").decode(errors="replace"), weight == PROSE, score))
@@ -68,27 +74,27 @@ class SqliteSearch:
     ) -> tuple[int, list[int]]:
         if not has_index(self.database):
             return 0, [0 for _ in words]
-        first, last = self._ids(sessions)
+        ranges = self._ranges(sessions)
         sql = (
-            "SELECT count(*) FROM "
-            "(SELECT 1 FROM search WHERE search MATCH ? AND rowid BETWEEN ? AND ? LIMIT ?)"
+            "SELECT count(*) FROM (SELECT 1 FROM json_each(?) CROSS JOIN search "
+            "WHERE search MATCH ? AND search.rowid "
+            "BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]') LIMIT ?)"
         )
-        counts = [self.database.value(sql, _any_spelling(w), first, last, most) for w in words]
-        return last - first + 1, counts
+        counts = [self.database.value(sql, dump(ranges), _any_spelling(w), most) for w in words]
+        return sum(last - first + 1 for first, last in ranges), counts
 
-    def _ids(self, sessions: Sequence[str]) -> tuple[int, int]:
-        """Of their first passage and their last. A search can skip the rest of the index."""
-        ((first, last),) = self.database.rows(
-            "SELECT min(p.id), max(p.id) FROM bodies b CROSS JOIN passages p ON body = b.id "
-            f"WHERE {_IN_SESSIONS}",
+    def _ranges(self, sessions: Sequence[str]) -> list[tuple[int, int]]:
+        """The ids of their first passage and their last in each stretch that has any."""
+        return self.database.rows(
+            "SELECT min(p.id), max(p.id) FROM bodies b CROSS JOIN passages p USING (content) "
+            f"WHERE {_IN_SESSIONS} GROUP BY p.id / {_STRETCH}",
             dump(sessions),
         )
-        return first or 1, last or 0
 
     def around(self, passage: Passage, before: int, after: int) -> tuple[str, str]:
         before, length = min(before, passage.start), len(passage.text.encode())
         data = self.database.value(
-            "SELECT substr(CAST(text AS BLOB), ?, ?) FROM bodies "
+            f"SELECT substr(CAST(text AS BLOB), ?, ?) FROM {WITH_CONTENTS} "
             "WHERE session = ? AND message = ? AND variant = ?",
             *(passage.start - before + 1, before + length + after),
             *(passage.session, passage.message, passage.variant),
@@ -103,11 +109,11 @@ class SqliteSearch:
                 if not has_index(self.database):
                     empty_index(self.database)
         lacking = self.database.rows(
-            f"SELECT id FROM bodies b WHERE {_IN_SESSIONS} "
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE body = b.id) ORDER BY id",
+            f"SELECT DISTINCT content FROM bodies b {_JOIN} WHERE {_IN_SESSIONS} AND NOT recalled "
+            "AND NOT EXISTS (SELECT 1 FROM passages WHERE content = b.content) ORDER BY content",
             dump(sessions),
         )
-        sql = f"SELECT id, digest, recalled, protocol, wire FROM bodies b {_JOIN} WHERE id = ?"
+        sql = "SELECT id, name, protocol, wire FROM contents WHERE id = ?"
         batch, room = [], size
         for (body,) in lacking:
             for *row, wire in self.database.rows(sql, body):
@@ -123,22 +129,24 @@ class SqliteSearch:
         with self.database.transaction():
             # Another process may have indexed a body meanwhile, or deleted it.
             lacking = self.database.rows(
-                "SELECT id, digest FROM bodies b WHERE id IN (SELECT value FROM json_each(?)) "
-                "AND NOT EXISTS (SELECT 1 FROM passages WHERE body = b.id)",
+                "SELECT id, name FROM contents c WHERE id IN (SELECT value FROM json_each(?)) "
+                "AND NOT EXISTS (SELECT 1 FROM passages WHERE content = c.id)",
                 dump([body.id for body in entries]),
             )
-            hashes = dict(lacking)
+            names = dict(lacking)
             last = self.database.value("SELECT seq FROM sqlite_sequence WHERE name = 'passages'")
             new = [
                 (body.id, entry)
                 for body, of_body in entries.items()
-                if hashes.get(body.id) == body.body_hash
+                if names.get(body.id) == body.name
                 # An empty passage marks a body with nothing to find as done.
                 for entry in of_body or [IndexEntry(0, 0, 1, 0, "")]
             ]
             numbered = list(enumerate(new, (last or 0) + 1))
             places = [(id, body, *entry[:-1]) for id, (body, entry) in numbered]
-            self.database.insert("passages", "id, body, start, length, first_line, weight", places)
+            self.database.insert(
+                "passages", "id, content, start, length, first_line, weight", places
+            )
             terms = [(id, entry.terms) for id, (_, entry) in numbered]
             self.database.insert("search", "rowid, terms", terms)
 
@@ -148,8 +156,9 @@ class SqliteSearch:
 
     def newest_first(self, where: Filter) -> Iterator[Found]:
         sql = (
-            "SELECT b.session, message, variant, role, tools, CAST(b.text AS BLOB) "
-            f"FROM bodies b {_JOIN} WHERE b.session = ?1 AND {_WHERE} ORDER BY message DESC"
+            "SELECT b.session, message, variant, role, tools, CAST(text AS BLOB) "
+            f"FROM bodies b {_JOIN} CROSS JOIN contents c ON c.id = b.content "
+            f"WHERE b.session = ?1 AND {_WHERE} ORDER BY message DESC"
         )
         for session in where.sessions:
             for row in self.database.scan(sql, session, *_conditions(where)):

@@ -25,9 +25,10 @@ from unabridged.store.errors import Conflict
 from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Proposal, Session
+from unabridged.store.sqlite.contents import WITH_CONTENTS, save_contents
 from unabridged.store.sqlite.database import USERS, Database
 from unabridged.store.sqlite.outline import SqliteOutline
-from unabridged.store.sqlite.packing import packed, unpacked
+from unabridged.store.sqlite.packing import unpacked
 from unabridged.store.sqlite.rules import SqliteRules
 from unabridged.store.sqlite.search import SqliteSearch
 from unabridged.store.sqlite.transfer import SqliteTransfer
@@ -209,7 +210,8 @@ class SqliteStore:
 
     def content(self, session_id: str, number: int, variant: int) -> Content | None:
         found = self.database.rows(
-            f"SELECT {_CONTENT} FROM bodies WHERE session = ? AND message = ? AND variant = ?",
+            f"SELECT {_CONTENT} FROM {WITH_CONTENTS} "
+            "WHERE session = ? AND message = ? AND variant = ?",
             *(session_id, number, variant),
         )
         return next((Content(name, text, unpacked(wire)) for name, text, wire in found), None)
@@ -264,17 +266,19 @@ class SqliteStore:
         return new.version
 
     def _save_bodies(self, session_id: str, bodies: Mapping[BodyRow, Content | str]) -> None:
-        new, columns = [], f"session, {_BODY}, {_CONTENT}"
-        for row, content in bodies.items():
-            if isinstance(content, Content):
-                new.append((session_id, *row, content.protocol, content.text, packed(content.wire)))
-            elif not self.database.rows(
-                f"INSERT INTO bodies ({columns}) SELECT ?, {_BODY}, {_CONTENT} FROM bodies "
-                "WHERE session = ? AND message = ? AND variant = ? AND digest = ? RETURNING 1",
-                *(session_id, content, row.message, row.variant, row.body_hash),
-            ):
-                raise Conflict(content)
-        self.database.insert("bodies", columns, new)
+        new = {row: each for row, each in bodies.items() if isinstance(each, Content)}
+        contents = dict(zip(new, save_contents(self.database, list(new.values())), strict=True))
+        for row, source in bodies.items():
+            if isinstance(source, str):
+                contents[row] = self.database.value(
+                    "SELECT content FROM bodies "
+                    "WHERE session = ? AND message = ? AND variant = ? AND digest = ?",
+                    *(source, row.message, row.variant, row.body_hash),
+                )
+                if not contents[row]:
+                    raise Conflict(source)
+        rows = [(session_id, *row, content) for row, content in contents.items()]
+        self.database.insert("bodies", f"session, {_BODY}, content", rows)
 
     def _touch_earlier_messages(self, version: int, changes: Changes) -> None:
         attached = {*changes.confirmed, *changes.identities.values()}

@@ -7,9 +7,11 @@ from typing import Any
 
 from unabridged.core.model.messages import Json
 from unabridged.store.codec import dump
+from unabridged.store.records import Content
+from unabridged.store.sqlite.contents import WITH_CONTENTS, save_contents
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.migrations import COMPLETE_ROWS
-from unabridged.store.sqlite.packing import packed, unpacked
+from unabridged.store.sqlite.packing import unpacked
 from unabridged.store.transfer import KINDS, rows_to_add
 
 # For each kind of row, its table and its order.
@@ -38,7 +40,8 @@ class SqliteTransfer:
     def _rows(self, session_id: str) -> Iterator[Json]:
         for kind, (table, order) in TABLES.items():
             fields, owner = KINDS[kind].__annotations__, "id" if kind == "session" else "session"
-            sql = f"SELECT {', '.join(fields)} FROM {table} WHERE {owner} = ? ORDER BY {order}"
+            source = WITH_CONTENTS if kind == "body" else table
+            sql = f"SELECT {', '.join(fields)} FROM {source} WHERE {owner} = ? ORDER BY {order}"
             for values in self.database.scan(sql, session_id):
                 yield {"row": kind} | {
                     name: _from_column(value, form)
@@ -61,7 +64,8 @@ class SqliteTransfer:
         }
         ending = ""
         if row["row"] == "body":
-            values["wire"] = packed(row["wire"])
+            content = Content._make(map(values.pop, Content._fields))
+            (values["content"],) = save_contents(self.database, [content])
         if row["row"] == "session":
             # A proxy may still hold an earlier session of this id, so no version may come again.
             version = time.time_ns()

@@ -11,6 +11,7 @@ from unabridged.core.model.messages import stable_hash
 from unabridged.store.codec import dump
 from unabridged.store.errors import StoreError
 from unabridged.store.records import Listed, Session
+from unabridged.store.sqlite.contents import WITH_CONTENTS
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
 from unabridged.store.sqlite.packing import unpacked
@@ -148,7 +149,7 @@ class SqliteUpkeep(SqliteErasable):
         if not has_index(self.database):
             return True
         astray = (
-            "SELECT 1 FROM passages p JOIN bodies b ON b.id = body "
+            "SELECT 1 FROM passages p JOIN contents c ON c.id = content "
             "WHERE p.id NOT IN (SELECT rowid FROM search) "
             "OR start + length > length(CAST(text AS BLOB))"
         )
@@ -161,11 +162,13 @@ class SqliteUpkeep(SqliteErasable):
                 return False
 
     def rebuild_text(self, session_id: str, text_of: Callable[[str, bytes], str]) -> None:
-        sql = "SELECT id, protocol, wire, CAST(text AS BLOB) FROM bodies WHERE session = ?"
-        for body, protocol, wire, stored in self.database.rows(sql, session_id):
+        sql = (
+            f"SELECT id, protocol, wire, CAST(text AS BLOB) FROM {WITH_CONTENTS} WHERE session = ?"
+        )
+        for id, protocol, wire, stored in self.database.rows(sql, session_id):
             if (text := text_of(protocol, unpacked(wire))).encode() != stored:
                 self.database.rows(
-                    "UPDATE bodies SET text = ? WHERE id = ? AND wire = ?", text, body, wire
+                    "UPDATE contents SET text = ? WHERE id = ? AND wire = ?", text, id, wire
                 )
 
     def rebuild_indexes(self) -> None:
