@@ -9,7 +9,7 @@ import pytest
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.rules import Rule
 from unabridged.core.model.usage import Usage
-from unabridged.core.model.view import Keep, Note, Patch, Revision
+from unabridged.core.model.view import Keep, Note, Patch, Revision, notice_patch
 from unabridged.core.summaries.tree import Summary
 from unabridged.store import Conflict, events, open_store
 from unabridged.store.errors import OtherMessages
@@ -278,3 +278,21 @@ def test_rules_stay_in_their_project_in_order_of_date_and_the_same_words_are_one
     store.rules.drop("/b", other.number)
     assert store.rules.of("/b") == []
     assert store.rules.add(other).number > other.number
+
+
+def test_erasing_a_session_takes_its_rules_also_once_it_has_been_retired(store):
+    store.rules.add(Rule("/a", "tabs", 1, "retired", 3))
+    other = store.rules.add(Rule("/a", "spaces", 2))
+    assert [(each.id, each.project) for each in store.upkeep.listed_sessions()] == [
+        ("retired", "/a")
+    ]
+    store.upkeep.erase(["retired"])
+    assert store.rules.of("/a") == [other]
+    assert not store.upkeep.has_fingerprints()
+
+
+def test_sessions_are_found_by_the_text_that_was_added_to_them(store):
+    log = conversation(store, "task")
+    commit(store, Changes(log.session, patches=[(1, notice_patch('From "é":m4', 5))]))
+    assert store.upkeep.adding_text(["absent", '"é":m']) == {"s"}
+    assert store.upkeep.adding_text(["task", "%"]) == set()

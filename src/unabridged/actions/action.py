@@ -45,6 +45,8 @@ class Parameter(NamedTuple):
     for_model: bool = True
     fields: tuple[str, ...] = ()
     """Of the objects in a list. Each holds text."""
+    verbatim: bool = False
+    """After `/ctx` it takes the rest of the line as typed, with any quotation marks."""
 
 
 class Action(NamedTuple, Generic[R]):

@@ -1,8 +1,10 @@
 """annotate: pins, and notes that outlive every revision."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.memory.rules import keep_quoted
 from unabridged.actions.results import Result
 from unabridged.core.editing.annotations import PIN_TOKENS, Annotation, Retention
 from unabridged.core.text import short_count
@@ -41,15 +43,19 @@ def run_annotate(
     action: str,
     address: str | None,
     *,
-    retention: Retention,
+    retention: Retention | Literal["project"],
     text: str | None,
     **said: str | None,
-) -> Annotations:
+) -> Result:
     log = caller.log()
     words = {name: " ".join((value or "").split()) for name, value in said.items()}
     for name, most in _MOST_CHARACTERS.items():
         if len(words[name]) > most:
             raise ActionError(f"{name} takes at most {most} characters")
+    if retention == "project":
+        if action != "create":
+            raise ActionError("project goes with create; only the user lists and drops rules")
+        return keep_quoted(caller, address or "", text or "")
     if action == "create":
         # The user's annotation holds on every branch, the model's only on the current one.
         root = next((n for n in log.branch(log.session.tip) if n > log.session.inherited), 1)
@@ -150,7 +156,9 @@ ACTIONS = (
     Action(
         "annotate",
         "Keep something through every compaction. pin keeps a message's exact text in view; "
-        "continuity keeps a title, reason and next action; archive only bookmarks.",
+        "continuity keeps a title, reason and next action; archive only bookmarks. "
+        "project keeps text for all later sessions: use it only when the user says that "
+        "something holds from now on, with their exact sentence.",
         run_annotate,
         parameters=(
             Parameter(
@@ -160,9 +168,13 @@ ACTIONS = (
                 "address", "The source (m41, m41-m43), or what to resolve (a2).", positional=True
             ),
             Parameter(
-                "retention", "Default: pin.", str, "pin", choices=("pin", "continuity", "archive")
+                "retention",
+                "Default: pin.",
+                str,
+                "pin",
+                choices=("pin", "continuity", "archive", "project"),
             ),
-            Parameter("text", "Pin only this passage of the source."),
+            Parameter("text", "Keep only this passage of the source."),
             Parameter("title", "A short name."),
             Parameter("reason", "Why it matters, or how it was resolved."),
             Parameter("next_action", "What to do about it."),

@@ -73,5 +73,6 @@ def read_line(action: Action[Any], rest: str) -> dict[str, Any]:
     if rest.strip() and not takers:
         raise ActionError(f"{action.name} does not take {rest.strip()!r}")
     for taker, word in zip(takers, rest.split(maxsplit=len(takers) - 1), strict=False):
-        given[taker.name] = re.sub(r"""^(["'])(.*)\1$""", r"\2", word.strip())
+        unquoted = re.sub(r"""^(["'])(.*)\1$""", r"\2", word.strip())
+        given[taker.name] = word if taker.verbatim else unquoted
     return given

@@ -15,7 +15,7 @@ from unabridged.present import as_text
 from unabridged.store import open_store
 
 
-@click.command(short_help="Watch a session: its sizes, input, edits, settings and history.")
+@click.command(short_help="Watch a session: its sizes, input, edits, settings, history and rules.")
 @click.argument("page", type=click.Choice(PAGES), default=PAGES[0])
 @click.argument("revision", required=False)
 @click.option(
@@ -25,7 +25,7 @@ from unabridged.store import open_store
 )
 @click.option("--text", is_flag=True, help="Print the page and exit, as it does into a pipe.")
 def panel(page: str, revision: str | None, session: str | None, text: bool) -> None:
-    """Watch a session: its sizes, input, edits, settings and history.
+    """Watch a session: its sizes, input, edits, settings, history and rules.
 
     `panel edits r2` prints the diff of one revision.
     """

@@ -13,7 +13,13 @@ from unabridged.actions.sessions import SessionList, run_sessions
 from unabridged.panel.dialogs import Choice, Compact
 from unabridged.panel.frame import Frame, PageWidget
 from unabridged.panel.history import HistoryWidget
-from unabridged.panel.pages import EditsWidget, InputWidget, OverviewWidget, SettingsWidget
+from unabridged.panel.pages import (
+    EditsWidget,
+    InputWidget,
+    OverviewWidget,
+    RulesWidget,
+    SettingsWidget,
+)
 from unabridged.present import as_text
 from unabridged.present.document import line
 
@@ -24,6 +30,7 @@ _WIDGETS: tuple[type[PageWidget[Any]], ...] = (
     EditsWidget,
     SettingsWidget,
     HistoryWidget,
+    RulesWidget,
 )
 
 

@@ -190,7 +190,7 @@ class Frame(App[None]):
         return as_text(status_line(caller)).removeprefix("ctx ")
 
     def _draw_bars(self, size: str, width: int) -> None:
-        roomy = width >= 56
+        roomy = width > sum(len(f" 1 {name} ") for name in PAGES) + cell_len(size)
         tabs = line(
             *(
                 (f" {at} {name} ", "bold reverse")

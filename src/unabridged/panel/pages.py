@@ -7,7 +7,7 @@ from textual import work
 from textual.binding import Binding, BindingType
 
 from unabridged.actions import ACTIONS
-from unabridged.actions.pages import edits, overview, settings
+from unabridged.actions.pages import edits, overview, rules, settings
 from unabridged.actions.pages import input as next_input
 from unabridged.actions.settings import run_config
 from unabridged.config.listing import ListedSetting
@@ -19,6 +19,7 @@ from unabridged.present.document import QUIET, Line, line
 from unabridged.present.pages import edits as edits_page
 from unabridged.present.pages import input as input_page
 from unabridged.present.pages import overview as overview_page
+from unabridged.present.pages import rules as rules_page
 from unabridged.present.pages import settings as settings_page
 from unabridged.store.outline import ZOOMS
 
@@ -183,6 +184,16 @@ class SettingsWidget(PageWidget[settings.SessionSettings]):
 
         if value:
             await self.app.perform(change)
+
+
+class RulesWidget(PageWidget[rules.RulesPage]):
+    has_cursor = False
+    hint = "↑↓ scroll  r reload"
+
+    def load(self) -> None:
+        self.result = rules.read(self.app.caller)
+        self.show_heading(rules_page.heading(self.result))
+        self.show_rows(rules_page.rows(self.result))
 
 
 def _meaning(row: ListedSetting) -> str:

@@ -118,16 +118,28 @@ def _forgotten(result: Forgotten) -> Document:
         f"{verb} session {result.session}: {result.messages:,} messages in the store, and all "
         "that was made from them.",
         *(f"  and its subagent {name}" for name in result.subagents),
+        *(f"  and rule {number}, which was said in it" for number in result.rules),
         *(f"  and {folder}" for folder in result.folders),
         *(f"  and its copy in {path}" for path in result.copies),
         "Its text can remain in:",
         *(f"  fork or handoff {name}" for name in result.remains.forks),
         *(f"  parent {name}" for name in result.remains.parent),
         *(f"  file {path}" for path in result.remains.files),
+        *(f"  rule {number}, which was given elsewhere" for number in result.rules_kept),
+        *(
+            f"  the briefing or rules sent to session {each.session}"
+            + (f", in {each.file}" if each.file else "")
+            for each in result.quoted_in
+        ),
         "  the host's own saved session, files outside the data folder, and other sessions that "
         "were forked from it or recalled it",
         "If the host goes on with this conversation, the history that it sends is logged again.",
     ]
+    if result.quoted_in:
+        lines.append(
+            "What a session was sent stays as it is, since its prompt cache and signed thinking "
+            "depend on it. Forget that session too to erase it."
+        )
     if not result.applied:
         command = f"unabridged forget --session {shlex.quote(result.session)} --apply"
         lines.append(f"Nothing was deleted. To do it, run: {command}")

@@ -1,10 +1,65 @@
 """What remember and memory say."""
 
-from unabridged.actions.memory.rules import Remembered
+from unabridged.actions.memory.markdown import PREFACE, TITLE, RulesExport
+from unabridged.actions.memory.rules import Dropped, Remembered, RuleFacts, RuleList
+from unabridged.actions.memory.suggestions import Suggestions
 from unabridged.present import draws
-from unabridged.present.document import Document
+from unabridged.present.document import Document, counted
+
+NO_RULES = "No rules yet. `unabridged remember TEXT` keeps one."
+_QUOTES_SHOWN = 4
+
+
+def _indented(words: str) -> str:
+    return words.replace("\n", "\n  ")
+
+
+def label(rule: RuleFacts) -> str:
+    source = f"said in {rule.source}" if rule.source else "given by a command"
+    gone = ", a session that is gone" if rule.source_is_gone else ""
+    return f"Rule {rule.number}, {rule.date[:10]}, {source}{gone}"
 
 
 @draws
 def _remembered(result: Remembered) -> Document:
-    return [f"Rule {result.rule.number} for {result.project}: {result.rule.words}"]
+    rule = result.rule
+    return [
+        f"Kept as rule {rule.number} of {result.project}:\n  {_indented(rule.words)}",
+        f"To drop it: unabridged memory drop {rule.number}",
+    ]
+
+
+@draws
+def _dropped(result: Dropped) -> Document:
+    rule = result.rule
+    return [f"Dropped rule {rule.number} of {result.project}:\n  {_indented(rule.words)}"]
+
+
+@draws
+def _list(result: RuleList) -> Document:
+    rules = [f"{label(each)}\n  {_indented(each.words)}" for each in result.rules]
+    return [f"Project {result.project}", *(rules or [NO_RULES])]
+
+
+@draws
+def _export(result: RulesExport) -> Document:
+    entries = (f"- {each.date[:10]}: {_indented(each.words)}" for each in result.rules)
+    return [f"{TITLE}\n\n{PREFACE}\n", *entries]
+
+
+@draws
+def _suggestions(result: Suggestions) -> Document:
+    searched = f"{counted(result.sessions, 'session')} of {result.project}"
+    lines = [f"From {searched}:" if result.suggestions else f"Nothing to suggest from {searched}."]
+    for each in result.suggestions:
+        handover = "; a handover quoted it as a standing rule" if each.in_handover else ""
+        lines += [
+            f"\n{_indented(each.quotes[0].words)}",
+            f"  Said in {counted(each.sessions, 'session')}{handover}:",
+            *(
+                f'    {quote.date[:10]} {quote.source} "{" ".join(quote.words.split())}"'
+                for quote in each.quotes[:_QUOTES_SHOWN]
+            ),
+            f"  To keep it: unabridged remember {each.id}",
+        ]
+    return lines

@@ -148,3 +148,8 @@ def _flaws(error: BaseException, path: tuple[str, ...]) -> Iterator[Flaw]:
     else:
         is_missing = isinstance(error, KeyError)
         yield Flaw(".".join(path), "is missing" if is_missing else "has the wrong type")
+
+
+def in_json(text: str) -> str:
+    """As it stands inside a stored string."""
+    return dump(text)[1:-1]

@@ -207,6 +207,9 @@ class Erasable(Protocol):
     def has_fingerprints(self) -> bool:
         """A copy of format 1 or 2 can list the names of files that its sessions touched."""
 
+    def adding_text(self, texts: Sequence[str]) -> set[str]:
+        """The sessions whose patches or revisions hold any of these."""
+
     def erase(self, sessions: Collection[str]) -> None:
         """With the rules said in them, and any fingerprints. Text can stay until a `scrub`."""
 

@@ -164,8 +164,8 @@ class Content(NamedTuple):
 
 @dataclass(frozen=True)
 class Proposal:
-    kind: Literal["compact", "undo", "reset", "edit", "prompt"]
-    """`prompt` asks the model to make an edit."""
+    kind: Literal["compact", "undo", "reset", "edit", "prompt", "tell"]
+    """`prompt` asks the model to make an edit, and `tell` shows `focus` to the user."""
     focus: str = ""
     settings: dict[str, str] = field(default_factory=dict)
     edits: list[dict[str, str]] = field(default_factory=list)

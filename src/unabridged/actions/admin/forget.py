@@ -2,17 +2,21 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from unabridged.actions.action import Action, ActionError, Caller
 from unabridged.actions.admin.files import APPLY, session_folders
-from unabridged.actions.admin.holders import holders, reason
+from unabridged.actions.admin.holders import Holder, holders, reason
 from unabridged.actions.results import Result
+from unabridged.config.projects import project_of
+from unabridged.core.model.rules import Rule
 from unabridged.core.text import encodable
 from unabridged.store import Store, StoreError
 from unabridged.store.records import Listed
+from unabridged.store.search import Filter
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,15 @@ class Remains:
 
 
 @dataclass(frozen=True)
+class Quoter:
+    """A session that was sent its words, in a briefing or a list of rules."""
+
+    session: str
+    file: str | None
+    """None in the store itself."""
+
+
+@dataclass(frozen=True)
 class Forgotten(Result):
     session: str
     applied: bool
@@ -33,6 +46,11 @@ class Forgotten(Result):
     folders: list[str]
     copies: list[str]
     remains: Remains
+    rules: list[int]
+    """Those that were said in it, and go with it."""
+    rules_kept: list[int]
+    """Those that hold its words, but were given elsewhere."""
+    quoted_in: list[Quoter]
 
 
 def run_forget(caller: Caller, apply: bool) -> Forgotten:
@@ -52,6 +70,8 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
     family = {each for each in known if each.id in ids} | set(map(Listed, ids))
     places = {(each.id, each.mirror_dir) for each in family}
     folders = sorted({path for place in places for path in session_folders(caller, *place)})
+    rules = _rules(store, family)
+    quoters = [each for each in _quoters(store, copies, name) if each.session not in ids]
     copies = [copy for copy in copies if copy.may_hold(ids)]
     obstacles = {str(copy.path): why for copy in copies if (why := copy.obstacle(ids))}
     forks = {fork for each in ids for fork in store.upkeep.sharing_replies(each)}
@@ -68,6 +88,9 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
             parent=sorted(parents - ids),
             files=[f"{path} ({why})" for path, why in obstacles.items()],
         ),
+        rules=[each.number for each in rules if each.session in ids],
+        rules_kept=_repeating(store, name, [each for each in rules if each.session not in ids]),
+        quoted_in=quoters,
     )
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
@@ -103,6 +126,27 @@ def _with_subagents(name: str, known: Sequence[Listed]) -> set[str]:
         found.add(parent := waiting.pop())
         waiting += children[parent] - found
     return found
+
+
+def _rules(store: Store, family: set[Listed]) -> list[Rule]:
+    projects = {name for each in family for name in (each.project, project_of(each.project))}
+    return [rule for project in sorted(projects) for rule in store.rules.of(project)]
+
+
+def _repeating(store: Store, name: str, rules: Sequence[Rule]) -> list[int]:
+    said = store.search.newest_first(Filter([name], "user")) if rules else ()
+    found = {rule.number for each in said for rule in rules if rule.words.encode() in each.text}
+    return sorted(found)
+
+
+def _quoters(store: Store, copies: Sequence[Holder], name: str) -> Iterator[Quoter]:
+    """Whatever is quoted from another session carries its address."""
+    addresses = f" {name}:m", f"({name}:m", f"({name}): "
+    yield from (Quoter(each, None) for each in sorted(store.upkeep.adding_text(addresses)))
+    for copy in copies:
+        # One that cannot be read is named for that reason.
+        with suppress(OSError, StoreError):
+            yield from (Quoter(e, str(copy.path)) for e in sorted(copy.adding_text(addresses)))
 
 
 def _clean_copies(store: Store, ids: set[str]) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -19,10 +19,12 @@ from unabridged.config import (
 )
 from unabridged.core.settings.table import Settings
 from unabridged.store import Store, StoreError, storage_at
+from unabridged.store.codec import in_json
 from unabridged.store.files import BACKUPS, PARTIAL
 from unabridged.store.records import Listed
 
 _SESSION_ROW = re.compile(rb'\{.{0,40}"row": ?"session"')
+_ADDED_ROW = re.compile(rb'\{.{0,40}"row": ?"(?:patch|revision)"')
 _OPENING_BYTES = 2**16
 
 
@@ -50,6 +52,18 @@ class Holder:
         if self.path.name.startswith(tuple(f"{folder_name(each)}-" for each in ids)):
             return ""
         return self.problem
+
+    def adding_text(self, texts: Sequence[str]) -> set[str]:
+        """Its sessions whose patches or revisions hold any of these."""
+        if self.kind == "database":
+            with storage_at(self.path.parent).open_copy(self.path) as copy:
+                return copy.adding_text(texts) if copy else set()
+        if self.kind == "export":
+            sought = [in_json(text).encode() for text in texts]
+            with self.path.open("rb") as file:
+                if any(text in row for row in filter(_ADDED_ROW.match, file) for text in sought):
+                    return {each.id for each in self.sessions}
+        return set()
 
     def clean(self, ids: Collection[str]) -> None:
         """A database keeps its other sessions. Any other file is deleted."""

@@ -44,15 +44,18 @@ class ImportedMany(Result):
         return bool(self.failures)
 
 
-def run_import(
-    caller: Caller, paths: Sequence[str], all: bool, session: str | None
-) -> Imported | ImportedMany:
+def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | None) -> Result:
     from unabridged.actions.admin.import_sources import sources_in
     from unabridged.actions.admin.importer import Importer
+    from unabridged.actions.memory.markdown import exported_in, import_rules
+    from unabridged.actions.memory.rules import project_for
     from unabridged.transcripts import places
 
     if all == bool(paths):
         raise ActionError("give files or folders to import, or else --all")
+    # Only a file that the user names by itself can bring rules.
+    if len(paths) == 1 and (entries := exported_in(Path(paths[0]))) is not None:
+        return import_rules(entries, project_for(caller))
     given = places.hosts_files() if all else map(Path, paths)
     sources = list(sources_in(given, are_named=not all))
     is_one_file = len(paths) == len(sources) == 1 and sources[0].is_named

@@ -1,23 +1,63 @@
 """remember and memory: the user's rules for a project. Neither is a tool of the model's."""
 
+import re
 import time
 
-from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.actions.memory.rules import Remembered, keep, project_for
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.memory.markdown import RulesExport
+from unabridged.actions.memory.rules import Remembered, drop, keep, listed, project_for
+from unabridged.actions.results import Result
 from unabridged.core.model.rules import Rule
 
 
 def run_remember(caller: Caller, text: str) -> Remembered:
-    return keep(caller, Rule(project_for(caller), text, time.time()))
+    project, now = project_for(caller), time.time()
+    if re.fullmatch("[0-9a-f]{8}", text.strip()):
+        from unabridged.actions.memory.suggestions import suggested
+
+        said = suggested(caller, project, text.strip())
+        return keep(caller.store, Rule(project, said.words, now, said.session, said.message))
+    typed_in = caller.store.session(caller.session_id or "") if caller.in_host else None
+    return keep(caller.store, Rule(project, text, now, typed_in.id if typed_in else ""))
+
+
+def run_memory(caller: Caller, action: str, number: str | None) -> Result:
+    project = project_for(caller)
+    if action == "drop":
+        return drop(caller.store, project, number or "")
+    if number:
+        raise ActionError(f"memory {action} does not take {number!r}")
+    if action == "suggest":
+        from unabridged.actions.memory.suggestions import suggest
+
+        return suggest(caller, project)
+    found = listed(caller.store, project)
+    return RulesExport(project, found.rules) if action == "export" else found
 
 
 ACTIONS = (
     Action(
         "remember",
-        "Keep your words as a rule for every session of this project.",
+        "Keep your words as a rule for every session of this project. TEXT can also be the id of "
+        "a suggestion.",
         run_remember,
-        parameters=(Parameter("text", "The rule.", positional=True, required=True),),
-        on_session=False,
+        parameters=(Parameter("text", "The rule.", positional=True, required=True, verbatim=True),),
         creates_store=True,
+    ),
+    Action(
+        "memory",
+        "Show this project's rules. Also: drop NUMBER, suggest, export.",
+        run_memory,
+        parameters=(
+            Parameter(
+                "action",
+                "What to do.",
+                str,
+                "list",
+                True,
+                choices=("list", "drop", "suggest", "export"),
+            ),
+            Parameter("number", "The rule to drop.", positional=True),
+        ),
     ),
 )

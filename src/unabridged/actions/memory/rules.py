@@ -1,14 +1,17 @@
-"""Keeping a rule, and what is said of one."""
+"""Keeping, listing and dropping a project's rules."""
 
 from dataclasses import dataclass, replace
 
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.results import Result
 from unabridged.config.projects import project_of
-from unabridged.core.model.rules import MOST_CHARACTERS, Rule
+from unabridged.core.model.rules import MOST_CHARACTERS, MOST_TOKENS, Rule
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.text import encodable
+from unabridged.core.text import encodable, preview, printable
 from unabridged.recall.dates import local_time
+from unabridged.recall.reach import projects_of
+from unabridged.store import Store
+from unabridged.store.records import Proposal
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,13 @@ class RuleFacts:
     words: str
     date: str
     source: str | None
+    source_is_gone: bool
+
+
+@dataclass(frozen=True)
+class RuleList(Result):
+    project: str
+    rules: list[RuleFacts]
 
 
 @dataclass(frozen=True)
@@ -25,19 +35,73 @@ class Remembered(Result):
     rule: RuleFacts
 
 
+@dataclass(frozen=True)
+class Dropped(Result):
+    project: str
+    rule: RuleFacts
+
+
 def project_for(caller: Caller) -> str:
-    session = caller.store.session(caller.session_id or "")
-    return encodable(project_of(session.project if session else caller.scope.project))
+    """That of its session, and else of its folder. A host's session may not be stored yet."""
+    session_id = caller.session_id or ""
+    if session_id and (not caller.in_host or caller.store.version(session_id)):
+        return encodable(projects_of(caller.store.sessions())[caller.session().id])
+    return encodable(project_of(caller.scope.project))
 
 
-def keep(caller: Caller, rule: Rule) -> Remembered:
-    words = encodable(rule.words).strip()
-    if not any(map(str.isalnum, words)):
-        raise ActionError("a rule needs words, as in: remember Open every PR as a draft")
-    if len(words) > MOST_CHARACTERS:
+def facts_of(store: Store, rule: Rule) -> RuleFacts:
+    is_gone = bool(rule.session) and not store.version(rule.session)
+    return RuleFacts(
+        rule.number, rule.words, local_time(rule.created), rule.source or None, is_gone
+    )
+
+
+def listed(store: Store, project: str) -> RuleList:
+    return RuleList(project, [facts_of(store, each) for each in store.rules.of(project)])
+
+
+def checked(words: str) -> str:
+    """As they are stored. They will cross sessions, so their secrets are masked for good."""
+    from unabridged.engine.tokenizer import count_tokens
+
+    words = encodable(words).replace("\r\n", "\n").strip()
+    if len(words) > MOST_CHARACTERS or count_tokens(words) > MOST_TOKENS:
         raise ActionError(
-            f"a rule takes at most {MOST_CHARACTERS} characters, and this has {len(words):,}"
+            f"a rule takes at most {MOST_CHARACTERS} characters and {MOST_TOKENS} tokens, and "
+            f"this is too long, at {len(words):,} characters; keep only what matters"
         )
-    kept = caller.store.rules.add(replace(rule, words=mask_secrets(words)))
-    facts = RuleFacts(kept.number, kept.words, local_time(kept.created), kept.source or None)
-    return Remembered(kept.project, facts)
+    if not any(map(str.isalpha, words)):
+        raise ActionError("a rule needs words, such as: Open every PR as a draft.")
+    return mask_secrets(words)
+
+
+def keep(store: Store, rule: Rule) -> Remembered:
+    kept = store.rules.add(replace(rule, words=checked(rule.words)))
+    return Remembered(kept.project, facts_of(store, kept))
+
+
+def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:
+    """For `annotate`. The user hears of what the model keeps at the turn that follows its call."""
+    from unabridged.actions.memory.quoting import pointed_at
+
+    log = caller.log()
+    message, words = pointed_at(caller.store, log, address, passage.strip())
+    rule = Rule(project_for(caller), words, message.created, log.session.id, message.number)
+    result = keep(caller.store, rule)
+    if caller.is_model:
+        shown = preview(result.rule.words, 2 * MOST_CHARACTERS)
+        text = (
+            f'The agent kept your words as a rule for this project: "{shown}" '
+            f"To drop it: unabridged memory drop {result.rule.number}"
+        )
+        caller.store.propose(log.session.id, Proposal("tell", printable(text), author="model"))
+    return result
+
+
+def drop(store: Store, project: str, number: str) -> Dropped:
+    rules = store.rules.of(project)
+    if not (rule := next((each for each in rules if str(each.number) == number), None)):
+        problem = f"{project} has no rule {number!r}" if number else "drop needs a rule's number"
+        raise ActionError(f"{problem}; `memory list` shows the numbers")
+    store.rules.drop(project, rule.number)
+    return Dropped(project, facts_of(store, rule))

@@ -6,7 +6,7 @@ from importlib import import_module
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.results import Result
 
-PAGES = ("overview", "input", "edits", "settings", "history")
+PAGES = ("overview", "input", "edits", "settings", "history", "rules")
 
 
 def read_page(name: str, caller: Caller, address: str | None = None) -> Result:

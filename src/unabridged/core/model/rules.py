@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-MOST_CHARACTERS = 500
+MOST_CHARACTERS, MOST_TOKENS = 500, 250
 
 
 @dataclass(frozen=True)
@@ -13,11 +13,12 @@ class Rule:
     """As the user typed them, with secrets masked. They can take several lines."""
     created: float
     session: str = ""
-    """With `message`, where they were said. Empty if they were given to `remember`."""
+    """Where they were said. Empty if they came from a shell or an import."""
     message: int = 0
+    """Zero if they were typed after `/ctx remember`."""
     number: int = 0
     """Zero until it is stored. It rises across all projects, and is never used again."""
 
     @property
     def source(self) -> str:
-        return f"{self.session}:m{self.message}" if self.session else ""
+        return f"{self.session}:m{self.message}" if self.message else self.session

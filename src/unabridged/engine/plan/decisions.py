@@ -14,6 +14,14 @@ from unabridged.store.log import Changes
 from unabridged.store.records import Proposal
 
 
+def pass_on_notices(draft: Draft) -> None:
+    """A tool runs in another process, which cannot reach the user's host."""
+    for number, proposal in draft.log.proposals.items():
+        if proposal.kind == "tell":
+            draft.tell_user(proposal.focus)
+            draft.add(Changes(draft.session, settled=[number]))
+
+
 def settle_proposals(draft: Draft) -> None:
     """In the order made. One that has to wait holds up those after it."""
     for number, proposal in draft.log.proposals.items():

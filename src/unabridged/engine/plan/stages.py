@@ -26,6 +26,7 @@ def plan_turn(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
 
     draft = _with_new_messages(arrival, inputs, now)
     record_handovers(draft, arrival)
+    decisions.pass_on_notices(draft)
     if inputs.settings.revises:
         recall_earlier_epochs(draft, arrival)
         if arrival.is_main_conversation:

@@ -20,7 +20,7 @@ class SqliteRules:
         with self.database.transaction():
             kept = self.of(rule.project)
             if same := next((each for each in kept if each.words == rule.words), None):
-                if same.created >= rule.created:
+                if same.created > rule.created or same == replace(rule, number=same.number):
                     return same
                 self.drop(same.project, same.number)
             sql = f"INSERT INTO rules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?) RETURNING number"

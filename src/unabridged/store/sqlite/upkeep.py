@@ -2,13 +2,13 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from unabridged.core.model.messages import stable_hash
-from unabridged.store.codec import dump
+from unabridged.store.codec import dump, in_json
 from unabridged.store.errors import StoreError
 from unabridged.store.records import Listed, Session
 from unabridged.store.sqlite.contents import WITH_CONTENTS
@@ -60,6 +60,14 @@ class SqliteErasable:
 
     def has_fingerprints(self) -> bool:
         return self._is_earlier_format() and bool(self.database.rows("SELECT 1 FROM projects"))
+
+    def adding_text(self, texts: Sequence[str]) -> set[str]:
+        found = self.database.rows(
+            "SELECT session FROM patches, json_each(?1) WHERE instr(patch, value) UNION "
+            "SELECT session FROM revisions, json_each(?1) WHERE instr(revision, value)",
+            dump(list(map(in_json, texts))),
+        )
+        return {name for (name,) in found}
 
     def erase(self, sessions: Collection[str]) -> None:
         ids = dump(list(sessions))

@@ -1,0 +1,16 @@
+"""The rules of the session's project."""
+
+from dataclasses import dataclass
+
+from unabridged.actions.action import Caller
+from unabridged.actions.memory.rules import RuleList, listed, project_for
+
+
+@dataclass(frozen=True)
+class RulesPage(RuleList):
+    pass
+
+
+def read(caller: Caller) -> RulesPage:
+    found = listed(caller.store, project_for(caller))
+    return RulesPage(found.project, found.rules)
