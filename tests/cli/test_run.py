@@ -191,7 +191,8 @@ def test_a_handoff_gives_only_the_first_new_conversation_the_old_log(provider):
     run("ask('Never water at noon.', 'old')")
     run("ask('Never water at noon.', 'new'); ask('Hello.', 'cleared')", "--from", "old")
     assert 'm1 user: "Never water at noon."' in sent_text(provider.exchanges[1])
-    assert "noon" not in sent_text(provider.exchanges[2])
+    assert "<checkpoint>" not in sent_text(provider.exchanges[2])
+    assert "<project-briefing" in sent_text(provider.exchanges[2])
     assert cli("expand", "new:m2", "--raw").stdout == "ok"
     assert cli_json("status", "--session", "old")["messages"] == 2
 

@@ -25,6 +25,7 @@ USERS_ALONE = {
     "summarizer_output": ("1k", "100k"),
     "mirror_dir": ("/mine", "."),
     "recall_scope": ("project", "all"),
+    "project_memory": ("off", "on"),
     "verbose": ("off", "on"),
     "dump_requests": ("off", "on"),
 }

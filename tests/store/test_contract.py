@@ -296,3 +296,22 @@ def test_sessions_are_found_by_the_text_that_was_added_to_them(store):
     commit(store, Changes(log.session, patches=[(1, notice_patch('From "é":m4', 5))]))
     assert store.upkeep.adding_text(["absent", '"é":m']) == {"s"}
     assert store.upkeep.adding_text(["task", "%"]) == set()
+
+
+def test_whereabouts_are_of_answered_sessions_with_their_last_branch(store):
+    conversation(store, "unanswered", name="new")
+    for name in ("old", "off", "s"):
+        conversation(store, "task", "answer", name=name)
+    store.set_setting("off", "mode", "off")
+    for branch in ("main", "beans"):
+        store.add_event("s", events.BranchEvent(branch), 1)
+    found = [(each.id, each.branch) for each in store.outline.whereabouts()]
+    assert found == [("s", "beans"), ("old", "")]
+
+
+def test_the_whole_index_can_be_counted(store):
+    for name in ("one", "two"):
+        conversation(store, f"task {name}", name=name)
+    for batch in store.search.unindexed(["one", "two"], 1000):
+        store.search.add({body: [IndexEntry(0, 4, 1, 100, "task")] for body in batch})
+    assert store.search.count_passages(None, [["task"], ["other"]], 10) == (2, [2, 0])

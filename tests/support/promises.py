@@ -6,9 +6,13 @@ import re
 from unabridged.core.model.messages import full_text
 from unabridged.core.model.view import Note
 from unabridged.core.text import encodable
+from unabridged.engine.tokenizer import count_tokens
 from unabridged.recall.originals import read_body
+from unabridged.recall.reach import same_project
 
 _QUOTED_USER = re.compile(r'^m\d+ user[^:\n]*: "(.*)', re.MULTILINE)
+_BRIEFING = re.compile(r"(?s)(?:<project-rules .*)?<project-briefing .*</project-briefing>")
+_CITED = re.compile(r"(?m)^(?:Found by|The latest).*? (\S+):m(\d+)")
 
 
 class Promises:
@@ -22,6 +26,7 @@ class Promises:
         self._previous = None
         self._revision = 0
         self._new_thinking = 0
+        self._briefings = set()
 
     def expect_logged(self, text):
         if isinstance(text, str):
@@ -41,6 +46,8 @@ class Promises:
             self._previous, self._revision, self._new_thinking = None, revision, 0
         self._append_only(host, exchange)
         self._transparent(host, body, exchange, session)
+        if b"</project-" in exchange.raw:
+            self._check_briefing(session)
         if not self.expects_fault and session.last_turn.settings.get("mode") != "off":
             self._lossless(session.id)
             assert not self.expects_to_fit or exchange.tokens <= session.last_turn.budget
@@ -88,6 +95,24 @@ class Promises:
         self._read = bodies
         assert [text[:80] for text in self._unlogged if text not in self._logged] == []
         self._unlogged = []
+
+    def _check_briefing(self, session):
+        """A new one is small, is no part of the log, and cites only its own project's messages."""
+        store = self._rig.store
+        log = store.log(session.id)
+        for (number, binds), patch in log.patches.items():
+            found = not binds and _BRIEFING.search(patch.texts[0])
+            if not found or found[0] in self._briefings:
+                continue
+            self._briefings.add(found[0])
+            assert count_tokens(found[0]) <= 800
+            assert log.messages[number].role == "user"
+            assert found[0] not in store.content(session.id, number, 1).text
+            ours = {each.id for each in same_project(session, store.sessions())}
+            for name, message in _CITED.findall(found[0]):
+                assert name in ours - {session.id}
+                other = store.log(name)
+                assert int(message) in other.branch(other.session.tip)
 
     def _check_revision(self, log, number):
         revision = log.revision(number)

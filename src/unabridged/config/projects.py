@@ -42,6 +42,20 @@ def main_checkout(checkout: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
+def branch_of(folder: str) -> str:
+    """What is checked out there; empty outside git, and with a detached HEAD."""
+    try:
+        places = (Path(folder), *Path(folder).parents) if Path(folder).is_absolute() else ()
+        if not (git := next(filter(Path.exists, (each / ".git" for each in places)), None)):
+            return ""
+        head = (git if git.is_dir() else _path_in(git, "gitdir:")) / "HEAD"
+        text = head.read_text(errors="replace") if head.is_file() else ""
+    except (OSError, ValueError):
+        return ""
+    # A repository that keeps its references in tables has `.invalid` here.
+    return text.partition("ref: refs/heads/")[2].strip().removesuffix(".invalid")
+
+
 def origin_of(repository: Path) -> str:
     """The `remote_name` of what it was cloned from; empty if that is not known."""
     try:

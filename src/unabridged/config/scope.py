@@ -18,6 +18,8 @@ class Scope:
     project: str
     """The folder that the user works in, unless a request names its own."""
     settings: Config = field(default_factory=Config)
+    wants_project_memory: bool = False
+    """What `project_memory = auto` means. A program that calls us has not asked for added text."""
 
     @classmethod
     def local(cls, settings: Config | None = None, folder: Path | str | None = None) -> "Scope":
@@ -28,6 +30,10 @@ class Scope:
     def stored_project(self) -> str:
         """A folder's name can hold bytes that are no text."""
         return encodable(self.project)
+
+    def has_project_memory(self, settings: Settings) -> bool:
+        wanted = ("on", "auto") if self.wants_project_memory else ("on",)
+        return settings.revises and settings.project_memory in wanted
 
     def values_for(self, model: str, of_session: Mapping[str, str] | None = None) -> dict[str, str]:
         """Every setting that was given, as text. A session's own come before all others."""

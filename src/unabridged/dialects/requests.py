@@ -61,6 +61,7 @@ _CREDENTIAL_HEADER = re.compile(
 )
 _WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
 _FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
+_BRANCH = re.compile(r"\nCurrent branch: (?!HEAD\b)(\S+)")
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,15 @@ def written_out_by_user(text: str) -> list[str]:
 
 
 def working_folder(system: str, head: Sequence[Message]) -> str:
+    return _stated(_FOLDER, system, head)
+
+
+def stated_branch(system: str, head: Sequence[Message]) -> str:
+    return _stated(_BRANCH, system, head)
+
+
+def _stated(pattern: re.Pattern[str], system: str, head: Sequence[Message]) -> str:
     for text in (system, *(m.text for m in head if m.role == "system" or m.text.startswith("<"))):
-        if match := _FOLDER.search(text):
-            return encodable((match[1] or match[2]).strip())
+        if match := pattern.search(text):
+            return encodable(match[match.lastindex or 0].strip())
     return ""

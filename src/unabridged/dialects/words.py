@@ -91,6 +91,8 @@ _CONTEXT_TAGS = (
     "turn_context startup_context "
     # OpenCode
     "system-update skill_content "
+    # Our own, which one proxy would get from another
+    "project-briefing project-rules "
     # Cline and Cursor
     "environment_details system_reminder"
 )

@@ -89,6 +89,11 @@ class Arrival:
         return all(message.role != "assistant" for message in self.request.messages)
 
     @property
+    def is_small_task(self) -> bool:
+        """A host's own, such as reading a web page. It has the session's id, but no tools."""
+        return bool(self.origin.host) and not self.request.tool_names and self.is_opening
+
+    @property
     def is_main_conversation(self) -> bool:
         """An opening under the session's id may be another conversation, such as a title's."""
         return self.kind == "turn" and not self.is_opening

@@ -218,6 +218,8 @@ class Engine:
                 if (log := session.log) and store.version(session.id):
                     agent_has_stopped = not any(entry.message.calls for entry in reply.entries)
                     self.schedule.after(store, prepared, agent_has_stopped=agent_has_stopped)
+                    if agent_has_stopped or prepared.arrival.is_human_turn:
+                        upkeep.note_branch(store, log.session, prepared.arrival)
                     upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
 
     def release_idle_sessions(self) -> None:

@@ -26,7 +26,7 @@ from unabridged.engine.saved_requests import ROUTE, entry_of, whole_session
 from unabridged.engine.turn import MOST_TRIES
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.errors import OtherMessages
-from unabridged.store.events import IMPORTED, RequestEvent
+from unabridged.store.events import IMPORTED, BranchEvent, RequestEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import LastTurn, RequestTraits, Session, runs
 from unabridged.transcripts import Transcript
@@ -176,6 +176,8 @@ class _Merge:
         )
         if changes.messages:
             session = replace(session, updated=max(session.updated, *saved.times))
+            if branch := encodable(saved.transcript.branch):
+                changes.events.append(BranchEvent(branch))
             last = next((n for n in reversed(self.numbers) if n and self._log.messages[n].key), 0)
             if not self._proxy_saw_it:
                 session = replace(session, tip=last, last_turn=self._last_turn())

@@ -1,4 +1,4 @@
-"""The search for passages that a pointer may quote. A turn waits for it, so its work is bounded."""
+"""The search for passages to quote in a patch. A turn waits for it, so its work is bounded."""
 
 from collections.abc import Sequence
 
@@ -16,20 +16,24 @@ _MOST_RANKED = 2500
 _LOOK_AHEAD = 500
 
 
-def find_leads(store: Store, session: str, words: Sequence[Word]) -> Leads | None:
+def find_leads(store: Store, sessions: Sequence[str], words: Sequence[Word]) -> Leads | None:
     """Among what is indexed by now. A search that fails finds nothing."""
     if not words:
         return None
     words = sorted(words, key=lambda word: -len(word[0]))[:_MOST_WORDS]
+    counted = sessions if len(sessions) == 1 else None
     try:
-        searched, counts = store.search.count_passages([session], words, _MOST_RANKED)
+        searched, counts = store.search.count_passages(counted, words, _MOST_RANKED)
         holding = dict(zip(words, counts, strict=True))
-        passages = store.search.passages(Filter([session]), _rarest(holding), _MOST_LEADS)
+        passages = store.search.passages(Filter(sessions), _rarest(holding), _MOST_LEADS)
         leads = [
             Lead(each, *store.search.around(each, LOOK_BACK, _LOOK_AHEAD)) for each in passages
         ]
     except StoreError:
         return None
+    if not counted:
+        # In a large index, a word that is counted only up to the limit would pass for a rare one.
+        holding = {word: count for word, count in holding.items() if count < _MOST_RANKED}
     rarities = {word: rarity(count, searched) for word, count in holding.items()}
     return Leads(leads, rarities, searched) if leads else None
 

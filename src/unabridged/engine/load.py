@@ -14,6 +14,7 @@ from unabridged.engine.cache import CachedSession
 from unabridged.engine.catalog import look_up_window
 from unabridged.engine.leads import find_leads
 from unabridged.engine.lookup import new_session, source_of
+from unabridged.engine.past import read_past, read_rules
 from unabridged.engine.plan import Inputs
 from unabridged.engine.plan.measuring import known_for_a_while
 from unabridged.engine.plan.pointers import words_to_search
@@ -45,6 +46,15 @@ def load(
     except SettingError as error:
         problems.append(str(error))
 
+    rules = past = None
+    if scope.has_project_memory(settings) and arrival.kind == "turn" and not arrival.is_small_task:
+        try:
+            rules = read_rules(store, log, arrival)
+            past = None if source else read_past(store, log, arrival)
+        except Exception as error:
+            # Damage to another session must not cost this one its turn.
+            problems.append(f"the project's past could not be read: {type(error).__name__}")
+
     mirror = session.system_section.mirror
     return Inputs(
         log=log,
@@ -63,7 +73,9 @@ def load(
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),
-        leads=find_leads(store, session.id, words_to_search(log, arrival, settings)),
+        leads=find_leads(store, [session.id], words_to_search(log, arrival, settings)),
+        rules=rules,
+        past=past,
         problems=problems,
     )
 

@@ -6,14 +6,16 @@ from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.damage import damage_signals
 from unabridged.core.model.messages import Message
 from unabridged.core.model.view import Revision
+from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
+from unabridged.engine.past import branch_at
 from unabridged.engine.plan.checkpoints import held_messages
 from unabridged.engine.stored import read_messages
 from unabridged.recall.index import catch_up
 from unabridged.store import Store
-from unabridged.store.events import DamageEvent
+from unabridged.store.events import BranchEvent, DamageEvent
 from unabridged.store.log import Log
-from unabridged.store.records import BodyRow
+from unabridged.store.records import BodyRow, Session
 
 # A little over the span that signals are looked for in, which system messages do not count toward.
 _WATCHED_MESSAGES = 45
@@ -38,6 +40,14 @@ def take_stock(
             if cut:
                 _record_damage(store, log.session.id, ledger, cut, now)
         catch_up(store, [log.session.id])
+
+
+def note_branch(store: Store, session: Session, arrival: Arrival) -> None:
+    """A briefing tells of the latest session on its git branch."""
+    if name := branch_at(session, arrival):
+        event = BranchEvent(name).bounded()
+        if store.events(session.id, BranchEvent)[-1:] != [event]:
+            store.add_event(session.id, event, arrival.time)
 
 
 def _recent_cut(log: Log) -> Revision | None:

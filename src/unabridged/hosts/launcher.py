@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
@@ -49,7 +50,7 @@ async def run(
     """The host's exit code."""
     host, program = _find(command[0])
     engine, upstreams = Engine(store), Upstreams()
-    scope = Scope.local(config)
+    scope = replace(Scope.local(config), wants_project_memory=True)
     engine.handoff = handoff
     if not (private := peers.can_be_told(LOOPBACK)):
         tell("this system does not say who is calling, so its other users can reach the proxy")

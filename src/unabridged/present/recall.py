@@ -127,7 +127,8 @@ def _message(message: MessageDescription) -> Document:
         facts.append("not yet sent back by the host")
     if message.abandoned:
         facts.append("abandoned branch")
-    return [f"{message.address}: {', '.join(facts)}", message.preview]
+    added = ["", "Sent with it:", message.added] if message.added else []
+    return [f"{message.address}: {', '.join(facts)}", message.preview, *added]
 
 
 @draws

@@ -1,11 +1,12 @@
 """What an address is, or what the view holds, without the full text."""
 
+import re
 from collections.abc import Callable
 
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.editing.blocks import outline
 from unabridged.core.model.messages import full_text
-from unabridged.core.model.notes import ANNOTATIONS, NOTE, USERS_WORDS, inside, tag_of
+from unabridged.core.model.notes import ANNOTATIONS, NOTE, RULES, USERS_WORDS, inside, tag_of
 from unabridged.core.model.view import Note, Revision, Shown, make_view, message_address
 from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
@@ -28,6 +29,8 @@ from unabridged.store import Store
 from unabridged.store.log import Log
 
 Mask = Callable[[str], str]
+_NOTE_ROLES = {ANNOTATIONS: ANNOTATIONS, USERS_WORDS: "quotes", RULES: "rules"}
+_MEMORY = r"</project-(rules|briefing)>"
 
 
 def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
@@ -43,10 +46,14 @@ def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
         elif (tag := tag_of(entry)) == NOTE:
             address, role, text = names[id(entry)], "note", inside(entry)
         else:
-            role = {ANNOTATIONS: ANNOTATIONS, USERS_WORDS: "quotes"}.get(tag, "checkpoint")
+            role = _NOTE_ROLES.get(tag, "checkpoint")
             address, text = f"r{turn.revision}", inside(entry)
         shortened = isinstance(entry, Shown) and entry.patch is not None
-        entries.append(ViewEntry(address, role, entry.tokens, preview(mask(text)), shortened))
+        added = re.findall(_MEMORY, entry.notice_text) if isinstance(entry, Shown) else []
+        marks = "".join(f"[with the {name}] " for name in added)
+        entries.append(
+            ViewEntry(address, role, entry.tokens, marks + preview(mask(text)), shortened)
+        )
     return ViewDescription(
         session=log.session.id,
         revision=turn.revision,
@@ -75,7 +82,7 @@ def describe(store: Store, log: Log, address: Address, mask: Mask) -> Descriptio
         numbers = messages_between(log, address.number, address.last)
         return RangeDescription([_preview(store, log, number, 0, mask) for number in numbers])
     check_message(log, address)
-    row = log.messages[address.number]
+    row, notice = log.messages[address.number], log.patches.get((address.number, ""))
     return MessageDescription(
         **vars(_preview(store, log, address.number, address.variant, mask)),
         tools=row.tools.split(),
@@ -86,6 +93,7 @@ def describe(store: Store, log: Log, address: Address, mask: Mask) -> Descriptio
         provisional=bool(row.provisional),
         abandoned=row.number not in log.branch(log.session.tip)
         or log.is_other_run(row.number, address.variant),
+        added=mask(notice.texts[0]) if notice else None,
     )
 
 

@@ -52,6 +52,8 @@ class MessageDescription(MessagePreview):
     variants: int
     provisional: bool
     abandoned: bool
+    added: str | None
+    """What was sent after its own text, such as a briefing."""
     kind: str = "message"
 
 

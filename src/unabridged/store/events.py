@@ -52,6 +52,14 @@ class RequestEvent(Event):
 
 
 @dataclass(frozen=True)
+class BranchEvent(Event):
+    """The session was found on another git branch than before."""
+
+    KIND = "branch"
+    name: str
+
+
+@dataclass(frozen=True)
 class EpochEvent(Event):
     """The host compacted its history."""
 

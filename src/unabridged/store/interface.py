@@ -16,7 +16,7 @@ from unabridged.core.model.view import Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
-from unabridged.store.outline import Column, Heading, RevisionHeading
+from unabridged.store.outline import Column, Heading, RevisionHeading, Whereabouts
 from unabridged.store.records import Content, Listed, MessageRow, ModelFact, Proposal, Session
 from unabridged.store.search import Filter, Found, IndexEntry, Needs, Passage, Unindexed
 
@@ -113,11 +113,12 @@ class Search(Protocol):
         """Among those indexed, the best first. Each word is given by its spellings."""
 
     def count_passages(
-        self, sessions: Sequence[str], words: Sequence[Sequence[str]], most: int
+        self, sessions: Sequence[str] | None, words: Sequence[Sequence[str]], most: int
     ) -> tuple[int, list[int]]:
         """How many these sessions have, and how many hold each word, counted up to `most`.
 
-        They may include other sessions' passages that were indexed in between.
+        They may include other sessions' passages that were indexed in between. With None it
+        counts the whole index, which is quicker than many sessions.
         """
 
     def around(self, passage: Passage, before: int, after: int) -> tuple[str, str]:
@@ -140,6 +141,12 @@ class Search(Protocol):
 
 class Outline(Protocol):
     """Parts of a session, read without loading its log."""
+
+    def whereabouts(self) -> list[Whereabouts]:
+        """Of each session that has had a reply, the latest first.
+
+        Not of subagents, of a host's small tasks, which have no tools, or of those switched off.
+        """
 
     def has_requests(self, session: str) -> bool:
         """Not so if it was read in whole."""

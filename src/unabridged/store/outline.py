@@ -40,6 +40,16 @@ class Heading(NamedTuple):
     notice: Patch | None
 
 
+class Whereabouts(NamedTuple):
+    """Where a session worked."""
+
+    id: str
+    folder: str
+    branch: str
+    """The git branch on which it was last seen; empty if that is not known."""
+    traces: list[str]
+
+
 class RevisionHeading(NamedTuple):
     number: int
     author: str

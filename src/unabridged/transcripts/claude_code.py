@@ -191,6 +191,8 @@ class _ClaudeCode(SessionReader):
     def read_record(self, record: Json) -> None:
         self.time = seconds(record.get("timestamp"))
         self.note(record.get("sessionId"), record.get("cwd"))
+        if (branch := string(record, "gitBranch")) not in ("", "HEAD"):
+            self.transcript.branch = branch
         name, position = string(record, "uuid"), len(self.records)
         match record.get("type"), record.get("subtype"):
             case "assistant", _ if record.get("isApiErrorMessage"):

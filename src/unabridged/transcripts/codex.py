@@ -58,6 +58,7 @@ class _Codex(ItemReader):
                     spawn = dig(payload, "source", "subagent", "thread_spawn")
                     self.transcript.parent = string(spawn, "parent_thread_id")
                     self.note_remote(string(payload, "git", "repository_url"))
+                    self.transcript.branch = string(payload, "git", "branch")
                 self.note(dig(payload, "id"), dig(payload, "cwd"))
             case "token_usage_record", _:
                 self.read_usage(dig(payload, "usage"))

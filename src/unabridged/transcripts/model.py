@@ -50,6 +50,8 @@ class Transcript:
     parent: str = ""
     """For a subagent, the session that started it."""
     folder: str = ""
+    branch: str = ""
+    """The git branch that it names last."""
     model: str = ""
     title: str = ""
     """The host's, or the one that the user gave it there."""

@@ -7,7 +7,15 @@ from typing import cast
 from unabridged.actions.action import Caller
 from unabridged.core.editing.blocks import shown_parts
 from unabridged.core.model.messages import Message, Role, part_text
-from unabridged.core.model.notes import NOTE, NOTICE, RECENT_STEPS, USERS_WORDS, inside, tag_of
+from unabridged.core.model.notes import (
+    NOTE,
+    NOTICE,
+    RECENT_STEPS,
+    RULES,
+    USERS_WORDS,
+    inside,
+    tag_of,
+)
 from unabridged.core.model.view import (
     Keep,
     Logged,
@@ -21,7 +29,13 @@ from unabridged.core.model.view import (
 from unabridged.recall.originals import read_body
 from unabridged.store import Store
 
-_NOTE_ROLES = {NOTE: "note", NOTICE: "notice", RECENT_STEPS: "recent", USERS_WORDS: "quotes"}
+_NOTE_ROLES = {
+    NOTE: "note",
+    NOTICE: "notice",
+    RECENT_STEPS: "recent",
+    USERS_WORDS: "quotes",
+    RULES: "rules",
+}
 
 
 def read_view(

@@ -81,7 +81,7 @@ def outline(view: View, head_length: int, *, thinking: bool = False) -> Outline:
 
 def _is_editable(entry: Shown | Note, head_length: int) -> bool:
     if isinstance(entry, Note):
-        return notes.tag_of(entry) not in (notes.ANNOTATIONS, notes.USERS_WORDS)
+        return notes.tag_of(entry) not in (notes.ANNOTATIONS, notes.USERS_WORDS, notes.RULES)
     return not entry.logged.is_aside and entry.logged.position >= head_length
 
 

@@ -7,10 +7,12 @@ from unabridged.core.model.view import Note
 
 CHECKPOINT, RECENT_STEPS, ANNOTATIONS = "checkpoint", "recent-steps", "annotations"
 NOTE, NOTICE, USERS_WORDS = "context-note", "context-notice", "earlier-user-words"
-POINTER = "recalled-record"
+POINTER, BRIEFING, RULES = "recalled-record", "project-briefing", "project-rules"
 AGENT, TOOL, USER = "the agent, not the user", "a tool, not the user", "the user, earlier"
 
-_TAGS = "|".join((CHECKPOINT, RECENT_STEPS, ANNOTATIONS, NOTE, NOTICE, USERS_WORDS, POINTER))
+_TAGS = "|".join(
+    (CHECKPOINT, RECENT_STEPS, ANNOTATIONS, NOTE, NOTICE, USERS_WORDS, POINTER, BRIEFING, RULES)
+)
 _TAG_INSIDE = re.compile(rf"(?i)<(?=/?(?:{_TAGS})[>\s])")
 
 

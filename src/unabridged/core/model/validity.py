@@ -24,12 +24,13 @@ def without_stale_thinking(old: View, new: View) -> View:
 def without_read_notices(old: View, new: View) -> View:
     """Drops read notices after the first change.
 
-    The cache is lost from there anyway, and their old sizes and verdicts would mislead.
+    The cache is lost from there anyway, and their old sizes and verdicts would mislead. A briefing
+    is dated, and stays.
     """
     read = range(unchanged_length(old, new), read_by_the_model(new))
     return [
         replace(entry, notice=False)
-        if at in read and isinstance(entry, Shown) and entry.notice_text
+        if at in read and isinstance(entry, Shown) and entry.notice_text and not entry.has_briefing
         else entry
         for at, entry in enumerate(new)
     ]

@@ -123,6 +123,10 @@ class Shown:
         return self.logged.notice.texts[0] if self.logged.notice and self.notice else ""
 
     @property
+    def has_briefing(self) -> bool:
+        return "</project-briefing>" in self.notice_text
+
+    @property
     def tokens(self) -> int:
         saved = self.patch.saves if self.patch else 0
         saved += self.logged.notice.saves if self.logged.notice and self.notice else 0

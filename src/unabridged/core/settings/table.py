@@ -88,6 +88,13 @@ class Settings:
     pointers: bool = _view(
         True, SWITCH, "Quote a passage that has left the view when your new message bears on it."
     )
+    project_memory: str = _view(
+        "auto",
+        choice("auto", "on", "off", levels=("off",)),
+        "Tell a new session the project's rules, and where earlier work stands. auto is on under "
+        "run and install, and off for serve.",
+        private=True,
+    )
     estimate_factor: float | None = _view(
         None,
         values.FACTOR,

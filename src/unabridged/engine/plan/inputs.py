@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from unabridged.core.ledger import Ledger
 from unabridged.core.model.messages import Json, Message
+from unabridged.core.model.rules import Rule
 from unabridged.core.model.view import Logged, View, view_tokens
 from unabridged.core.settings.table import Settings
+from unabridged.core.summaries.tree import Summary
 from unabridged.core.terms import Word
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.store.events import DamageEvent
 from unabridged.store.log import Changes, Log
-from unabridged.store.records import BodyRow, SystemSection
+from unabridged.store.records import BodyRow, Session, SystemSection
 from unabridged.store.search import Passage
 
 
@@ -51,6 +54,27 @@ class Leads(NamedTuple):
     """How many passages there were."""
 
 
+class Stop(NamedTuple):
+    """The end of an earlier session."""
+
+    session: Session
+    time: str
+    branch: str
+    ledger: Ledger
+    """Of its last requests and steps alone, with secrets masked."""
+    handover: Summary | None
+    has_ended_its_turn: bool
+
+
+class Past(NamedTuple):
+    """What a briefing is made of."""
+
+    sessions: int
+    stop: Stop | None
+    quotes: Sequence[tuple[Passage, str]]
+    """Masked, and each with its session's date. The best first."""
+
+
 @dataclass(frozen=True)
 class Inputs:
     log: Log
@@ -74,6 +98,9 @@ class Inputs:
     handover_route: str = "off"
     """request, tool or off."""
     leads: Leads | None = None
+    rules: Sequence[tuple[Rule, str]] | None = None
+    """The project's, each with its date. None if this turn has not read them."""
+    past: Past | None = None
     problems: Sequence[str] = ()
 
     @property

@@ -6,11 +6,13 @@ from unabridged.core.model.messages import Media, Text
 from unabridged.core.model.notes import NOTICE, delimited
 from unabridged.core.model.view import Logged, Shown, notice_patch
 from unabridged.engine.arrival import Arrival
+from unabridged.engine.plan.briefing import briefing_for
 from unabridged.engine.plan.checkpoints import open_annotations
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.handovers import ask_for_a_note
 from unabridged.engine.plan.pointers import pointer_for
 from unabridged.engine.plan.reviser import guard_of
+from unabridged.engine.plan.rules import rules_due
 from unabridged.engine.tokenizer import count_tokens
 
 _MOST_UNTOLD = 3
@@ -48,6 +50,10 @@ def attach(draft: Draft, arrival: Arrival) -> bool:
         for logged in able:
             if logged.message.role == "tool":
                 texts.setdefault(logged.position, []).append(guard.label(logged))
+    if rules := rules_due(draft, draft.view):
+        texts[last.position].append(rules.text)
+    if briefing := briefing_for(draft, arrival, rules.tokens if rules else 0):
+        texts[last.position].append(briefing)
     if pointer := pointer_for(last, draft, arrival):
         texts[last.position].append(pointer)
     joined = {position: "\n".join(parts) for position, parts in sorted(texts.items()) if parts}

@@ -41,6 +41,7 @@ from unabridged.dialects.tools import has_shell
 from unabridged.dialects.words import has_typed_words, is_standing
 from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_annotations
 from unabridged.engine.plan.draft import Draft
+from unabridged.engine.plan.rules import rules_due, with_rules
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
 from unabridged.store.records import Proposal
@@ -155,13 +156,14 @@ class Reviser:
             return quotes_note(ledger, lost, self.limits.checkpoint, count_tokens)
 
     def _settled(self, old: View, view: View, quotes: Sequence[Note] = ()) -> View:
-        """Without what the change has made stale, and with the annotations that it took out."""
+        """Without what the change has made stale, and with what must not be lost."""
         last = self._settings.layout == "suffix"
         view = view if last else without_read_notices(old, view)
         view = without_resolved(self._log.open_annotations(), view)
         if added := [*quotes, *self._annotations(view)]:
             place = len(view) if last else step_end(view, unchanged_length(old, view))
             view = [*view[:place], *added, *view[place:]]
+        view = with_rules(self._draft, view, len(view) if last else unchanged_length(old, view))
         return without_stale_thinking(old, view)
 
     def _annotations(self, view: View) -> list[Note]:
@@ -262,6 +264,9 @@ class Reviser:
         The compactor may try two places to cut, and asks for a checkpoint for each.
         """
         log, digests, quoted = self._log, {}, quoted_in(old)
+        if rules := rules_due(self._draft, []):
+            # They may have to be put back.
+            limits = limits._replace(ceiling=limits.ceiling - rules.tokens)
         with self._draft.ledger() as ledger:
 
             def checkpoint(through: int, head: set[int]) -> str:

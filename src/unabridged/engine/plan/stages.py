@@ -68,9 +68,7 @@ def _is_turn(arrival: Arrival, inputs: Inputs) -> bool:
     log = inputs.log
     if arrival.kind == "side" or arrival.is_flattened:
         return False
-    # A host's small tasks, such as reading a web page, have the session's id but no tools.
-    has_lost_its_tools = log.session.last_turn.request.has_tools and not arrival.request.tool_names
-    if arrival.origin.host and arrival.is_opening and has_lost_its_tools:
+    if arrival.is_small_task and log.session.last_turn.request.has_tools:
         return False
     if inputs.settings.mode != "off" or log.session.system_section.text:
         return True

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import dump, parse
-from unabridged.store.outline import Column, Heading, RevisionHeading
+from unabridged.store.outline import Column, Heading, RevisionHeading, Whereabouts
 from unabridged.store.sqlite.database import Database
 
 _IN_LIST = "IN (SELECT value FROM json_each(?2))"
@@ -59,6 +59,18 @@ WITH numbered AS MATERIALIZED (
 SELECT {columns} FROM grouped JOIN earlier USING (slot) WHERE slot >= (
     SELECT min(max(slot) FILTER (WHERE first <= ?3) - ?2 / 2, max(slot) - ?2 + 1) FROM grouped
 ) ORDER BY slot LIMIT ?2"""
+_WHEREABOUTS = """
+SELECT id, project, (
+    SELECT json_extract(detail, '$.name') FROM events
+    WHERE session = s.id AND kind = 'branch' ORDER BY id DESC LIMIT 1
+), json_extract(last_turn, '$.traces') FROM sessions s
+WHERE parent = '' AND json_valid(last_turn)
+    AND coalesce(json_extract(settings, '$.mode'), json_extract(last_turn, '$.settings.mode'))
+        IS NOT 'off'
+    AND (host = '' OR json_extract(last_turn, '$.caller') = ''
+        OR json_extract(last_turn, '$.has_tools'))
+    AND EXISTS (SELECT 1 FROM messages WHERE session = s.id AND role = 'assistant')
+ORDER BY updated DESC, rowid DESC"""
 _SLOTS = {
     "all": "(min(n, total) - 1) * min(?2, total) / total",
     "detail": "min(n, total)",
@@ -69,6 +81,12 @@ _SLOTS = {
 class SqliteOutline:
     def __init__(self, database: Database) -> None:
         self.database = database
+
+    def whereabouts(self) -> list[Whereabouts]:
+        return [
+            Whereabouts(name, folder, branch or "", json.loads(traces or "[]"))
+            for name, folder, branch, traces in self.database.rows(_WHEREABOUTS)
+        ]
 
     def has_requests(self, session: str) -> bool:
         sql = "SELECT 1 FROM events WHERE session = ? AND kind = 'request' LIMIT 1"

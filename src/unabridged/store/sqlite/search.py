@@ -70,7 +70,7 @@ class SqliteSearch:
         ]
 
     def count_passages(
-        self, sessions: Sequence[str], words: Sequence[Sequence[str]], most: int
+        self, sessions: Sequence[str] | None, words: Sequence[Sequence[str]], most: int
     ) -> tuple[int, list[int]]:
         if not has_index(self.database):
             return 0, [0 for _ in words]
@@ -83,8 +83,10 @@ class SqliteSearch:
         counts = [self.database.value(sql, dump(ranges), _any_spelling(w), most) for w in words]
         return sum(last - first + 1 for first, last in ranges), counts
 
-    def _ranges(self, sessions: Sequence[str]) -> list[tuple[int, int]]:
+    def _ranges(self, sessions: Sequence[str] | None) -> list[tuple[int, int]]:
         """The ids of their first passage and their last in each stretch that has any."""
+        if sessions is None:
+            return self.database.rows("SELECT 1, coalesce(max(id), 0) FROM passages")
         return self.database.rows(
             "SELECT min(p.id), max(p.id) FROM bodies b CROSS JOIN passages p USING (content) "
             f"WHERE {_IN_SESSIONS} GROUP BY p.id / {_STRETCH}",
