@@ -14,9 +14,12 @@ def test_a_responses_tool_says_that_its_schema_is_not_strict():
     assert declared["strict"] is False
 
 
-def test_the_hosts_workspace_goes_with_its_key():
+def test_what_a_gateway_may_need_goes_with_the_hosts_key():
     account = {"x-api-key": "k", "anthropic-workspace-id": "w", "anthropic-user-profile-id": "u"}
-    headers = account | {"anthropic-beta": "b", "user-agent": "a"}
+    account |= dict.fromkeys(("x-opencode-session", "x-portkey-config", "cf-access-client-id"), "g")
+    account |= dict.fromkeys(("ocp-apim-subscription-key", "x-our-proxy-tenant", "cookie"), "g")
+    others = ("anthropic-beta", "user-agent", "accept", "content-length", "proxy-authorization")
+    headers = account | dict.fromkeys((*others, "idempotency-key", "x-unabridged-token"), "no")
     endpoint = hosts_endpoint(FORMATS["anthropic"], "http://127.0.0.1", "m", headers, {})
     assert endpoint.headers == account
 

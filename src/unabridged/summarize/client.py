@@ -13,10 +13,11 @@ import aiohttp
 from unabridged.core.model.messages import Json, Message, TokenCounter
 from unabridged.core.model.usage import Usage
 from unabridged.core.settings.table import Settings
-from unabridged.core.text import encodable
+from unabridged.core.text import encodable, preview, printable
 from unabridged.store.events import ModelCallEvent
 from unabridged.summarize.endpoints import Endpoint
-from unabridged.wire.network import is_loopback, outbound_proxy
+from unabridged.wire.network import is_loopback
+from unabridged.wire.outbound import NoWayOut, open_client
 from unabridged.wire.reply import ReplyReader, was_cut_off
 
 CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
@@ -25,6 +26,7 @@ REPLY_TOKENS = 300
 _RETRIED = (408, 409, 429)
 _DECLINED = (400, 413, 422)
 _LONGEST_WAIT = 30
+_LONGEST_REASON = 300
 _FIRST_PAUSE, _LONGEST_PAUSE = 30, 1800
 
 
@@ -38,6 +40,17 @@ class Declined(Unavailable):
 
 class Capped(Exception):
     """The call would pass a cap, so it was not made."""
+
+
+class _ErrorAnswer(Exception):
+    """Its text has the server's reason. `cause` is without, to be stored and counted."""
+
+    def __init__(self, endpoint: Endpoint, response: aiohttp.ClientResponse, body: bytes) -> None:
+        self.status, self.headers = response.status, response.headers
+        self.cause = f"status {self.status}"
+        text = re.sub(r"<[^<>]*>", " ", body[:20_000].decode(errors="replace"))
+        reason = printable(preview(endpoint.masked(text), _LONGEST_REASON))
+        super().__init__(f"{self.cause}: {reason}" if reason else self.cause)
 
 
 @dataclass
@@ -149,12 +162,12 @@ class Client:
         for may_retry in (True, False):
             try:
                 return await self._paid(endpoint, purpose, body, size)
-            except aiohttp.ClientResponseError as error:
+            except _ErrorAnswer as error:
                 if error.status in _DECLINED:
-                    raise Declined(_cause(error)) from None
-                headers: Mapping[str, str] = error.headers or {}
+                    raise Declined(str(error)) from None
+                headers = error.headers
                 usual = str(error.status in _RETRIED or error.status >= 500).lower()
-                wait, cause = _retry_after(headers), _cause(error)
+                wait, cause = _retry_after(headers), str(error)
                 if (
                     may_retry
                     and headers.get("x-should-retry", usual) == "true"
@@ -163,7 +176,7 @@ class Client:
                     await asyncio.sleep(wait)
                     continue
             except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-                wait, cause = 0, _cause(error)
+                wait, cause = 0, str(error) if isinstance(error, NoWayOut) else _cause(error)
             break
         self.servers.pause(endpoint, wait)
         raise Unavailable(cause)
@@ -176,10 +189,14 @@ class Client:
         expenses.output += REPLY_TOKENS
         started, spent, error = time.monotonic(), Usage(), ""
         try:
-            data, is_json = await self._post(endpoint, body)
-            framing = None if is_json else endpoint.framing
+            response, data = await self._post(endpoint, body)
+            if response.status >= 300:
+                raise _ErrorAnswer(endpoint, response, data)
+            framing = None if "json" in response.content_type else endpoint.framing
             reader = ReplyReader(endpoint.format, framing() if framing else None)
             reader.read(data)
+            if reported := reader.assembler.error:
+                raise _ErrorAnswer(endpoint, response, json.dumps(reported).encode())
             if not reader.is_whole:
                 raise ValueError("not a reply")
             reply = reader.reply()
@@ -207,26 +224,22 @@ class Client:
             )
             self.note(call)
 
-    async def _post(self, endpoint: Endpoint, body: bytes) -> tuple[bytes, bool]:
-        """The answer, and whether its type is JSON."""
-        timeout = aiohttp.ClientTimeout(total=self.settings.summarizer_timeout)
-        async with aiohttp.request(
-            "POST",
-            endpoint.url,
-            data=body,
-            headers={**endpoint.headers, "content-type": "application/json"},
-            timeout=timeout,
-            allow_redirects=False,
-            proxy=outbound_proxy(endpoint.url),
-            raise_for_status=True,
-        ) as response:
-            return await response.read(), "json" in response.content_type
+    async def _post(self, endpoint: Endpoint, body: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+        headers = {**endpoint.headers, "content-type": "application/json"}
+        async with (
+            asyncio.timeout(self.settings.summarizer_timeout),
+            open_client(decompress=True) as client,
+            client.post(
+                endpoint.url, data=body, headers=headers, allow_redirects=False
+            ) as response,
+        ):
+            return response, await response.read()
 
 
 def _cause(error: BaseException) -> str:
     """The error's own text can quote the URL, whose query can hold a key."""
-    if isinstance(error, aiohttp.ClientResponseError):
-        return f"status {error.status}"
+    if isinstance(error, _ErrorAnswer):
+        return error.cause
     if isinstance(error, asyncio.CancelledError):
         return "stopped"
     return "timed out" if isinstance(error, TimeoutError) else type(error).__name__

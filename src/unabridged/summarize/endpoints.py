@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from unabridged.core.model.messages import Json
+from unabridged.core.secrets import MASK, mask_secrets
 from unabridged.core.settings.table import Settings
 from unabridged.store.events import Billing
 from unabridged.summarize.spending import billing_of, permission
@@ -16,11 +17,14 @@ from unabridged.wire.routes import turn_route
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
 
-# Credentials, a gateway's own among them, and what says whose account and which API they are for.
-_PASSED_ON = re.compile(
-    r"auth|api-?key|^openai-(?:organization|project)$"
-    r"|^anthropic-(?:version|workspace-id|user-profile-id)$"
+# What belongs to one connection or one request, or is meant for us. Any other header may be one
+# that a gateway routes, bills or admits by.
+_NOT_REPEATED = re.compile(
+    r"^(?:host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|accept-encoding)$"
+    r"|^(?:content|proxy|x-unabridged)-|idempotency|request-id"
 )
+# What describes the host, or the form of its requests and replies, is untrue of ours.
+_OF_THE_HOSTS_BODY = re.compile(r"^(?:accept|user-agent)$|-beta$")
 # Where the session's text may be processed and kept: Anthropic's region, OpenRouter's routing.
 _ROUTING = ("inference_geo", "provider")
 
@@ -42,6 +46,14 @@ class Endpoint:
     def server(self) -> str:
         return urlsplit(self.url).netloc
 
+    def masked(self, text: str) -> str:
+        """A server's error can quote what it was sent."""
+        parts = urlsplit(self.url)
+        sent = re.findall(r"[^\s/=&;]{7,}", " ".join([parts.query, *self.headers.values()]))
+        for secret in sorted([*sent, *re.findall(r"[^/]{16,}", parts.path)], key=len, reverse=True):
+            text = text.replace(secret, MASK)
+        return mask_secrets(text)
+
     def request_body(
         self, system: str, items: list[Json], tools: Sequence[Json], output_limit: int, last: bool
     ) -> Json:
@@ -60,14 +72,18 @@ class Endpoint:
         return body
 
 
+def repeatable(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if not _NOT_REPEATED.search(name)}
+
+
 def hosts_endpoint(
     format: Format, url: str, model: str, headers: Mapping[str, str], fields: Json
 ) -> Endpoint:
     """The way that the host reaches its model. `chain` says whether we may take it."""
     passed = {
         name: value
-        for name, value in headers.items()
-        if _PASSED_ON.search(name) and "proxy" not in name
+        for name, value in repeatable(headers).items()
+        if not _OF_THE_HOSTS_BODY.search(name)
     }
     output_key = next((key for key in format.output_limit_keys if key in fields), "")
     routing = {key: fields[key] for key in _ROUTING if key in fields}

@@ -1,6 +1,8 @@
 """The way out of this machine."""
 
-import functools
+import ipaddress
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -19,18 +21,31 @@ NO_TARGET = Target("", "")
 
 
 def is_loopback(url: str) -> bool:
-    return urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    host = urlsplit(url).hostname or ""
+    return any(_covers(each, host) for each in ("localhost", "127.0.0.0/8", "::1", "0.0.0.0"))
 
 
 def outbound_proxy(url: str) -> str | None:
-    """HTTPS_PROXY and its kin apply. aiohttp's own support would also send .netrc logins."""
-    parts = urlsplit(url)
-    return None if is_loopback(url) else _proxy_for(parts.scheme, parts.hostname or "")
-
-
-# Each look-up reads the whole environment, and on some systems resolves the name.
-@functools.lru_cache(64)
-def _proxy_for(scheme: str, host: str) -> str | None:
+    """What the variables say, read as the hosts do. aiohttp would also send .netrc logins."""
+    if is_loopback(url):
+        return None
     import urllib.request  # Slow to load, and most commands call nobody.
 
-    return None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(scheme)
+    parts, named = urlsplit(url), urllib.request.getproxies()
+    host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    for entry in re.findall(r"[^,\s]+", named.get("no", "").lower()):
+        if entry == "*" or _covers(entry, host) or _covers(entry.removesuffix(f":{port}"), host):
+            return None
+    # Most hosts do not read ALL_PROXY, so they work without the SOCKS proxy that it often names.
+    general = "" if named.get("all", "").lower().startswith("socks") else named.get("all")
+    proxy = (named.get(parts.scheme) or general or named.get("http") or "").strip()
+    if not proxy or urllib.request.proxy_bypass(host):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _covers(entry: str, host: str) -> bool:
+    """The entry is an address, a range of them, or a domain with all below it."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
+    return f".{host}".endswith(f".{entry.lstrip('*.')}")

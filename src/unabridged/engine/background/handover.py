@@ -1,6 +1,5 @@
 """Asking the working model for a handover, by a request of our own that its provider has cached."""
 
-import re
 from dataclasses import dataclass, replace
 
 from unabridged.engine.arrival import Arrival
@@ -10,23 +9,15 @@ from unabridged.engine.tokenizer import count_tokens
 from unabridged.store import Conflict
 from unabridged.store.events import HandoverEvent
 from unabridged.summarize.client import Client, Unavailable
-from unabridged.summarize.endpoints import Endpoint
+from unabridged.summarize.endpoints import Endpoint, repeatable
 from unabridged.summarize.reports import Report
 from unabridged.summarize.span import Subject
 from unabridged.wire.splice import with_user_message
 
-# What belongs to one connection or one request, or is meant for us.
-_NOT_REPEATED = re.compile(
-    r"^(?:host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|accept-encoding)$"
-    r"|^(?:content|proxy|x-unabridged)-|idempotency|request-id"
-)
-
 
 def as_the_host_asked(host: Endpoint, arrival: Arrival) -> Endpoint:
     """With all of its headers, since beta features and the routing to a cache depend on them."""
-    headers = {
-        name: value for name, value in arrival.headers.items() if not _NOT_REPEATED.search(name)
-    }
+    headers = repeatable(arrival.headers)
     is_streamed = arrival.route.is_streamed(arrival.request.fields, "")
     return replace(host, headers=headers, framing=arrival.route.framing if is_streamed else None)
 
@@ -54,7 +45,8 @@ class HandoverRequest:
                 self._keep(subject, answer.text)
                 return Report()
             problem = "tool call" if answer.message.calls else "cut off"
-        subject.record(HandoverEvent("request", session.tip, problem))
+        # Reports count these by their text, so the server's own words are left out.
+        subject.record(HandoverEvent("request", session.tip, problem.partition(": ")[0]))
         return Report(problem=problem)
 
     def _keep(self, subject: Subject, text: str) -> None:
