@@ -38,15 +38,20 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     import signal
 
     from unabridged.engine.engine import Engine
-    from unabridged.proxy.server import listening
+    from unabridged.proxy import peers
+    from unabridged.proxy.server import LOOPBACK, listening
     from unabridged.proxy.upstreams import Upstreams
 
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)
     click.get_current_context().with_resource(lines)
 
+    guests = peers.can_be_told(LOOPBACK)
+
     async def run(engine: Engine) -> None:
-        async with listening(engine, Scope.local(config), upstreams, port) as control:
+        async with listening(
+            engine, Scope.local(config), upstreams, port, guests=guests
+        ) as control:
             for name, url in upstreams.urls.items():
                 own = control.base_url + (f"/{name}" if name else "")
                 click.echo(f"unabridged: {own} -> {url}")

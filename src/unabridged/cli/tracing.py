@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
 
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable
+
+_LOG_BYTES = 2**20
 
 
 class _Lines(logging.Formatter):
@@ -31,3 +34,13 @@ def logging_to(stream: TextIO, *, verbose: bool) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+def log_to_file(path: Path, *, verbose: bool) -> None:
+    """For the rest of the process. It names no session, so `forget` leaves nothing in it."""
+    from logging.handlers import RotatingFileHandler
+
+    handler = RotatingFileHandler(path, maxBytes=_LOG_BYTES, backupCount=1, encoding="utf-8")
+    handler.setFormatter(_Lines("%(asctime)s %(message)s"))
+    logging.getLogger().addHandler(handler)
+    logging.getLogger("unabridged").setLevel(logging.DEBUG if verbose else logging.INFO)

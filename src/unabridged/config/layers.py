@@ -25,7 +25,7 @@ from unabridged.core.settings.values import MODELS, SWITCH
 from unabridged.core.text import decoded
 
 PROJECT_FILE = ".unabridged.toml"
-_PROJECT = "project file"
+USER, PROJECT = "user file", "project file"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Config:
         return _merged(self.layers_for(model))
 
     def without_project(self) -> "Config":
-        return Config(tuple(layer for layer in self.layers if layer.source != _PROJECT))
+        return Config(tuple(layer for layer in self.layers if layer.source != PROJECT))
 
     def settings(self, model: str = "") -> Settings:
         return make_settings(self.values(model))
@@ -91,13 +91,13 @@ def _merged(layers: list[Layer]) -> dict[str, str]:
 
 
 def _allowed(layers: list[Layer]) -> list[Layer]:
-    own = _merged([layer for layer in layers if layer.source != _PROJECT])
+    own = _merged([layer for layer in layers if layer.source != PROJECT])
 
     def narrowed(project: Layer) -> Layer:
         kept = {k: v for k, v in project.values.items() if project_may_set(k, v, own)}
         return replace(project, values=kept)
 
-    return [narrowed(layer) if layer.source == _PROJECT else layer for layer in layers]
+    return [narrowed(layer) if layer.source == PROJECT else layer for layer in layers]
 
 
 def load_config(flags: Mapping[str, object], folder: Path) -> Config:
@@ -107,8 +107,8 @@ def load_config(flags: Mapping[str, object], folder: Path) -> Config:
     for layer in reversed(config.layers):
         entries = [entry for entry in layer.entries() if entry[0] not in overruled]
         with blaming(layer.place):
-            if layer.source == _PROJECT:
-                entries = [entry for entry in entries if _may_count(*entry, config)]
+            if layer.source == PROJECT:
+                entries = [entry for entry in entries if may_count(*entry, config)]
                 check_prompts(entries, Path(layer.place).parent.resolve())
             else:
                 check_prompts(entries)
@@ -116,7 +116,7 @@ def load_config(flags: Mapping[str, object], folder: Path) -> Config:
     return config
 
 
-def _may_count(name: str, value: str, config: Config) -> bool:
+def may_count(name: str, value: str, config: Config) -> bool:
     """Whether the user's own settings let a project's value through, for any model."""
     own = config.without_project().layers
     tables = [values for layer in own for values in layer.models.values() if name in values]
@@ -126,12 +126,11 @@ def _may_count(name: str, value: str, config: Config) -> bool:
 def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> Config:
     """Opens none of the files that the settings name. A draft stands for the user's file."""
     has_file = draft or user_file().is_file()
-    layers = [_file_layer("user file", user_file(), draft)] if has_file else []
+    layers = [file_layer(USER, user_file(), draft)] if has_file else []
     candidates = (parent / PROJECT_FILE for parent in (folder, *folder.parents))
     if project := next(filter(Path.is_file, candidates), None):
-        decided = {name for layer in layers for name, _ in layer.entries()}
-        layers.append(_file_layer(_PROJECT, project))
-        _refuse_private(layers[-1], decided)
+        layers.append(file_layer(PROJECT, project))
+        refuse_private(layers[-1], layers[:-1])
     theirs = {alias.variable: alias for alias in ALIASES if alias.variable and alias.setting}
     ours = {f"UNABRIDGED_{name.upper()}": name for name in TABLE}
     for variable in (*theirs, *ours):
@@ -154,7 +153,7 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise SettingError(f"not valid TOML: {error}; {hint}") from None
 
 
-def _file_layer(source: str, path: Path, draft: str = "") -> Layer:
+def file_layer(source: str, path: Path, draft: str = "") -> Layer:
     with blaming(path):
         table = parse_toml(draft or decoded(path.read_bytes()))
         models = table.pop("models", {})
@@ -167,8 +166,9 @@ def _file_layer(source: str, path: Path, draft: str = "") -> Layer:
         return Layer(source, checked(table, path.parent), by_model, str(path))
 
 
-def _refuse_private(project: Layer, decided: set[str]) -> None:
+def refuse_private(project: Layer, users: list[Layer]) -> None:
     """Such a value never counts. Once the user's file has the setting, it is passed over."""
+    decided = {name for layer in users for name, _ in layer.entries()}
     for name, value in project.entries():
         if name not in decided and is_users_alone(name, value):
             raise SettingError(

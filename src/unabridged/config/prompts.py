@@ -15,9 +15,13 @@ _project_of: dict[str, Path | None] = {}
 """By path, the project whose file named a prompt. Turns read it again, and have only its path."""
 
 
-def admit_prompt(name: str, path: str, project: Path | None) -> None:
+def confine_prompt(path: str, project: Path | None) -> None:
     """Of a file that a project named, only the committed text is read, now and on later turns."""
     _project_of[path] = project
+
+
+def admit_prompt(name: str, path: str, project: Path | None) -> None:
+    confine_prompt(path, project)
     read_prompt(name, path)
 
 

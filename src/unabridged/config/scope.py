@@ -20,6 +20,10 @@ class Scope:
     settings: Config = field(default_factory=Config)
     wants_project_memory: bool = False
     """What `project_memory = auto` means. A program that calls us has not asked for added text."""
+    started_in: str = ""
+    """Where `run` or `serve` was started. The service has no such folder."""
+    session: str = ""
+    """Where one proxy serves many hosts: the session whose host is to hear of the request."""
 
     @classmethod
     def local(cls, settings: Config | None = None, folder: Path | str | None = None) -> "Scope":
@@ -34,6 +38,11 @@ class Scope:
     def has_project_memory(self, settings: Settings) -> bool:
         wanted = ("on", "auto") if self.wants_project_memory else ("on",)
         return settings.revises and settings.project_memory in wanted
+
+    @property
+    def stored_start(self) -> str:
+        """The folder that mirror files and notices are kept by."""
+        return encodable(self.started_in or self.project)
 
     def values_for(self, model: str, of_session: Mapping[str, str] | None = None) -> dict[str, str]:
         """Every setting that was given, as text. A session's own come before all others."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import unquote
 
 from unabridged.core.model.cuts import head_length
 from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text
@@ -166,6 +167,10 @@ def written_out_by_user(text: str) -> list[str]:
             line = json.loads(line) if line.startswith('"') else line
         lines.append(line)
     return lines
+
+
+def named_folder(headers: Mapping[str, str]) -> str:
+    return unquote(headers.get("x-unabridged-project", ""), errors="surrogateescape")
 
 
 def working_folder(system: str, head: Sequence[Message]) -> str:

@@ -12,6 +12,7 @@ from unabridged.core.model.identity import identities, own_key
 from unabridged.core.model.messages import Message, Text, stable_hash
 from unabridged.core.model.notes import without_checkpoint
 from unabridged.core.model.view import Logged, Shown, View
+from unabridged.core.text import encodable
 from unabridged.dialects import requests
 from unabridged.dialects.tools import has_shell, own_tool
 from unabridged.dialects.words import is_human_turn, is_standing
@@ -67,7 +68,8 @@ class Arrival:
 
     @cached_property
     def folder(self) -> str:
-        return requests.working_folder(self.request.system, self.head)
+        named = encodable(requests.named_folder(self.headers))
+        return named or requests.working_folder(self.request.system, self.head)
 
     @cached_property
     def kind(self) -> str:

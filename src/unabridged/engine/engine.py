@@ -64,6 +64,8 @@ class Engine:
         self.has_handed_off = False
         self.recover_history: Callable[[str], None] = lambda session: None
         """Stores what a session held before the host compacted it, if we never saw that."""
+        self.scope_of: Callable[[Scope, Arrival], Scope] = lambda scope, arrival: scope
+        """A proxy narrows the scope to the request's own project."""
 
     def prepare(
         self,
@@ -80,6 +82,7 @@ class Engine:
         arrival = Arrival(request, headers, self._clock(), route, target, previous)
         self._requests.keep(sender, arrival, previous)
         try:
+            scope = self.scope_of(scope, arrival)
             return self._take_turn(self._find_session(arrival, scope), arrival, scope)
         except Exception as error:
             return self._last_good_view(arrival, scope, error)

@@ -45,7 +45,7 @@ def session_id(store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy) ->
 
 def new_session(name: str, arrival: Arrival, scope: Scope) -> Session:
     origin, project = arrival.origin, arrival.folder or scope.stored_project
-    return Session(name, origin.parent, origin.host, project, scope.stored_project, arrival.time)
+    return Session(name, origin.parent, origin.host, project, scope.stored_start, arrival.time)
 
 
 def source_of(store: Store, arrival: Arrival, scope: Scope, handoff: str) -> Source | None:

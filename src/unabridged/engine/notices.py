@@ -5,7 +5,9 @@ What it says to the model is a patch instead; see `plan/reminders.py`.
 
 import logging
 import threading
+import time
 from collections import deque
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from unabridged.config.scope import Scope
 
 logger = logging.getLogger("unabridged")
 _KEPT = 100
+_MOST_AUDIENCES = 256
 
 
 class Notice(NamedTuple):
@@ -22,10 +25,22 @@ class Notice(NamedTuple):
     text: str
 
 
+@dataclass
+class _Audience:
+    """A project's hosts, or the host of one session."""
+
+    kept: deque[Notice] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    handed_out: int = 0
+    standing: dict[str, list[str]] = field(default_factory=dict)
+    """By folder, the lasting problems that it has been told of."""
+
+
 class Notices:
     def __init__(self) -> None:
-        self._ids, self._lock = count(1), threading.Lock()
-        self._by_scope: dict[tuple[str, str], deque[Notice]] = {}
+        # From the clock, so that they go on rising for a plugin that outlives this process.
+        self._ids, self._lock = count(time.time_ns() // 1000), threading.RLock()
+        self._audiences: dict[tuple[str, str, str], _Audience] = {}
+        """The least recently used first."""
 
     def tell(
         self,
@@ -38,9 +53,19 @@ class Notices:
         logger.log(level, "%s", text, exc_info=fault, extra={"session": session} if session else {})
         if level >= logging.INFO:
             with self._lock:
-                kept = self._by_scope.setdefault((scope.user, scope.project), deque(maxlen=_KEPT))
                 name = "info" if level == logging.INFO else "warning"
-                kept.append(Notice(next(self._ids), name, text))
+                self._audience(scope).kept.append(Notice(next(self._ids), name, text))
+
+    def tell_once(self, scope: Scope, problems: list[str]) -> None:
+        """Of all that is wrong in the scope's folder. One that is mended and returns is news."""
+        with self._lock:
+            standing = self._audience(scope).standing
+            told = standing.pop(scope.project, [])
+            if problems:
+                standing[scope.project] = problems
+        for problem in problems:
+            if problem not in told:
+                self.tell(scope, problem)
 
     def report_fault(self, scope: Scope, error: Exception, consequence: str) -> str:
         """The error's own text could quote a key or stored text, so only its kind is told."""
@@ -50,10 +75,25 @@ class Notices:
 
     def after(self, scope: Scope, last_seen: int) -> list[Notice]:
         with self._lock:
-            kept = self._by_scope.get((scope.user, scope.project), ())
-            return [notice for notice in kept if notice.id > last_seen]
+            kept = {*self._audience(scope).kept, *self._audience(replace(scope, session="")).kept}
+        return sorted(notice for notice in kept if notice.id > last_seen)
+
+    def unseen(self, scope: Scope) -> list[Notice]:
+        """For a hook, which cannot remember what it has shown."""
+        with self._lock:
+            audience = self._audience(scope)
+            if notices := self.after(scope, audience.handed_out):
+                audience.handed_out = notices[-1].id
+        return notices
 
     def problems(self, scope: Scope) -> list[str]:
         """The latest few warnings, each once."""
         warnings = (notice.text for notice in self.after(scope, 0) if notice.level == "warning")
         return list(dict.fromkeys(warnings))[-5:]
+
+    def _audience(self, scope: Scope) -> _Audience:
+        key = scope.user, "" if scope.session else scope.stored_start, scope.session
+        audience = self._audiences[key] = self._audiences.pop(key, _Audience())
+        if len(self._audiences) > _MOST_AUDIENCES:
+            del self._audiences[next(iter(self._audiences))]
+        return audience

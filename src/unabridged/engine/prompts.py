@@ -17,7 +17,7 @@ def wanted_section(settings: Settings, scope: Scope, session: Session) -> System
     """The session's own unless a setting or the user's file changed: upgrades reword nothing."""
     last, mirror, name = session.system_section, "", ""
     if settings.has_mirror:
-        mirror = str(mirror_file(settings, scope.stored_project, session.id, scope.user))
+        mirror = str(mirror_file(settings, scope.stored_start, session.id, scope.user))
     if settings.revises and settings.steering != "none":
         name = settings.steering
     same_sources = (mirror, name) == (last.mirror, last.steering)

@@ -1,6 +1,7 @@
 """Calling the table of actions, for a face that wants the answer as text."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from unabridged.present.document import Table
 from unabridged.present.text import text_of
 
 R = TypeVar("R", bound=Result)
+T = TypeVar("T")
 
 
 def run_action(caller: Caller, action: Action[R], arguments: Mapping[str, Any]) -> R:
@@ -51,3 +53,21 @@ def run_line(caller: Caller, line: str) -> str:
 def _answer(caller: Caller, action: Action[Any], given: Mapping[str, Any]) -> str:
     arguments = {each.name: read_value(each, given.get(each.name)) for each in action.parameters}
     return as_text(run_action(caller, action, arguments))
+
+
+async def on_own_thread(work: Callable[[], T]) -> T:
+    """An action can wait minutes for a model: it may hold up neither turns nor a server's exit."""
+    import asyncio
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -1,11 +1,7 @@
 """The routes by which plugins and commands reach the table of actions. Each needs the token."""
 
-import asyncio
 import hmac
 import secrets
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 
 from aiohttp import web
@@ -19,25 +15,35 @@ from unabridged.actions.sessions import status_line
 from unabridged.actions.settings import settings_of
 from unabridged.actions.summaries import models_for
 from unabridged.config.aliases import COMMANDS
-from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.settings.table import Settings
+from unabridged.dialects.requests import Origin, named_folder, origin
 from unabridged.engine.engine import Engine
+from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text
-from unabridged.present.calls import call_tool, run_action, run_line
+from unabridged.present.calls import call_tool, on_own_thread, run_action, run_line
+from unabridged.present.mcp import tool_result
+from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
+from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.upstreams import Upstreams
+from unabridged.service import Service
+from unabridged.service.state import PREFIX
 from unabridged.wire.request import Refused
-
-PREFIX = "/_unabridged/"
 
 
 class Control:
     def __init__(
-        self, engine: Engine, scope: Scope, upstreams: Upstreams, launch: LaunchFolder
+        self,
+        engine: Engine,
+        scopes: Scopes,
+        upstreams: Upstreams,
+        launch: LaunchFolder,
+        life: Lifecycle | None,
     ) -> None:
-        self._engine, self._scope, self._upstreams = engine, scope, upstreams
+        self._engine, self._scopes, self._upstreams = engine, scopes, upstreams
+        self._life = life
         self._token = secrets.token_urlsafe(32)
         self.launch = launch
         self.folder, self.token_file = launch.path, launch.path / "token"
@@ -54,38 +60,64 @@ class Control:
 
     def route(self, url: str) -> str:
         """The base URL that reaches `url` through the proxy."""
+        if self._life:
+            return self._life.service.route(url)
         if url.startswith(f"{self.base_url}/"):
             return url
+        # A host that is installed has the service's URL in its settings.
+        url = Service.here().upstream_of(url) or url
         name = stable_hash(url.rstrip("/"))[:12]
         self._upstreams.add(name, url)
         return f"{self.base_url}/{name}"
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
-            raise Refused("this route needs the launch's token", 401)
+        self._check_token(request)
+        name = request.path.removeprefix(PREFIX)
+        if name == "mcp" and request.method != "POST":
+            raise Refused("this server opens no stream and keeps no session", 405)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        answer: Json | None = {}
         try:
-            body = await request.json()
-            answer = await _on_own_thread(
-                partial(self._answer, request.path.removeprefix(PREFIX), body)
-            )
+            body = dict(await request.json())
+            if name == "mcp":
+                call = partial(self._call_tool, headers)
+                answer = await on_own_thread(partial(mcp.answer, body, call))
+            elif name == "retire" and self._life:
+                await self._life.retire(body["code"])
+            elif name == "stop" and self._life:
+                self._life.stop(request.transport)
+            else:
+                answer = await on_own_thread(
+                    partial(self._answer, name, body, named_folder(headers))
+                )
         except PlainError as error:
             answer = {"error": str(error)}
-        except (ValueError, TypeError, KeyError, AttributeError):
+        except (ValueError, TypeError, KeyError, AttributeError, web.HTTPException):
             raise Refused("not a control request", 400) from None
-        return web.json_response(answer)
+        return web.Response(status=202) if answer is None else web.json_response(answer)
 
-    def _answer(self, name: str, body: Json) -> Json:
-        engine, scope = self._engine, self._scope
+    def _check_token(self, request: web.BaseRequest) -> None:
+        """The service's lasting token is not the published one, which commands send unchecked."""
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        tokens = [self._token, self._life.service.token] if self._life else [self._token]
+        if not any(hmac.compare_digest(given, f"Bearer {each}".encode()) for each in tokens):
+            raise Refused("this route needs the launch's token", 401)
+
+    def _caller(self, folder: str, session: str, flags: dict[str, str] | None = None) -> Caller:
         # An empty id finds nothing; a plugin must never be given "the latest" session.
-        caller = Caller(
-            engine.store.of_user(scope.user),
-            scope,
-            body.get("session") or "",
-            in_host=True,
-            flags=body.get("flags") or {},
-            engine=engine,
-        )
+        engine, scope = self._engine, self._scopes.of(Origin(session=session), guess=folder)
+        store = engine.store.of_user(scope.user)
+        return Caller(store, scope, session, in_host=True, flags=flags or {}, engine=engine)
+
+    def _call_tool(self, headers: dict[str, str], call: Json) -> Json:
+        folder = named_folder(headers)
+        host = self._caller(folder, "")
+        session = origin(headers).session
+        return tool_result(call, host.store, host.folder, partial(self._caller, folder), session)
+
+    def _answer(self, name: str, body: Json, folder: str) -> Json:
+        caller = self._caller(folder, body.get("session") or "", body.get("flags"))
+        engine, scope = self._engine, caller.scope
         match name:
             case "route":
                 return {"url": self.route(body["url"])}
@@ -93,8 +125,11 @@ class Control:
                 if body["text"] not in engine.notices.problems(scope):
                     engine.notices.tell(scope, body["text"])
                 return {}
+            case "notices":
+                return {"notices": [each._asdict() for each in engine.notices.unseen(scope)]}
             case "commands":
-                return _commands(scope.settings_for())
+                settings = scope.settings_for()
+                return _commands(settings) | {"compaction": settings.compaction}
             case "command":
                 command = next(iter(body["line"].split()), "")
                 if command and command in COMMANDS.values() and command not in ACTIONS:
@@ -134,18 +169,3 @@ def _commands(settings: Settings) -> Json:
     ]
     commands = [{"name": each.name, "description": each.meaning} for each in CTX_COMMANDS.values()]
     return {"commands": commands, "aliases": aliases}
-
-
-async def _on_own_thread(work: Callable[[], Json]) -> Json:
-    """An action can wait minutes for a model: it may hold up neither turns nor the proxy's exit."""
-    future: Future[Json] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)

@@ -1,5 +1,6 @@
 """A running proxy's private folder: its address, its token and the files made for its host."""
 
+import functools
 import os
 import shutil
 import sys
@@ -7,8 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from unabridged.config import launches_folder
+from unabridged.wire.network import is_loopback
 
 
 class LaunchFolder:
@@ -22,6 +25,8 @@ class LaunchFolder:
         for name, text in self._files.items():
             (self.path / name).touch(0o600)
             (self.path / name).write_text(text)
+        # So that other proxies look again.
+        os.utime(self.path.parent)
 
     def restore(self) -> None:
         """If the data folder was deleted, hooks and commands need to find the proxy again."""
@@ -46,6 +51,23 @@ def launch_folder() -> Iterator[LaunchFolder]:
                 shutil.rmtree(address.parent, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=root) as name, ExitStack() as locks:
         yield LaunchFolder(Path(name), locks)
+
+
+def is_a_proxy(origin: str) -> bool:
+    """Whether a proxy of this data folder is running at `http://HOST:PORT`."""
+    if not is_loopback(origin):
+        return False
+    with suppress(OSError):
+        root = launches_folder()
+        if folder := _by_port(root, root.stat().st_mtime_ns).get(origin.rpartition(":")[2]):
+            with _locked(folder) as abandoned:
+                return not abandoned and folder.exists()
+    return False
+
+
+@functools.lru_cache(1)
+def _by_port(root: Path, changed_at: int) -> dict[str, Path]:
+    return {str(urlsplit(url.read_text()).port): url.parent for url in root.glob("*/url")}
 
 
 @contextmanager

@@ -12,20 +12,27 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from unabridged.config.scope import LOCAL_USER
+
 Endpoint = tuple[str, int]
 
+_UNKNOWN = "another user"
 _LSOF = "/usr/sbin/lsof" if sys.platform == "darwin" else "lsof"
 _LSOF_SECONDS = 30
 # An IPv6 socket that reaches an IPv4 address is listed under ::ffff:ADDRESS.
 _TABLES = {"tcp": b"", "tcp6": bytes(10) + b"\xff\xff"}
 
 
-def is_own(client: Endpoint, server: Endpoint) -> bool:
-    """Whether this user holds the client's socket, or root, who can read the store anyway."""
+def user_of(client: Endpoint, server: Endpoint) -> str:
+    """Who holds the client's socket. Root can read the store anyway, so it counts as this user."""
     if sys.platform == "win32":
-        return False
-    owners = owners_by_proc if sys.platform == "linux" else owners_by_lsof
-    return any(owner in (os.geteuid(), 0) for owner in owners(client, server))
+        return _UNKNOWN
+    name = _UNKNOWN
+    for owner in (owners_by_proc if sys.platform == "linux" else owners_by_lsof)(client, server):
+        if owner in (os.geteuid(), 0):
+            return LOCAL_USER
+        name = f"uid {owner}"
+    return name
 
 
 def can_be_told(address: str) -> bool:
@@ -34,7 +41,7 @@ def can_be_told(address: str) -> bool:
         socket.create_server((address, 0)) as server,
         socket.create_connection(server.getsockname()) as client,
     ):
-        return is_own(client.getsockname(), server.getsockname())
+        return user_of(client.getsockname(), server.getsockname()) == LOCAL_USER
 
 
 def owners_by_proc(client: Endpoint, server: Endpoint) -> Iterator[int]:

@@ -8,26 +8,33 @@
 import asyncio
 import json
 import logging
+import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from weakref import WeakSet
+from dataclasses import replace
+from typing import Literal
+from weakref import WeakKeyDictionary
 
 import aiohttp
 from aiohttp import web
 
 from unabridged.config import launches_folder
-from unabridged.config.scope import Scope
+from unabridged.config.scope import LOCAL_USER, Scope
 from unabridged.core.errors import PlainError
 from unabridged.dialects.requests import origin
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
+from unabridged.engine.scopes import Scopes
 from unabridged.proxy import peers
-from unabridged.proxy.control import PREFIX, Control
+from unabridged.proxy.control import Control
 from unabridged.proxy.launch_folder import launch_folder
+from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
-from unabridged.proxy.upstreams import Upstreams
+from unabridged.proxy.upstreams import MANAGED, Upstreams
+from unabridged.service.state import LOOPBACK as LOOPBACK
+from unabridged.service.state import PREFIX
 from unabridged.wire.codings import TOO_LARGE, decode_request
 from unabridged.wire.network import Target
 from unabridged.wire.outbound import open_client
@@ -37,9 +44,11 @@ from unabridged.wire.routes import Route, error_format, find_route
 logger = logging.getLogger("unabridged")
 _http_logger = logger.getChild("http")
 
-LOOPBACK = "127.0.0.1"
 _OWN_NAMES = (LOOPBACK, "localhost", "[::1]")
 _IDLE_CHECK_SECONDS = 60
+
+Others = Literal["refused", "apart", "unchecked"]
+"""What becomes of other local users' requests. Those kept apart have stores of their own."""
 
 _Preparation = tuple[Prepared | None, str]
 """The prepared request, or None if it goes as it came, and a warning for the host."""
@@ -49,74 +58,96 @@ class Proxy:
     def __init__(
         self,
         engine: Engine,
-        scope: Scope,
+        scopes: Scopes,
         upstreams: Upstreams,
         client: aiohttp.ClientSession,
         control: Control,
-        private: bool,
+        others: Others,
+        life: Lifecycle | None,
     ) -> None:
         self._engine, self._upstreams, self._client = engine, upstreams, client
-        self._scope = scope
-        self._control, self._private = control, private
-        self._own_connections: WeakSet[asyncio.Transport] = WeakSet()
+        self._scopes, self._control, self._others, self._life = scopes, control, others, life
+        self._users: WeakKeyDictionary[asyncio.Transport, str] = WeakKeyDictionary()
         self.recorder = Recorder(engine)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not self._life:
+            return await self._answer(request)
+        with self._life.serving():
+            response = await self._answer(request)
+        # So that the host's next request reaches our successor.
+        if self._life.is_retired:
+            response.force_close()
+        return response
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        path, life = request.raw_path, self._life
         try:
             _check_caller(request)
-            if request.path.startswith(PREFIX):
-                await self.recorder.wait()
-                return await self._control.handle(request)
-            if self._private:
-                await self._check_user(request.transport)
-            return await self._forward(request)
+            if life and request.path == f"{PREFIX}health":
+                return await life.health(request)
+            if path.startswith(f"{MANAGED}/") or not request.path.startswith(PREFIX):
+                return await self._forward(request, await self._user(request.transport))
+            # The service's token lasts, and a host could once have sent it to a squatter.
+            if life:
+                await self._user(request.transport)
+            await self.recorder.wait()
+            return await self._control.handle(request)
         except Refused as refusal:
             return _error(request, str(refusal), refusal.status)
         except Exception as error:
-            fault = self._engine.notices.report_fault(self._scope, error, "the request failed")
+            scope = self._scopes.base
+            fault = self._engine.notices.report_fault(scope, error, "the request failed")
             return _error(request, fault, 500)
 
-    async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not (target := self._upstreams.resolve(request.raw_path)):
-            names = ", ".join(f"/{name}/" for name in self._upstreams.urls)
-            raise Refused(f"no upstream serves this path; it must start with {names}", 404)
+    async def _forward(self, request: web.BaseRequest, user: str) -> web.StreamResponse:
+        path = request.raw_path.removeprefix(MANAGED)
+        if not (target := self._upstreams.resolve(path)):
+            raise Refused(f"no upstream serves this path; {self._upstreams.expected()}", 404)
+        headers = {name.lower(): value for name, value in request.headers.items()}
         route = None
         if request.method == "POST":
             self._upstreams.requests += 1
-            route = find_route(request.raw_path)
+            route = find_route(path) if path == request.raw_path else None
+        if self._life and route and (host := origin(headers).host):
+            self._life.service.note_request(host)
         body = await _read_body(request)
+        scope = replace(self._scopes.base, user=user)
         prepared, warning = None, ""
         if route:
-            prepared, warning = await self._prepare(request, route, body, target)
-        relay = Relay(
-            self._engine, self._scope, self._client, self.recorder, request, target.url, body
-        )
+            prepared, warning = await self._prepare(scope, route, body, headers, target)
+        if prepared:
+            scope = prepared.scope
+        else:
+            scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
+        relay = Relay(self._engine, scope, self._client, self.recorder, request, target.url, body)
         try:
             return await relay.run(prepared, warning)
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"no answer from {target.upstream}: {cause_of(error)}"
-            self._engine.notices.tell(self._scope, message)
+            self._engine.notices.tell(scope, message)
             return _error(request, message, 502)
 
-    async def _check_user(self, connection: asyncio.Transport | None) -> None:
-        if connection in self._own_connections:
-            return
-        ends = ("peername", "sockname")
-        if not connection or not await asyncio.to_thread(
-            peers.is_own, *map(connection.get_extra_info, ends)
-        ):
+    async def _user(self, connection: asyncio.Transport | None) -> str:
+        if self._others == "unchecked":
+            return LOCAL_USER
+        if not connection:
+            raise Refused("the caller has hung up", 400)
+        if connection not in self._users:
+            ends = map(connection.get_extra_info, ("peername", "sockname"))
+            self._users[connection] = await asyncio.to_thread(peers.user_of, *ends)
+        if self._users[connection] != LOCAL_USER and self._others == "refused":
             raise Refused("only the user who started this proxy may call it", 403)
-        self._own_connections.add(connection)
+        return self._users[connection]
 
     async def _prepare(
-        self, request: web.BaseRequest, route: Route, body: bytes, target: Target
+        self, scope: Scope, route: Route, body: bytes, headers: dict[str, str], target: Target
     ) -> _Preparation:
         self._control.launch.restore()
-        headers = {name.lower(): value for name, value in request.headers.items()}
         # The host can be back before its last reply is in the log.
         await self.recorder.wait(origin(headers).session)
         work = asyncio.get_running_loop().run_in_executor(
-            None, self._call_engine, route, body, headers, target
+            None, self._call_engine, scope, route, body, headers, target
         )
         try:
             return await asyncio.shield(work)
@@ -133,22 +164,22 @@ class Proxy:
                 self._engine.end_without_reply(prepared)
 
     def _call_engine(
-        self, route: Route, body: bytes, headers: dict[str, str], target: Target
+        self, scope: Scope, route: Route, body: bytes, headers: dict[str, str], target: Target
     ) -> _Preparation:
         try:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
-            prepared = self._engine.prepare(self._scope, route, body, headers, target)
+            prepared = self._engine.prepare(scope, route, body, headers, target)
             return prepared, prepared.warning
         except Refused:
             raise
         except Unreadable as reason:
             if not isinstance(reason, HeldHistory):
                 text = f"a request could not be read, and went upstream whole: {reason}"
-                self._engine.notices.tell(self._scope, text)
+                self._engine.notices.tell(self._scopes.of_headers(scope, headers), text)
             return None, ""
         except Exception as error:
             return None, self._engine.notices.report_fault(
-                self._scope, error, "the request went unchanged"
+                self._scopes.of_headers(scope, headers), error, "the request went unchanged"
             )
 
 
@@ -188,18 +219,32 @@ def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
 
 @asynccontextmanager
 async def listening(
-    engine: Engine, scope: Scope, upstreams: Upstreams, port: int, *, private: bool = False
+    engine: Engine,
+    scope: Scope,
+    upstreams: Upstreams,
+    port: int | socket.socket,
+    *,
+    private: bool = False,
+    guests: bool = False,
+    life: Lifecycle | None = None,
 ) -> AsyncIterator[Control]:
-    """Serves on loopback; if `private`, this user alone. What it yields knows the address."""
+    """Serves on loopback. What it yields knows the address. Only the service has a `life`.
+
+    Other users are refused if it is `private`, and kept apart if it takes `guests`.
+    """
+    others: Others = "refused" if private else "apart" if guests else "unchecked"
+    scopes = Scopes(engine.store, engine.notices, scope, many_hosts=bool(life))
+    engine.scope_of = scopes.of_request
     async with AsyncExitStack() as stack:
         # While a thread reads a long history, the loop waits this long each time it wants to run.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.001)
         with _writing():
-            control = Control(engine, scope, upstreams, stack.enter_context(launch_folder()))
+            launch = stack.enter_context(launch_folder())
+        control = Control(engine, scopes, upstreams, launch, life)
         client = await stack.enter_async_context(open_client())
         _http_logger.addFilter(_without_the_request)
-        proxy = Proxy(engine, scope, upstreams, client, control, private)
+        proxy = Proxy(engine, scopes, upstreams, client, control, others, life)
         # So that a call in flight is counted, and the last reply logged, before the store closes.
         stack.push_async_callback(asyncio.to_thread, engine.jobs.close)
         stack.push_async_callback(proxy.recorder.wait)
@@ -215,7 +260,10 @@ async def listening(
         runner = web.ServerRunner(server, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, LOOPBACK, port).start()
+        listener = socket.create_server((LOOPBACK, port)) if isinstance(port, int) else port
+        await (site := web.SockSite(runner, listener)).start()
+        if life:
+            life.site = site
         with _writing():
             control.announce(f"http://{LOOPBACK}:{runner.addresses[0][1]}")
         yield control

@@ -3,11 +3,17 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
-from unabridged.core.secrets.urls import url_without_keys
+from unabridged.core.errors import PlainError
+from unabridged.core.secrets.urls import checked_upstream, url_without_keys
 from unabridged.core.settings.table import SettingError
+from unabridged.proxy.launch_folder import is_a_proxy
+from unabridged.service import Service
+from unabridged.service.state import PREFIX
 from unabridged.wire.network import Target
+
+MANAGED = PREFIX + "managed"
+"""Before a path, it tells the next of our proxies in a chain only to forward the request."""
 
 
 @dataclass
@@ -34,26 +40,46 @@ class Upstreams:
 
     def add(self, name: str, url: str) -> None:
         try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or parts.query or parts.fragment or "@" in parts.netloc:
-            # The text is not repeated: it may hold a key.
-            raise SettingError(
-                "an upstream takes an http or https URL with no login or query, "
-                "such as https://api.anthropic.com"
-            )
-        self.urls[name] = url.rstrip("/")
+            self.urls[name] = checked_upstream(url)
+        except PlainError as error:
+            raise SettingError(str(error)) from None
+
+    def expected(self) -> str:
+        return "it must start with " + ", ".join(f"/{name}/" for name in self.urls)
+
+    def _has(self, name: str) -> bool:
+        return name in self.urls
 
     def resolve(self, path: str) -> Target | None:
         match = re.fullmatch(r"/([^/?]*)(.*)", path, re.DOTALL)
         if not match:
             return None
-        name, rest = match.groups() if match[1] and match[1] in self.urls else ("", path)
+        name, rest = match.groups() if match[1] and self._has(match[1]) else ("", path)
         if (base := self.urls.get(name)) is None:
             return None
         # SDK base URLs end in /v1, and people paste them as they are.
         if base.endswith("/v1") and rest.startswith("/v1/"):
             rest = rest.removeprefix("/v1")
-        return Target(url_without_keys(base), base + rest)
+        url = base + rest
+        if is_a_proxy(origin := "/".join(base.split("/")[:3])):
+            url = origin + MANAGED + url.removeprefix(origin)
+        return Target(url_without_keys(base), url)
+
+
+class ServiceUpstreams(Upstreams):
+    """Any process of the user's can add one. Its name is a secret, since it is a way in."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__()
+        self._service = service
+
+    def expected(self) -> str:
+        return "run `unabridged install` to set the host up again"
+
+    def _has(self, name: str) -> bool:
+        service, url = self._service, f"{self._service.base_url}/{name}"
+        upstream = None if name in self.urls else service.upstream_of(url)
+        # A name from before the service moved may be known to whoever took the old port.
+        if upstream and service.url_for(upstream) == url:
+            self.urls[name] = upstream
+        return name in self.urls

@@ -1,0 +1,91 @@
+"""The service's process: `python -m unabridged.daemon FOLDER`. See `service/` for the whole."""
+
+import errno
+import gc
+import os
+import socket
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unabridged.core.errors import PlainError
+from unabridged.service.process import installed_code
+from unabridged.service.state import LOOPBACK, Service
+
+if TYPE_CHECKING:
+    from unabridged.store import Store
+
+
+def main() -> None:
+    """It exits with 0 if it is not wanted, so that a unit does not start it again."""
+    service = Service(Path(sys.argv[1]))
+    if not service.port:
+        return
+    # First of all: a copy that is late leaves at once, and callers queue while the rest loads.
+    try:
+        listener = socket.create_server((LOOPBACK, service.port))
+    except OSError as error:
+        sys.exit(0 if error.errno == errno.EADDRINUSE else f"port {service.port}: {error.strerror}")
+    code = installed_code()
+    # A unit's manager gives variables and a folder of its own.
+    os.environ.clear()
+    os.environ.update(service.environment())
+    os.chdir(service.folder.anchor)
+    os.umask(0o077)
+    try:
+        _serve(service, listener, code)
+    except PlainError as error:
+        sys.exit(str(error))
+
+
+def _serve(service: Service, listener: socket.socket, code: str) -> None:
+    gc.disable()
+    import asyncio
+    import signal
+
+    from unabridged.cli.tracing import log_to_file
+    from unabridged.config.live import LiveConfig
+    from unabridged.config.scope import LOCAL_USER, Scope
+    from unabridged.engine.engine import Engine
+    from unabridged.proxy import peers
+    from unabridged.proxy.lifecycle import Lifecycle
+    from unabridged.proxy.server import listening
+    from unabridged.proxy.upstreams import ServiceUpstreams
+    from unabridged.store import open_store
+
+    gc.freeze()
+    gc.enable()
+    # Requests that name no folder count as one project, which is none of the user's.
+    nowhere = service.folder
+    config, _ = LiveConfig().of(str(nowhere))
+
+    async def run(store: "Store") -> None:
+        engine, life = Engine(store), Lifecycle(service, code)
+        engine.recover_history = lambda session: _recover_history(store, session)
+        scope = Scope(LOCAL_USER, str(nowhere), config, wants_project_memory=True)
+        upstreams = ServiceUpstreams(service)
+        private = peers.can_be_told(LOOPBACK)
+        async with listening(engine, scope, upstreams, listener, private=private, life=life):
+            log_to_file(service.log_file, verbose=config.settings().verbose)
+            # Whoever started us has read standard error until now, and is about to leave.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+            signal.signal(signal.SIGTERM, lambda *_: life.stop())
+            await life.until_ended()
+
+    with closing(open_store(service.folder.parent)) as store:
+        asyncio.run(run(store))
+
+
+def _recover_history(store: "Store", session: str) -> None:
+    """From the host's own file, for a session that it compacted before the service was there."""
+    from unabridged.replay.run import import_before_compaction
+    from unabridged.transcripts.places import hosts_files
+
+    endings = (f"-{session}", f"_{session}")
+    files = (each for each in hosts_files() if f"-{each.stem}".endswith(endings))
+    import_before_compaction(next(files, None), store, session)
+
+
+if __name__ == "__main__":
+    main()

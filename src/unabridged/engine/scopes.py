@@ -1,0 +1,82 @@
+"""Which project, and so which settings, each request to a proxy has.
+
+A host names its folder in a header, or states it in its prompt. Its side requests and subagents
+may do neither, and a later prompt may state another, so a session keeps the first one.
+"""
+
+import os
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from unabridged.config.live import LiveConfig
+from unabridged.config.scope import Scope
+from unabridged.dialects.requests import Origin, named_folder, origin
+from unabridged.engine.arrival import Arrival
+from unabridged.engine.notices import Notices
+from unabridged.store import Store, StoreError
+
+_MOST_KEPT = 2000
+
+
+class _Place(NamedTuple):
+    folder: str
+    main_session: str
+    """The session itself, or the one whose subagent it is."""
+
+
+class Scopes:
+    def __init__(self, store: Store, notices: Notices, base: Scope, *, many_hosts: bool) -> None:
+        """`base` is for requests that name no folder of this machine."""
+        self._store, self._notices, self._many_hosts = store, notices, many_hosts
+        self.base = base if many_hosts else replace(base, started_in=base.project)
+        self._config, self._lock = LiveConfig(base.settings), threading.Lock()
+        self._places: dict[str, _Place] = {}
+        """By session, the least recently used first."""
+
+    def of_request(self, given: Scope, arrival: Arrival) -> Scope:
+        # A side request can quote anything, so only a turn settles the session's folder.
+        stated = arrival.folder if arrival.kind == "turn" else ""
+        return self.of_headers(given, arrival.headers, stated, arrival.folder)
+
+    def of_headers(
+        self, given: Scope, headers: Mapping[str, str], stated: str = "", guess: str = ""
+    ) -> Scope:
+        if given.user != self.base.user:
+            # Another user may not have us read the settings of any folder that they name.
+            return replace(self.of(Origin()), user=given.user)
+        return self.of(origin(headers), named_folder(headers), stated, guess)
+
+    def of(self, origin: Origin, named: str = "", stated: str = "", guess: str = "") -> Scope:
+        """`named` and `stated` are kept for the session. `guess` serves while it has no folder."""
+        place = self._place(origin)
+        place = place._replace(folder=named or place.folder or stated)
+        if origin.session:
+            with self._lock:
+                self._places.pop(origin.session, None)
+                self._places[origin.session] = place
+                if len(self._places) > _MOST_KEPT:
+                    del self._places[next(iter(self._places))]
+        folder = place.folder or guess
+        if not (os.path.isabs(folder) and os.path.isdir(folder)):  # noqa: PTH112, PTH117
+            folder = self.base.project
+        config, problems = self._config.of(folder := os.path.normpath(folder))
+        session = place.main_session if self._many_hosts else ""
+        scope = replace(self.base, project=folder, settings=config, session=session)
+        self._notices.tell_once(scope, problems)
+        return scope
+
+    def _place(self, origin: Origin) -> _Place:
+        for session in filter(None, (origin.session, origin.parent)):
+            if place := self._places.get(session) or self._stored_place(session):
+                return place
+        return _Place("", origin.parent or origin.session)
+
+    def _stored_place(self, name: str) -> _Place | None:
+        with suppress(StoreError):
+            if session := self._store.of_user(self.base.user).session(name):
+                has_folder = session.project != self.base.stored_project
+                return _Place(session.project if has_folder else "", session.parent or name)
+        return None

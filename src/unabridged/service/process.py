@@ -1,0 +1,196 @@
+"""Finding out what holds the service's port, and starting, replacing and stopping the service."""
+
+import hashlib
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from unabridged.service.state import LOOPBACK, PREFIX, Service, ServiceError
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+Json = dict[str, Any]
+
+# A service that is starting holds the port already, and answers once it has loaded.
+PATIENCE_SECONDS = 20
+# Below those that systems give to outgoing connections.
+_PORTS = range(20_000, 32_000)
+_MOST_HEALTH_BYTES = 4096
+_WAY_OUT = "To work without it, run `unabridged uninstall`."
+
+
+class _Stranger(ServiceError):
+    def __init__(self, port: int) -> None:
+        super().__init__(
+            f"port {port} is held by a program that does not answer as the service. "
+            "Run `unabridged install` to move to another port."
+        )
+
+
+def ensure(service: Service) -> None:
+    """Returns once the service of this installed code holds the port."""
+    if not service.port:
+        raise ServiceError(
+            f"the service is not set up in {service.folder}. Run `unabridged install`."
+        )
+    running = _running_code(service)
+    if running == installed_code():
+        return
+    if running:
+        with suppress(OSError):
+            call(service, "retire", {"code": running})
+    started, deadline = None, time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        # Asked first, since a copy that lost the race for the port ends too.
+        has_ended = started is not None and started.poll() is not None
+        if (now := _running_code(service)) and (started or now != running):
+            return
+        if started and has_ended:
+            if started.returncode == 0 and not _is_free(service.port):
+                raise _Stranger(service.port)
+            said = started.communicate()[1].decode(errors="replace").strip()
+            cause = said.rpartition("\n")[2] or f"it ended with code {started.returncode}"
+            raise ServiceError(f"the service cannot start: {cause}. {_WAY_OUT}")
+        if not now and not started:
+            started = _start(service)
+        time.sleep(0.01)
+    raise ServiceError(f"the service did not start in {PATIENCE_SECONDS} seconds. {_WAY_OUT}")
+
+
+def is_running(service: Service) -> bool:
+    try:
+        return bool(service.port and _running_code(service))
+    except _Stranger:
+        return False
+
+
+def stop(service: Service) -> None:
+    """Returns when the process has ended. Requests in flight are cut off."""
+    if is_running(service):
+        with suppress(OSError):
+            call(service, "stop", {}, seconds=PATIENCE_SECONDS)
+
+
+def choose_port(service: Service) -> None:
+    """Keeps the port, unless there is none or something else holds it. Writes nothing."""
+    import random
+
+    if service.port and (is_running(service) or _is_free(service.port)):
+        return
+    service.move_to(next(filter(_is_free, random.sample(_PORTS, len(_PORTS)))))
+
+
+def set_up(service: Service) -> None:
+    """Saves the port and the caller's variables, and starts the service with them."""
+    choose_port(service)
+    before = service.environment()
+    service.save()
+    if service.environment() != before and is_running(service):
+        call(service, "retire", {"code": _running_code(service)})
+    ensure(service)
+
+
+def take_down(service: Service) -> None:
+    """The history stays. A hook of a host that is still open cannot start the service again."""
+    import shutil
+
+    (service.folder / "state.json").unlink(missing_ok=True)
+    stop(service)
+    shutil.rmtree(service.folder, ignore_errors=True)
+
+
+def call(
+    service: Service, route: str, body: Json, project: str = "", seconds: float | None = None
+) -> Json:
+    """A control route's answer. It sends the token, so `ensure` comes first. Raises `OSError`."""
+    escaped = "".join(f"%{byte:02X}" for byte in os.fsencode(project))
+    headers = f"Authorization: Bearer {service.token}\r\nX-Unabridged-Project: {escaped}\r\n"
+    return _exchange(service, route, body, headers, seconds)
+
+
+def installed_code() -> str:
+    """It changes with any upgrade, also one that keeps the version's number."""
+    files = sorted(_files_in(str(Path(__file__).parents[1])))
+    return hashlib.sha256(ascii(files).encode()).hexdigest()
+
+
+def _files_in(folder: str) -> Iterator[tuple[str, int, int]]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_file():
+                yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.is_dir() and entry.name != "__pycache__":
+                yield from _files_in(entry.path)
+
+
+def _running_code(service: Service) -> str | None:
+    """The service's `installed_code` when it started. None if nothing holds the port."""
+    challenge = os.urandom(16).hex()
+    try:
+        health = _exchange(
+            service, "health", {"challenge": challenge}, "", PATIENCE_SECONDS, _MOST_HEALTH_BYTES
+        )
+        if health.get("proof") == service.proof(challenge):
+            return str(health["code"])
+    except ConnectionError:
+        # A hang-up too, as from a service that is dying. If the port is held, a start will say so.
+        return None
+    except OSError:
+        pass
+    raise _Stranger(service.port)
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def _exchange(
+    service: Service, route: str, body: Json, headers: str, seconds: float | None, most: int = -1
+) -> Json:
+    """By hand, since http.client takes longer to import than all the rest takes to run."""
+    data = json.dumps(body)
+    opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{headers}\r\n"
+    with socket.socket() as link, link.makefile("rb") as incoming:
+        link.settimeout(seconds)
+        link.connect((LOOPBACK, service.port))
+        link.sendall((opening + data).encode())
+        answer = incoming.read(most)
+    if not answer:
+        raise ConnectionResetError("the service hung up")
+    head, _, content = answer.partition(b"\r\n\r\n")
+    with suppress(ValueError, TypeError, RecursionError):
+        if head.startswith(b"HTTP/1.0 20"):
+            return dict(json.loads(content or b"{}"))
+    raise OSError("the service refused the request")
+
+
+def _start(service: Service) -> "Popen[bytes]":
+    import subprocess
+
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    try:
+        return subprocess.Popen(
+            service.daemon_command,
+            cwd=service.folder.anchor,
+            env=service.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            creationflags=flags,
+        )
+    except OSError as error:
+        raise ServiceError(f"the service cannot start: {error}. {_WAY_OUT}") from None
