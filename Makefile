@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 SAMPLE := build/synthetic-session.jsonl
 export HOST_INSTALLS ?= $(CURDIR)/.hosts
 
-.PHONY: demo docs test lint test-shared test-hosts test-model lock
+.PHONY: demo docs test lint test-shared test-hosts test-model test-wheels lock
 
 demo: $(SAMPLE)
 	$(BIN)/unabridged replay $(SAMPLE) --budget 24k
@@ -38,6 +38,9 @@ SESSIONS ?= $(SAMPLE)
 test-model: $(SAMPLE)
 	tests/model/install.sh "$(HOST_INSTALLS)"
 	tests/hosts/isolated.sh tests/model/run.sh $(SESSIONS)
+
+test-wheels:
+	tests/wheels.sh
 
 $(SAMPLE): examples/synthetic_session.py $(READY)
 	@mkdir -p build
