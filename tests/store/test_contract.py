@@ -206,6 +206,14 @@ def test_every_kind_of_event_comes_back_in_order_with_its_time(store):
     assert store.events("s", events.CapEvent) == [events.CapEvent("local")]
 
 
+def test_a_session_is_active_by_its_events_or_by_a_later_copy_of_its_charge(store):
+    for name, reply, time in (("old", "a", 1), ("original", "b", 1), ("fork", "b", 5)):
+        conversation(store, "hello", name=name)
+        store.add_event(name, events.ChargeEvent(reply, "m", Usage(1)), time)
+    assert store.active_since(5) == {"original", "fork"}
+    assert store.active_since(6) == set()
+
+
 def test_an_event_keeps_only_the_start_of_a_long_text(store):
     conversation(store, "task")
     store.add_event("s", events.ErrorEvent("x" * 5000), 1)

@@ -5,15 +5,16 @@ Loading that table takes about 100 MB, so each look-up runs in a process of its 
 
 import functools
 import json
+import operator
 import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-Priced = tuple[str, float, int, int, int, int]
-"""A call's model, its time or zero, all its input, cache reads, cache writes, and output."""
+Priced = tuple[str, float, int, int, int, int, int]
+"""A call's model, its time or zero, and then the fields of its `Usage`."""
 
 
 @functools.lru_cache(256)
@@ -33,9 +34,9 @@ def _apart(question: str, given: object) -> Any:
     try:
         # -P keeps the user's project, our working folder, off the import path.
         command = [sys.executable, "-P", __file__, question]
-        answer = subprocess.run(
-            command, input=json.dumps(given).encode(), capture_output=True, timeout=30
-        )
+        asked = json.dumps(given).encode()
+        seconds = 30 + len(asked) / 100_000
+        answer = subprocess.run(command, input=asked, capture_output=True, timeout=seconds)
         return json.loads(answer.stdout)
     except (OSError, ValueError, subprocess.TimeoutExpired):
         return None
@@ -60,20 +61,52 @@ def _window(model: str) -> int:
     return next((each.context_window for each in _listings(model) if each.context_window), 0)
 
 
-def _price(model: str, time: float, input: int, read: int, write: int, output: int) -> float | None:
-    from genai_prices import Usage
-
-    usage = Usage(
-        input_tokens=max(input, read + write),
-        cache_read_tokens=read,
-        cache_write_tokens=write,
-        output_tokens=output,
-    )
+def _price(model: str, time: float, *counts: int) -> float | None:
     when = datetime.fromtimestamp(time, UTC) if time else datetime.now(UTC)
     for listing in _listings(model):
         if (prices := listing.get_prices(when)).input_mtok is not None:
-            return float(prices.calc_price(usage)["total_price"])
+            if id(prices) not in _TIERS:
+                _TIERS[id(prices)] = _tiers(prices)
+            input, read, write, output, for_an_hour = counts
+            input, for_an_hour = max(input, read + write, 1), min(for_an_hour, write)
+            tier = next(each for each in _TIERS[id(prices)] if input >= each.start)
+            kinds = input - tier.start, read, write, output, for_an_hour
+            return tier.price + sum(map(operator.mul, kinds, tier.rates))
     return None
+
+
+class _Tier(NamedTuple):
+    start: int
+    """The fewest input tokens that it applies to."""
+    price: float
+    """Of so many, uncached and with no output."""
+    rates: list[float]
+    """What one token adds to that: of input, and then of each further field of `Usage`."""
+
+
+_TIERS: dict[int, list[_Tier]] = {}
+
+
+def _tiers(prices: Any) -> list[_Tier]:
+    """The highest first. The library is too slow to ask for each of 100,000 calls."""
+    from genai_prices import Usage
+
+    def price(input: int, **parts: int) -> Any:
+        return prices.calc_price(Usage(input_tokens=input, **parts))["total_price"]
+
+    def tier(start: int) -> _Tier:
+        base, written = price(start), price(start, cache_write_tokens=1)
+        rates = [
+            price(start + 1) - base,
+            price(start, cache_read_tokens=1) - base,
+            written - base,
+            price(start, output_tokens=1) - base,
+            price(start, cache_write_tokens=1, cache_write_1h_tokens=1) - written,
+        ]
+        return _Tier(start, float(base), [*map(float, rates)])
+
+    steps = (step for each in vars(prices).values() for step in getattr(each, "tiers", ()))
+    return [tier(start) for start in sorted({1, *(step.start + 1 for step in steps)})[::-1]]
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from unabridged.engine.saved_requests import ROUTE, entry_of, whole_session
 from unabridged.engine.turn import MOST_TRIES
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.errors import OtherMessages
-from unabridged.store.events import IMPORTED, BranchEvent, RequestEvent
+from unabridged.store.events import IMPORTED, BranchEvent, ChargeEvent, RequestEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import LastTurn, RequestTraits, Session, runs
 from unabridged.transcripts import Transcript
@@ -95,11 +95,21 @@ def add_saved(
         changes = merge.changes()
         if changes.messages and merge.is_unrelated and not is_hosts_own:
             raise OtherMessages
+        changes.events += _new_charges(store, saved, name)
         with contextlib.suppress(Conflict):
-            if changes.messages or changes.session != log.session:
+            if changes.messages or changes.events or changes.session != log.session:
                 store.commit(log.session.version, changes)
             return len(changes.messages)
     raise StoreError("other processes keep writing to this session")
+
+
+def _new_charges(store: Store, saved: SavedSession, name: str) -> list[ChargeEvent]:
+    held, model = set(store.events(name, ChargeEvent)), saved.transcript.model
+    charges = (
+        ChargeEvent(each.reply, each.model or model, each.usage, time=each.time or saved.times[-1])
+        for each in saved.transcript.charges
+    )
+    return [each for each in charges if each.bounded() not in held]
 
 
 class _Merge:

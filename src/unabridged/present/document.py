@@ -108,6 +108,8 @@ class Section:
     title: str
     table: Table | None = None
     notes: Sequence[str] = ()
+    is_ranked: bool = False
+    """Where not all rows are shown, the first matter most, and not the last."""
 
 
 @dataclass

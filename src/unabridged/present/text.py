@@ -60,9 +60,11 @@ def _lines(block: Block) -> list[str]:
 def _section(section: Section) -> list[str]:
     lines = []
     if table := section.table:
-        lines += _lines(Table(table.rows[-_ROWS_OF_A_SECTION:], table.header))
-        if earlier := len(table.rows[:-_ROWS_OF_A_SECTION]):
-            lines.append(f"and {earlier} earlier; --json and --html list them all")
+        most, rest = _ROWS_OF_A_SECTION, "smaller" if section.is_ranked else "earlier"
+        shown = table.rows[:most] if section.is_ranked else table.rows[-most:]
+        lines += _lines(Table(shown, table.header))
+        if left_out := len(table.rows) - len(shown):
+            lines.append(f"and {left_out} {rest}; --json and --html list them all")
     lines += [each for note in section.notes for each in textwrap.wrap(note, _NOTE_WIDTH)]
     return [section.title, *(f"  {each}" for each in lines)]
 

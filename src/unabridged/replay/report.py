@@ -37,5 +37,5 @@ def report_of(name: str, transcript: Transcript, replay: Replay) -> ReplayReport
 
 def write_page(name: str, report: ReplayReport, replay: Replay) -> Path:
     """Only the page has prices, since looking them up takes a second."""
-    prices = compare(replay.sizes, replay.own_calls)
+    prices = compare(replay.sizes, [], replay.own_calls)
     return page.write(Path.cwd(), name, as_html(ReportPage(report, replay.checkpoints, prices)))

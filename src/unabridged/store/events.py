@@ -60,6 +60,17 @@ class BranchEvent(Event):
 
 
 @dataclass(frozen=True)
+class ChargeEvent(Event):
+    """A host's saved session shows that a reply was paid for. The proxy may have seen it too."""
+
+    KIND = "charge"
+    reply: str
+    """The same in every session that has a copy of it."""
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True)
 class EpochEvent(Event):
     """The host compacted its history."""
 
@@ -150,10 +161,13 @@ class ModelCallEvent(Event):
     cache_read: int
     cache_write: int
     output: int
+    cache_write_1h: int = 0
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.input, self.cache_read, self.cache_write, self.output)
+        return Usage(
+            self.input, self.cache_read, self.cache_write, self.output, self.cache_write_1h
+        )
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,9 @@ class Observations(Protocol):
     def events(self, session_id: str, *kinds: type[E]) -> list[E]:
         """The oldest first, each with its time."""
 
+    def active_since(self, start: float) -> set[str]:
+        """The sessions with an event since then, or with an earlier copy of such a charge."""
+
     def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]: ...
 
     def learn(self, fact: ModelFact) -> None: ...

@@ -4,12 +4,11 @@ from itertools import takewhile
 
 from unabridged.core.model.messages import Json, Message, Role
 from unabridged.dialects.words import MID_TURN_OPENINGS
-from unabridged.transcripts import content
+from unabridged.transcripts import charges, content
 from unabridged.transcripts.model import Record, Transcript
 from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import (
     ShapeError,
-    count,
     dig,
     need_list,
     need_object,
@@ -19,7 +18,6 @@ from unabridged.transcripts.shapes import (
 from unabridged.transcripts.tree import Tree
 
 _SPEAKERS = ("user", "assistant")
-_USAGE = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens")
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 
 
@@ -55,6 +53,7 @@ def read(values: list[object]) -> Transcript:
     records = [value for value in values if isinstance(value, dict)]
     reader = _ClaudeCode()
     reader.transcript.skipped = len(values) - len(records)
+    reader.note_charges(charges.of_claude_code(records))
     # A subagent's records are the conversation only in a file of their own.
     main = [record for record in records if not _is_subagents(record)]
     if any(map(_speaks, main)):
@@ -224,7 +223,7 @@ class _ClaudeCode(SessionReader):
         self.add_to_reply(piece)
         if saved.get("model") != "<synthetic>":
             self.note(model=saved.get("model"))
-            self.note_usage(*(count(saved, "usage", name) for name in _USAGE))
+            self.note_usage(charges.claude_code_usage(saved.get("usage")))
         return position
 
     def read_user(self, record: Json, saved: Json) -> None:

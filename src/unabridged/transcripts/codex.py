@@ -5,10 +5,10 @@ from itertools import takewhile
 
 from unabridged.core.model.messages import Json, Text
 from unabridged.dialects.words import is_human_turn
-from unabridged.transcripts import content
+from unabridged.transcripts import charges, content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.openai import ItemReader
-from unabridged.transcripts.shapes import ShapeError, count, dig, need_object, seconds, string
+from unabridged.transcripts.shapes import ShapeError, dig, need_object, seconds, string
 
 
 def recognizes(record: Json) -> bool:
@@ -34,6 +34,7 @@ def second_session(records: list[Json]) -> int | None:
 
 def read(records: list[object]) -> Transcript:
     reader = _Codex()
+    reader.note_charges(charges.of_codex(records))
     # Older versions send the system prompt beside the items, newer ones as an item.
     prompts = (string(record, "payload", "base_instructions", "text") for record in records)
     items = (dig(record, "payload", "content") for record in records)
@@ -61,9 +62,9 @@ class _Codex(ItemReader):
                     self.transcript.branch = string(payload, "git", "branch")
                 self.note(dig(payload, "id"), dig(payload, "cwd"))
             case "token_usage_record", _:
-                self.read_usage(dig(payload, "usage"))
+                self.note_usage(charges.codex_usage(dig(payload, "usage")))
             case "event_msg", "token_count":
-                self.read_usage(dig(payload, "info", "last_token_usage"))
+                self.note_usage(charges.codex_usage(dig(payload, "info", "last_token_usage")))
             case "turn_context", _:
                 self.note(folder=dig(payload, "cwd"), model=dig(payload, "model"))
             case "event_msg", "task_started":
@@ -78,12 +79,6 @@ class _Codex(ItemReader):
                 self.add_compaction(summary)
             case _, "message":
                 raise ShapeError
-
-    def read_usage(self, usage: object) -> None:
-        """Its input includes what was cached."""
-        read, written = (count(usage, f"{kind}_input_tokens") for kind in ("cached", "cache_write"))
-        uncached = max(count(usage, "input_tokens") - read - written, 0)
-        self.note_usage(uncached, read, written, count(usage, "output_tokens"))
 
     def drop_reply_quoted_in(self, summary: str) -> None:
         """A readable summary is first saved as an ordinary reply."""

@@ -29,6 +29,17 @@ class Record:
 
 
 @dataclass(frozen=True)
+class SavedCharge:
+    """What the provider counted for one reply."""
+
+    reply: str
+    """The same in every file that has a copy of it."""
+    time: float | None
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True)
 class HostCompaction:
     position: int
     """How many records precede it."""
@@ -44,6 +55,8 @@ class Transcript:
     records: list[Record] = field(default_factory=list)
     """The live branch, start to end, as if the host had never compacted it."""
     compactions: list[HostCompaction] = field(default_factory=list)
+    charges: list[SavedCharge] = field(default_factory=list, compare=False)
+    """Of the whole file, also of what is not among the records."""
     session: str = ""
     later_ids: list[str] = field(default_factory=list)
     """Those that the host gave it when it was resumed, the latest first."""

@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import reduce
 
 from unabridged.core.model.messages import Json, Message, Thinking
-from unabridged.transcripts import content
+from unabridged.transcripts import charges, content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import (
     ShapeError,
-    count,
     dig,
     need_list,
     need_object,
@@ -47,6 +46,7 @@ def is_export(document: Json) -> bool:
 def read(messages: list[object], document: Json | None = None) -> Transcript:
     info = dig(document, "info")
     reader = _OpenCode()
+    reader.note_charges(charges.of_opencode(messages))
     reader.note(dig(info, "id"), dig(info, "directory") or dig(info, "location", "directory"))
     reader.transcript.parent = string(info, "parentID")
     if not _UNTITLED.match(title := string(info, "title")):
@@ -82,15 +82,10 @@ class _OpenCode(SessionReader):
         elif info.get("summary") is not True:
             self.add(*_steps(parts))
             self.note(model=info.get("modelID"))
-            self.read_usage(info.get("tokens"))
+            self.note_usage(charges.opencode_usage(info.get("tokens")))
         elif not info.get("error") and (summary := _said(parts).text):
             tail = string(self.compaction, "tail_start_id")
             self.add_compaction(summary, self.positions.get(tail) if tail else None)
-
-    def read_usage(self, tokens: object) -> None:
-        cached = count(tokens, "cache", "read"), count(tokens, "cache", "write")
-        output = count(tokens, "output") + count(tokens, "reasoning")
-        self.note_usage(count(tokens, "input"), *cached, output)
 
     def read_prompt(self, parts: list[Json]) -> None:
         asked, self.compaction = self.compaction, {}
@@ -112,7 +107,7 @@ class _OpenCode(SessionReader):
             case "assistant":
                 self.add(*_steps(list(map(need_object, need_list(saved.get("content"))))))
                 self.note(model=dig(saved, "model", "id"))
-                self.read_usage(saved.get("tokens"))
+                self.note_usage(charges.opencode_usage(saved.get("tokens")))
             case "system":
                 self.add_context(content.message("system", saved.get("text")))
             case "compaction" if summary := string(saved, "summary"):

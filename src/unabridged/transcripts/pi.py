@@ -3,12 +3,11 @@
 from dataclasses import replace
 
 from unabridged.core.model.messages import Call, Json, Message
-from unabridged.transcripts import content
+from unabridged.transcripts import charges, content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import (
     ShapeError,
-    count,
     dig,
     need_object,
     need_string,
@@ -17,7 +16,6 @@ from unabridged.transcripts.shapes import (
 )
 from unabridged.transcripts.tree import Tree
 
-_USAGE = ("input", "cacheRead", "cacheWrite", "output")
 _BRANCH_SUMMARY = "The following is a summary of a branch that this conversation came back from:"
 
 
@@ -38,7 +36,9 @@ def read(entries: list[object]) -> Transcript:
     live = Tree(links).branch(len(entries) - 1)
     # The header names no parent, and neither does any entry of version 1.
     live |= {index for index, (_, parent) in enumerate(links) if parent == ""}
-    transcript = _Pi().read_records(entries[index] for index in sorted(live))
+    reader = _Pi()
+    reader.note_charges(charges.of_pi(entries))
+    transcript = reader.read_records(entries[index] for index in sorted(live))
     names = [string(each, "name") for each in entries if string(each, "type") == "session_info"]
     transcript.title = names[-1] if names else ""
     return transcript
@@ -72,7 +72,7 @@ class _Pi(SessionReader):
                 self.add(*_messages(need_object(record.get("message"))))
                 self.note(model=dig(record, "message", "model"))
                 if dig(record, "message", "role") == "assistant":
-                    self.note_usage(*(count(record, "message", "usage", name) for name in _USAGE))
+                    self.note_usage(charges.pi_usage(dig(record, "message", "usage")))
             case "custom_message":
                 self.add(*_messages({**record, "role": "custom"}))
             case "branch_summary":

@@ -7,7 +7,7 @@ from dataclasses import replace
 from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.usage import Usage
 from unabridged.transcripts.content import merged
-from unabridged.transcripts.model import HostCompaction, Record, Transcript
+from unabridged.transcripts.model import HostCompaction, Record, SavedCharge, Transcript
 from unabridged.transcripts.shapes import ShapeError, need_object, string
 
 
@@ -42,13 +42,15 @@ class SessionReader(ABC):
         self.transcript.folder = self.transcript.folder or string(folder)
         self.transcript.model = string(model) or self.transcript.model
 
-    def note_usage(self, uncached: int, cache_read: int, cache_write: int, output: int) -> None:
+    def note_usage(self, usage: Usage) -> None:
         """Of the latest reply. A later count replaces an earlier one."""
-        usage = Usage(uncached + cache_read + cache_write, cache_read, cache_write, output)
         for at in reversed(range(len(self.records))) if usage.input else ():
             if (record := self.records[at]).message.role == "assistant":
                 self.records[at] = Record(record.message, record.time, usage, self.transcript.model)
                 return
+
+    def note_charges(self, charges: Iterable[SavedCharge]) -> None:
+        self.transcript.charges = [each for each in charges if each.usage.input]
 
     def note_trace(self, kind: str, value: str) -> None:
         if value and (trace := f"{kind}:{value}") not in self.transcript.traces:

@@ -273,4 +273,5 @@ class _Assembler(Assembler):
         read = usage.get("cache_read_input_tokens") or 0
         written = usage.get("cache_creation_input_tokens") or 0
         total = (usage.get("input_tokens") or 0) + read + written
-        return Usage(total, read, written, self._usage.get("output_tokens") or 0)
+        for_an_hour = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+        return Usage(total, read, written, self._usage.get("output_tokens") or 0, for_an_hour)

@@ -63,6 +63,8 @@ def modelled(sizes: Sequence[Size], *, proxied: bool) -> list[Charge]:
     # Where a provider has answered and cached nothing, the host does not ask it to.
     reported = [size.usage for size in sizes if size.usage.input]
     caches = not reported or any(usage.cache_read or usage.cache_write for usage in reported)
+    all_written = sum(usage.cache_write for usage in reported)
+    for_an_hour = sum(usage.cache_write_1h for usage in reported) > all_written / 2
     charges, cached, revision = [], 0, 0
     for size in sizes:
         tokens = size.tokens if proxied else size.host_tokens
@@ -70,8 +72,9 @@ def modelled(sizes: Sequence[Size], *, proxied: bool) -> list[Charge]:
         shrank = tokens < cached * 0.9
         lost = size.cache_expired or shrank or (proxied and size.revision != revision)
         read = 0 if lost else min(cached, tokens)
-        cache = (read, tokens - read) if caches else (0, 0)
-        charges.append(Charge(size.model, size.time, Usage(tokens, *cache, size.usage.output)))
+        read, written = (read, tokens - read) if caches else (0, 0)
+        usage = Usage(tokens, read, written, size.usage.output, written if for_an_hour else 0)
+        charges.append(Charge(size.model, size.time, usage))
         cached, revision = tokens, size.revision
     return charges
 
@@ -84,16 +87,24 @@ def in_input_tokens(charges: Sequence[Charge]) -> float:
     )
 
 
+def prices_of(charges: Sequence[Charge], look_up: Prices = look_up_prices) -> list[float | None]:
+    return look_up(
+        [
+            (model, time, u.input, u.cache_read, u.cache_write, u.output, u.cache_write_1h)
+            for model, time, u in charges
+        ]
+    )
+
+
 def compare(
-    sizes: Sequence[Size], own_calls: Sequence[Charge], look_up: Prices = look_up_prices
+    sizes: Sequence[Size],
+    reported: Sequence[Charge],
+    own_calls: Sequence[Charge],
+    look_up: Prices = look_up_prices,
 ) -> Cost:
-    reported = [Charge(size.model, size.time, size.usage) for size in sizes if size.usage.input]
     proxied, direct = modelled(sizes, proxied=True), modelled(sizes, proxied=False)
     everything = [*reported, *own_calls, *proxied, *direct]
-    found = look_up(
-        [(m, t, u.input, u.cache_read, u.cache_write, u.output) for m, t, u in everything]
-    )
-    prices = dict(zip(everything, found, strict=True))
+    prices = dict(zip(everything, prices_of(everything, look_up), strict=True))
     unknown = sorted({charge.model for charge, price in prices.items() if price is None})
     calls = _total(own_calls, prices, is_modelled=False)
     with_proxy = _total(proxied, prices, is_modelled=True)

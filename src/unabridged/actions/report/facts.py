@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from unabridged.actions.action import Caller
 from unabridged.actions.report.cost import Charge, Prices, Size, compare
+from unabridged.actions.report.paid import paid_once
 from unabridged.actions.report.results import (
     DamageSignal,
     EditTried,
@@ -43,6 +44,7 @@ from unabridged.store.events import (
     SummaryEvent,
 )
 from unabridged.store.log import Log
+from unabridged.store.records import Session
 from unabridged.wire import FORMATS
 from unabridged.wire.format import Format
 
@@ -51,8 +53,9 @@ E = TypeVar("E", bound=Event)
 
 def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Report:
     store, session = caller.store, log.session
-    protocol = FORMATS.get(session.last_turn.request.protocol, Format)
-    sizes = list(_sizes(store.events(session.id, RequestEvent), protocol.cache_seconds))
+    requests = store.events(session.id, RequestEvent)
+    sizes = list(sizes_of(session, requests))
+    reported = [charge for _, charge in paid_once(store, [(session, requests)])]
     asks = store.events(session.id, AskEvent)
     return Report(
         session=session.id,
@@ -72,7 +75,7 @@ def gather(caller: Caller, log: Log, look_up: Prices = look_up_prices) -> Report
         ],
         overflows=len(store.events(session.id, OverflowEvent)),
         errors=len(store.events(session.id, ErrorEvent)),
-        cost=compare(sizes, own_calls(store, session.id), look_up),
+        cost=compare(sizes, reported, own_calls(store, session.id), look_up),
         summarizer=_summarizer(store, session.id),
         summaries=dict(Counter(summary.quality for summary in log.summaries)),
         handovers=_handovers(store.events(session.id, HandoverEvent)),
@@ -133,7 +136,8 @@ def _by_request(store: Store, session: str, kind: type[E]) -> Iterator[tuple[int
             request += 1
 
 
-def _sizes(requests: Iterable[RequestEvent], cache_seconds: int) -> Iterator[Size]:
+def sizes_of(session: Session, requests: Iterable[RequestEvent]) -> Iterator[Size]:
+    cache_seconds = FORMATS.get(session.last_turn.request.protocol, Format).cache_seconds
     last = None
     for request in requests:
         usage, model, time = request.usage, request.model, request.time

@@ -378,6 +378,14 @@ class SqliteStore:
         found = self.database.rows(f"{sql} ORDER BY id", session_id, dump(list(by_name)))
         return [load_event(by_name[name], json.loads(detail), at) for name, detail, at in found]
 
+    def active_since(self, start: float) -> set[str]:
+        reply = "iif(kind = 'charge' AND json_valid(detail), json_extract(detail, '$.reply'), NULL)"
+        sql = (
+            "SELECT DISTINCT session FROM events WHERE time >= ?1 "
+            f"OR {reply} IN (SELECT {reply} FROM events WHERE time >= ?1)"
+        )
+        return {name for (name,) in self.database.rows(sql, start)}
+
     # What is known of models
 
     def model_facts(self, upstream: str, model: str, now: float) -> dict[str, float]:
