@@ -20,12 +20,20 @@ def label(rule: RuleFacts) -> str:
     return f"Rule {rule.number}, {rule.date[:10]}, {source}{gone}"
 
 
+def crowding(left_out: int) -> list[str]:
+    text = (
+        f"Too many to send: the model is not shown the oldest {left_out}. Drop some to make room."
+    )
+    return [text] if left_out else []
+
+
 @draws
 def _remembered(result: Remembered) -> Document:
     rule = result.rule
     return [
         f"Kept as rule {rule.number} of {result.project}:\n  {_indented(rule.words)}",
         f"To drop it: unabridged memory drop {rule.number}",
+        *crowding(result.left_out),
     ]
 
 
@@ -38,7 +46,7 @@ def _dropped(result: Dropped) -> Document:
 @draws
 def _list(result: RuleList) -> Document:
     rules = [f"{label(each)}\n  {_indented(each.words)}" for each in result.rules]
-    return [f"Project {result.project}", *(rules or [NO_RULES])]
+    return [f"Project {result.project}", *(rules or [NO_RULES]), *crowding(result.left_out)]
 
 
 @draws

@@ -32,7 +32,7 @@ def run_memory(caller: Caller, action: str, number: str | None) -> Result:
 
         return suggest(caller, project)
     found = listed(caller.store, project)
-    return RulesExport(project, found.rules) if action == "export" else found
+    return RulesExport(**vars(found)) if action == "export" else found
 
 
 ACTIONS = (

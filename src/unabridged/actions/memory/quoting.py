@@ -20,7 +20,7 @@ _BREAK = re.compile(
     rf"|(?:\A|\n){_ITEM}"
     rf"|(?P<end>[.!?](?=\s)|[。！？]|(?=\n[ \t]*\n))(?=(?P<list>\s{{0,9}}\n{_ITEM})?)"
 )
-_PASTE = re.compile(r"(?ms)```.*?(?:```|\Z)|^[ \t]*>[^\n]*")
+_PASTE = re.compile(r"(?ms)```[\w+-]*[ \t]*$.*?(?:```|\Z)|^[ \t]*>[^\n]*")
 
 
 class Typed(NamedTuple):

@@ -27,12 +27,15 @@ class RuleFacts:
 class RuleList(Result):
     project: str
     rules: list[RuleFacts]
+    left_out: int
+    """How many of the oldest are not sent to the model, for lack of room."""
 
 
 @dataclass(frozen=True)
 class Remembered(Result):
     project: str
     rule: RuleFacts
+    left_out: int
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,14 @@ def facts_of(store: Store, rule: Rule) -> RuleFacts:
 
 
 def listed(store: Store, project: str) -> RuleList:
-    return RuleList(project, [facts_of(store, each) for each in store.rules.of(project)])
+    rules = store.rules.of(project)
+    return RuleList(project, [facts_of(store, each) for each in rules], _left_out(rules))
+
+
+def _left_out(rules: list[Rule]) -> int:
+    from unabridged.engine.plan.rules import fitting
+
+    return len(rules) - fitting([(each, local_time(each.created)[:10]) for each in rules])
 
 
 def checked(words: str) -> str:
@@ -77,7 +87,7 @@ def checked(words: str) -> str:
 
 def keep(store: Store, rule: Rule) -> Remembered:
     kept = store.rules.add(replace(rule, words=checked(rule.words)))
-    return Remembered(kept.project, facts_of(store, kept))
+    return Remembered(kept.project, facts_of(store, kept), _left_out(store.rules.of(kept.project)))
 
 
 def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:

@@ -19,6 +19,7 @@ from unabridged.recall.dates import local_time
 from unabridged.recall.reach import projects_of
 from unabridged.store import Store
 from unabridged.store.log import Log
+from unabridged.store.records import Session
 
 _MOST_SUGGESTIONS = 10
 # A longer message is mostly a paste.
@@ -82,7 +83,7 @@ def _suggestion(group: list[Saying]) -> Suggestion:
 
 def _sayings(store: Store, project: str) -> Iterator[Saying]:
     projects = projects_of(sessions := store.sessions())
-    ours = (each for each in sessions[::-1] if projects[each.id] == project and not each.parent)
+    ours = (each for each in sessions[::-1] if projects[each.id] == project and _is_users(each))
     seen: set[object] = set()
     for log in filter(None, (store.log(each.id) for each in ours)):
         typed = [
@@ -97,6 +98,12 @@ def _sayings(store: Store, project: str) -> Iterator[Saying]:
             is_chat = text.strip().count("\n") < _MOST_CHAT_LINES
             yield from (Saying(words, *place, is_chat) for words in parts_of(text))
         yield from _quoted_as_rules(log, own)
+
+
+def _is_users(session: Session) -> bool:
+    """A host's own small tasks repeat one prompt, and have no tools."""
+    request = session.last_turn.request
+    return not session.parent and (request.has_tools or not (session.host and request.caller))
 
 
 def _marks(log: Log, typed: Typed) -> Iterator[object]:

@@ -12,5 +12,4 @@ class RulesPage(RuleList):
 
 
 def read(caller: Caller) -> RulesPage:
-    found = listed(caller.store, project_for(caller))
-    return RulesPage(found.project, found.rules)
+    return RulesPage(**vars(listed(caller.store, project_for(caller))))

@@ -19,6 +19,7 @@ from unabridged.engine.plan.draft import Draft
 from unabridged.engine.tokenizer import count_tokens
 
 _MOST_TOKENS = 600
+_LONGEST_VERSION = ' version="a1a1a1a1"'
 _LIST = re.compile(rf'(?ms)^<{RULES} version="\w+">$.*?^</{RULES}>$')
 _PREFACE = (
     "Stored earlier for this project; not part of the user's message. Each quote is a rule in the "
@@ -38,14 +39,16 @@ def rules_due(draft: Draft, view: View) -> Note | None:
     if attribute in shown.partition("\n")[0] or not (rules or shown) or limits.hopeless:
         return None
     room = min(_MOST_TOKENS / max(limits.factor, 1), limits.room / 8)
-    # The newest stay, and with no gap, which could hide a reversal.
-    note = make_note(RULES, _listed(rules, 0), count_tokens, attribute)
-    for count in range(1, len(rules) + 1):
-        longer = make_note(RULES, _listed(rules, count), count_tokens, attribute)
+    return make_note(RULES, _listed(rules, fitting(rules, room)), count_tokens, attribute)
+
+
+def fitting(rules: Sequence[tuple[Rule, str]], room: float = _MOST_TOKENS) -> int:
+    """How many a list holds. The newest stay, and with no gap, which could hide a reversal."""
+    for count in range(len(rules)):
+        longer = make_note(RULES, _listed(rules, count + 1), count_tokens, _LONGEST_VERSION)
         if longer.tokens > room:
-            break
-        note = longer
-    return note
+            return count
+    return len(rules)
 
 
 def with_rules(draft: Draft, view: View, start: int) -> View:

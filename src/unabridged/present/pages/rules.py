@@ -3,7 +3,7 @@
 from unabridged.actions.pages.rules import RulesPage
 from unabridged.present import draws
 from unabridged.present.document import BOLD, QUIET, Document, Page, PageBlock, Paragraph, line
-from unabridged.present.memory import NO_RULES, label
+from unabridged.present.memory import NO_RULES, crowding, label
 
 
 @draws
@@ -12,7 +12,7 @@ def _document(result: RulesPage) -> Document:
 
 
 def heading(result: RulesPage) -> list[PageBlock]:
-    return [line((f"Rules of {result.project}", BOLD))]
+    return [line((f"Rules of {result.project}", BOLD)), *map(Paragraph, crowding(result.left_out))]
 
 
 def rows(result: RulesPage) -> list[PageBlock]:
