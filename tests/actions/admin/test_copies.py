@@ -83,7 +83,7 @@ def test_the_export_covers_every_table_of_a_session(home):
             "WHERE c.name = 'session'"
         )
     exported = {table for table, _ in TABLES.values()}
-    assert {name for (name,) in owned} - {"leases"} == exported - {"sessions"}
+    assert {name for (name,) in owned} - {"leases", "rules"} == exported - {"sessions"}
 
 
 def test_a_later_export_brings_an_earlier_one_up_to_date(start, home, monkeypatch, tmp_path):

@@ -48,6 +48,7 @@ _REPORTS = re.compile(
 _OUGHT = re.compile(r"\b(?:should|must|prefer|want|from now on)\b")
 # A hash, an id, a line's number or a link ties words to one occasion.
 _OCCASION = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\w:\d|#\d|\bline \d|://")
+_NAME = re.compile(r"(?<!\S)[!-~]*[/_][!-~]*")
 _QUOTED = re.compile(r'"[^"]*"?|“[^”]*”?')
 _REQUESTS = re.compile(r"\b(?:(?:can|could|would|will) (?:you|we)|please)\b")
 _NEXT_ORDER = re.compile(
@@ -88,9 +89,9 @@ def _own_wording(words: str) -> str:
 
 
 def _terms_of(words: str) -> frozenset[str]:
-    """A path is one term, or its many parts would outweigh the rest."""
-    paths = {each.strip(".,;:!?`") for each in words.split() if "/" in each}
-    return frozenset([*paths, *terms(" ".join(each for each in words.split() if "/" not in each))])
+    """A path or a long name is one term, or its many parts would outweigh the rest."""
+    names = (each.strip(".,;:!?`") for each in _NAME.findall(words))
+    return frozenset([*names, *terms(_NAME.sub("", words))])
 
 
 def _is_order(saying: Saying) -> bool:
@@ -131,7 +132,7 @@ class _Wording:
         cosine = sum(self.weights[term] * other.weights[term] for term in sorted(shared))
         # On one day, a few shared words are more likely those of one task.
         is_apart = abs(self.latest.time - other.latest.time) > _DAY
-        is_telling = len(shared - _CHORES) >= _FEWEST_TERMS
+        is_telling = len(shared - _CHORES) > _FEWEST_TERMS
         is_related = self.says_how and other.says_how and is_apart and is_telling
         return cosine if cosine >= (_RELATED if is_related else _ALIKE) else 0
 
