@@ -106,7 +106,9 @@ def long_session(driver):
 
 def nothing_to_import(bench):
     """The proxy has seen all that the host saved."""
+    spent = command(bench, "report", "--all")["total"]
     saved = imported(bench)
+    assert command(bench, "report", "--all")["total"] == spent
     stored = bench.store().sessions()
     assert {each["session"] for each in saved["sessions"]} == {each.id for each in stored}
     assert saved["added"] == 0

@@ -58,6 +58,13 @@ def test_the_context_is_that_of_the_call_that_wrote_the_reply(served):
     assert reader.reply().usage == Usage(input=1000, output=5)
 
 
+def test_cache_writes_that_last_an_hour_are_told_apart():
+    kept = {"ephemeral_5m_input_tokens": 10, "ephemeral_1h_input_tokens": 20}
+    usage = {"input_tokens": 1, "cache_creation_input_tokens": 30, "cache_creation": kept}
+    reader = streamed({"type": "message_delta", "usage": usage})
+    assert reader.reply().usage == Usage(input=31, cache_write=30, cache_write_1h=20)
+
+
 def test_a_failed_response_is_no_reply_even_if_it_names_no_error():
     reader = ReplyReader(FORMATS["responses"])
     reader.feed(json.dumps({"status": "failed", "error": None, "output": []}).encode())
