@@ -32,7 +32,7 @@ from unabridged.transcripts import Transcript, read_transcript
 from unabridged.transcripts.model import Record
 
 PROJECT = "/projects/one"
-SESSIONS, PROJECTS, CHECKOUTS = 1000, 5, 10
+SESSIONS, FOLDERS = 1000, 100
 QUOTE = re.compile(r"(?m)^Found by a word search: (\S+):m\d+.*\n\| (.*)")
 
 
@@ -102,14 +102,25 @@ def quotes(folder: Path, passages: str = "") -> None:
         Path(passages).write_text("\n".join(lines))
 
 
+def fill(store: Store, transcripts: list[Transcript]) -> None:
+    """Half are the project's. Each copy's texts are marked, since equal ones are stored once."""
+    for index in range(SESSIONS):
+        transcript, name = transcripts[index % len(transcripts)], f"session-{index}"
+        records = [replace(r, message=marked(r.message, name)) for r in transcript.records]
+        folder = PROJECT if index % 2 else f"/projects/other-{index % FOLDERS}"
+        add(store, replace(transcript, records=records), name, folder)
+
+
+def marked(message: Message, mark: str) -> Message:
+    parts = (Text(f"{p.text} {mark}") if isinstance(p, Text) else p for p in message.parts)
+    return replace(message, parts=tuple(parts))
+
+
 def speed(folder: Path) -> None:
-    """The real sessions, stored over and over, in several projects with several folders each."""
+    """The real sessions, stored over and over, each time in one of many folders."""
     sessions = in_date_order(folder)
     with new_store() as store:
-        for index in range(SESSIONS):
-            place = index % (PROJECTS * CHECKOUTS)
-            where = PROJECT if place < CHECKOUTS else f"/projects/other-{place}"
-            add(store, sessions[index % len(sessions)][0], f"session-{index}", where)
+        fill(store, [transcript for transcript, _ in sessions])
         firsts = [said("user", first) for _, first in sessions]
         open_with(store, firsts[0])
         added = [open_with(store, m)[1] - open_with(store, m, "off")[1] for m in firsts]
