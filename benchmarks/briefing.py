@@ -18,6 +18,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from unabridged.actions.admin.import_sources import read_file
 from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text
@@ -28,7 +29,7 @@ from unabridged.engine.saved_requests import whole_session
 from unabridged.engine.saved_session import prepare_saved
 from unabridged.recall.index import catch_up
 from unabridged.store import Store, open_store
-from unabridged.transcripts import Transcript, read_transcript
+from unabridged.transcripts import Transcript
 from unabridged.transcripts.model import Record
 
 PROJECT = "/projects/one"
@@ -66,7 +67,7 @@ def said(role: str, text: str) -> Message:
 def in_date_order(folder: Path) -> list[tuple[Transcript, str]]:
     """Each session with the user's first words."""
     sessions = []
-    for transcript in map(read_transcript, (folder / "sessions").glob("*.jsonl")):
+    for transcript in map(read_file, (folder / "sessions").glob("*.jsonl")):
         spoken = (each.message for each in transcript.records if is_human_turn(each.message))
         words = (w.text for each in spoken for w in human_words(each) if w.manner != "setting")
         sessions.append((transcript, next(words, "")))

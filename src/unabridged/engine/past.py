@@ -33,7 +33,7 @@ from unabridged.store.records import Session
 from unabridged.store.search import Filter, Passage
 
 _SESSIONS_TRIED, _REQUESTS_TRIED = 5, 12
-_LAST_MESSAGES, _LAST_TOKENS = 30, 12_000
+_LAST_MESSAGES, _LAST_TOKENS = 24, 6000
 _OPENING, _LAST_LINE = 1000, 300
 """How many characters of a long message are searched for."""
 _MOST_QUOTES = 3

@@ -65,6 +65,9 @@ class Scopes:
         config, problems = self._config.of(folder := os.path.normpath(folder))
         session = place.main_session if self._many_hosts else ""
         scope = replace(self.base, project=folder, settings=config, session=session)
+        if self._many_hosts and folder == self.base.project:
+            # Requests that name no folder may be of any number of projects.
+            scope = replace(scope, wants_project_memory=False)
         self._notices.tell_once(scope, problems)
         return scope
 

@@ -76,9 +76,11 @@ class SqliteSearch:
             return 0, [0 for _ in words]
         ranges = self._ranges(sessions)
         sql = (
-            "SELECT count(*) FROM (SELECT 1 FROM json_each(?) CROSS JOIN search "
-            "WHERE search MATCH ? AND search.rowid "
-            "BETWEEN json_extract(value, '$[0]') AND json_extract(value, '$[1]') LIMIT ?)"
+            # Or else the bounds would be parsed again for each passage.
+            "WITH ranges (first, last) AS MATERIALIZED "
+            "(SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(?)) "
+            "SELECT count(*) FROM (SELECT 1 FROM ranges CROSS JOIN search "
+            "WHERE search MATCH ? AND search.rowid BETWEEN first AND last LIMIT ?)"
         )
         counts = [self.database.value(sql, dump(ranges), _any_spelling(w), most) for w in words]
         return sum(last - first + 1 for first, last in ranges), counts
