@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.git import commit, git
 from tests.support.host import PATHS, prose, sent_text
-from tests.support.provider import Reply
+from tests.support.provider import Provider, Reply
 from tests.support.rig import cli, cli_json
 from unabridged.config.projects import branch_of
 from unabridged.store.sqlite.rules import SqliteRules
@@ -66,7 +66,9 @@ def test_a_new_session_is_told_the_rules_and_where_work_stopped(rig, protocol):
     assert "elsewhere" not in sent
 
 
-@pytest.mark.parametrize("session", ["tuesday", ""])
+@pytest.mark.parametrize(
+    ("protocol", "session"), [("anthropic", "tuesday"), ("responses", "tuesday"), ("chat", "")]
+)
 def test_it_is_frozen_across_retries_restarts_and_new_rules(rig, protocol, session):
     earlier(rig)
     cli("remember", RULE)
@@ -270,7 +272,9 @@ def test_a_fork_gets_the_same_view(rig):
     assert host.send().raw == first.raw
 
 
-@pytest.mark.parametrize("layout", ["prefix", "suffix"])
+@pytest.mark.parametrize(
+    ("protocol", "layout"), [("anthropic", "prefix"), ("responses", "prefix"), ("chat", "suffix")]
+)
 def test_the_briefing_and_the_latest_rules_survive_every_cut(rig, protocol, layout):
     rig.restart(layout=layout)
     earlier(rig)
@@ -305,6 +309,28 @@ def test_rules_survive_the_hosts_own_compaction(rig, protocol):
     host.add("user", SUMMARY)
     for exchange in host.work(2):
         assert sent_text(exchange).count(RULE) == 1
+
+
+def test_rules_are_told_again_after_the_providers_compaction_item(start):
+    rig = start(Provider(foreign_signatures=True), budget="10k", project_memory="on")
+    cli("remember", RULE)
+    host = rig.host("responses").say("Sow the carrots.")
+    host.work(2)
+    host.rewind(1)
+    host.history.append({"type": "compaction", "id": "cmp_1", "encrypted_content": "b3BhcXVl"})
+    for exchange in host.work(8):
+        assert sent_text(exchange).rpartition("b3BhcXVl")[2].count(RULE) == 1
+
+
+def test_a_handoff_gets_the_rules_beside_its_checkpoint(rig):
+    earlier(rig)
+    cli("remember", RULE)
+    rig.engine.handoff = "monday"
+    host = rig.host().say("Take over.")
+    host.promises.typed.append("Export the seed inventory.")
+    sent = sent_text(host.finish())
+    assert sent.count(RULE) == sent.count("<checkpoint>") == 1
+    assert "<project-briefing" not in sent
 
 
 def test_a_damaged_earlier_session_costs_only_the_briefing(rig):

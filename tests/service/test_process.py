@@ -194,3 +194,13 @@ def test_the_check_before_a_prompt_loads_no_library_and_little_of_ours():
     code = "import sys, unabridged.service.__main__; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert not {"platformdirs", "unabridged.config", "http.client", "asyncio"} & set(loaded.split())
+
+
+def test_it_briefs_unasked_but_only_where_the_project_is_known(service, tmp_path):
+    ensure(service)
+    with serving(provider := Provider()) as upstream:
+        url = call(service, "route", {"url": upstream})["url"]
+        for session, folder in (("a", ""), ("b", tmp_path), ("c", ""), ("d", tmp_path)):
+            assert prompt(url, session, stated=folder, text="Thin the carrots.") == 200
+    briefed = [b"<project-briefing" in exchange.raw for exchange in provider.exchanges]
+    assert briefed == [False, False, False, True]
