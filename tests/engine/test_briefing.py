@@ -170,6 +170,7 @@ def test_state_and_next_come_from_the_handover(rig):
 def test_trivial_sessions_subagents_and_those_switched_off_are_passed_over(rig):
     earlier(rig)
     earlier(rig, "empty", "ok")
+    rig.host(session="question").say("What does CSV stand for?").finish()
     earlier(rig, "private", "Plan the surprise.")
     cli("config", "mode", "off", "--session", "private")
     helper = rig.host(session="monday").say("Count the trays.")

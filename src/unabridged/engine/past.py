@@ -3,7 +3,7 @@
 The turn waits for it, so it reads no whole log and only what is indexed by now.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from math import log as logarithm
@@ -79,8 +79,7 @@ def read_past(store: Store, log: Log, arrival: Arrival) -> Past | None:
         for each in earlier
         if (each.branch == branch if each.branch and branch else each.folder == own.project)
     )
-    stops = (_stop(store, each) for each in islice(here, _SESSIONS_TRIED))
-    stop = next(filter(None, stops), None)
+    stop = _latest_stop(store, islice(here, _SESSIONS_TRIED))
     quotes = _quotes(store, [each.id for each in earlier], arrival)
     return Past(len(earlier), stop, list(islice(quotes, _MOST_QUOTES)))
 
@@ -93,6 +92,16 @@ def _of_project(own: Session, everyone: Sequence[Whereabouts]) -> list[Whereabou
     folders = [replace(own, id=f, project=f, traces=tuple(found)) for f, found in traces.items()]
     ours = {each.project for each in same_project(own, folders)}
     return [each for each in everyone if each.folder in ours and each.id != own.id]
+
+
+def _latest_stop(store: Store, candidates: Iterable[Whereabouts]) -> Stop | None:
+    """A passing question, answered in one reply, does not hide the work before it."""
+    passing = None
+    for stop in filter(None, (_stop(store, each) for each in candidates)):
+        if stop.replies > 1 or not stop.has_ended_its_turn:
+            return stop
+        passing = passing or stop
+    return passing
 
 
 def _stop(store: Store, found: Whereabouts) -> Stop | None:
@@ -123,7 +132,9 @@ def _stop(store: Store, found: Whereabouts) -> Stop | None:
     last = read.get(session.tip)
     has_ended_its_turn = bool(last and last.role == "assistant" and not last.calls)
     time = local_time(session.updated)[:16].replace("T", " ")
-    return Stop(session, time, found.branch, ledger, next(handovers, None), has_ended_its_turn)
+    replies = sum(each.role == "assistant" for each in headings.values())
+    handover = next(handovers, None)
+    return Stop(session, time, found.branch, ledger, handover, replies, has_ended_its_turn)
 
 
 def _live_variant(session: Session, number: int) -> int:

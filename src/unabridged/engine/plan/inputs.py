@@ -63,6 +63,8 @@ class Stop(NamedTuple):
     ledger: Ledger
     """Of its last requests and steps alone, with secrets masked."""
     handover: Summary | None
+    replies: int
+    """Among its last steps."""
     has_ended_its_turn: bool
 
 
