@@ -334,6 +334,14 @@ def test_a_handoff_gets_the_rules_beside_its_checkpoint(rig):
     assert "<project-briefing" not in sent
 
 
+def test_forget_names_the_briefings_that_quote_a_session_and_no_new_one_does(rig):
+    earlier(rig, reply=FACT)
+    assert FACT in opening(rig, QUESTION)
+    quoters = cli_json("forget", "--session", "monday", "--apply")["quoted_in"]
+    assert [each["session"] for each in quoters] == ["tuesday"]
+    assert "seventy-four" not in opening(rig, QUESTION, "wednesday")
+
+
 def test_a_damaged_earlier_session_costs_only_the_briefing(rig):
     earlier(rig)
     cli("remember", RULE)
