@@ -174,7 +174,7 @@ def test_the_default_session_is_the_latest_of_this_folder(rig, tmp_path, monkeyp
 
 
 def test_a_look_up_creates_nothing(home):
-    assert "none has gone through the proxy" in cli("grep", "x", fails=True).stderr
+    assert "no session is stored yet" in cli("grep", "x", fails=True).stderr
     assert cli_json("sessions")["sessions"] == []
     assert not home.exists()
 

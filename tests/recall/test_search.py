@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.actions.admin.test_import_transcripts import claude_file, talk
 from tests.support.host import prose
 from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli, cli_json
@@ -129,6 +130,20 @@ def test_a_file_gives_the_messages_that_changed_or_read_it(rig):
     assert "query is missing" in cli("grep", fails=True).stderr
 
 
+def test_a_file_is_followed_through_a_change_of_folder_and_a_rewind(rig):
+    host = rig.host().say("Go.")
+    host.step("", tool="Bash", arguments={"command": "cd src"})
+    host.step("", tool="Bash", arguments={"command": "ls"})
+    before = list(host.history)
+    host.step("", tool="Bash", arguments={"command": f"echo '{prose(200)}' > app.py"})
+    host.finish()
+    host.history = before
+    host.say("No, leave it.").finish()
+    (hit,) = hits("--file", "src/app.py")
+    assert (hit["address"], hit["action"], hit["abandoned"]) == ("m6", "modified", True)
+    assert "> app.py" in hit["excerpt"]
+
+
 def test_with_no_hit_in_the_session_those_of_its_project_are_counted(rig):
     rig.host(session="far", system="Working directory: /srv/far").say("Far kale.").finish()
     rig.host(session="near").say("Sow kale.").finish("The kale is sown.")
@@ -136,6 +151,24 @@ def test_with_no_hit_in_the_session_those_of_its_project_are_counted(rig):
     assert cli_json("grep", "kale", "--session", "work")["in_project"] == 2
     assert "The project has 2" in cli("grep", "kale", "--session", "work").stdout
     assert cli("grep", "quince", "--session", "work").stdout == "No hits.\n"
+
+
+def test_partial_hits_do_not_hide_that_the_project_has_a_full_one(rig):
+    rig.host(session="near").say("Sow kale.").finish("The kale has wilted.")
+    rig.host().say("The leeks have wilted.").finish()
+    *hit, note = cli("grep", "kale wilting", "--session", "work").stdout.splitlines()
+    assert "leeks" in hit[-1]
+    assert note.startswith("No hit in this session has all the words. The project has 1:")
+    assert "project has" not in cli("grep", "quince wilting", "--session", "work").stdout
+
+
+@pytest.mark.parametrize("command", ["grep", "ask"])
+def test_a_folder_with_no_session_is_told_where_to_look(rig, command):
+    assert "import --all" in cli(command, "kale", fails=True).stderr
+    cli("import", claude_file(Path("saved"), talk("Sow kale.", "Sown."), cwd="/srv/far"))
+    for scope in ("session", "project"):
+        assert "--scope all" in cli(command, "kale", "--scope", scope, fails=True).stderr
+    assert "Sow kale." in cli(command, "kale", "--scope", "all").stdout
 
 
 @pytest.mark.parametrize("how", [(), ("--literal",), ("--tool", "mcp__ctx__grep")])

@@ -13,7 +13,7 @@ from unabridged.actions.action import (
     Presenter,
 )
 from unabridged.actions.calls import tool_definitions
-from unabridged.actions.recall import SCOPE, run_describe, run_grep
+from unabridged.actions.recall import SCOPE, has_home, run_describe, run_grep
 from unabridged.actions.results import FLATTEN, OMIT_NONE, Result
 from unabridged.actions.summaries import with_a_model
 from unabridged.core.errors import PlainError
@@ -72,7 +72,7 @@ def run_ask(
         raise ActionError(f"tokens takes a number from {LEAST_ASK} to {MOST_ASK}")
     if not question.strip():
         raise ActionError("the question is empty")
-    if scope != "session" and caller.session_id is None and not caller.in_project():
+    if not has_home(caller, scope):
         # A reader's model and its cost belong to a session, and this folder has none.
         return Asked(NoReader(), Hits(_excerpts(caller, question, scope)))
     if narrowed := caller.restriction() if scope == "all" else None:

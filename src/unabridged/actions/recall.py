@@ -31,7 +31,7 @@ class Searched(Result):
     narrowed: str | None = field(default=None, metadata=OMIT_NONE)
     """Why fewer sessions were searched than were asked for."""
     in_project: int | None = field(default=None, metadata=OMIT_NONE)
-    """With no hit in the session: how many the project has, up to `MOST_COUNTED`."""
+    """How many better hits the project has, up to `MOST_COUNTED`, if the session has no full one."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def run_grep(
         raise ActionError("a query is a regex or literal, not both")
     if not 1 <= limit <= MOST_HITS:
         raise ActionError(f"limit takes a number from 1 to {MOST_HITS}")
-    if scope == "session" or caller.session_id is not None or caller.in_project():
+    if has_home(caller, scope):
         home, readable = caller.session(), caller.readable()
         sessions = [home] if scope == "session" else readable
         if scope == "project":
@@ -94,7 +94,7 @@ def run_grep(
         names, home_id = [each.id for each in sessions], home.id
     else:
         readable = caller.readable()
-        names, home_id = [each.id for each in readable if scope == "all"], ""
+        names, home_id = [each.id for each in readable], ""
     where = Filter(names, role or "", tool or "", *_between(since, until))
     search = partial(
         grep,
@@ -106,11 +106,26 @@ def run_grep(
         file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
     found = _with_projects(search(where, limit=limit), readable)
-    if scope == "session" and not found.hits and not caller.confined:
+    if scope == "session" and all(hit.partial for hit in found.hits) and not caller.confined:
         others = [each.id for each in same_project(home, readable) if each.id != home_id]
-        elsewhere = search(replace(where, sessions=others), limit=MOST_COUNTED)
+        elsewhere = search(
+            replace(where, sessions=others), limit=MOST_COUNTED, takes_partial=not found.hits
+        )
         return Searched(found, in_project=len(elsewhere.hits))
     return Searched(found, narrowed=caller.restriction() if scope == "all" else None)
+
+
+def has_home(caller: Caller, scope: str) -> bool:
+    """Whether the search starts from a session. Only one of all projects can do without."""
+    if caller.session_id is not None or caller.in_project():
+        return True
+    if scope == "all":
+        return False
+    if caller.store.sessions():
+        raise ActionError(f"no session in {caller.folder}; --scope all searches every project")
+    raise ActionError(
+        "no session is stored yet; `unabridged import --all` brings in your hosts' own"
+    )
 
 
 def _with_projects(found: Hits, sessions: list[Session]) -> Hits:

@@ -19,7 +19,9 @@ from unabridged.recall.grep import Hit, Hits
 def _searched(result: Searched) -> Document:
     if count := result.in_project:
         number = f"{count} or more" if count == MOST_COUNTED else str(count)
-        return [f"No hits in this session. The project has {number}: search with scope project."]
+        hits = document_of(result.found) if result.found.hits else []
+        lacking = "No hit in this session has all the words" if hits else "No hits in this session"
+        return [*hits, f"{lacking}. The project has {number}: search with scope project."]
     note = [f"[Note: {result.narrowed}.]"] if result.narrowed else []
     return [*document_of(result.found), *note]
 

@@ -10,15 +10,12 @@ from unabridged.core.model.view import message_address
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
 from unabridged.recall.dates import local_time
-from unabridged.recall.matches import Match, Matcher, best_span
+from unabridged.recall.matches import Match, Matcher, around, best_span
 from unabridged.recall.query import How, Query, read_query
 from unabridged.recall.touches import Touch, WantedFile, touches
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
-
-_OPENING = 160
-"""How much is shown of a message that only its file has found."""
 
 
 @dataclass(frozen=True)
@@ -59,13 +56,14 @@ def grep(
     home: str,
     mask: Callable[[str, str], str],
     file: WantedFile | None = None,
+    takes_partial: bool = True,
 ) -> Hits:
     """A hit outside `home` names its session. `mask` gets a session and its uncut text."""
     search = _Search(store, where, home, mask)
     if file and not query:
         hits = search.of_file(file)
     else:
-        parsed = read_query(query or "", how)
+        parsed = replace(read_query(query or "", how), takes_partial=takes_partial)
         hits = search.within_file(parsed, file) if file else search.of_query(parsed, limit)
     found = list(islice(hits, limit + 1))
     return Hits(found[:limit], truncated=len(found) > limit)
@@ -92,7 +90,7 @@ class _Search:
     def of_file(self, file: WantedFile) -> Iterator[Hit]:
         """A change is shown by its call, and a reading by its result."""
         seen = set()
-        for touch in touches(self._store, file, self._where):
+        for touch in touches(self._store, file, self._where.sessions, self._log):
             number = touch.result if touch.action == "read" else touch.call
             if self._where.role:
                 number = touch.result if self._where.role == "tool" else touch.call
@@ -102,14 +100,15 @@ class _Search:
             seen.add((touch.session, number))
             variant, role = log.body(number).variant, log.messages[number].role
             if content := self._store.content(touch.session, number, variant):
-                span = 0, min(len(content.text), _OPENING)
+                at = 0 if role == "tool" else max(content.text.rfind(file.name), 0)
+                span = around(at, 0, len(content.text))
                 match = Match(touch.session, number, variant, role, content.text, *span)
                 yield self._touching(log, match, touch)
 
     def within_file(self, query: Query, file: WantedFile) -> Iterator[Hit]:
         touching = {
             (touch.session, number): touch
-            for touch in touches(self._store, file, self._where)
+            for touch in touches(self._store, file, self._where.sessions, self._log)
             for number in (touch.call, touch.result)
         }
         where = replace(self._where, sessions=list(dict.fromkeys(name for name, _ in touching)))

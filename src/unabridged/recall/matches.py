@@ -97,7 +97,7 @@ class Matcher:
         scans_first = query.is_keywords or bool(self._where.tool)
         if scans_first:
             yield from self._scanned()
-        if not is_name:
+        if query.takes_partial and not is_name:
             with_any = chain.from_iterable(map(_varied, self._passages("any")))
             yield from self._matches(with_any, partial=True)
         if not scans_first and not self._messages:

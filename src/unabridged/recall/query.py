@@ -29,6 +29,8 @@ class Query:
     """What marks the place of a match."""
     needle: bytes = b""
     """Lower-case ASCII that a scan's every match holds."""
+    takes_partial: bool = True
+    """Whether a passage may match with only some of the words."""
 
     def may_be_in(self, stored: bytes) -> bool:
         """Rules out most messages at a fraction of the cost of `read` and `is_in`."""

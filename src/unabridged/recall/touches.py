@@ -1,8 +1,8 @@
 """The messages that changed or read a file, by the ledger's own rules."""
 
 import posixpath
-from collections.abc import Iterator
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from unabridged.core.ledger.facts import Touched
@@ -13,6 +13,8 @@ from unabridged.recall.originals import read_message
 from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
+
+_CHANGES_FOLDER = re.compile(rb"cd |pushd|popd|Set-Location|[Ww]orktree[] ]")
 
 
 class WantedFile(NamedTuple):
@@ -41,30 +43,37 @@ class Touch(NamedTuple):
     path: str
 
 
-def touches(store: Store, file: WantedFile, where: Filter) -> Iterator[Touch]:
-    """On each session's live branch, the newest first."""
+def touches(
+    store: Store, file: WantedFile, sessions: Sequence[str], log_of: Callable[[str], Log | None]
+) -> Iterator[Touch]:
+    """On every branch, since a rewind need not undo an edit. The newest of a session first."""
     if not file.path.strip() or not file.name:
         raise RecallError("file takes a path, such as src/app.py")
     name = encodable(file.name).encode()
-    for session in where.sessions:
-        # Reading a session by the rules is slow, and most never name the file.
-        rows = store.search.newest_first(replace(where, sessions=[session], role="", tool=""))
-        if any(name in row.text for row in rows) and (log := store.log(session)):
-            yield from reversed(list(_in_session(store, log, file)))
+    for session in sessions:
+        replies = list(store.search.newest_first(Filter([session], role="assistant")))
+        naming = {row.message for row in replies if name in row.text}
+        if naming and (log := log_of(session)):
+            # Reading by the rules is slow, so only the steps that can matter are read.
+            earlier = (row for row in replies if row.message < max(naming))
+            moving = {row.message for row in earlier if _CHANGES_FOLDER.search(row.text)}
+            yield from reversed(list(_in_steps(store, log, file, naming | moving)))
 
 
-def _in_session(store: Store, log: Log, file: WantedFile) -> Iterator[Touch]:
+def _in_steps(store: Store, log: Log, file: WantedFile, replies: set[int]) -> Iterator[Touch]:
     # Slow to load, and most searches name no file.
     from unabridged.dialects.reader import FactReader
 
-    root = resolve("", log.session.project)
-    reader, calls = FactReader(log.session.project), {}
-    for number in log.live_branch():
-        message, _ = read_message(store, log, number)
-        calls.update({call.id: number for call in message.calls})
-        for fact in reader.read(number, message):
+    root, reader = resolve("", log.session.project), FactReader(log.session.project)
+    reply_of: dict[int, int] = {}
+    for number, row in sorted(log.messages.items()):
+        reply = reply_of[number] = (
+            number if row.role == "assistant" else reply_of.get(row.parent, 0)
+        )
+        if reply not in replies:
+            continue
+        for fact in reader.read(number, read_message(store, log, number)[0]):
             if isinstance(fact, Touched) and (
                 file.is_at(root, fact.path) or file.is_at(root, fact.moved_from)
             ):
-                call = calls.get(message.call_id, number)
-                yield Touch(log.session.id, call, number, fact.action, relative(root, fact.path))
+                yield Touch(log.session.id, reply, number, fact.action, relative(root, fact.path))
