@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.actions.admin.test_import_transcripts import claude_file, talk
 from tests.support.host import prose, sent_text
 from tests.support.rig import cli
 from unabridged.engine.tokenizer import count_tokens
@@ -116,6 +117,22 @@ def test_an_earlier_epoch_is_quoted(rig):
     host.rewind(0)
     host.add("user", "This session is being continued from a previous conversation. Carrots.")
     host.finish()
+    assert FACT in ask(host)
+
+
+def test_the_first_message_of_a_fork_gets_one(rig):
+    fork = rig.host(session="fork")
+    fork.history = list(past_a_cut(rig).history)
+    assert FACT in ask(fork)
+
+
+def test_the_first_message_after_resuming_a_long_import_gets_one(rig, tmp_path, monkeypatch):
+    steps = [text for n in range(20) for text in (f"Go on with bed {n}.", prose(1000, n))]
+    history = talk("Sow the carrots.", buried(FACT), *steps)
+    monkeypatch.setenv("UNABRIDGED_BUDGET", "16k")
+    cli("import", claude_file(tmp_path / "saved", history, sessionId="work"))
+    host = rig.host()
+    host.history, host.promises.typed = history, [each["content"] for each in history[::2]]
     assert FACT in ask(host)
 
 

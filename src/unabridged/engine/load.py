@@ -36,6 +36,8 @@ def load(
     session, model = log.session, arrival.request.model
     settings = scope.settings_for(model, session.settings)
     holder = source.log.session if source else session
+    # A fork keeps its source's addresses, and has nothing indexed yet.
+    searched = source.log if source and not source.is_handoff else log
 
     # A prompt file that has gone since the proxy started is no reason to fail the turn.
     section, compact_prompt, problems = None, "", []
@@ -73,7 +75,9 @@ def load(
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),
-        leads=find_leads(store, [session.id], words_to_search(log, arrival, settings)),
+        leads=find_leads(
+            store, [searched.session.id], words_to_search(searched, arrival, settings)
+        ),
         rules=rules,
         past=past,
         problems=problems,

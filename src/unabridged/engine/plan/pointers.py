@@ -81,7 +81,9 @@ def _last_spoken(arrival: Arrival) -> int | None:
 def _is_anything_out_of_view(log: Log, arrival: Arrival) -> bool:
     """Or will be in this turn: a revision that waits is made when the human speaks."""
     is_revised = log.revisions or log.proposals or log.session.told.put_off or arrival.summary
-    return bool(is_revised) or any(patch.binds for patch in log.patches.values())
+    # As an imported session can be, until it is resumed.
+    is_too_long = log.session.last_turn.tokens > log.session.last_turn.budget
+    return bool(is_revised) or is_too_long or any(patch.binds for patch in log.patches.values())
 
 
 class _Quote(NamedTuple):
