@@ -27,7 +27,7 @@ from unabridged.store.records import (
     SystemSection,
     Told,
 )
-from unabridged.store.search import Filter, IndexEntry
+from unabridged.store.search import Filter, IndexEntry, Passage
 
 OPENERS = {"sqlite": open_store, "temporary": lambda folder: open_store(None)}
 
@@ -250,6 +250,24 @@ def test_search_keeps_to_the_filter_and_takes_words_as_text(store):
     assert found_by(store, 'tulips" OR "roses') == set()
     found = store.search.newest_first(Filter(["other", "s"], role="user"))
     assert [hit.text for hit in found] == [b"red poppies", b"red tulips"]
+
+
+def test_passages_are_counted_by_word_up_to_a_limit(store):
+    conversation(store, "red tulips", "red roses", "red rose bed")
+    conversation(store, "red poppies", name="other")
+    words = [["red"], ["rosebed", "rose bed"], ["poppies"], ['" OR red']]
+    assert store.search.count_passages(["s"], words[:1], 9) == (0, [0])
+    found_by(store, "red")
+    assert store.search.count_passages(["s"], words, 9) == (3, [3, 1, 0, 0])
+    assert store.search.count_passages(["s"], words[:1], 2) == (3, [2])
+
+
+def test_the_text_around_a_passage_ends_at_its_body_and_at_whole_characters(store):
+    conversation(store, "é red tulips é")
+    passage = Passage("s", 1, 1, "user", len("é ".encode()), 1, "red", True, 0)
+    assert store.search.around(passage, 99, 99) == ("é ", " tulips é")
+    assert store.search.around(passage, 2, 9) == (" ", " tulips ")
+    assert store.search.around(passage._replace(session="gone"), 9, 9) == ("", "")
 
 
 def test_rows_carry_a_session_to_another_store_once(store):
