@@ -134,10 +134,10 @@ def test_a_file_is_followed_through_a_change_of_folder_and_a_rewind(rig):
     host = rig.host().say("Go.")
     host.step("", tool="Bash", arguments={"command": "cd src"})
     host.step("", tool="Bash", arguments={"command": "ls"})
-    before = list(host.history)
+    before = len(host.history)
     host.step("", tool="Bash", arguments={"command": f"echo '{prose(200)}' > app.py"})
     host.finish()
-    host.history = before
+    host.rewind(before)
     host.say("No, leave it.").finish()
     (hit,) = hits("--file", "src/app.py")
     assert (hit["address"], hit["action"], hit["abandoned"]) == ("m6", "modified", True)

@@ -144,7 +144,7 @@ class Caller:
 
     def named(self, name: str) -> Session:
         """By its id, or by the start of one."""
-        found = [each for each in self.readable() if name and each.id.startswith(name)]
+        found = [each for each in self.readable() if name and _is_short_for(name, each)]
         if session := next((each for each in found if each.id == name), None):
             return session
         ids = {each.id for each in found}
@@ -215,3 +215,10 @@ class Caller:
     def shown(self, text: str, *, foreign: bool = False) -> str:
         """Stored text as this caller may see it."""
         return mask_secrets(text) if self.is_model or foreign else text
+
+
+def _is_short_for(name: str, session: Session) -> bool:
+    """In a subagent's `PARENT.AGENT`, the parent's id may be cut too."""
+    parent, dot, own = name.rpartition(".")
+    whole = f"{session.parent}.{own}" if dot and session.parent.startswith(parent) else name
+    return session.id.startswith((name, whole))

@@ -31,7 +31,7 @@ class Searched(Result):
     narrowed: str | None = field(default=None, metadata=OMIT_NONE)
     """Why fewer sessions were searched than were asked for."""
     in_project: int | None = field(default=None, metadata=OMIT_NONE)
-    """How many better hits the project has, up to `MOST_COUNTED`, if the session has no full one."""
+    """With no full hit here: how many better ones the project has, up to `MOST_COUNTED`."""
 
 
 @dataclass(frozen=True)

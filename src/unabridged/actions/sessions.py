@@ -160,6 +160,11 @@ def short_ids(sessions: Sequence[Session]) -> dict[str, str]:
         shared = max((_shared_start(session.id, each.id) for each in rivals), default=0)
         length = max(shared + 1, _SHORT_ID)
         names[session.id] = session.id if len(session.id) <= 2 * _SHORT_ID else session.id[:length]
+        if session.parent in names and session.id.startswith(f"{session.parent}."):
+            # Its id is its parent's and then its own, and each part is cut.
+            start = len(session.parent)
+            own = session.id[start : max(length, start + 1 + _SHORT_ID)]
+            names[session.id] = names[session.parent] + own
     return names
 
 

@@ -48,7 +48,8 @@ def _imported_many(result: ImportedMany) -> Document:
         lines.append(f"Nothing new in {counted(unchanged, 'session')}.")
     if result.forgotten:
         lines.append(
-            f"Left out {counted(result.forgotten, 'session')} that you had erased with `forget`."
+            f"Left out {counted(result.forgotten, 'session')} that `forget` or `gc` removed. "
+            "To bring one back, import its file."
         )
     if result.failures:
         lines.append(f"Could not import {counted(len(result.failures), 'file')}:")

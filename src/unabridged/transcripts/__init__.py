@@ -44,7 +44,16 @@ def parse_transcript(text: str) -> Transcript:
         return lossless.read(text, values, unreadable)
     if (place := _second_session(values)) is not None:
         raise TranscriptError(f"line {line_of(text, place)} {JOINED}")
-    transcript = _read(list(values.values()))
+    try:
+        transcript = _read(list(values.values()))
+    except NoSession:
+        if unreadable:
+            # The session may have been in what cannot be read, so this is no file to pass over.
+            line = line_of(text, unreadable[0])
+            raise TranscriptError(
+                f"line {line} is not valid JSON, and the rest holds no session"
+            ) from None
+        raise
     transcript.skipped += len(unreadable)
     return transcript
 

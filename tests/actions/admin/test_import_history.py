@@ -142,6 +142,14 @@ def test_a_bad_file_is_named_at_the_end_and_stops_nothing(tmp_path):
     assert set(listed()) == {"abc", "pi"}
 
 
+def test_a_file_with_nothing_left_of_its_session_is_named_under_all(user):
+    folder = user / ".claude/projects/p"
+    within(folder, "bookkeeping.jsonl").write_text('{"type": "file-history-snapshot"}\n')
+    (folder / "torn.jsonl").write_text('{"type": "file-history-snapshot"}\n{"type": "us')
+    (failure,) = json.loads(cli("import", "--all", "--json", fails=True).stdout)["failures"]
+    assert "torn.jsonl: line 2 is not valid JSON" in failure["reason"]
+
+
 def test_progress_shows_only_on_a_terminal(tmp_path):
     files = pi_file(tmp_path / "a"), codex_file(tmp_path / "b")
     assert cli("import", *files).stderr == ""
@@ -188,6 +196,18 @@ def test_a_forgotten_session_comes_back_only_when_its_file_is_named(user, home):
     assert cli_json("import", file)["added"] == cli_json("import", "--all")["added"] == 2
 
 
+def test_what_gc_deleted_stays_out_until_it_is_named_or_used_again(user, home):
+    file = claude_file(within(user / ".claude/projects/p", "a.jsonl"), talk("Sow.", "Sown."))
+    cli("import", "--all")
+    cli("gc", "--older-than", "1s", "--apply")
+    assert (cli_json("import", "--all")["forgotten"], listed()) == (1, {})
+    assert cli_json("import", file)["added"] == 2
+    cli("gc", "--older-than", "1s", "--apply")
+    for export in (home / "exports").iterdir():
+        os.utime(export, (NEW_YEAR - 1, NEW_YEAR - 1))
+    assert cli_json("import", "--all")["added"] == 2
+
+
 @pytest.mark.parametrize(("session", "sent"), [("abc", "Sow. Added when sent."), (None, "Sow.")])
 def test_what_the_proxy_has_seen_is_not_doubled(start, tmp_path, session, sent):
     rig = start()
@@ -221,10 +241,11 @@ def test_each_listed_id_is_a_prefix_that_names_its_session(tmp_path):
     names = ["0123456789-aaaaaaaaaa", "0123456789-abbbbbbbbb", "fedcba9876-cccccccccc"]
     for name in names:
         cli("import", claude_file(tmp_path / "a", talk(name, "Sown."), sessionId=name))
-    helper = {"sessionId": names[2], "isSidechain": True, "agentId": "xyz"}
+    helper = {"sessionId": names[2], "isSidechain": True, "agentId": "a1b2c3d4e5f6"}
     cli("import", claude_file(tmp_path / "a", talk("Dig.", "Dug."), **helper))
     short = listed("short_id")
     assert [short[name] for name in names] == ["0123456789-aa", "0123456789-ab", "fedcba98"]
+    assert short[f"{names[2]}.a1b2c3d4e5f6"] == "fedcba98.a1b2c3d4"
     for name, prefix in short.items():
         assert cli_json("status", "--session", prefix)["id"] == name
     assert names[0] in cli("expand", f"{short[names[0]]}:m1").stdout

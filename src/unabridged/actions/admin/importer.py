@@ -7,8 +7,9 @@ from pathlib import Path
 
 from unabridged.actions.action import ActionError
 from unabridged.actions.admin.diagnose import is_private
+from unabridged.actions.admin.files import EXPORTS
 from unabridged.actions.admin.import_sources import Source
-from unabridged.config import data_folder, load_config, mirror_file
+from unabridged.config import data_folder, folder_name, load_config, mirror_file
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.engine.importing import SavedSession, add_saved
@@ -19,7 +20,7 @@ from unabridged.transcripts import Transcript
 
 
 class WasForgotten(Exception):
-    """The user has erased this session, and has not asked for it by name."""
+    """The user has removed this session, and has not asked for it by name."""
 
 
 class Importer:
@@ -60,6 +61,8 @@ class Importer:
         saved = SavedSession(transcript, time.time())
         name = self._name or saved.id_in(self.store)
         self._leave_forgotten(source, name, transcript.parent, *transcript.later_ids)
+        if not source.is_named and self._is_retired(name, max(saved.times)):
+            raise WasForgotten
         if transcript.skipped:
             self.warnings.append(f"{source.file}: unreadable records skipped: {transcript.skipped}")
         values = self._config.values(transcript.model)
@@ -71,6 +74,13 @@ class Importer:
     def _leave_forgotten(self, source: Source, *names: str) -> None:
         if not source.is_named and any(map(self.store.upkeep.was_forgotten, names)):
             raise WasForgotten
+
+    def _is_retired(self, name: str, last_used: float) -> bool:
+        """Whether `gc` has moved it to an export, and it has not been used since."""
+        exports = (data_folder() / EXPORTS).glob(f"{folder_name(name)}-*.jsonl")
+        return not self.store.version(name) and any(
+            export.stat().st_mtime >= last_used for export in exports
+        )
 
     def _distrust(self, session: Json) -> None:
         """An export can come from anyone, so it decides no server to call and no file to touch."""

@@ -34,7 +34,7 @@ class ImportedMany(Result):
     sessions: list[Imported] = field(default_factory=list)
     added: int = 0
     forgotten: int = 0
-    """How many sessions stayed out because the user has erased them."""
+    """How many sessions stayed out because `forget` or `gc` has removed them."""
     skipped: list[LeftOut] = field(default_factory=list)
     """Files that hold no session."""
     failures: list[LeftOut] = field(default_factory=list)
