@@ -18,6 +18,7 @@ Word = tuple[str, ...]
 
 PASSAGE_CHARACTERS = 700
 _LONGEST_TERM = 80
+_MOST_KNOWN = 50_000
 # The best place to end a passage comes first.
 _BREAKS = ("\n\n", "\n", ". ", "。", " ", ",")
 
@@ -40,6 +41,7 @@ _UNSPACED = (
 _UNSPACED_RUN = re.compile(f"([{_UNSPACED}]+)")
 # `\w` lacks the vowel signs of Indian and South-East Asian scripts.
 _WORD = re.compile(r"\\?[\w\u0900-\u0963\u0966-\u0eff\u1000-\u1049\u1780-\u17d3]+")
+_MARKS_TO_SPACES = re.sub(rb"[^\w\\\x80-\xff]", b" ", bytes(range(256)))
 _JOINT = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
 # Control characters stay escaped, so that lines keep their numbers.
@@ -80,9 +82,25 @@ def readable(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+class _KnownTerms(dict[bytes, tuple[str, ...]]):
+    """The terms of each run of text. Most runs come again, and a look-up here is all they cost."""
+
+    def __missing__(self, run: bytes) -> tuple[str, ...]:
+        found = tuple(chain.from_iterable(map(_word_terms, _words(run.decode()))))
+        if len(self) >= _MOST_KNOWN:
+            self.clear()
+        if len(run) <= _LONGEST_TERM:
+            self[run] = found
+        return found
+
+
+_known_terms = _KnownTerms()
+
+
 def terms(text: str) -> list[str]:
     """In order and without stop words. An identifier gives itself and then its parts."""
-    return list(chain.from_iterable(map(_word_terms, _words(text))))
+    runs = encodable(text).encode().translate(_MARKS_TO_SPACES).split()
+    return list(chain.from_iterable(map(_known_terms.__getitem__, runs)))
 
 
 def query_words(query: str) -> list[tuple[str, ...]]:
@@ -125,10 +143,6 @@ def _words(text: str) -> list[str]:
 
 
 def _word_terms(word: str) -> tuple[str, ...]:
-    return _remembered_terms(word) if len(word) <= _LONGEST_TERM else _make_terms(word)
-
-
-def _make_terms(word: str) -> tuple[str, ...]:
     if word.startswith("\\"):
         # `\next` is a folder of Windows, or a line break in JSON and then `ext`.
         after_escape = _word_terms(word[2:]) if word[1] in "nrt" else ()
@@ -144,9 +158,6 @@ def _make_terms(word: str) -> tuple[str, ...]:
     if len(parts) > 1:
         parts.insert(0, "".join(parts))
     return tuple(_stem(part[:_LONGEST_TERM]) for part in parts if part not in STOP_WORDS)
-
-
-_remembered_terms = lru_cache(maxsize=50_000)(_make_terms)
 
 
 @lru_cache(maxsize=20_000)
