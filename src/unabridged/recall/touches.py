@@ -14,7 +14,8 @@ from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.search import Filter
 
-_CHANGES_FOLDER = re.compile(rb"cd |pushd|popd|Set-Location|[Ww]orktree[] ]")
+_CHANGES_FOLDER = re.compile(rb"cd |pushd|popd|Set-Location|Worktree\]|worktree ")
+"""A call after which a later command's relative path may mean another file."""
 
 
 class WantedFile(NamedTuple):
