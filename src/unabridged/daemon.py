@@ -1,7 +1,6 @@
 """The service's process: `python -m unabridged.daemon FOLDER`. See `service/` for the whole."""
 
 import errno
-import gc
 import os
 import socket
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unabridged.core.errors import PlainError
-from unabridged.service.process import installed_code
+from unabridged.service.process import version_of
 from unabridged.service.state import LOOPBACK, Service
 
 if TYPE_CHECKING:
@@ -27,41 +26,43 @@ def main() -> None:
         listener = socket.create_server((LOOPBACK, service.port))
     except OSError as error:
         sys.exit(0 if error.errno == errno.EADDRINUSE else f"port {service.port}: {error.strerror}")
-    code = installed_code()
+    version = version_of(service)
     # A unit's manager gives variables and a folder of its own.
     os.environ.clear()
     os.environ.update(service.environment())
     os.chdir(service.folder.anchor)
     os.umask(0o077)
     try:
-        _serve(service, listener, code)
+        _serve(service, listener, version)
     except PlainError as error:
         sys.exit(str(error))
 
 
-def _serve(service: Service, listener: socket.socket, code: str) -> None:
-    gc.disable()
-    import asyncio
-    import signal
+def _serve(service: Service, listener: socket.socket, version: str) -> None:
+    from unabridged.proxy.loading import loading_the_proxy
 
-    from unabridged.cli.tracing import log_to_file
-    from unabridged.config.live import LiveConfig
-    from unabridged.config.scope import LOCAL_USER, Scope
-    from unabridged.engine.engine import Engine
-    from unabridged.proxy import peers
-    from unabridged.proxy.lifecycle import Lifecycle
-    from unabridged.proxy.server import listening
-    from unabridged.proxy.upstreams import ServiceUpstreams
-    from unabridged.store import open_store
+    with loading_the_proxy():
+        import asyncio
+        import signal
 
-    gc.freeze()
-    gc.enable()
+        from unabridged.cli.tracing import log_to_file
+        from unabridged.config.live import LiveConfig
+        from unabridged.config.scope import LOCAL_USER, Scope
+        from unabridged.engine.engine import Engine
+        from unabridged.proxy import peers
+        from unabridged.proxy.lifecycle import Lifecycle
+        from unabridged.proxy.memory import stay_small
+        from unabridged.proxy.server import listening
+        from unabridged.proxy.upstreams import ServiceUpstreams
+        from unabridged.store import open_store
+
     # Requests that name no folder count as one project, which is none of the user's.
     nowhere = service.folder
     config, _ = LiveConfig().of(str(nowhere))
 
     async def run(store: "Store") -> None:
-        engine, life = Engine(store), Lifecycle(service, code)
+        tidying = asyncio.create_task(stay_small())
+        engine, life = Engine(store), Lifecycle(service, version)
         engine.recover_history = lambda session: _recover_history(store, session)
         scope = Scope(LOCAL_USER, str(nowhere), config, wants_project_memory=True)
         upstreams = ServiceUpstreams(service)
@@ -72,6 +73,7 @@ def _serve(service: Service, listener: socket.socket, code: str) -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
             signal.signal(signal.SIGTERM, lambda *_: life.stop())
             await life.until_ended()
+        tidying.cancel()
 
     with closing(open_store(service.folder.parent)) as store:
         asyncio.run(run(store))

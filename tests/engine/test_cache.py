@@ -78,3 +78,14 @@ def test_a_ledger_that_went_back_equals_one_read_afresh(start, kept_steps):
         assert whole_checkpoint(rig.store, log, kept, 4000) == whole_checkpoint(
             rig.store, log, fresh, 4000
         )
+
+
+@pytest.mark.parametrize(("rounds", "kept"), [(1, 4), (3, 7)])
+def test_histories_are_kept_for_as_many_sessions_as_take_turns(start, rounds, kept):
+    rig = start()
+    hosts = [rig.host(session=f"s{number}").say(f"Task {number}.") for number in range(7)]
+    for host in hosts * rounds:
+        host.step("fine")
+    rig.drain()
+    rig.engine.release_idle_sessions()
+    assert sum(bool(each.request_bytes) for each in rig.engine.sessions.of_user("")) == kept

@@ -10,8 +10,9 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,7 @@ from unabridged.service import (
     choose_port,
     ensure,
     is_running,
+    process,
     set_up,
     take_down,
 )
@@ -150,7 +152,7 @@ def test_an_upgrade_replaces_the_service_and_lets_a_request_finish(service, tmp_
     assert processes(service) == copies
 
 
-@pytest.mark.parametrize("answer", [{"proof": "0" * 64, "code": ""}, ["nonsense"], None])
+@pytest.mark.parametrize("answer", [{"proof": "0" * 64, "version": ""}, ["nonsense"], None])
 def test_a_squatter_gets_no_secret_and_the_user_is_told_what_to_run(service, answer):
     old_url, old_token = service.route("https://api.example.com"), service.token
     secret = json.loads((service.folder / "state.json").read_text())["secret"]
@@ -166,6 +168,20 @@ def test_a_squatter_gets_no_secret_and_the_user_is_told_what_to_run(service, ans
     assert not any(each in str(heard) for each in (old_token, secret, old_url.rpartition("/")[2]))
     assert moved.port != service.port
     assert moved.token != old_token
+
+
+def test_a_squatter_that_answers_byte_by_byte_cannot_outlast_a_hosts_hook(service, monkeypatch):
+    monkeypatch.setattr(process, "PATIENCE_SECONDS", 0.2)
+
+    def drip(listener):
+        with listener.accept()[0] as link, suppress(OSError):
+            while link.send(b" "):
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", service.port)) as listener:
+        threading.Thread(target=drip, args=(listener,), daemon=True).start()
+        with pytest.raises(ServiceError, match="does not answer as the service"):
+            ensure(service)
 
 
 def test_setting_up_again_moves_away_from_a_squatter_and_old_routes_are_no_way_in(service):

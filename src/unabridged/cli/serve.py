@@ -9,6 +9,7 @@ from unabridged.cli.options import setting_options, take_config
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
 from unabridged.config.scope import Scope
+from unabridged.proxy.loading import loading_the_proxy
 from unabridged.store import open_store
 
 DEFAULT_PORT = 8787
@@ -32,15 +33,16 @@ DEFAULT_PORT = 8787
 )
 def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     """Run the proxy on 127.0.0.1. Point your agent's or SDK's base URL at it."""
-    import asyncio
-    import contextlib
-    import os
-    import signal
+    with loading_the_proxy():
+        import asyncio
+        import contextlib
+        import os
+        import signal
 
-    from unabridged.engine.engine import Engine
-    from unabridged.proxy import peers
-    from unabridged.proxy.server import LOOPBACK, listening
-    from unabridged.proxy.upstreams import Upstreams
+        from unabridged.engine.engine import Engine
+        from unabridged.proxy import peers
+        from unabridged.proxy.server import LOOPBACK, listening
+        from unabridged.proxy.upstreams import Upstreams
 
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)

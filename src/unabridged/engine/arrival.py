@@ -23,7 +23,7 @@ from unabridged.wire.request import Request
 from unabridged.wire.routes import Route
 
 # The system prompt and the tools come again with every request.
-_count_fixed = functools.lru_cache(256)(count_tokens)
+_count_fixed = functools.lru_cache(64)(count_tokens)
 
 
 @dataclass(eq=False)

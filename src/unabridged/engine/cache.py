@@ -1,6 +1,7 @@
 """What a process keeps from one request to the next, so that each costs only what is new in it."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ from unabridged.store.log import Log
 
 _IDLE_SECONDS = 30 * 60
 _MOST_KEPT = 64
+_FEWEST_IN_USE = 4
+_REQUESTS_OF_A_SESSION = 3
 # Of request bodies. Parsed, each takes about four times its size.
 _MOST_BYTES = 96 * 2**20
 
@@ -79,6 +82,8 @@ class SessionCache:
     def __init__(self) -> None:
         self._sessions: dict[SessionKey, CachedSession] = {}
         """The least recently used first."""
+        self._taking_turns: deque[int] = deque([_FEWEST_IN_USE], maxlen=4 * _MOST_KEPT)
+        """For each recent request: how many sessions had one since its own session's last."""
         self._lock = threading.Lock()
 
     def get(self, key: SessionKey) -> CachedSession | None:
@@ -88,8 +93,16 @@ class SessionCache:
         with self._lock:
             return [session for key, session in self._sessions.items() if key.user == user]
 
+    @property
+    def in_use(self) -> int:
+        """No host says that a session is over, so this goes by how many have been taking turns."""
+        with self._lock:
+            return max(_FEWEST_IN_USE, *self._taking_turns)
+
     def use(self, key: SessionKey, arrival: Arrival) -> CachedSession:
         with self._lock:
+            latest_first = [*reversed(self._sessions)]
+            self._taking_turns.append(latest_first.index(key) + 1 if key in self._sessions else 0)
             session = self._sessions.pop(key, None) or CachedSession(key.id)
             self._sessions[key] = session
             session.last_used = arrival.time
@@ -98,16 +111,18 @@ class SessionCache:
         return session
 
     def release(self, now: float) -> None:
-        """Lets go of idle sessions, and of the least recent among too many."""
+        """Lets go of idle sessions, and of the bulk of those that seem to be over."""
+        in_use = self.in_use
         with self._lock:
-            size = sum(session.request_bytes for session in self._sessions.values())
-            for key, session in list(self._sessions.items()):
-                if session.last_used < now - _IDLE_SECONDS or len(self._sessions) > _MOST_KEPT:
+            size = 0
+            for rank, (key, session) in enumerate([*reversed(self._sessions.items())]):
+                size += session.request_bytes
+                if session.last_used < now - _IDLE_SECONDS or rank >= _MOST_KEPT:
                     del self._sessions[key]
-                elif size <= _MOST_BYTES or size == session.request_bytes:
-                    break
-                size -= session.request_bytes
-                session.history, session.request_bytes = (), 0
+                elif session.request_bytes and rank and (rank >= in_use or size > _MOST_BYTES):
+                    session.history, session.request_bytes = (), 0
+                    if rank >= in_use:
+                        session.ledger_cache = LedgerCache()
 
 
 class RequestCache:
@@ -137,10 +152,10 @@ class RequestCache:
             self._kept = [each for each in self._kept if each[1] is not continued]
             self._kept.append((sender, arrival))
 
-    def release(self, now: float) -> None:
+    def release(self, now: float, sessions: int) -> None:
         with self._lock:
             recent = [each for each in self._kept if each[1].time >= now - _IDLE_SECONDS]
-            self._kept = recent[-2 * _MOST_KEPT :]
+            self._kept = recent[-_REQUESTS_OF_A_SESSION * sessions :]
             size = sum(len(arrival.request.body) for _, arrival in self._kept)
             while size > _MOST_BYTES and len(self._kept) > 1:
                 size -= len(self._kept.pop(0)[1].request.body)

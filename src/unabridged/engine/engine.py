@@ -227,7 +227,7 @@ class Engine:
 
     def release_idle_sessions(self) -> None:
         self.sessions.release(now := self._clock())
-        self._requests.release(now)
+        self._requests.release(now, self.sessions.in_use)
 
     @contextlib.contextmanager
     def _reporting(

@@ -72,12 +72,16 @@ class Scopes:
         return scope
 
     def _place(self, origin: Origin) -> _Place:
-        for session in filter(None, (origin.session, origin.parent)):
-            if place := self._places.get(session) or self._stored_place(session):
-                return place
-        return _Place("", origin.parent or origin.session)
+        own = self._known_place(origin.session)
+        if own and own.folder:
+            return own
+        return (
+            self._known_place(origin.parent) or own or _Place("", origin.parent or origin.session)
+        )
 
-    def _stored_place(self, name: str) -> _Place | None:
+    def _known_place(self, name: str) -> _Place | None:
+        if (place := self._places.get(name)) or not name:
+            return place
         with suppress(StoreError):
             if session := self._store.of_user(self.base.user).session(name):
                 has_folder = session.project != self.base.stored_project

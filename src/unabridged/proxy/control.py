@@ -83,7 +83,7 @@ class Control:
                 call = partial(self._call_tool, headers)
                 answer = await on_own_thread(partial(mcp.answer, body, call))
             elif name == "retire" and self._life:
-                await self._life.retire(body["code"])
+                await self._life.retire(body["version"])
             elif name == "stop" and self._life:
                 self._life.stop(request.transport)
             else:

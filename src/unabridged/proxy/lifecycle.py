@@ -14,8 +14,8 @@ _DRAINING_CHECK_SECONDS = 0.05
 
 
 class Lifecycle:
-    def __init__(self, service: Service, code: str) -> None:
-        self.service, self._code = service, code
+    def __init__(self, service: Service, version: str) -> None:
+        self.service, self._version = service, version
         self.site: web.BaseSite | None = None
         self.is_retired = self._is_stopped = False
         self._in_flight = 0
@@ -37,12 +37,15 @@ class Lifecycle:
                 challenge = (await request.json())["challenge"]
             except (ValueError, TypeError, KeyError, web.HTTPException):
                 raise Refused("not a challenge", 400) from None
-            answer |= {"proof": self.service.proof(challenge), "code": self._code}
+            # Whoever took the port after us could pass a challenge on by an old connection.
+            if self.is_retired and request.transport:
+                request.transport.abort()
+            answer |= {"proof": self.service.proof(challenge), "version": self._version}
         return web.json_response(answer)
 
-    async def retire(self, code: str) -> None:
-        """Frees the port for a successor. A caller who names other code meant our predecessor."""
-        if self.site and code == self._code and not self.is_retired:
+    async def retire(self, version: str) -> None:
+        """Frees the port. A caller who names another version meant our predecessor."""
+        if self.site and version == self._version and not self.is_retired:
             self.is_retired = True
             await self.site.stop()
             self._woken.set()

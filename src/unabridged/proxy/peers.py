@@ -48,7 +48,7 @@ def owners_by_proc(client: Endpoint, server: Endpoint) -> Iterator[int]:
     for table, prefix in _TABLES.items():
         ends = [_as_listed(prefix, client), _as_listed(prefix, server)]
         with suppress(OSError), Path("/proc/net", table).open() as lines:
-            for line in lines:
+            for line in (each for each in lines if ends[0] in each):
                 _, *listed, _, _, _, _, owner, _, inode = line.split()[:10]
                 # A socket that its program has closed has no inode, and is listed as root's.
                 if listed == ends and inode != "0":

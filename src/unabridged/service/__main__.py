@@ -38,7 +38,8 @@ def main() -> None:
     folder = Path(sys.argv[1])
     try:
         ensure(Service(folder))
-    except ServiceError as error:
+    # After any other exit code, a host would send its key to whatever holds the port.
+    except Exception as error:
         print(f"unabridged: {error}", file=sys.stderr)
         sys.exit(2)
     if sys.argv[2:] == ["mcp"]:

@@ -22,7 +22,7 @@ Json = dict[str, Any]
 PATIENCE_SECONDS = 20
 # Below those that systems give to outgoing connections.
 _PORTS = range(20_000, 32_000)
-_MOST_HEALTH_BYTES = 4096
+_MOST_BYTES = 64 * 2**20
 _WAY_OUT = "To work without it, run `unabridged uninstall`."
 
 
@@ -35,22 +35,25 @@ class _Stranger(ServiceError):
 
 
 def ensure(service: Service) -> None:
-    """Returns once the service of this installed code holds the port."""
-    if not service.port:
+    """Returns once the service of this installed code holds the port.
+
+    It ends within `PATIENCE_SECONDS`, since a host goes on with the prompt if its hook times out.
+    """
+    if not service.is_set_up:
         raise ServiceError(
             f"the service is not set up in {service.folder}. Run `unabridged install`."
         )
-    running = _running_code(service)
-    if running == installed_code():
+    started, deadline = None, time.monotonic() + PATIENCE_SECONDS
+    running = _running_version(service, deadline)
+    if running == version_of(service):
         return
     if running:
         with suppress(OSError):
-            call(service, "retire", {"code": running})
-    started, deadline = None, time.monotonic() + PATIENCE_SECONDS
+            call(service, "retire", {"version": running}, seconds=deadline - time.monotonic())
     while time.monotonic() < deadline:
         # Asked first, since a copy that lost the race for the port ends too.
         has_ended = started is not None and started.poll() is not None
-        if (now := _running_code(service)) and (started or now != running):
+        if (now := _running_version(service, deadline)) and (started or now != running):
             return
         if started and has_ended:
             if started.returncode == 0 and not _is_free(service.port):
@@ -66,7 +69,7 @@ def ensure(service: Service) -> None:
 
 def is_running(service: Service) -> bool:
     try:
-        return bool(service.port and _running_code(service))
+        return bool(service.port and _running_version(service, time.monotonic() + PATIENCE_SECONDS))
     except _Stranger:
         return False
 
@@ -90,10 +93,7 @@ def choose_port(service: Service) -> None:
 def set_up(service: Service) -> None:
     """Saves the port and the caller's variables, and starts the service with them."""
     choose_port(service)
-    before = service.environment()
     service.save()
-    if service.environment() != before and is_running(service):
-        call(service, "retire", {"code": _running_code(service)})
     ensure(service)
 
 
@@ -112,13 +112,14 @@ def call(
     """A control route's answer. It sends the token, so `ensure` comes first. Raises `OSError`."""
     escaped = "".join(f"%{byte:02X}" for byte in os.fsencode(project))
     headers = f"Authorization: Bearer {service.token}\r\nX-Unabridged-Project: {escaped}\r\n"
-    return _exchange(service, route, body, headers, seconds)
+    deadline = None if seconds is None else time.monotonic() + seconds
+    return _exchange(service, route, body, headers, deadline)
 
 
-def installed_code() -> str:
-    """It changes with any upgrade, also one that keeps the version's number."""
+def version_of(service: Service) -> str:
+    """It changes with the service's variables and with any file of ours, so with any upgrade."""
     files = sorted(_files_in(str(Path(__file__).parents[1])))
-    return hashlib.sha256(ascii(files).encode()).hexdigest()
+    return hashlib.sha256(ascii((files, service.environment())).encode()).hexdigest()
 
 
 def _files_in(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -130,15 +131,13 @@ def _files_in(folder: str) -> Iterator[tuple[str, int, int]]:
                 yield from _files_in(entry.path)
 
 
-def _running_code(service: Service) -> str | None:
-    """The service's `installed_code` when it started. None if nothing holds the port."""
+def _running_version(service: Service, deadline: float) -> str | None:
+    """What `version_of` gave when the service started. None if nothing holds the port."""
     challenge = os.urandom(16).hex()
     try:
-        health = _exchange(
-            service, "health", {"challenge": challenge}, "", PATIENCE_SECONDS, _MOST_HEALTH_BYTES
-        )
+        health = _exchange(service, "health", {"challenge": challenge}, "", deadline)
         if health.get("proof") == service.proof(challenge):
-            return str(health["code"])
+            return str(health["version"])
     except ConnectionError:
         # A hang-up too, as from a service that is dying. If the port is held, a start will say so.
         return None
@@ -156,16 +155,19 @@ def _is_free(port: int) -> bool:
 
 
 def _exchange(
-    service: Service, route: str, body: Json, headers: str, seconds: float | None, most: int = -1
+    service: Service, route: str, body: Json, headers: str, deadline: float | None
 ) -> Json:
     """By hand, since http.client takes longer to import than all the rest takes to run."""
     data = json.dumps(body)
     opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{headers}\r\n"
-    with socket.socket() as link, link.makefile("rb") as incoming:
-        link.settimeout(seconds)
+    answer = bytearray()
+    with socket.socket() as link:
+        link.settimeout(_left_until(deadline))
         link.connect((LOOPBACK, service.port))
         link.sendall((opening + data).encode())
-        answer = incoming.read(most)
+        while len(answer) < _MOST_BYTES and (chunk := link.recv(2**16)):
+            answer += chunk
+            link.settimeout(_left_until(deadline))
     if not answer:
         raise ConnectionResetError("the service hung up")
     head, _, content = answer.partition(b"\r\n\r\n")
@@ -173,6 +175,14 @@ def _exchange(
         if head.startswith(b"HTTP/1.0 20"):
             return dict(json.loads(content or b"{}"))
     raise OSError("the service refused the request")
+
+
+def _left_until(deadline: float | None) -> float | None:
+    if deadline is None:
+        return None
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError("the service did not answer in time")
+    return seconds
 
 
 def _start(service: Service) -> "Popen[bytes]":

@@ -61,7 +61,7 @@ FILE_FACTOR = 2.5
 WANTED_FACTOR = 8
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 14)
 def names_of_token(token: bytes) -> tuple[str, ...]:
     if token.isdigit() or (token.isalpha() and token[1:].islower() and token.isascii()):
         return ()
