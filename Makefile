@@ -37,6 +37,7 @@ test-hosts: $(READY)
 SESSIONS ?= $(SAMPLE)
 test-model: $(SAMPLE)
 	tests/model/install.sh "$(HOST_INSTALLS)"
+	tests/hosts/isolated.sh $(BIN)/python -m tests.model.small_window
 	tests/hosts/isolated.sh tests/model/run.sh $(SESSIONS)
 
 test-wheels:

@@ -38,12 +38,13 @@ def main(model: str, task: str) -> None:
         request = {"model": model, "max_tokens": 4096, "tools": [READ, *context.tools()]}
         while True:
             turn = context.prepare({**request, "messages": messages})
-            try:
-                reply = client.messages.create(**turn.request)
-            except anthropic.APIStatusError as error:
-                if not (turn := turn.recover(error)):
-                    raise
-                reply = client.messages.create(**turn.request)
+            reply = None
+            while reply is None:
+                try:
+                    reply = client.messages.create(**turn.request)
+                except anthropic.APIStatusError as error:
+                    if not (turn := turn.recover(error)):
+                        raise
             turn.observe(reply)
             messages.append({"role": "assistant", "content": reply.content})
 

@@ -44,12 +44,13 @@ async def main(model: str, task: str) -> None:
         request = {"model": model, "tools": [READ, *context.tools()]}
         while True:
             turn = await context.aprepare({**request, "messages": messages})
-            try:
-                response = await client.chat.completions.create(**turn.request)
-            except openai.APIStatusError as error:
-                if not (turn := await turn.arecover(error)):
-                    raise
-                response = await client.chat.completions.create(**turn.request)
+            response = None
+            while response is None:
+                try:
+                    response = await client.chat.completions.create(**turn.request)
+                except openai.APIStatusError as error:
+                    if not (turn := await turn.arecover(error)):
+                        raise
             await turn.aobserve(response)
             messages.append(reply := response.choices[0].message)
 

@@ -24,8 +24,9 @@ from unabridged.engine.prepared import Prepared
 from unabridged.present.calls import call_tool
 from unabridged.store import open_store
 from unabridged.wire import FORMATS
+from unabridged.wire.complaints import UNAUTHORIZED, read_complaint
 from unabridged.wire.format import encode
-from unabridged.wire.reply import UNAUTHORIZED, ReplyReader, read_overflow
+from unabridged.wire.reply import ReplyReader
 from unabridged.wire.request import HeldHistory, Refused, Unreadable
 from unabridged.wire.routes import turn_route
 
@@ -186,6 +187,7 @@ class Turn:
         with self._context._open() as engine:
             prepared, self._prepared = self._prepared, None
             if prepared and reader.is_whole:
+                prepared = engine.keep(prepared)
                 engine.record_reply(prepared, reply := reader.reply())
                 engine.keep_up(prepared, reply)
             elif prepared:
@@ -193,18 +195,26 @@ class Turn:
                 engine.end_without_reply(prepared)
 
     def recover(self, error: object) -> "Turn | None":
-        """A smaller turn, if the error says that this one was too long and there can be one."""
-        if self._prepared and getattr(error, "status_code", None) in UNAUTHORIZED:
-            with self._context._open() as engine:
-                engine.take_back(self._prepared)
-            self._prepared = None
-        said = getattr(error, "body", None) or error
-        overflow = read_overflow(said if isinstance(said, str) else json.dumps(said, default=str))
+        """A turn to send instead, if a smaller or plainer view may cure the error."""
+        status, said = getattr(error, "status_code", None), getattr(error, "body", None) or error
+        text = said if isinstance(said, str) else json.dumps(said, default=str)
         with self._context._open() as engine:
-            smaller = (
-                engine.shrink(self._prepared, overflow) if self._prepared and overflow else None
-            )
-        return Turn(self._context, self._given, self._body, smaller) if smaller else None
+            if not (refused := self._prepared):
+                return None
+            if status in UNAUTHORIZED:
+                engine.take_back(refused)
+                self._prepared = None
+            fields = refused.arrival.request.fields
+            complaint = read_complaint(None if status == 200 else status, text, fields)
+            # With no status or body it may be any failure, even of a call that was served.
+            is_vague = said is error and isinstance(error, Exception) and not status
+            if is_vague and complaint.cause not in ("tokens", "bytes"):
+                return None
+            if not (trial := engine.retry(refused, complaint)):
+                return None
+            # The caller need not come back, and what the provider has said must not be lost.
+            trial = engine.keep(trial) if trial.is_called_for else trial
+        return Turn(self._context, self._given, self._body, trial)
 
     async def aobserve(self, response: object) -> None:
         await asyncio.to_thread(self.observe, response)

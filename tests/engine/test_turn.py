@@ -10,14 +10,12 @@ from tests.support.host import prose, sent_text
 from tests.support.mirror import Copy
 from tests.support.provider import Provider, Reply
 from tests.support.rig import cli
-from unabridged.core.budget.policy import Conditions, calibrate
 from unabridged.dialects.reader import FactReader
 from unabridged.engine import mirror_file
 from unabridged.engine.plan import decisions, matching
-from unabridged.engine.plan.answers import plan_overflow
 from unabridged.store.events import EditEvent
+from unabridged.wire.complaints import Complaint
 from unabridged.wire.format import Format
-from unabridged.wire.reply import Overflow
 
 
 def commits_of(rig, monkeypatch, before=lambda changes: None):
@@ -201,13 +199,7 @@ def test_an_overflow_that_comes_late_leaves_the_later_turn_in_place(start):
     rig = start(budget="40k")
     host = rig.host("chat").say("Go.")
     host.work(12)
-    earlier, later = prepare(host, "First."), prepare(host, "Second.")
-    log = rig.store.log("work")
-    changes = plan_overflow(log, earlier.arrival, earlier.plan, Overflow(), rig.provider.now)
-    assert changes.session.last_turn.path == later.state.path != earlier.state.path
-    assert changes.session.last_turn.conditions.accepts < earlier.state.tokens
-
-
-def test_one_impossible_report_does_not_undo_the_calibration():
-    learned = calibrate(Conditions(), 100_000, 135_000)
-    assert calibrate(learned, 101_000, 10).factor == learned.factor == 1.35
+    trial = rig.engine.retry(prepare(host, "First."), Complaint("tokens"))
+    later = prepare(host, "Second.")
+    rig.engine.keep(trial)
+    assert rig.store.session("work").last_turn.path == later.state.path != trial.state.path

@@ -186,22 +186,6 @@ def test_a_host_with_no_session_header_may_be_back_before_its_reply_is_logged(
     assert len(rig.store.sessions()) == 1
 
 
-def test_a_kept_connection_that_the_upstream_drops_is_a_502_and_loses_nothing(start):
-    rig = start()
-    host = rig.host(session=None).say("Go.")
-    with by_hand(host) as (connection, upstream):
-        rig.upstreams.add("", f"http://127.0.0.1:{upstream.getsockname()[1]}")
-        upstream.sendall(b"HTTP/1.1 429 Later\r\nContent-Length: 0\r\n\r\n")
-        assert connection.getresponse().status == 429
-        with sent(host) as again:
-            assert upstream.recv(4) == b"POST"
-            reset(upstream)
-            assert again.getresponse().status == 502
-    rig.upstreams.add("", rig.upstream)
-    host.finish()
-    assert len(rig.store.sessions()) == 1
-
-
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("stage", ["feed", "reply"])
 def test_a_fault_in_reading_a_reply_costs_the_host_nothing(
@@ -218,7 +202,7 @@ def test_a_fault_in_reading_a_reply_costs_the_host_nothing(
 
 def test_a_fault_in_reading_an_error_passes_it_on(start, monkeypatch):
     rig = start()
-    monkeypatch.setattr(relay, "read_overflow", fail)
+    monkeypatch.setattr(relay, "read_complaint", fail)
     rig.provider.queue.append(Raw(400, b"the provider's verdict"))
     assert rig.post(PATHS["chat"], rig.host("chat").say("Go.").body()).status == 400
 

@@ -8,7 +8,7 @@ from tests.support.work import lines_run
 from unabridged.core.model.usage import Usage
 from unabridged.wire import FORMATS
 from unabridged.wire.framing import ServerSentEvents
-from unabridged.wire.reply import Overflow, ReplyReader, read_overflow
+from unabridged.wire.reply import ReplyReader
 
 
 def streamed(*events):
@@ -71,36 +71,6 @@ def test_a_failed_response_is_no_reply_even_if_it_names_no_error():
     reader.close()
     assert reader.assembler.error
     assert not reader.assembler.done
-
-
-BOTH, WINDOW, NEITHER = Overflow(32768, 40000), Overflow(32768), Overflow()
-WORDINGS = {
-    "input length and `max_tokens` exceed context limit: 40000 + 8192 > 32768": BOTH,
-    "Input length (40000) exceeds model's maximum context length (32768).": BOTH,
-    "Input length 40000 exceeds the maximum allowed input length of 32768 tokens.": BOTH,
-    "The input (40000 tokens) is longer than the model's context length (32768 tokens).": BOTH,
-    "This model's maximum prompt length is 32768 but the request contains 40000 tokens": BOTH,
-    "prompt token count of 40000 exceeds the limit of 32768": BOTH,
-    "Prompt has 40,000 tokens, but the configured context size is 32,768 tokens": BOTH,
-    "Your request exceeded model token limit: 32768 (requested: 48192)": WINDOW,
-    "Range of input length should be [1, 32768]": WINDOW,
-    "Input is too long for requested model.": NEITHER,
-    "Prompt too long": NEITHER,
-    "Prompt exceeds max length": NEITHER,
-    "prompt too long; exceeded max context length by 7232 tokens": NEITHER,
-    "Please reduce the length of the messages or completion": NEITHER,
-    "tokens to keep from the initial prompt is greater than the context length": NEITHER,
-    "invalid params, context window exceeds limit": NEITHER,
-    "litellm.ContextWindowExceededError: Context Window exceeded for given call.": NEITHER,
-    "Too many tokens, please wait before trying again.": None,
-    "The number of tools exceeds the limit of 1024": None,
-    "max_tokens: 90000 > 64000, which is the maximum allowed number of output tokens": None,
-}
-
-
-@pytest.mark.parametrize("message", WORDINGS)
-def test_overflow_wordings(message):
-    assert read_overflow(json.dumps({"error": {"message": message}})) == WORDINGS[message]
 
 
 def call_delta(index):

@@ -50,6 +50,8 @@ class CachedSession:
     """The newest summary at the end of the last pass that left nothing undone."""
     unauthorized: list[tuple[Inputs, Plan]] = field(default_factory=list)
     """Turns that the provider refused, and that wait for a later one to be taken back first."""
+    refusals: tuple[int, int] = (0, 0)
+    """The hash of the last body that the provider refused, and how often running it did."""
 
     def refresh(self, store: Store) -> Log | None:
         """Catches up with what other processes have written."""

@@ -16,12 +16,14 @@ from typing import Any, NamedTuple
 Priced = tuple[str, float, int, int, int, int, int]
 """A call's model, its time or zero, and then the fields of its `Usage`."""
 
+_windows: dict[str, int] = {}
 
-@functools.lru_cache(256)
+
 def look_up_window(model: str) -> int | None:
-    """0 for a model that the table lacks; None if the look-up failed."""
-    window: int | None = _apart("window", model)
-    return window
+    """0 for a model that the table lacks; None if the look-up failed, which is not remembered."""
+    if model not in _windows and (window := _apart("window", model)) is not None:
+        _windows[model] = window
+    return _windows.get(model)
 
 
 def look_up_prices(calls: Sequence[Priced]) -> list[float | None]:

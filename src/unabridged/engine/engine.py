@@ -18,6 +18,7 @@ from unabridged.engine import lookup, upkeep
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.background.credentials import Credentials
 from unabridged.engine.background.jobs import Jobs
+from unabridged.engine.background.listings import Listings
 from unabridged.engine.background.schedule import Schedule
 from unabridged.engine.cache import CachedSession, RequestCache, SessionCache, SessionKey
 from unabridged.engine.dumps import save_request
@@ -25,13 +26,15 @@ from unabridged.engine.load import learn_window
 from unabridged.engine.notices import Notices
 from unabridged.engine.outcomes import commit_outcome, take_back_refused
 from unabridged.engine.plan import plan_logging_alone, plan_stored_view
-from unabridged.engine.plan.answers import plan_overflow, plan_reply
+from unabridged.engine.plan.answers import plan_reply
 from unabridged.engine.prepared import Prepared
+from unabridged.engine.recovery import keep_trial, next_trial
 from unabridged.engine.turn import take_turn
 from unabridged.store import Store, StoreError
 from unabridged.store.events import ErrorEvent
+from unabridged.wire.complaints import Complaint
 from unabridged.wire.network import NO_TARGET, Target
-from unabridged.wire.reply import Overflow, Reply
+from unabridged.wire.reply import Reply
 from unabridged.wire.request import split
 from unabridged.wire.routes import Route
 from unabridged.wire.splice import splice
@@ -58,6 +61,7 @@ class Engine:
         self.sessions, self._requests = SessionCache(), RequestCache()
         self.jobs, self.credentials = Jobs(), Credentials()
         self.schedule = Schedule(self.jobs, self.credentials, self.notices)
+        self._listings = Listings()
         self._finding = threading.Lock()
         self.handoff = ""
         """A session whose log the next new conversation takes over."""
@@ -132,7 +136,16 @@ class Engine:
         logger.debug(
             "splice: %d bytes for the host's %d", len(prepared.body), len(arrival.request.body)
         )
-        if prepared.is_turn and prepared.inputs and prepared.inputs.settings.dump_requests:
+        return self._dumped(prepared)
+
+    def _dumped(self, prepared: Prepared) -> Prepared:
+        scope, session = prepared.scope, prepared.session
+        if (
+            session
+            and prepared.is_turn
+            and prepared.inputs
+            and prepared.inputs.settings.dump_requests
+        ):
             with self._reporting(scope, session, "the request was not saved"):
                 prepared = replace(
                     prepared, dump=save_request(scope.user, session.id, prepared.body)
@@ -161,10 +174,10 @@ class Engine:
             if not (plan.log.session.parent and self.totals.sessions):
                 self.totals.sessions[plan.log.session.parent or session.id] = self.totals.requests
             with self._reporting(scope, session, "the reply will be logged from the next request"):
-                arrival, now = prepared.arrival, self._clock()
+                arrival, size, now = prepared.arrival, len(prepared.body), self._clock()
                 store = self.store.of_user(scope.user)
                 commit_outcome(
-                    store, session, lambda log: plan_reply(log, arrival, plan, reply, now)
+                    store, session, lambda log: plan_reply(log, arrival, plan, size, reply, now)
                 )
                 if session.unauthorized:
                     take_back_refused(store, session)
@@ -179,7 +192,13 @@ class Engine:
     def take_back(self, prepared: Prepared) -> None:
         """The provider refused the caller's credentials, so the request leaves no trace."""
         session, scope = prepared.session, prepared.scope
-        if session and prepared.inputs and prepared.plan and prepared.is_turn:
+        if (
+            session
+            and prepared.inputs
+            and prepared.plan
+            and prepared.is_turn
+            and prepared.is_stored
+        ):
             with self._reporting(scope, session, "a refused request stays in the log"):
                 if prepared.dump:
                     prepared.dump.unlink(missing_ok=True)
@@ -193,23 +212,22 @@ class Engine:
                 self.handoff, self.has_handed_off = session.handoff, False
         self.end_without_reply(prepared)
 
-    def shrink(self, prepared: Prepared, overflow: Overflow) -> Prepared | None:
-        """Learns from an overflow error. Returns a smaller request, if there can be one."""
-        session, plan, arrival, scope = (
-            prepared.session,
-            prepared.plan,
-            prepared.arrival,
-            prepared.scope,
-        )
-        if session and plan and prepared.is_turn and plan.log.session.turn_settings().revises:
-            with self._reporting(scope, session, "the provider's error was passed on"):
-                store, now = self.store.of_user(scope.user), self._clock()
-                commit_outcome(
-                    store, session, lambda log: plan_overflow(log, arrival, plan, overflow, now)
-                )
-                again = self._take_turn(session, arrival, scope)
-                return again if again.plan and again.plan.counted < plan.counted else None
+    def retry(self, refused: Prepared, complaint: Complaint) -> Prepared | None:
+        """Another view that may cure what the provider complains of. Nothing of it is stored."""
+        scope = refused.scope
+        if refused.is_turn or refused.arrival.is_flattened:
+            with self._reporting(scope, refused.session, "the provider's error was passed on"):
+                store = self.store.of_user(scope.user)
+                return next_trial(store, refused, complaint, self._clock(), self.notices)
         return None
+
+    def keep(self, trial: Prepared) -> Prepared:
+        """Stores a view from `retry` that has worked, or that the provider has called for."""
+        if not trial.is_stored:
+            with self._reporting(trial.scope, trial.session, "the request may be refused again"):
+                store = self.store.of_user(trial.scope.user)
+                return self._dumped(keep_trial(store, trial, self._clock(), self.notices))
+        return trial
 
     def keep_up(self, prepared: Prepared, reply: Reply) -> None:
         """Work that neither the host nor the provider should wait for."""
@@ -224,6 +242,7 @@ class Engine:
                     if agent_has_stopped or prepared.arrival.is_human_turn:
                         upkeep.note_branch(store, log.session, prepared.arrival)
                     upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
+                    self._listings.refresh(store, scope.user, prepared.arrival, self._clock())
 
     def release_idle_sessions(self) -> None:
         self.sessions.release(now := self._clock())

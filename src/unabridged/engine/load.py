@@ -89,10 +89,8 @@ def learn_window(store: Store, arrival: Arrival, scope: Scope) -> None:
     model = arrival.request.model
     if scope.settings_for(model).window:
         return
-    if store.model_facts(arrival.target.upstream, model, arrival.time).keys() & {
-        "window",
-        "stated_window",
-    }:
+    known = store.model_facts(arrival.target.upstream, model, arrival.time)
+    if known.keys() & {"window", "stated_window", "listed_window"}:
         return
     if (window := look_up_window(model)) is not None:
         # The turn's own write reports a store that fails.

@@ -1,4 +1,4 @@
-"""Storing how a turn ended: with a reply, with an overflow, or refused for its credentials."""
+"""Storing how a turn ended: with a reply, or refused for its credentials."""
 
 import contextlib
 from collections.abc import Callable

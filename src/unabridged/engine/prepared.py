@@ -22,11 +22,20 @@ class Prepared:
     warning: str = ""
     dump: Path | None = None
     """Where the body was saved, under `dump_requests`."""
+    is_stored: bool = True
+    """False for a trial, until it has worked."""
+    tried: tuple[int, ...] = ()
+    """The hashes of the bodies that the provider has refused for this request of the host's."""
 
     @property
     def is_turn(self) -> bool:
         """Whether it was logged as part of its conversation, so that its reply is to be too."""
         return bool(self.plan and self.plan.changes and self.plan.history)
+
+    @property
+    def is_called_for(self) -> bool:
+        """Whether it is a trial that the provider has asked for in so many words."""
+        return bool(self.inputs and self.inputs.remedy and not self.inputs.remedy.is_guess)
 
     @property
     def is_changed(self) -> bool:

@@ -18,6 +18,7 @@ A turn's cost follows what is new, since `CachedSession` keeps what the last one
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from unabridged.config.scope import Scope
 from unabridged.engine.arrival import Arrival
@@ -26,6 +27,7 @@ from unabridged.engine.effects import perform
 from unabridged.engine.load import load
 from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Inputs, MessagesNeeded, Plan, plan_turn
+from unabridged.engine.plan.inputs import Remedy
 from unabridged.engine.prepared import Prepared
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.records import BodyRow
@@ -42,14 +44,17 @@ def take_turn(
     now: float,
     notices: Notices,
     planner: Callable[[Arrival, Inputs, float], Plan] = plan_turn,
+    remedy: Remedy | None = None,
 ) -> Prepared:
+    """With a remedy it is a trial, which is only planned: see `recovery.py`."""
     needed: list[BodyRow] = []
     with session.lock:
         for _ in range(MOST_TRIES):
             inputs = load(store, session, arrival, scope, needed)
+            inputs = replace(inputs, remedy=remedy) if remedy else inputs
             try:
                 plan = planner(arrival, inputs, now)
-                if plan.changes:
+                if plan.changes and not remedy:
                     session.keep(plan, store.commit(inputs.version, plan.changes))
             except MessagesNeeded as lacking:
                 needed += lacking.bodies
@@ -57,7 +62,8 @@ def take_turn(
             except Conflict:
                 needed = []
                 continue
-            perform(plan.effects, store, session, scope, notices)
+            if not remedy:
+                perform(plan.effects, store, session, scope, notices)
             body = splice(arrival.request, plan.view, plan.system, plan.fields)
-            return Prepared(arrival, scope, body, session, inputs, plan)
+            return Prepared(arrival, scope, body, session, inputs, plan, is_stored=not remedy)
     raise StoreError("other processes keep writing to this session")

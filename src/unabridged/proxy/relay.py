@@ -1,14 +1,14 @@
-"""Sending one request upstream and passing its answer on, byte for byte, as it arrives.
+"""Passing the answer to one request on, byte for byte, as it arrives.
 
-A copy of a turn's reply is read on the way, for the log. If the provider says instead that the
-request is too long, the engine makes a smaller one, and the host gets the answer to that. There is
-one such retry, and only while the host has had nothing of the reply itself.
+A copy of a turn's reply is read on the way, for the log. An error is held back while the host has
+had nothing of the reply itself: the engine may have another view to try (`engine/recovery.py`).
 """
 
 import asyncio
 import json
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
+from typing import NamedTuple
 
 import aiohttp
 from aiohttp import web
@@ -18,19 +18,24 @@ from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.proxy.recorder import Recorder
+from unabridged.proxy.sending import CutShort, Headers, send
 from unabridged.wire.codings import stream_decoder
+from unabridged.wire.complaints import UNAUTHORIZED, Complaint, read_complaint
 from unabridged.wire.framing import ServerSentEvents
-from unabridged.wire.network import outbound_proxy
-from unabridged.wire.reply import UNAUTHORIZED, ReplyReader, opens_stream, read_overflow
+from unabridged.wire.reply import ReplyReader, opens_stream
 from unabridged.wire.routes import Route
-
-Headers = list[tuple[str, str]]
 
 _HOP_BY_HOP = frozenset(
     ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer")
 ) | {"transfer-encoding", "upgrade"}
-# llama.cpp answers 500 where others answer 400.
-_OVERFLOW_STATUSES = (400, 413, 422, 500)
+
+
+class _Refusal(NamedTuple):
+    complaint: Complaint
+    answer: aiohttp.ClientResponse | None = None
+    """None if the server closed the connection instead."""
+    held: bytes = b""
+    """What has been read of the answer, and not passed on."""
 
 
 def _without(headers: Iterable[tuple[str, str]], *names: str) -> Headers:
@@ -71,15 +76,19 @@ class Relay:
         self._client, self._recorder = client, recorder
         self._request, self._url, self._body = request, URL(url, encoded=True), body
         self._response = web.StreamResponse()
-        self._has_retried = self._has_reply = self._has_misread = False
+        self._has_opened = self._has_reply = self._has_misread = False
         self._warning = ""
+        self._answers = AsyncExitStack()
 
     async def run(self, prepared: Prepared | None, warning: str) -> web.StreamResponse:
         """Leaving this, for whatever reason, closes the upstream request."""
         self._warning = warning
         try:
-            async with await self._send(prepared) as answer:
-                await self._pass_on(answer, prepared)
+            async with self._answers:
+                if prepared and (prepared.is_turn or prepared.arrival.is_flattened):
+                    await self._try_until_accepted(prepared)
+                else:
+                    await self._pass_on_unread(await self._send(prepared))
         except Exception as error:
             if not self._has_begun:
                 raise
@@ -90,51 +99,75 @@ class Relay:
                 self._engine.end_without_reply(prepared)
         return self._response
 
+    async def _try_until_accepted(self, own: Prepared) -> None:
+        turn, refusals = own, []
+        while refusal := await self._try(turn):
+            refusals.append(refusal)
+            if not (trial := await asyncio.to_thread(self._engine.retry, turn, refusal.complaint)):
+                return await self._give_up(own, turn, refusals[0], refusal)
+            turn = trial
+        return None
+
+    async def _give_up(
+        self, own: Prepared, turn: Prepared, first: _Refusal, last: _Refusal
+    ) -> None:
+        """The host gets the first answer, unless the last is one that it can do something about."""
+        if last.answer and last.answer.status in UNAUTHORIZED:
+            # Before the host hears of it, since it may renew its token and be back at once.
+            await asyncio.to_thread(self._engine.take_back, own)
+        elif turn.is_called_for and last.complaint.cause == "passing":
+            await self._keep(turn)
+        else:
+            last = first
+        # A status that has been sent cannot be taken back.
+        shown = first if self._has_begun else last
+        if not shown.answer:
+            raise CutShort
+        await self._pass_on_unread(shown.answer, shown.held)
+
+    async def _try(self, turn: Prepared) -> _Refusal | None:
+        """None once the host has had the answer."""
+        try:
+            answer = await self._send(turn)
+        except CutShort:
+            return _Refusal(Complaint("size"))
+        except aiohttp.ClientError:
+            if not turn.tried:
+                raise
+            return _Refusal(Complaint("other"))
+        if answer.status != 200:
+            body = await answer.read()
+            text = _decoder(answer)(body).decode(errors="replace")
+            return _Refusal(self._complaint(turn, answer.status, text), answer, body)
+        if turn.arrival.route.is_streamed(turn.arrival.request.fields, answer.content_type):
+            return await self._pass_on_stream(answer, turn)
+        return await self._pass_on_body(answer, turn)
+
     async def _send(self, prepared: Prepared | None) -> aiohttp.ClientResponse:
         headers, body = _forwarded_headers(self._request), self._body
         if prepared and prepared.is_changed:
             headers, body = _without(headers, "content-encoding"), prepared.body
-        return await self._client.request(
-            self._request.method,
-            self._url,
-            headers=headers,
-            data=body or None,
-            allow_redirects=False,
-            proxy=outbound_proxy(str(self._url)),
-        )
+        if prepared and prepared.tried:
+            # It is another request, and its answer may have to follow plain bytes of the first.
+            headers = _without(headers, "idempotency-key", "accept-encoding")
+        answer = await send(self._client, self._request.method, self._url, headers, body)
+        return await self._answers.enter_async_context(answer)
+
+    async def _keep(self, turn: Prepared) -> Prepared:
+        return turn if turn.is_stored else await asyncio.to_thread(self._engine.keep, turn)
 
     # The answer
-
-    async def _pass_on(self, answer: aiohttp.ClientResponse, prepared: Prepared | None) -> None:
-        if prepared and answer.status in UNAUTHORIZED:
-            # Before the host hears of it, since it may renew its token and be back at once.
-            await asyncio.to_thread(self._engine.take_back, prepared)
-        if not prepared or not prepared.is_turn:
-            await self._pass_on_unread(answer)
-        elif answer.status in _OVERFLOW_STATUSES:
-            await self._pass_on_error(answer, prepared)
-        elif answer.status != 200:
-            await self._pass_on_unread(answer)
-        elif prepared.arrival.route.is_streamed(
-            prepared.arrival.request.fields, answer.content_type
-        ):
-            await self._pass_on_stream(answer, prepared)
-        else:
-            await self._pass_on_body(answer, prepared)
 
     async def _pass_on_unread(self, answer: aiohttp.ClientResponse, held: bytes = b"") -> None:
         await self._write(answer, held)
         async for chunk in answer.content.iter_any():
             await self._write(answer, chunk)
 
-    async def _pass_on_error(self, answer: aiohttp.ClientResponse, prepared: Prepared) -> None:
-        body = await answer.read()
-        if not await self._retry(prepared, _decoder(answer)(body).decode(errors="replace")):
-            await self._write(answer, body)
-
-    async def _pass_on_body(self, answer: aiohttp.ClientResponse, prepared: Prepared) -> None:
+    async def _pass_on_body(
+        self, answer: aiohttp.ClientResponse, turn: Prepared
+    ) -> _Refusal | None:
         """A reply that is not streamed is held until it has been read: it may be an error."""
-        decode, reader = _decoder(answer), ReplyReader(prepared.arrival.route.format)
+        decode, reader = _decoder(answer), ReplyReader(turn.arrival.route.format)
         chunks: list[bytes] = []
         sent = 0
         async for chunk in answer.content.iter_any():
@@ -146,62 +179,70 @@ class Relay:
             chunks.append(chunk)
         with self._reading():
             await asyncio.to_thread(lambda: reader.read(decode(b"".join(chunks))))
-        error = reader.assembler.error
-        if not error or not await self._retry(prepared, json.dumps(error)):
-            # Logging a large reply is slow and would hold up its bytes, so most leave first.
-            *most, last = chunks[sent:] or [b""]
-            for chunk in most:
-                await self._write(answer, chunk)
-            self._record_if_whole(prepared, reader)
-            await self._write(answer, last)
+        if error := reader.assembler.error:
+            return _Refusal(
+                self._complaint(turn, None, json.dumps(error)), answer, b"".join(chunks[sent:])
+            )
+        turn = await self._keep(turn)
+        # Logging a large reply is slow and would hold up its bytes, so most leave first.
+        *most, last = chunks[sent:] or [b""]
+        for chunk in most:
+            await self._write(answer, chunk)
+        self._record_if_whole(turn, reader)
+        await self._write(answer, last)
+        return None
 
-    async def _pass_on_stream(self, answer: aiohttp.ClientResponse, prepared: Prepared) -> None:
-        route = prepared.arrival.route
+    async def _pass_on_stream(
+        self, answer: aiohttp.ClientResponse, turn: Prepared
+    ) -> _Refusal | None:
+        route = turn.arrival.route
         decode, reader = _decoder(answer), ReplyReader(route.format, route.framing())
         seen = reader.assembler
         # A compressed stream cannot be cut between events, so no second try could follow it.
-        if not _is_compressed(answer):
-            held = await self._pass_on_opening(answer, route, reader)
-            if seen.error and not seen.has_output:
-                if not await self._retry(prepared, json.dumps(seen.error)):
-                    await self._pass_on_unread(answer, held)
-                return
-            self._record_if_whole(prepared, reader)
-            await self._write(answer, held)
+        held = b"" if _is_compressed(answer) else await self._pass_on_opening(answer, route, reader)
+        if seen.error and not seen.has_output:
+            return _Refusal(self._complaint(turn, None, json.dumps(seen.error)), answer, held)
+        turn = await self._keep(turn)
+        self._record_if_whole(turn, reader)
+        await self._write(answer, held)
         async for chunk in answer.content.iter_any():
             with self._reading():
                 reader.feed(decode(chunk))
-            self._record_if_whole(prepared, reader)
+            self._record_if_whole(turn, reader)
             await self._write(answer, chunk)
         with self._reading():
             reader.close()
-        self._record_if_whole(prepared, reader)
+        self._record_if_whole(turn, reader)
         if seen.error:
-            # It is too late for a retry, but the next request can be smaller.
-            await self._shrink(prepared, json.dumps(seen.error))
-        await self._write(answer, b"")
+            # It is too late for another try, but the next request can be smaller.
+            complaint = self._complaint(turn, None, json.dumps(seen.error))
+            trial = await asyncio.to_thread(self._engine.retry, turn, complaint)
+            if trial and trial.is_called_for:
+                await self._keep(trial)
+        return None
 
     async def _pass_on_opening(
         self, answer: aiohttp.ClientResponse, route: Route, reader: ReplyReader
     ) -> bytes:
         """Reads until output, an error or the end comes. Returns the bytes not yet passed on.
 
-        An overflow can be reported after a stream's opening events. Those are passed on only
-        whole, so that a second try's events can follow them.
+        An error can follow a stream's opening events. Those are passed on only whole, so that a
+        second try's events can follow them.
         """
         # The reader frames its own copy. These frames decide which bytes may leave.
         framing, seen = route.framing(), reader.assembler
-        follows_first_try = self._has_begun
+        was_opened = self._has_opened
         async for chunk in answer.content.iter_any():
             with self._reading():
                 reader.feed(chunk)
             frames = framing.feed(chunk)
-            if follows_first_try:
+            if was_opened:
                 frames = [frame for frame in frames if not opens_stream(route.format, frame)]
             events = b"".join(frame.raw for frame in frames)
             if seen.has_output or seen.error or seen.done:
                 return events + framing.flush().raw
             if events:
+                self._has_opened |= any(opens_stream(route.format, frame) for frame in frames)
                 await self._write(answer, events)
         with self._reading():
             reader.close()
@@ -221,36 +262,14 @@ class Relay:
 
     def _record_if_whole(self, prepared: Prepared, reader: ReplyReader) -> None:
         """Called before the last bytes leave, so that the host's next request waits for it."""
-        if reader.is_whole and not self._has_reply and not self._has_misread:
+        if reader.is_whole and prepared.is_turn and not self._has_reply and not self._has_misread:
             self._has_reply = True
             self._recorder.start(prepared, reader)
 
-    # A request that was too long
-
-    async def _shrink(self, prepared: Prepared, error: str) -> Prepared | None:
-        """If the error is an overflow, the engine learns from it and may make a smaller request."""
-        overflow = None
+    def _complaint(self, turn: Prepared, status: int | None, error: str) -> Complaint:
         with self._reading():
-            overflow = read_overflow(error)
-        if not overflow:
-            return None
-        return await asyncio.to_thread(self._engine.shrink, prepared, overflow)
-
-    async def _retry(self, prepared: Prepared, error: str) -> bool:
-        """Returns whether the host got the answer to a smaller request in place of this error."""
-        # Also after a second overflow, which teaches the limit for the next request.
-        smaller = await self._shrink(prepared, error)
-        if not smaller or self._has_retried:
-            return False
-        self._has_retried = True
-        text = "the provider found the request too long; trying again with a smaller view"
-        self._notices.tell(self._scope, text)
-        async with await self._send(smaller) as answer:
-            # The first try's status and headers cannot be taken back.
-            if self._has_begun and (answer.status != 200 or _is_compressed(answer)):
-                return False
-            await self._pass_on(answer, smaller)
-        return True
+            return read_complaint(status, error, turn.arrival.request.fields)
+        return Complaint("other")
 
     # The host's side
 

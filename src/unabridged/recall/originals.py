@@ -52,6 +52,7 @@ def last_request(store: Store, log: Log) -> list[Logged]:
                 else body.made_under,
                 log.patches.get((number, message.content_hash)),
                 log.patches.get((number, "")),
+                turn.request.keeps_thinking,
             )
         )
     return history

@@ -61,6 +61,7 @@ class RequestTraits:
     """How its model can fetch an address; empty if it has no way."""
     caller: str = ""
     """A few digits of a salted hash of its credentials: enough to tell two callers apart."""
+    keeps_thinking: bool = False
 
 
 @dataclass(frozen=True)

@@ -105,17 +105,18 @@ class _Assembler(Assembler):
 
     def event(self, event: Json) -> None:
         self._usage = event.get("usage") or self._usage
-        if event.get("error"):
-            self.error = event
         for choice in event.get("choices") or ():
-            if not choice.get("index"):
-                self.has_output = True
-                _accumulate(self._message, choice.get("delta") or {})
+            if choice.get("error"):
+                self.error = choice
+            elif not choice.get("index"):
+                delta = choice.get("delta") or {}
+                self.has_output |= any(value for key, value in delta.items() if key != "role")
+                _accumulate(self._message, delta)
                 self.finished |= bool(choice.get("finish_reason"))
 
     def whole(self, body: Json) -> None:
-        if body.get("error"):
-            self.error = body
+        if body["choices"][0].get("error"):
+            self.error = body["choices"][0]
             return
         self._message = body["choices"][0]["message"]
         self._usage = body.get("usage") or {}

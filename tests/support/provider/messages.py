@@ -46,6 +46,12 @@ class Messages:
         turns = rules.merge(body["messages"])
         rules.check(body, exchange.headers, turns, provider.window)
 
+        if provider.needs_thinking and any(t.of("tool_use") and not t.of(*THINKING) for t in turns):
+            message = (
+                "The `content[].thinking` in the thinking mode must be passed back to the API."
+            )
+            raise Refusal("thinking", message)
+
         prompt = _Prompt(settings=_settings(body))
         prompt.chain = thinking.Chain(provider, mode, _read_head(body, prompt.positions))
         prompt.chain.check_latest(turns)

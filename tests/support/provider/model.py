@@ -64,6 +64,7 @@ class Exchange:
     items: list[dict] = field(default_factory=list, repr=False)
     response_headers: dict = field(default_factory=dict, repr=False)
     chunks: list[bytes] = field(default_factory=list, repr=False)
+    truncated: bool = False
     streamed: bool = False
     cancelled: Flag = field(default_factory=Flag, repr=False)
 

@@ -34,6 +34,11 @@ class Provider:
     strict_t4: under manual thinking, refuse an open turn that does not start with thinking,
         instead of silently switching thinking off.
     foreign_signatures: accept, unchecked, signatures and encrypted content issued elsewhere.
+    needs_thinking: refuse, on Anthropic's route, an earlier call that lacks its thinking.
+    most_bytes: the largest body accepted.
+    truncates: past the window, drop old messages in silence and report what was kept.
+    reword: maps a Refusal to the Raw that is sent for it, or to None for the usual one.
+    listings: what GET gives at the paths that tell of windows. `look_ups` records the proxy's.
     scale: multiplies every token count, to model another tokenizer.
     script: maps an Exchange to a Reply when the queue is empty.
     """
@@ -47,6 +52,11 @@ class Provider:
         overflow_in_stream=False,
         strict_t4=True,
         foreign_signatures=False,
+        needs_thinking=False,
+        most_bytes=None,
+        truncates=False,
+        reword=None,
+        listings=None,
         scale=1.0,
         script=None,
     ):
@@ -60,6 +70,12 @@ class Provider:
         self.overflow_in_stream = overflow_in_stream
         self.strict_t4 = strict_t4
         self.foreign_signatures = foreign_signatures
+        self.needs_thinking = needs_thinking
+        self.most_bytes = most_bytes
+        self.truncates = truncates
+        self.reword = reword
+        self.listings = listings or {}
+        self.look_ups = []
         self.scale = scale
         self.script = script
         self.queue = deque()
@@ -81,6 +97,10 @@ class Provider:
         decoded = wire.decode(body, headers.get("content-encoding"))
         exchange = Exchange(method, path, headers, body, wire.parse(decoded))
         route = path.partition("?")[0]
+        if method == "GET" and headers.get("user-agent") == "unabridged":
+            self.look_ups.append(exchange)
+            _send(exchange, 200 if path in self.listings else 404, self.listings.get(path, {}))
+            return exchange
         if method == "POST":
             exchange.protocol = next((p for end, p in _ROUTES.items() if route.endswith(end)), None)
         # A script runs outside the lock, so that one may block without stalling other requests.
@@ -110,13 +130,19 @@ class Provider:
         if not protocol:
             return _send(exchange, 200, {"method": exchange.method, "path": exchange.path})
         try:
+            if self.most_bytes is not None and size > self.most_bytes:
+                raise Refusal("size", "Request Entity Too Large", 413)
             prompt = self._read(protocol, exchange, size)
             if route.endswith(_COUNTING):
                 return _send(exchange, 200, protocol.token_count(exchange.tokens))
             if self.window is not None and exchange.tokens > self.window:
-                raise protocol.overflow(exchange)
+                if not self.truncates:
+                    raise protocol.overflow(exchange)
+                self._truncate(exchange, prompt)
         except Refusal as refusal:
             exchange.error = str(refusal)
+            if raw := self.reword and self.reword(refusal):
+                return _send_raw(exchange, raw)
             return _send(exchange, refusal.status, protocol.error(refusal, exchange))
 
         model = (exchange.protocol, exchange.body.get("model"))
@@ -132,6 +158,12 @@ class Provider:
                 _send(exchange, 200, protocol.answer(exchange, prompt, reply, cached))
 
         return answer
+
+    def _truncate(self, exchange, prompt):
+        for position in prompt.positions:
+            if position.section == "messages" and exchange.tokens > self.window:
+                exchange.tokens -= self.scaled(position.tokens)
+                exchange.truncated = True
 
     def _read(self, protocol, exchange, size):
         if not isinstance(exchange.body, dict):

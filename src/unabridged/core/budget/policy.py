@@ -1,6 +1,6 @@
 """How large a view may be, and when to revise it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ UNKNOWN_WINDOW = 128_000
 LEAST_ROOM = 8_000
 # Anthropic takes 32 MB a request, the least of the large providers.
 MEDIA_BYTES = 24_000_000
+BYTES_PER_TOKEN = 3
+"""The least that text takes in a request, as a rule."""
 # The budgets from which a profile's checkpoint and recent steps have their full size.
 _FULL_CHECKPOINT, _FULL_RECENT = 48_000, 136_000
 
@@ -29,13 +31,18 @@ class Conditions:
     output_limit: int | None = None
     window: int | None = None
     window_stated: bool = False
-    """Whether the provider itself named the window, in an overflow error."""
+    """Whether the provider itself named the window."""
     largest_accepted: int = 0
+    largest_bytes: int = 0
     accepts: int | None = None
     """The most that the provider takes in this session, going by what it has refused."""
+    accepts_bytes: int | None = None
     accepts_until: float = 0
     sample: tuple[int, int] = (0, 0)
     """The last request's size: by our count, and as the provider reported it."""
+    in_step: tuple[int, int] = (0, 0)
+    """The same, of the last request whose reported size had grown along with ours."""
+    usage_varies: bool = False
 
 
 class Limits(NamedTuple):
@@ -53,6 +60,8 @@ class Limits(NamedTuple):
     """The budget, less a margin for the error in counting new text."""
     checkpoint: int
     recent: int
+    media_bytes: int = MEDIA_BYTES
+    """What media may take in a view that holds nothing else."""
 
     @property
     def hopeless(self) -> bool:
@@ -61,7 +70,7 @@ class Limits(NamedTuple):
 
     def weigh(self, tokens: int, media_bytes: int) -> int:
         """Large media weigh more than their tokens, so one budget bounds the bytes as well."""
-        return max(tokens, media_bytes * self.ceiling // MEDIA_BYTES)
+        return max(tokens, media_bytes * (self.ceiling - self.fixed) // self.media_bytes)
 
     def weight(self, entry: Shown | Note) -> int:
         return (
@@ -87,8 +96,14 @@ def _budget(settings: Settings, conditions: Conditions) -> tuple[int, float]:
     """The budget, and the most that it may be raised to."""
     window = conditions.window
     usable = usable_window(window, conditions.output_limit) if window else UNKNOWN_WINDOW
-    most = min(usable if conditions.window_stated else window or inf, conditions.accepts or inf)
     wanted = settings.budget.of(usable) if settings.budget else min(usable, DEFAULT_BUDGET_CAP)
+    if window and conditions.window_stated:
+        # Where the fixed part leaves no room, the reply has to do with less.
+        wanted, most = min(wanted, usable), float(max(usable, usable_window(window, None)))
+    else:
+        # A catalog can be wrong, so its figure gives way to the user's budget.
+        most = settings.window or max(window or inf, wanted)
+    most = min(most, conditions.accepts or inf)
     return int(min(wanted, most)), most
 
 
@@ -120,6 +135,7 @@ def make_limits(settings: Settings, conditions: Conditions) -> Limits:
         ceiling=int(ceiling),
         checkpoint=int(checkpoint / factor),
         recent=int(recent / factor),
+        media_bytes=max((conditions.accepts_bytes or MEDIA_BYTES) - fixed * BYTES_PER_TOKEN, 1),
     )
 
 
@@ -167,22 +183,3 @@ def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
 def least_gain(limits: Limits) -> int:
     """The tokens that an automatic revision must free to be worth losing the prompt cache."""
     return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
-
-
-def calibrate(conditions: Conditions, counted: int, reported: int) -> Conditions:
-    """Learn the provider's tokens for each of ours, from a request whose size it reported."""
-    if counted < 1000 or not reported:
-        return conditions
-    before, reported_before = conditions.sample
-    # Ignore a reported size that is implausible, or that stays the same while ours changes.
-    stuck = reported == reported_before and abs(counted - before) > 50
-    if is_plausible(counted, reported) and not stuck:
-        factor = reported / counted
-    else:
-        # One odd report does not undo a larger factor. A stuck figure undoes what it taught.
-        factor = 1.0 if stuck else max(conditions.factor, 1.0)
-    return replace(conditions, factor=factor, sample=(counted, reported))
-
-
-def is_plausible(counted: int, reported: int) -> bool:
-    return counted / 2 <= reported <= counted * 4 + 1000

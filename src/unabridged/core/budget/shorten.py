@@ -156,9 +156,7 @@ class Shortener:
             if weight > room:
                 weight -= media[index]
                 part = message.parts[index]
-                texts[index] = (
-                    f"{part_text(part)} left out for lack of room; it is kept in {logged.address}"
-                )
+                texts[index] = left_out(part, logged.address)
                 saves += part_tokens(part, self.count) - self.count(texts[index])
         share = fair_share(list(sizes.values()), tokens - weight)
         # People put their request after a paste as often as before it.
@@ -198,6 +196,10 @@ class Shortener:
                 return _editable(short), size
             limit = max(limit * tokens * 19 // (size * 20), LEAST_CHARACTERS)
         return None, size
+
+
+def left_out(media: Part, address: str) -> str:
+    return f"{part_text(media)} left out for lack of room; it is kept in {address}"
 
 
 def _is_editable(message: Message, part: Part, spare: Callable[[str], bool]) -> bool:

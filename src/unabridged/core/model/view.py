@@ -50,6 +50,8 @@ class Logged:
     """The revision that shaped the view when the model wrote it."""
     patch: Patch | None = None
     notice: Patch | None = None
+    keeps_thinking: bool = False
+    """Whether its provider wants its thinking back whatever a revision says."""
 
     @property
     def is_aside(self) -> bool:
@@ -130,7 +132,8 @@ class Shown:
     def tokens(self) -> int:
         saved = self.patch.saves if self.patch else 0
         saved += self.logged.notice.saves if self.logged.notice and self.notice else 0
-        return self.logged.tokens - saved - (0 if self.thinking else self.logged.bound_tokens)
+        has_thinking = self.thinking or self.logged.keeps_thinking
+        return self.logged.tokens - saved - (0 if has_thinking else self.logged.bound_tokens)
 
     @property
     def changed(self) -> bool:
@@ -138,7 +141,8 @@ class Shown:
 
     @property
     def loses_thinking(self) -> bool:
-        return not self.thinking and self.logged.message.has_bound_thinking
+        has_thinking = self.thinking or self.logged.keeps_thinking
+        return not has_thinking and self.logged.message.has_bound_thinking
 
     @property
     def media_bytes(self) -> int:

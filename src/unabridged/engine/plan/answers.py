@@ -1,33 +1,41 @@
-"""What the log learns from the provider's answer: the reply and its usage, or an overflow."""
+"""What the log learns from the provider's answer: the reply and its usage."""
 
+import re
 from dataclasses import replace
 
-from unabridged.core.budget.policy import Conditions, calibrate, is_plausible, usable_window
+from unabridged.core.budget.calibration import calibrate, is_plausible, reported_input
+from unabridged.core.budget.policy import Conditions, usable_window
+from unabridged.core.budget.tokens import thinking_tokens
 from unabridged.core.model.identity import chain_on, has_unkeyed_arguments
-from unabridged.core.model.view import Logged
+from unabridged.core.model.messages import Opaque
+from unabridged.core.model.view import Logged, Shown
 from unabridged.core.text import short_count
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.inputs import Plan
 from unabridged.engine.plan.matching import append, as_logged, with_live_run
 from unabridged.engine.plan.measuring import DAY, known_for_a_while
-from unabridged.store.events import NoticeEvent, OverflowEvent, RequestEvent
+from unabridged.engine.plan.remedies import LEAST_ROOM
+from unabridged.store.events import NoticeEvent, RequestEvent
 from unabridged.store.log import Changes, Log
-from unabridged.wire.reply import Overflow, Reply
-
-LEAST_LEARNED_ROOM = 1000
+from unabridged.wire.reply import Reply
 
 
-def plan_reply(log: Log, arrival: Arrival, plan: Plan, reply: Reply, now: float) -> Changes:
-    sent, usage = plan.log.session.last_turn, reply.usage
+def plan_reply(
+    log: Log, arrival: Arrival, plan: Plan, size: int, reply: Reply, now: float
+) -> Changes:
+    """`size` is that of the body that the provider accepted, in bytes."""
+    sent, usage, counted = plan.log.session.last_turn, reply.usage, plan.counted
     changes = _provisional(log, arrival, plan, reply, now)
     if plan.is_last_turn_of(log):
-        conditions = _calibrated(changes, arrival, plan, usage.input, now)
-        largest = max(conditions.largest_accepted, round(plan.counted * conditions.factor))
-        last_turn = replace(
-            sent,
-            conditions=replace(conditions, largest_accepted=largest),
-            reported=usage.input if is_plausible(plan.counted, usage.input) else 0,
+        reported = 0 if _used_a_hosted_tool(reply) else reported_input(usage, sent.tokens)
+        known = _learned(changes, arrival, plan, reported, now)
+        known = replace(
+            known,
+            largest_accepted=max(known.largest_accepted, round(counted * known.factor)),
+            largest_bytes=max(known.largest_bytes, size),
         )
+        reported = reported if is_plausible(counted, reported) else 0
+        last_turn = replace(sent, conditions=known, reported=reported)
         changes.session = replace(changes.session, last_turn=last_turn, updated=now)
     else:
         # A later request has moved the session on.
@@ -72,39 +80,44 @@ def _provisional(log: Log, arrival: Arrival, plan: Plan, reply: Reply, now: floa
     return changes
 
 
-def plan_overflow(
-    log: Log, arrival: Arrival, plan: Plan, overflow: Overflow, now: float
-) -> Changes:
-    session = replace(log.session, updated=now)
-    changes = Changes(session, events=[OverflowEvent(overflow.window, overflow.tokens)])
-    conditions = _calibrated(changes, arrival, plan, overflow.tokens or 0, now)
-    refused, output = plan.counted * conditions.factor, conditions.output_limit
-    # There is one retry, so with no figure to go by, stay near a size that has passed.
-    accepts = int(min(refused * 0.9, max(conditions.largest_accepted, refused / 2)))
-    if window := overflow.window:
-        changes.model_facts.append(known_for_a_while(arrival, "stated_window", window, now))
-        # Some servers count the whole output limit against the window.
-        sizes = (usable_window(window, output), window - (output or 0))
-        accepts = next((max(size, 1) for size in sizes if size < refused), accepts)
-    conditions = replace(conditions, accepts=accepts, accepts_until=now + DAY)
-    if not plan.is_last_turn_of(log):
-        # A later request has moved the session on, and only the limit holds for that too.
-        conditions = replace(session.last_turn.conditions, accepts=accepts, accepts_until=now + DAY)
-    session = replace(session, last_turn=replace(session.last_turn, conditions=conditions))
-    # A limit that not even the fixed part meets would only cripple the session's later requests.
-    if (limits := session.limits()).room >= LEAST_LEARNED_ROOM:
-        changes.session = session
-        budget = short_count(limits.budget)
-        text = f"the provider found a request too long: the budget is {budget} for a day"
-        changes.events.append(NoticeEvent(text))
-    return changes
-
-
-def _calibrated(
+def _learned(
     changes: Changes, arrival: Arrival, plan: Plan, reported: int, now: float
 ) -> Conditions:
     before = plan.log.session.last_turn.conditions
-    after = calibrate(before, plan.counted, reported)
+    after, window = calibrate(before, plan.counted, reported, lambda: _uncertain_tokens(plan))
     if abs(after.factor - before.factor) > 0.02:
         changes.model_facts.append(known_for_a_while(arrival, "factor", after.factor, now))
-    return after
+    # A provider that the host has asked to clear old history has not run out of room.
+    if (
+        not window
+        or arrival.profile.names_its_limits
+        or "context_management" in arrival.request.fields
+    ):
+        return after
+    accepts = usable_window(window, after.output_limit)
+    if accepts / after.factor - after.fixed < LEAST_ROOM:
+        return after
+    changes.model_facts.append(known_for_a_while(arrival, "stated_window", window, now))
+    text = f"the provider drops old messages past about {short_count(window)} tokens"
+    changes.events.append(NoticeEvent(f"{text}: that is its window for a day"))
+    return replace(after, accepts=accepts, accepts_until=now + DAY)
+
+
+def _uncertain_tokens(plan: Plan) -> int:
+    """Providers leave out old thinking, and each counts media in its own way."""
+    return sum(
+        entry.tokens
+        if entry.media_bytes
+        else thinking_tokens(entry.logged.message.thinking, lambda text: len(text) // 3)
+        for entry in plan.view
+        if isinstance(entry, Shown)
+    )
+
+
+def _used_a_hosted_tool(reply: Reply) -> bool:
+    """Its usage may then add up several calls, and holds what the tool found."""
+    parts = (part for entry in reply.entries for part in entry.message.parts)
+    return any(
+        isinstance(part, Opaque) and re.search("server_tool|search_call", part.kind)
+        for part in parts
+    )

@@ -85,10 +85,17 @@ def revise_if_due(draft: Draft, arrival: Arrival) -> None:
         _put_off(draft, "it would free too little")
     else:
         adopt(draft, outcome)
-        if outcome.revision.kind == "withhold":
+        if outcome.revision.reason == "withheld":
             recall = draft.this_turn.request.recall
             fetch = f" {recall} fetches any by its address." if recall else ""
             draft.for_the_model.append(f"To make room, old tool results were taken out.{fetch}")
+
+
+def drop_refused_thinking(draft: Draft) -> None:
+    remedy = draft.inputs.remedy
+    if remedy and remedy.thinking == "dropped" and (outcome := Reviser(draft).without_thinking()):
+        adopt(draft, outcome)
+        draft.tell_user("the provider refused the model's earlier thinking, which is now left out")
 
 
 def _moment(draft: Draft, arrival: Arrival) -> Moment:

@@ -36,8 +36,11 @@ def plan_flattened(arrival: Arrival, draft: Draft) -> Plan:
         text = "\n".join(message.text for message in arrival.request.messages)
         end = end_of_written_history(log, ledger, text)
     notes = _notes(_revision_at(log, end) if end else log.revision(turn.revision))
-    if notes or turn.host_tokens > turn.budget:
-        view = _with_longest_text_shortened(view, log.session.limits().room // 2, log.newest)
+    tokens, remedy = log.session.limits().room // 2, draft.inputs.remedy
+    # Nothing may be left out that the log does not hold.
+    refused_at = remedy.tokens if remedy and log.newest else None
+    if notes or turn.host_tokens > turn.budget or refused_at:
+        view = _with_longest_text_shortened(view, min(tokens, refused_at or tokens), log.newest)
     if notes:
         view += [*notes, Note(_KEEP, count_tokens(_KEEP))]
     if not end:

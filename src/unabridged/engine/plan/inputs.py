@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from unabridged.core.ledger import Ledger
 from unabridged.core.model.messages import Json, Message
@@ -78,6 +78,21 @@ class Past(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """How a request that the provider has refused is to differ when it is sent again."""
+
+    tokens: int | None = None
+    """The most that it may hold, by the provider's count."""
+    bytes: int | None = None
+    factor: float | None = None
+    window: int | None = None
+    thinking: Literal["as it was", "kept", "dropped"] = "as it was"
+    is_guess: bool = False
+    """Whether only success would show it to be needed."""
+    is_size_a_guess: bool = False
+
+
+@dataclass(frozen=True)
 class Inputs:
     log: Log
     settings: Settings
@@ -104,6 +119,7 @@ class Inputs:
     """The project's, each with its date. None if this turn has not read them."""
     past: Past | None = None
     problems: Sequence[str] = ()
+    remedy: Remedy | None = None
 
     @property
     def version(self) -> int:

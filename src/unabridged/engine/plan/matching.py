@@ -66,6 +66,7 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
         STALE if is_stale else body.made_under,
         log.patches.get((number, message.content_hash)),
         log.patches.get((number, "")),
+        log.session.last_turn.request.keeps_thinking,
     )
 
 

@@ -7,16 +7,19 @@ from unabridged.core.model.view import STALE
 from unabridged.core.text import short_count
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
+from unabridged.engine.plan.inputs import Remedy
 from unabridged.store.records import LastTurn, MirrorState, ModelFact, RequestTraits, runs
 
 DAY = 24 * 3600
-# A local server can come back with a larger window, so a stated one is soon tried again.
-_LIVES = {"window": 7 * DAY, "stated_window": DAY, "factor": 30 * DAY}
+# Other facts last a day, since a local server can come back with other limits.
+_LIVES = {"window": 7 * DAY, "factor": 30 * DAY, "keeps_thinking": 30 * DAY}
+# A limit that we only guessed at may have been a passing fault.
+_GUESS_SECONDS = 3600
 
 
 def known_for_a_while(arrival: Arrival, fact: str, value: float, now: float) -> ModelFact:
     return ModelFact(
-        arrival.target.upstream, arrival.request.model, fact, value, now + _LIVES[fact]
+        arrival.target.upstream, arrival.request.model, fact, value, now + _LIVES.get(fact, DAY)
     )
 
 
@@ -38,6 +41,16 @@ def choose_system_section(draft: Draft, arrival: Arrival) -> None:
 
 def measure_request(draft: Draft, arrival: Arrival) -> None:
     request, session, conditions = arrival.request, draft.session, _conditions(draft, arrival)
+    keeps_thinking = _keeps_thinking(draft, arrival)
+    if remedy := draft.inputs.remedy:
+        conditions = _remedied(draft, arrival, conditions, remedy)
+    if keeps_thinking or draft.previous_turn.request.keeps_thinking:
+        draft.history = [
+            each
+            if each.keeps_thinking == keeps_thinking
+            else replace(each, keeps_thinking=keeps_thinking)
+            for each in draft.history
+        ]
     whole = arrival.overhead + sum([logged.tokens for logged in draft.history])
     limits = make_limits(draft.settings, conditions)
     last_turn = LastTurn(
@@ -47,9 +60,10 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
         request=RequestTraits(
             request.format.name,
             bool(request.tool_names),
-            arrival.manual_thinking,
+            arrival.manual_thinking and not keeps_thinking,
             arrival.recall(session.id, draft.inputs.has_command),
             arrival.caller(session),
+            keeps_thinking,
         ),
         settings=draft.inputs.values,
         conditions=conditions,
@@ -67,14 +81,20 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
 
 def _conditions(draft: Draft, arrival: Arrival) -> Conditions:
     settings, facts, last = draft.settings, draft.inputs.model_facts, draft.previous_turn
-    window = settings.window or facts.get("stated_window", facts.get("window"))
+    stated = [facts[name] for name in ("stated_window", "listed_window") if name in facts]
+    is_long = "context-1m" in arrival.headers.get("anthropic-beta", "")
+    window = settings.window or min(
+        stated, default=1_000_000 if is_long else facts.get("window", 0)
+    )
     same_model = bool(last.time) and last.model == arrival.request.model
     known = last.conditions if same_model else Conditions(factor=facts.get("factor", 1.0))
     if settings.estimate_factor and not known.sample[1]:
         known = replace(known, factor=settings.estimate_factor)
-    # What an overflow taught holds for a day, or until the user chooses another size.
+    # What a refusal taught holds for a while, or until the user chooses another size.
     earlier = last.used_settings
     is_resized = (earlier.budget, earlier.window) != (settings.budget, settings.window)
+    if is_resized or known.accepts_until < draft.now:
+        known = replace(known, accepts=None, accepts_bytes=None)
     section = draft.session.system_section.tokens
     return replace(
         known,
@@ -82,6 +102,51 @@ def _conditions(draft: Draft, arrival: Arrival) -> Conditions:
         fixed=arrival.fixed + section,
         output_limit=arrival.request.output_limit,
         window=int(window) if window else None,
-        window_stated=not settings.window and "stated_window" in facts,
-        accepts=None if is_resized or known.accepts_until < draft.now else known.accepts,
+        window_stated=not settings.window and bool(stated),
+        accepts_bytes=known.accepts_bytes or int(facts.get("bytes", 0)) or None,
     )
+
+
+def _keeps_thinking(draft: Draft, arrival: Arrival) -> bool:
+    last, remedy = draft.previous_turn, draft.inputs.remedy
+    did_keep = last.model == arrival.request.model and last.request.keeps_thinking
+    usual = draft.inputs.model_facts.get(
+        "keeps_thinking", did_keep or arrival.profile.keeps_thinking
+    )
+    keeps = remedy.thinking == "kept" if remedy and remedy.thinking != "as it was" else bool(usual)
+    if keeps != usual:
+        draft.changes.model_facts.append(
+            known_for_a_while(arrival, "keeps_thinking", float(keeps), draft.now)
+        )
+    if keeps and not usual:
+        draft.tell_user("the provider wants all earlier thinking back, and now gets it")
+    return keeps
+
+
+def _remedied(draft: Draft, arrival: Arrival, known: Conditions, remedy: Remedy) -> Conditions:
+    if not remedy.tokens:
+        return known
+    # What the provider has said holds for its other sessions too.
+    said = {"stated_window": remedy.window, "factor": remedy.factor, "bytes": remedy.bytes}
+    for fact, value in said.items():
+        if value and not remedy.is_size_a_guess:
+            draft.changes.model_facts.append(known_for_a_while(arrival, fact, value, draft.now))
+    most_bytes = remedy.bytes or known.accepts_bytes
+    remedied = replace(
+        known,
+        factor=remedy.factor or known.factor,
+        accepts=remedy.tokens,
+        accepts_bytes=most_bytes,
+        accepts_until=draft.now + (_GUESS_SECONDS if remedy.is_size_a_guess else DAY),
+        largest_accepted=min(known.largest_accepted, remedy.tokens),
+        largest_bytes=min(known.largest_bytes, most_bytes or known.largest_bytes),
+    )
+    size = f"{short_count(make_limits(draft.settings, remedied).budget)} tokens"
+    size += f" and {remedy.bytes:,} bytes" if remedy.bytes else ""
+    if remedy.is_size_a_guess:
+        draft.tell_user(
+            f"the provider took only a smaller request: the budget is {size} for an hour"
+        )
+    else:
+        draft.tell_user(f"the provider found a request too long: the budget is {size} for a day")
+    return remedied

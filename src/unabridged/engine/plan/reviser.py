@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Literal
 
+from unabridged.core.budget.media import without_oldest_media
 from unabridged.core.budget.policy import Limits, least_gain
 from unabridged.core.budget.shorten import Shortener
 from unabridged.core.compaction.compactor import Compactor
@@ -33,6 +34,7 @@ from unabridged.core.model.view import (
     View,
     make_recipe,
     make_view,
+    view_tokens,
 )
 from unabridged.core.settings.table import Settings
 from unabridged.core.summaries.tree import Summary
@@ -102,6 +104,14 @@ class Reviser:
         # Writing a checkpoint is the costly part, so first see whether even none would do.
         if not over and self.load - limits.fixed < least_gain(limits):
             return None
+        if self._tokens(self.view) <= limits.swap:
+            # Only the bytes of its media make the view large, so every word can stay.
+            view = self._settled(self.view, without_oldest_media(self.view, limits, count_tokens))
+            if limits.load(view) <= limits.ceiling and not self._breaks_open_turn(view):
+                outcome = Outcome(self._revision(view, "engine", "withhold", "old media left out"))
+                return (
+                    outcome if over or self.load - limits.load(view) >= least_gain(limits) else None
+                )
         if settings.guard != "off" and (settings.mode == "mirror" or settings.layout == "suffix"):
             view = guard_of(self._log, settings).withhold(self.view, limits)
             view = self._settled(self.view, view)
@@ -110,6 +120,18 @@ class Reviser:
                 return Outcome(self._revision(view, "engine", "withhold", "withheld"))
         outcome, load = self._checkpoint_revision(limits, "engine", reason)
         return outcome if self.load - load >= (1 if over else least_gain(limits)) else None
+
+    def without_thinking(self) -> Outcome | None:
+        """None if a cut has just taken it all out."""
+        view = without_stale_thinking([], self.view)
+        if view == self.view:
+            return None
+        if self._breaks_open_turn(view):
+            view, through, digests = self._compacted(view, self._through, self.limits)
+            return Outcome(
+                self._revision(view, "engine", "cut", "thinking refused", through), digests
+            )
+        return Outcome(self._revision(view, "engine", "withhold", "thinking refused"))
 
     def edited(self, pieces: Sequence[Piece], author: Author) -> Outcome | None:
         """None when the pieces change nothing."""
@@ -305,6 +327,9 @@ class Reviser:
             view, through = compactor.compact(old, through or old_through)
         return self._settled(old, view), through, digests.get(through, [])
 
+    def _tokens(self, view: View) -> int:
+        return self.limits.overhead + view_tokens(view)
+
     def _revision(
         self,
         view: View,
@@ -325,8 +350,8 @@ class Reviser:
             through=self._through if through is None else through,
             base=self._active.number if self._active else 0,
             newest=log.newest,
-            tokens_before=self.limits.calibrated(self.load),
-            tokens_after=self.limits.calibrated(self.limits.load(view)),
+            tokens_before=self.limits.calibrated(self._tokens(self.view)),
+            tokens_after=self.limits.calibrated(self._tokens(view)),
             variants=log.live_runs(),
         )
 

@@ -36,6 +36,7 @@ def plan_turn(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
         # What the model is told takes room too.
         if reminders.attach(draft, arrival):
             decisions.revise_if_due(draft, arrival)
+        decisions.drop_refused_thinking(draft)
         decisions.say_if_over_budget(draft)
     else:
         decisions.restore_whole_history(draft)

@@ -1,0 +1,59 @@
+"""Learning from the size that a provider reports, which can be wrong in several ways."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from unabridged.core.budget.policy import Conditions
+from unabridged.core.model.usage import Usage
+
+# How far one reply moves the factor: alone, and when the reply before said the same.
+_STEP, _CONFIRMED_STEP = 1.1, 1.35
+_SMALLEST_WINDOW = 2000
+
+
+def reported_input(usage: Usage, expected: float) -> int:
+    """Some gateways add the cached tokens to a total that holds them already."""
+    cached = usage.cache_read + usage.cache_write
+    readings = (usage.input - twice for twice in (usage.cache_read, cached))
+    possible = [usage.input, *(size for size in readings if size >= cached)]
+    return min(possible, key=lambda size: abs(size - expected))
+
+
+def is_plausible(counted: int, reported: int) -> bool:
+    return counted / 2 <= reported <= counted * 4 + 1000
+
+
+def calibrate(
+    known: Conditions, counted: int, reported: int, uncertain: Callable[[], int] = int
+) -> tuple[Conditions, int | None]:
+    """Learns the provider's tokens for each of ours, and its window if it cuts in silence.
+
+    `uncertain` gives the tokens that a provider may fairly count otherwise, or not at all.
+    """
+    if counted < 1000 or not reported:
+        return known, None
+    factor, (before, reported_before) = known.factor, known.sample
+    varies = known.usage_varies or reported_before not in (0, reported)
+    learned = replace(known, sample=(counted, reported), usage_varies=varies)
+    if reported_before and not varies and abs(counted - before) > 50:
+        # A figure that never moves undoes what it taught.
+        return replace(learned, factor=1.0), None
+
+    then, reported_then = known.in_step
+    growth, rise = counted - then, reported - reported_then
+    if not then or growth < 0 or rise >= growth * factor / 4:
+        learned = replace(learned, in_step=(counted, min(reported, round(counted * factor))))
+    elif (certain := growth - uncertain()) > 0 and rise < certain * factor / 4:
+        # The request has grown and the provider's count has not: it has left something out.
+        window, new = max(reported_then, reported), (counted - before) * factor
+        # Ollama may keep only half. Some servers report only what is new, and keep everything.
+        is_full = reported > window * 0.45 and abs(reported - new) > new / 4
+        is_sure = certain > max(2000, then * 0.15) and window >= _SMALLEST_WINDOW
+        return learned, window if is_full and is_sure else None
+
+    if not is_plausible(counted, reported):
+        return learned, None
+    ratio = reported / counted
+    is_confirmed = before and 1 / _STEP < ratio * before / reported_before < _STEP
+    step = _CONFIRMED_STEP if is_confirmed else _STEP
+    return replace(learned, factor=min(max(ratio, factor / step), factor * step)), None

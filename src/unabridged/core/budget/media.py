@@ -1,0 +1,33 @@
+"""Making room in bytes by leaving out images and files, which leaves every word in the view."""
+
+from dataclasses import replace
+
+from unabridged.core.budget.policy import Limits
+from unabridged.core.budget.shorten import left_out
+from unabridged.core.budget.tokens import part_tokens
+from unabridged.core.model.messages import Media, TokenCounter
+from unabridged.core.model.validity import read_by_the_model
+from unabridged.core.model.view import Patch, Shown, View
+
+
+def without_oldest_media(view: View, limits: Limits, count: TokenCounter) -> View:
+    """Goes well under the limit, but what the model has yet to see goes only if it must."""
+    view, load, read = list(view), limits.load(view), read_by_the_model(view)
+    for at, entry in enumerate(view):
+        if not isinstance(entry, Shown):
+            continue
+        target = limits.fixed + (limits.swap - limits.fixed) * 3 // 5
+        message = entry.logged.message
+        for index, part in enumerate(message.parts):
+            if load <= (target if at < read else limits.ceiling):
+                break
+            patch = entry.patch or Patch(message.content_hash, {}, 0)
+            if isinstance(part, Media) and part.is_content and index not in patch.texts:
+                text = left_out(part, entry.logged.address)
+                saves = patch.saves + part_tokens(part, count) - count(text)
+                lighter = replace(
+                    entry, patch=Patch(patch.binds, {**patch.texts, index: text}, saves)
+                )
+                load -= limits.weight(entry) - limits.weight(lighter)
+                view[at] = entry = lighter
+    return view

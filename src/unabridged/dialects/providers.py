@@ -1,0 +1,51 @@
+"""Each family of providers' habits. One that is not listed is learned from what it refuses."""
+
+import contextlib
+import functools
+import ipaddress
+import re
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+
+class Profile(NamedTuple):
+    keeps_thinking: bool = False
+    """It binds no thinking to what precedes it, and wants that of every earlier call back."""
+    names_its_limits: bool = False
+    """It says when a request is too large, so a fault or a low count is no sign of that."""
+    lists_windows: bool = False
+    """It can be asked for a model's window."""
+    is_self_hosted: bool = False
+    """It may be llama.cpp. Hosted providers refuse the fields that only that knows."""
+
+
+# Each row is a pattern for the upstream's host, one for the model's name, and the habits of
+# whatever matches either. A gateway serves many families, which only the model's name tells apart.
+_FAMILIES = (
+    (
+        r"deepseek\.com|kimi\.com|moonshot\.(?:ai|cn)|xiaomimimo\.com",
+        r"deepseek|kimi|moonshot|\bmimo",
+        Profile(keeps_thinking=True),
+    ),
+    (r"anthropic\.com|openai\.com|chatgpt\.com", None, Profile(names_its_limits=True)),
+    (r"openrouter\.ai|groq\.com", None, Profile(lists_windows=True)),
+)
+_SELF_HOSTED = Profile(lists_windows=True, is_self_hosted=True)
+
+
+@functools.lru_cache(256)
+def profile_of(upstream: str, model: str) -> Profile:
+    host = urlsplit(upstream).hostname or ""
+    matching = [
+        profile
+        for hosts, models, profile in _FAMILIES
+        if re.search(rf"(?:^|\.)(?:{hosts})$", host) or (models and re.search(models, model, re.I))
+    ]
+    matching.append(_SELF_HOSTED if _is_private(host) else Profile())
+    return Profile(*map(any, zip(*matching, strict=True)))
+
+
+def _is_private(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return not ipaddress.ip_address(host).is_global
+    return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal")))

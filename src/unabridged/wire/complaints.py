@@ -1,0 +1,134 @@
+"""What a provider's error says of the request, whatever the server, status and form."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+UNAUTHORIZED = (401, 403)
+"""The statuses with which a provider refuses the caller."""
+
+Cause = Literal["tokens", "bytes", "size", "thinking", "unknown", "fault", "passing", "other"]
+"""`size` is a mere hint of one of the first two. A `fault` is the server's own, as far as it says.
+
+What is `passing`, a wait or a login cures. `other` has nothing to do with the history.
+"""
+
+
+@dataclass(frozen=True)
+class Complaint:
+    cause: Cause
+    limit: int | None = None
+    """The most tokens that the provider takes, the reply's included."""
+    tokens: int | None = None
+    """The size of the input, by the provider's count."""
+    is_allowance: bool = False
+    """Whether the limit is the account's, and not the model's window."""
+
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|exceed_context_size|(?:prompt|input) (?:is )?too long"
+    r"|maximum (?:context|prompt|allowed input) length|exceeds? (?:the )?(?:available )?context"
+    r"|(?:input|prompt) token count.{0,40} exceeds|context.window.exceed|prompt exceeds max"
+    r"|(?:longer|greater) than the (?:model's )?context length|exceeded model token limit"
+    r"|reduce the length of the messages|configured context size|range of input length"
+    r"|context length (?:is|of) only|>= n_ctx"
+)
+_WINDOW = re.compile(
+    r"(?:tokens|\d) > (\d+)|n_ctx:? \(?(\d+)|(\d+) maximum context"
+    r"|(?:context|prompt) (?:length|size) (?:(?:is|of) (?:only )?\(?|\()(\d+)"
+    r"|exceeds the (?:maximum[a-z ]*|limit of) \(?(\d+)|token limit: (\d+)|should be \[1, (\d+)"
+)
+_TOKENS = re.compile(
+    r"too long: (\d+)|n_prompt_tokens: (\d+)|resulted in (\d+)|(\d+) in the messages"
+    r"|token count (?:of )?\(?(\d+)|(?:contains|has|passed) (\d+) (?:input )?tokens"
+    r"|limit: (\d+) \+|input (?:length \(?|\()(\d+)"
+)
+_ALLOWANCE = re.compile(r"\blimit:? (\d{4,9})\b.{0,40}?requested:? ~?(\d{1,9})")
+_BYTES = re.compile(r"(?:entity|payload|body|request)[ _](?:is )?too[ _](?:large|big)|body size")
+_SIZE = re.compile(
+    r"(?<!took )too[ _](?:long|large|big)|\+ .?max_"
+    r"|(?:context|prompt|input|payload|sequence)[ _](?:window|length|size|limit)"
+)
+_OWN_KEYS = re.compile(
+    r"errors?|message|msg|detail|code|type|param|loc|metadata|raw", re.IGNORECASE
+)
+_THINKING = re.compile(r"signature|thinking|reasoning")
+_PASSING = re.compile(r"rate.?limit|overloaded|throttl|time.?out|timed out|unavailable|busy")
+_OTHER = re.compile(
+    r"credit|billing|api.?key|quota|policy|content.filter|moderation|not.found|does not exist"
+    r"|unsupported|not supported|unrecognized|not permitted"
+)
+
+
+def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -> Complaint:
+    """`status` is None for an error inside a 200. `fields` name the request's other parts."""
+    with contextlib.suppress(ValueError, RecursionError):
+        error = "\n".join(_own_words(json.loads(error)))
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error[:2000].lower())
+    status = status or _implied_status(text)
+    if status in UNAUTHORIZED:
+        return Complaint("passing")
+    if _OVERFLOW.search(text):
+        window = _figure(_WINDOW, text)
+        return Complaint(
+            "tokens", window if window >= 1000 else None, _figure(_TOKENS, text) or None
+        )
+    # No wait makes room for a request that is larger than a whole minute's allowance.
+    if (figures := _ALLOWANCE.search(text)) and int(figures[2]) > int(figures[1]):
+        return Complaint("tokens", int(figures[1]), is_allowance=True)
+    return Complaint(_cause(status, text, fields))
+
+
+def _cause(status: int, text: str, fields: Iterable[str]) -> Cause:
+    if status == 413 or _BYTES.search(text):
+        return "bytes"
+    if status in (408, 429):
+        return "passing"
+    if _SIZE.search(text):
+        return "size"
+    if status > 502 or _PASSING.search(text):
+        return "passing"
+    if _THINKING.search(text):
+        return "thinking"
+    if status < 400 or status in (402, 404, 405) or _OTHER.search(text) or _names(text, fields):
+        return "other"
+    return "unknown" if status < 500 else "fault"
+
+
+def _implied_status(text: str) -> int:
+    if code := re.search(r"^(?:code|status): ([45]\d\d)$", text, re.MULTILINE):
+        return int(code[1])
+    return 500 if re.search(r"server|api_error|internal", text) or not text else 400
+
+
+def _names(text: str, fields: Iterable[str]) -> bool:
+    """A field whose name is also a common word counts only where it is written as a name."""
+    return any(
+        re.search(
+            rf"\b{re.escape(name)}" + (r"\b" if len(name) > 8 else r"(?:[`'\":\[]|\.\w)"), text
+        )
+        for name in fields
+        if name != "model"
+    )
+
+
+def _figure(pattern: re.Pattern[str], text: str) -> int:
+    match = pattern.search(text)
+    digits = match[match.lastindex or 0] if match else ""
+    return int(digits) if 0 < len(digits) < 10 else 0
+
+
+def _own_words(error: object) -> Iterator[str]:
+    """An error can quote the request, whose text proves nothing."""
+    if isinstance(error, str):
+        yield error
+    for each in error if isinstance(error, list) else ():
+        yield from _own_words(each)
+    for key, value in error.items() if isinstance(error, dict) else ():
+        if key in ("n_ctx", "n_prompt_tokens", "code", "status") and isinstance(value, int):
+            yield f"{key}: {value}"
+        elif _OWN_KEYS.fullmatch(key):
+            yield from _own_words(value)
