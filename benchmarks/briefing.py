@@ -50,11 +50,11 @@ def add(store: Store, transcript: Transcript, name: str, folder: str = PROJECT) 
 
 
 def open_with(store: Store, message: Message, memory: str = "on") -> tuple[str, float]:
-    """What is added to a new session's first message, and the seconds that its request takes."""
+    """What is added to a new session's first message, and its processor time in seconds."""
     scope = Scope.local(Config.of({"window": "200k", "project_memory": memory}), PROJECT)
-    body, start = whole_session(Transcript("chat", [Record(message)])), time.perf_counter()
+    body, start = whole_session(Transcript("chat", [Record(message)])), time.process_time()
     turn = prepare_saved(Engine(store), scope, body, "new")
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     added = "".join(each.notice_text for each in turn.plan.view)
     store.upkeep.delete_unless_changed(store.session("new"))
     return added, seconds
