@@ -88,6 +88,14 @@ def test_a_changed_file_counts_at_once_and_a_bad_one_is_reported_once(start, tmp
     assert "last good values" in warning
 
 
+def test_a_bad_file_of_the_users_is_reported_once_for_all_projects(start, tmp_path, home):
+    rig = start()
+    (home / "config.toml").write_text("budget = 50k")
+    for name in ("one", "two"):
+        prompt(rig.url, name, named=project(tmp_path / name))
+    assert len(warnings(rig)) == 1
+
+
 def test_a_slip_in_a_file_never_read_before_does_not_switch_its_project_on(start, tmp_path):
     rig = start()
     prompt(rig.url, "work", named=project(tmp_path / "off", 'budget = 64k\nmode = "off"'))

@@ -106,6 +106,7 @@ def test_each_host_has_the_settings_notices_and_tools_of_its_own_session(service
     with serving(Provider()) as upstream:
         url = service.route(upstream)
         assert prompt(url, "a", named=sound, text="Plant pears.") == 200
+        assert "commands" in call(service, "commands", {}, str(broken))
         assert prompt(url, "b", stated=broken) == prompt(url, "b", stated=broken) == 200
     assert prompt(service.route(upstream), "c", named=sound, x_api_key="a-key") == 502
 
@@ -116,7 +117,6 @@ def test_each_host_has_the_settings_notices_and_tools_of_its_own_session(service
     assert notices("b") == []
     assert "30k" in call(service, "command", {"session": "a", "line": "config budget"})["text"]
     assert "commands" not in call(service, "commands", {}, str(sound))
-    assert "commands" in call(service, "commands", {}, str(broken))
     assert "Plant pears." in asyncio.run(grep()).content[0].text
     log = service.log_file.read_text()
     assert "no answer from" in log

@@ -30,10 +30,16 @@ class _Stamp(NamedTuple):
     version: tuple[int, ...]
 
 
+class Problem(NamedTuple):
+    text: str
+    file: _Stamp
+    """As it was saved, so that a slip that is made again is news."""
+
+
 class _Reading(NamedTuple):
     stamps: tuple[_Stamp | None, ...]
     config: Config
-    problems: list[str]
+    problems: list[Problem]
 
 
 class LiveConfig:
@@ -47,7 +53,7 @@ class LiveConfig:
         self._readings: dict[str, _Reading] = {}
         """By the project's file."""
 
-    def of(self, folder: str) -> tuple[Config, list[str]]:
+    def of(self, folder: str) -> tuple[Config, list[Problem]]:
         """The settings in force there, and what is wrong with their files."""
         stamps = user, project = _stamp(self._user_file), _nearest_project_file(folder)
         name = project.path if project else ""
@@ -56,24 +62,27 @@ class LiveConfig:
                 self._readings[name] = _Reading(stamps, *self._read(user, project))
             return self._readings[name][1:]
 
-    def _read(self, user: _Stamp | None, project: _Stamp | None) -> tuple[Config, list[str]]:
-        problems: list[str] = []
-        layers = [self._layer(USER, user.path, [], problems)] if user else []
+    def _read(self, user: _Stamp | None, project: _Stamp | None) -> tuple[Config, list[Problem]]:
+        problems: list[Problem] = []
+        layers = [self._layer(USER, user, [], problems)] if user else []
         if project:
-            layer = self._layer(PROJECT, project.path, layers, problems)
-            layers.append(_confined(layer, Config((*layers, *self._fixed)), problems))
+            layer = self._layer(PROJECT, project, layers, problems)
+            layers.append(_confined(layer, project, Config((*layers, *self._fixed)), problems))
         return Config((*layers, *self._fixed)), problems
 
-    def _layer(self, source: str, path: str, earlier: list[Layer], problems: list[str]) -> Layer:
+    def _layer(
+        self, source: str, file: _Stamp, earlier: list[Layer], problems: list[Problem]
+    ) -> Layer:
+        path = file.path
         try:
             layer = file_layer(source, Path(path))
             if source == PROJECT:
                 refuse_private(layer, earlier)
         except SettingError as error:
             if path in self._last_good:
-                problems.append(f"{error}; its last good values stay in force")
+                problems.append(Problem(f"{error}; its last good values stay in force", file))
                 return self._last_good[path]
-            problems.append(f"{error}; only its good lines count")
+            problems.append(Problem(f"{error}; only its good lines count", file))
             return _good_lines(source, Path(path))
         self._last_good[path] = layer
         return layer
@@ -92,7 +101,7 @@ def _good_lines(source: str, path: Path) -> Layer:
     return Layer(source, values, place=str(path))
 
 
-def _confined(project: Layer, own: Config, problems: list[str]) -> Layer:
+def _confined(project: Layer, file: _Stamp, own: Config, problems: list[Problem]) -> Layer:
     """Without the prompts that lie outside its folder. Of the rest, only committed text is read."""
     folder, outside = Path(project.place).parent.resolve(), set()
     users = {value for layer in own.layers for _, value in layer.entries()}
@@ -104,7 +113,8 @@ def _confined(project: Layer, own: Config, problems: list[str]) -> Layer:
             continue
         outside.add(value)
         if may_count(name, value, own):
-            problems.append(f"{project.place}: {name}: a project cannot set a path outside it")
+            text = f"{project.place}: {name}: a project cannot set a path outside it"
+            problems.append(Problem(text, file))
 
     def kept(values: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in values.items() if value not in outside}

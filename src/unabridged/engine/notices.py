@@ -7,6 +7,7 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import NamedTuple
@@ -31,8 +32,7 @@ class _Audience:
 
     kept: deque[Notice] = field(default_factory=lambda: deque(maxlen=_KEPT))
     handed_out: int = 0
-    standing: dict[str, list[str]] = field(default_factory=dict)
-    """By folder, the lasting problems that it has been told of."""
+    told: set[tuple[str, Hashable]] = field(default_factory=set)
 
 
 class Notices:
@@ -56,16 +56,13 @@ class Notices:
                 name = "info" if level == logging.INFO else "warning"
                 self._audience(scope).kept.append(Notice(next(self._ids), name, text))
 
-    def tell_once(self, scope: Scope, problems: list[str]) -> None:
-        """Of all that is wrong in the scope's folder. One that is mended and returns is news."""
+    def tell_once(self, scope: Scope, text: str, occasion: Hashable) -> None:
         with self._lock:
-            standing = self._audience(scope).standing
-            told = standing.pop(scope.project, [])
-            if problems:
-                standing[scope.project] = problems
-        for problem in problems:
-            if problem not in told:
-                self.tell(scope, problem)
+            told = self._audience(scope).told
+            if (text, occasion) in told:
+                return
+            told.add((text, occasion))
+        self.tell(scope, text)
 
     def report_fault(self, scope: Scope, error: Exception, consequence: str) -> str:
         """The error's own text could quote a key or stored text, so only its kind is told."""

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from unabridged.config.live import LiveConfig
+from unabridged.config.live import LiveConfig, Problem
 from unabridged.config.scope import Scope
 from unabridged.dialects.requests import Origin, named_folder, origin
 from unabridged.engine.arrival import Arrival
@@ -38,38 +38,45 @@ class Scopes:
 
     def of_request(self, given: Scope, arrival: Arrival) -> Scope:
         # A side request can quote anything, so only a turn settles the session's folder.
-        stated = arrival.folder if arrival.kind == "turn" else ""
-        return self.of_headers(given, arrival.headers, stated, arrival.folder)
+        return self.of_headers(given, arrival.headers, arrival.folder, arrival.kind == "turn")
 
     def of_headers(
-        self, given: Scope, headers: Mapping[str, str], stated: str = "", guess: str = ""
+        self, given: Scope, headers: Mapping[str, str], stated: str = "", settles: bool = False
     ) -> Scope:
         if given.user != self.base.user:
             # Another user may not have us read the settings of any folder that they name.
-            return replace(self.of(Origin()), user=given.user)
-        return self.of(origin(headers), named_folder(headers), stated, guess)
+            return replace(self.of_session(""), user=given.user)
+        place = self._place(sender := origin(headers))
+        folder = named_folder(headers) or place.folder or (stated if settles else "")
+        if sender.session:
+            self._keep(sender.session, _Place(folder, place.main_session))
+        scope, problems = self._scope(folder or stated, place.main_session)
+        for text, file in problems:
+            self._notices.tell_once(scope, text, file)
+        return scope
 
-    def of(self, origin: Origin, named: str = "", stated: str = "", guess: str = "") -> Scope:
-        """`named` and `stated` are kept for the session. `guess` serves while it has no folder."""
-        place = self._place(origin)
-        place = place._replace(folder=named or place.folder or stated)
-        if origin.session:
-            with self._lock:
-                self._places.pop(origin.session, None)
-                self._places[origin.session] = place
-                if len(self._places) > _MOST_KEPT:
-                    del self._places[next(iter(self._places))]
-        folder = place.folder or guess
+    def of_session(self, session: str, folder: str = "") -> Scope:
+        """For a tool or a command. `folder` serves while the session has none."""
+        place = self._place(Origin(session=session))
+        return self._scope(place.folder or folder, place.main_session)[0]
+
+    def _scope(self, folder: str, main_session: str) -> tuple[Scope, list[Problem]]:
         if not (os.path.isabs(folder) and os.path.isdir(folder)):  # noqa: PTH112, PTH117
             folder = self.base.project
         config, problems = self._config.of(folder := os.path.normpath(folder))
-        session = place.main_session if self._many_hosts else ""
+        session = main_session if self._many_hosts else ""
         scope = replace(self.base, project=folder, settings=config, session=session)
         if self._many_hosts and folder == self.base.project:
             # Requests that name no folder may be of any number of projects.
             scope = replace(scope, wants_project_memory=False)
-        self._notices.tell_once(scope, problems)
-        return scope
+        return scope, problems
+
+    def _keep(self, session: str, place: _Place) -> None:
+        with self._lock:
+            self._places.pop(session, None)
+            self._places[session] = place
+            if len(self._places) > _MOST_KEPT:
+                del self._places[next(iter(self._places))]
 
     def _place(self, origin: Origin) -> _Place:
         own = self._known_place(origin.session)

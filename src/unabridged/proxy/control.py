@@ -18,7 +18,7 @@ from unabridged.config.aliases import COMMANDS
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.settings.table import Settings
-from unabridged.dialects.requests import Origin, named_folder, origin
+from unabridged.dialects.requests import named_folder, origin
 from unabridged.engine.engine import Engine
 from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text
@@ -105,7 +105,7 @@ class Control:
 
     def _caller(self, folder: str, session: str, flags: dict[str, str] | None = None) -> Caller:
         # An empty id finds nothing; a plugin must never be given "the latest" session.
-        engine, scope = self._engine, self._scopes.of(Origin(session=session), guess=folder)
+        engine, scope = self._engine, self._scopes.of_session(session, folder)
         store = engine.store.of_user(scope.user)
         return Caller(store, scope, session, in_host=True, flags=flags or {}, engine=engine)
 
