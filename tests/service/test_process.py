@@ -1,6 +1,5 @@
 """The service's life, through real processes and sockets."""
 
-import asyncio
 import http.server
 import json
 import os
@@ -14,9 +13,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 import unabridged
 from tests.support.provider import Provider, serving
@@ -24,7 +23,6 @@ from tests.support.service import post, processes, project, prompt
 from unabridged.service import (
     Service,
     ServiceError,
-    call,
     choose_port,
     ensure,
     is_running,
@@ -32,6 +30,7 @@ from unabridged.service import (
     set_up,
     take_down,
 )
+from unabridged.service.units import add_unit
 
 
 @pytest.fixture
@@ -44,6 +43,11 @@ def service(home):
     yield made
     take_down(made)
     assert not processes(made)
+
+
+def call(service, route, body, folder=""):
+    headers = {"Authorization": f"Bearer {service.token}", "X-Unabridged-Project": quote(folder)}
+    return post(f"{service.control_url}/{route}", body, headers)[1]
 
 
 @contextmanager
@@ -98,11 +102,6 @@ def test_each_host_has_the_settings_notices_and_tools_of_its_own_session(service
     def notices(session):
         return [each["text"] for each in call(service, "notices", {"session": session})["notices"]]
 
-    async def grep():
-        command, *arguments = service.command("mcp")
-        async with Client(StdioServerParameters(command=command, args=arguments)) as client:
-            return await client.call_tool("grep", {"query": "pears"}, meta={"threadId": "a"})
-
     with serving(Provider()) as upstream:
         url = service.route(upstream)
         assert prompt(url, "a", named=sound, text="Plant pears.") == 200
@@ -117,7 +116,9 @@ def test_each_host_has_the_settings_notices_and_tools_of_its_own_session(service
     assert notices("b") == []
     assert "30k" in call(service, "command", {"session": "a", "line": "config budget"})["text"]
     assert "commands" not in call(service, "commands", {}, str(sound))
-    assert "Plant pears." in asyncio.run(grep()).content[0].text
+    grep = {"name": "grep", "arguments": {"query": "pears"}, "_meta": {"threadId": "a"}}
+    found = call(service, "mcp", {"id": 1, "method": "tools/call", "params": grep})
+    assert "Plant pears." in found["result"]["content"][0]["text"]
     log = service.log_file.read_text()
     assert "no answer from" in log
     assert "a-key" not in log
@@ -190,6 +191,21 @@ def test_setting_up_again_moves_away_from_a_squatter_and_old_routes_are_no_way_i
         set_up(service)
         assert prompt(service.route(old_url), "work") == 200
         assert prompt(f"{service.base_url}/{old_name}", "work") == 404
+
+
+def test_a_new_unit_finds_the_port_free_and_the_service_runs_afterwards(
+    service, tmp_path, monkeypatch
+):
+    bind = f"import socket; socket.create_server(('127.0.0.1', {service.port}))"
+    fake = tmp_path / "systemctl"
+    fake.write_text(f'#!/bin/sh\n[ "$2" != start ] || exec "{sys.executable}" -c "{bind}"\n')
+    fake.chmod(0o700)
+    ensure(service)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", str(tmp_path))
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+        assert add_unit(service)
+    assert is_running(service)
 
 
 def test_a_service_that_cannot_start_says_why(service, home):

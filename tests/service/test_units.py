@@ -3,6 +3,7 @@
 import plistlib
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -18,7 +19,6 @@ def manager(tmp_path, monkeypatch, user):
     folder, calls = tmp_path / "bin", tmp_path / "calls"
     for each in (folder, user):
         each.mkdir()
-    (user / ".profile").touch()
     monkeypatch.setenv("PATH", str(folder))
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
 
@@ -45,10 +45,11 @@ def test_a_systemd_unit_is_registered_once_and_removed_whole(manager, service, u
     remove_unit(service)
     assert calls() == [
         "--user daemon-reload",
-        f"--user enable --now {path.name}",
+        f"--user enable {path.name}",
+        f"--user start {path.name}",
         f"--user disable --now {path.name}",
     ]
-    assert [each.name for each in user.iterdir()] == [".profile"]
+    assert not any(map(Path.is_file, user.rglob("*")))
 
 
 def test_a_launchd_job_is_restarted_only_after_a_failure(manager, service):
@@ -65,4 +66,4 @@ def test_no_file_is_left_where_no_manager_takes_the_unit(manager, service, user)
     assert add_unit(service) is None
     manager("systemctl", code=1)
     assert add_unit(service) is None
-    assert [each.name for each in user.iterdir()] == [".profile"]
+    assert not any(map(Path.is_file, user.rglob("*")))

@@ -3,9 +3,9 @@
 This package is the side of those who use it. `daemon.py` is the process itself.
 
 - `state.py`: what is kept on the disk: the port, a secret, the routes, each host's last request.
-- `process.py`: `ensure` that the service runs, `stop` it, and `call` its control routes.
+- `process.py`: `ensure` that the service runs, and `set_up`, `stop` and `take_down`.
 - `units.py`: the systemd or launchd unit that starts it at login.
-- `__main__.py`: `ensure` as a command, for hooks, plugins and hosts' MCP settings.
+- `__main__.py`: `ensure` as a command, for hooks and plugins.
 
 Whoever holds the port is the one copy. Anything could hold it, so nothing is sent there until the
 listener has shown that it knows the secret. That happens before each prompt, which is why the way
@@ -13,7 +13,6 @@ there imports only a few modules of the standard library.
 """
 
 from unabridged.service.process import (
-    call,
     choose_port,
     ensure,
     is_running,
@@ -26,7 +25,6 @@ from unabridged.service.state import Service, ServiceError
 __all__ = [
     "Service",
     "ServiceError",
-    "call",
     "choose_port",
     "ensure",
     "is_running",

@@ -22,7 +22,7 @@ Json = dict[str, Any]
 PATIENCE_SECONDS = 20
 # Below those that systems give to outgoing connections.
 _PORTS = range(20_000, 32_000)
-_MOST_BYTES = 64 * 2**20
+_MOST_BYTES = 4096
 _WAY_OUT = "To work without it, run `unabridged uninstall`."
 
 
@@ -43,13 +43,12 @@ def ensure(service: Service) -> None:
         raise ServiceError(
             f"the service is not set up in {service.folder}. Run `unabridged install`."
         )
-    started, deadline = None, time.monotonic() + PATIENCE_SECONDS
+    started, deadline = None, _deadline()
     running = _running_version(service, deadline)
     if running == version_of(service):
         return
     if running:
-        with suppress(OSError):
-            call(service, "retire", {"version": running}, seconds=deadline - time.monotonic())
+        _order(service, "retire", {"version": running}, deadline)
     while time.monotonic() < deadline:
         # Asked first, since a copy that lost the race for the port ends too.
         has_ended = started is not None and started.poll() is not None
@@ -69,7 +68,7 @@ def ensure(service: Service) -> None:
 
 def is_running(service: Service) -> bool:
     try:
-        return bool(service.port and _running_version(service, time.monotonic() + PATIENCE_SECONDS))
+        return bool(service.port and _running_version(service, _deadline()))
     except _Stranger:
         return False
 
@@ -77,8 +76,13 @@ def is_running(service: Service) -> bool:
 def stop(service: Service) -> None:
     """Returns when the process has ended. Requests in flight are cut off."""
     if is_running(service):
-        with suppress(OSError):
-            call(service, "stop", {}, seconds=PATIENCE_SECONDS)
+        _order(service, "stop", {}, _deadline())
+
+
+def retire(service: Service) -> None:
+    """Returns when the port is free. The process ends once its requests in flight have."""
+    if is_running(service):
+        _order(service, "retire", {"version": version_of(service)}, _deadline())
 
 
 def choose_port(service: Service) -> None:
@@ -106,14 +110,10 @@ def take_down(service: Service) -> None:
     shutil.rmtree(service.folder, ignore_errors=True)
 
 
-def call(
-    service: Service, route: str, body: Json, project: str = "", seconds: float | None = None
-) -> Json:
-    """A control route's answer. It sends the token, so `ensure` comes first. Raises `OSError`."""
-    escaped = "".join(f"%{byte:02X}" for byte in os.fsencode(project))
-    headers = f"Authorization: Bearer {service.token}\r\nX-Unabridged-Project: {escaped}\r\n"
-    deadline = None if seconds is None else time.monotonic() + seconds
-    return _exchange(service, route, body, headers, deadline)
+def _order(service: Service, route: str, body: Json, deadline: float) -> None:
+    """It sends the token, so the listener must just have proved itself. It may be gone by now."""
+    with suppress(OSError):
+        _exchange(service, route, body, f"Authorization: Bearer {service.token}\r\n", deadline)
 
 
 def version_of(service: Service) -> str:
@@ -154,9 +154,7 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def _exchange(
-    service: Service, route: str, body: Json, headers: str, deadline: float | None
-) -> Json:
+def _exchange(service: Service, route: str, body: Json, headers: str, deadline: float) -> Json:
     """By hand, since http.client takes longer to import than all the rest takes to run."""
     data = json.dumps(body)
     opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{headers}\r\n"
@@ -165,21 +163,23 @@ def _exchange(
         link.settimeout(_left_until(deadline))
         link.connect((LOOPBACK, service.port))
         link.sendall((opening + data).encode())
-        while len(answer) < _MOST_BYTES and (chunk := link.recv(2**16)):
+        while len(answer) < _MOST_BYTES and (chunk := link.recv(_MOST_BYTES)):
             answer += chunk
             link.settimeout(_left_until(deadline))
     if not answer:
         raise ConnectionResetError("the service hung up")
     head, _, content = answer.partition(b"\r\n\r\n")
     with suppress(ValueError, TypeError, RecursionError):
-        if head.startswith(b"HTTP/1.0 20"):
-            return dict(json.loads(content or b"{}"))
+        if head.startswith(b"HTTP/1.0 200"):
+            return dict(json.loads(content))
     raise OSError("the service refused the request")
 
 
-def _left_until(deadline: float | None) -> float | None:
-    if deadline is None:
-        return None
+def _deadline() -> float:
+    return time.monotonic() + PATIENCE_SECONDS
+
+
+def _left_until(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError("the service did not answer in time")
     return seconds

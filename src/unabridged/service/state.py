@@ -68,9 +68,9 @@ class Service:
     def _signed(self, text: str) -> str:
         return hmac.new(self._secret.encode(), ascii(text).encode(), "sha256").hexdigest()
 
-    def command(self, *arguments: str) -> list[str]:
+    def command(self) -> list[str]:
         """What runs `__main__.py`, whatever the host's PATH and folder."""
-        return [sys.executable, "-P", "-m", "unabridged.service", str(self.folder), *arguments]
+        return [sys.executable, "-P", "-m", "unabridged.service", str(self.folder)]
 
     @property
     def daemon_command(self) -> list[str]:

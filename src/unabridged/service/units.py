@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from unabridged.service.process import ensure, is_running, retire
 from unabridged.service.state import Service
 
 
@@ -20,7 +21,8 @@ class Unit(NamedTuple):
     path: Path
     text: str
     register: list[list[str]]
-    unregister: list[list[str]]
+    start: list[str]
+    remove: list[str]
 
 
 def unit_for(service: Service) -> Unit | None:
@@ -42,7 +44,7 @@ def add_unit(service: Service) -> Path | None:
         remove_unit(service)
         unit.path.parent.mkdir(parents=True, exist_ok=True)
         unit.path.write_text(unit.text, "utf-8")
-        if all(map(_succeeds, unit.register)):
+        if all(map(_succeeds, unit.register)) and _hand_over(service, unit):
             return unit.path
     remove_unit(service)
     return None
@@ -50,11 +52,18 @@ def add_unit(service: Service) -> Path | None:
 
 def remove_unit(service: Service) -> None:
     if (unit := unit_for(service)) and unit.path.exists():
-        for command in unit.unregister:
-            _succeeds(command)
+        _succeeds(unit.remove)
         unit.path.unlink()
-        with suppress(OSError):
-            os.removedirs(unit.path.parent)
+
+
+def _hand_over(service: Service, unit: Unit) -> bool:
+    """A manager restarts only the process that it started itself."""
+    was_running = is_running(service)
+    retire(service)
+    has_started = _succeeds(unit.start)
+    if was_running:
+        ensure(service)
+    return has_started
 
 
 def _succeeds(command: list[str]) -> bool:
@@ -76,8 +85,9 @@ def _systemd(service: Service, name: str) -> Unit:
     )
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
     manager = ["systemctl", "--user"]
-    register = [[*manager, "daemon-reload"], [*manager, "enable", "--now", name]]
-    return Unit(folder / name, text, register, [[*manager, "disable", "--now", name]])
+    register = [[*manager, "daemon-reload"], [*manager, "enable", name]]
+    start, remove = [*manager, "start", name], [*manager, "disable", "--now", name]
+    return Unit(folder / name, text, register, start, remove)
 
 
 def _launchd(service: Service, name: str, domain: str) -> Unit:
@@ -88,6 +98,6 @@ def _launchd(service: Service, name: str, domain: str) -> Unit:
         "KeepAlive": {"SuccessfulExit": False},
     }
     path = Path.home() / "Library/LaunchAgents" / f"{name}.plist"
-    register = [["launchctl", "bootstrap", domain, str(path)]]
-    unregister = [["launchctl", "bootout", f"{domain}/{name}"]]
-    return Unit(path, plistlib.dumps(job).decode(), register, unregister)
+    start = ["launchctl", "bootstrap", domain, str(path)]
+    remove = ["launchctl", "bootout", f"{domain}/{name}"]
+    return Unit(path, plistlib.dumps(job).decode(), [], start, remove)
