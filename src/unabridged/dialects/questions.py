@@ -1,8 +1,8 @@
 """The user's answers to an agent's question tool, each with its own question."""
 
-import json
 import re
 
+from unabridged.core.exact_json import write_json
 from unabridged.core.ledger.facts import Said
 from unabridged.core.model.messages import Json, json_object
 
@@ -81,7 +81,7 @@ def late_answers(text: str) -> list[Said]:
     """Codex sends the answers to a question that it did not wait for as a user message."""
     items = json_object(f'{{"items": {text}}}').get("items")
     found = [
-        Said(answer if isinstance(answer, str) else json.dumps(answer), "answer", _wording(item))
+        Said(answer if isinstance(answer, str) else write_json(answer), "answer", _wording(item))
         for item in (items if isinstance(items, list) else [items])
         if isinstance(item, dict) and (answer := item.get("answer"))
     ]

@@ -140,6 +140,10 @@ def compaction_prompt(messages: Sequence[Message]) -> int | None:
 def epoch_summary(messages: Sequence[Message], host: str) -> Message | None:
     """The summary with which the host restarted this history, if it did."""
     head = head_length(messages)
+    # A reply that opens with the provider's summary and goes on calling tools leaves no head.
+    first = next((each for each in messages[: head + 1] if each.role != "system"), None)
+    if first and COMPACTION in first.carries:
+        return first
     for position in reversed(range(head)):
         message = messages[position]
         if COMPACTION in message.carries:

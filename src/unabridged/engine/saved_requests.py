@@ -1,9 +1,9 @@
 """The requests that a host would have sent for a saved session."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Json, Media, Message, Opaque, Part, Text
 from unabridged.transcripts.model import Transcript
 from unabridged.wire.format import Entry, encode
@@ -78,4 +78,4 @@ def _block(part: Part) -> Json:
             kind = "image" if part.kind == "image" else "document"
             return {"type": kind, "source": {"type": "url", "url": part.source}}
         case Opaque():
-            return {"type": "saved", "kind": part.kind, "block": json.loads(part.json)}
+            return {"type": "saved", "kind": part.kind, "block": read_json(part.json)}

@@ -1,9 +1,9 @@
 """The index of passages: filling it from the log, and asking it. Damage to it is never an error."""
 
-import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Message, Part, Text, part_text
 from unabridged.core.terms import query_words, split_passages, terms
 from unabridged.core.text import encodable
@@ -71,7 +71,7 @@ def _index(store: Store, sessions: Sequence[str]) -> None:
 
 def _entries(body: Unindexed) -> Iterator[IndexEntry]:
     try:
-        message = FORMATS[body.protocol].read_all(json.loads(body.wire))[0].message
+        message = FORMATS[body.protocol].read_stored(read_json(body.wire))
     except (ValueError, LookupError, TypeError):
         return  # One damaged message must not hide the rest. `diagnose` names its session.
     start, line = 0, 1

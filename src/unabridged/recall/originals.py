@@ -1,7 +1,6 @@
 """Messages as the log holds them, and the latest request put together again from them."""
 
-import json
-
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.view import STALE, Logged
 from unabridged.store import Store
@@ -14,8 +13,8 @@ def read_body(store: Store, session: str, number: int, variant: int) -> tuple[Me
     content = store.content(session, number, variant)
     if content is None:
         raise LookupError(f"the store lacks message m{number} of session {session}")
-    items = json.loads(content.wire)
-    return FORMATS[content.protocol].read_all(items)[0].message, items
+    items = read_json(content.wire)
+    return FORMATS[content.protocol].read_stored(items), items
 
 
 def read_message(

@@ -2,7 +2,6 @@
 
 import asyncio
 import email.utils
-import json
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import aiohttp
 
+from unabridged.core.exact_json import write_json
 from unabridged.core.model.messages import Json, Message, TokenCounter
 from unabridged.core.model.usage import Usage
 from unabridged.core.settings.table import Settings
@@ -116,7 +116,7 @@ class Client:
 
     def size(self, system: str, items: list[Json], tools: Sequence[Json]) -> int:
         plain = len(items) == 1 and not tools
-        rest = items[0]["content"] if plain else json.dumps([items, tools], ensure_ascii=False)
+        rest = items[0]["content"] if plain else write_json([items, tools])
         return self.count(system) + self.count(rest)
 
     async def call(
@@ -142,7 +142,7 @@ class Client:
                 )
                 try:
                     if not self.servers.is_paused(endpoint):
-                        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+                        text = write_json(body, separators=(",", ":"))
                         return await self._with_a_retry(
                             endpoint, purpose, encodable(text).encode(), size
                         )
@@ -196,7 +196,7 @@ class Client:
             reader = ReplyReader(endpoint.format, framing() if framing else None)
             reader.read(data)
             if reported := reader.assembler.error:
-                raise _ErrorAnswer(endpoint, response, json.dumps(reported).encode())
+                raise _ErrorAnswer(endpoint, response, encodable(write_json(reported)).encode())
             if not reader.is_whole:
                 raise ValueError("not a reply")
             reply = reader.reply()

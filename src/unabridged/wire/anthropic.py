@@ -1,10 +1,10 @@
 """Anthropic Messages."""
 
 import contextlib
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import (
     COMPACTION,
     Call,
@@ -69,7 +69,8 @@ class Anthropic(Format):
         return {"type": "text", "text": text}
 
     def write_call(self, holder: Json, key: str, arguments: str) -> None:
-        holder[key] = arguments if isinstance(holder[key], str) else json.loads(arguments)
+        is_nested = isinstance(holder[key], dict | list)
+        holder[key] = read_json(arguments) if is_nested else arguments
 
     def with_notice(self, item: Json, role: Role, notice: str) -> Json:
         return (
@@ -102,23 +103,30 @@ class Anthropic(Format):
         thinking = fields.get("thinking")
         return isinstance(thinking, dict) and thinking.get("type") == "enabled"
 
-    def in_legal_order(self, items: list[tuple[Role, Json]]) -> list[Json]:
-        """A system message with content stands alone, just before an assistant message or last."""
+    def in_legal_order(self, items: list[tuple[Role, Json]], gaps: Container[int]) -> list[Json]:
+        """System messages stand just before a reply, or last. The host's own order stays."""
         ordered: list[Json] = []
-        waiting: list[Json] = []
-        for role, item in items:
-            if role == "system" and (waiting or item.get("content")):
-                waiting.append(item)
-                continue
-            if waiting and role == "assistant":
-                ordered.append(self._merged(waiting))
-                waiting = []
-            ordered.append(item)
-        return [*ordered, self._merged(waiting)] if waiting else ordered
+        waiting: list[tuple[Role, Json]] = []
+        is_moved = False
+        for index, (role, item) in enumerate(items):
+            if role == "assistant":
+                ordered += self._mended(waiting) if is_moved else [each for _, each in waiting]
+                waiting, is_moved = [], False
+            is_moved |= bool(waiting) and index in gaps
+            if waiting or (role == "system" and item.get("content")):
+                waiting.append((role, item))
+            else:
+                ordered.append(item)
+        return ordered + (self._mended(waiting) if is_moved else [each for _, each in waiting])
+
+    def _mended(self, items: list[tuple[Role, Json]]) -> list[Json]:
+        systems = [item for role, item in items if role == "system"]
+        # One message has one `clear_at`.
+        if len(systems) > 1 and all(each.get("clear_at") in (None, "never") for each in systems):
+            systems = [self._merged(systems)]
+        return [item for role, item in items if role != "system"] + systems
 
     def _merged(self, items: list[Json]) -> Json:
-        if len(items) == 1:
-            return items[0]
         content = [block for item in items for block in self.blocks(item.get("content"))]
         merged = {"role": "system", "content": content}
         configs = (item.get("output_config") or {} for item in items)
@@ -260,7 +268,7 @@ class _Assembler(Assembler):
             for key, pieces in self._pieces.get(index, {}).items():
                 if key == "partial_json":
                     with contextlib.suppress(ValueError):
-                        block["input"] = json.loads("".join(pieces))
+                        block["input"] = read_json("".join(pieces))
                 else:
                     block[key] = (block.get(key) or "") + "".join(pieces)
         return [{"role": "assistant", "content": list(blocks.values())}] if blocks else []

@@ -1,13 +1,13 @@
 """The shape of a protocol's bodies, whatever path they take, and what all formats build on."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from unabridged.core.exact_json import write_json
 from unabridged.core.model.cuts import INSTRUCTION
 from unabridged.core.model.identity import own_key
 from unabridged.core.model.messages import Json, Message, Opaque, Part, Role, Thinking
@@ -28,12 +28,12 @@ ROLES: dict[str, Role] = {
 
 
 def canonical(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return write_json(value, sort_keys=True, separators=(",", ":"))
 
 
 def encode(value: Any) -> bytes:
     # A lone surrogate can stand only inside a JSON string, where its backslash form is its escape.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = write_json(value, separators=(",", ":"))
     return text.encode("utf-8", "backslashreplace")
 
 
@@ -198,9 +198,13 @@ class Format(ABC):
             return [self.text_block(content)] if content else []
         return list(content or ())
 
-    def in_legal_order(self, items: list[tuple[Role, Json]]) -> list[Json]:
-        """Mend what dropping messages did to the order of the rest."""
+    def in_legal_order(self, items: list[tuple[Role, Json]], gaps: Container[int]) -> list[Json]:
+        """Mend what dropping messages did. The items at `gaps` have a new predecessor."""
         return [item for _, item in items]
+
+    def for_model(self, model: str) -> "Format":
+        """The format as it is to be read for this model."""
+        return self
 
     def manual_thinking(self, fields: Json) -> bool:
         return False
@@ -210,9 +214,13 @@ class Format(ABC):
         try:
             return self.read(item)
         except (TypeError, LookupError, AttributeError):
-            builder = EntryBuilder()
+            builder, role = EntryBuilder(), self.role_of(item)
             builder.add(opaque(item | {"type": "unreadable"}))
-            return [builder.entry(item, ROLES[item["role"]], string(item.get("tool_call_id")))]
+            call_id = item.get("tool_call_id") or item.get("call_id") if role == "tool" else ""
+            return [builder.entry(item, role, str(call_id or ""))]
+
+    def role_of(self, item: Json) -> Role:
+        return ROLES[item["role"]]
 
     def read_all(self, items: Iterable[Json]) -> list[Entry]:
         entries: list[Entry] = []
@@ -221,6 +229,11 @@ class Format(ABC):
             run = list(group)
             entries += [_one_reply(run)] if are_pieces and len(run) > 1 else run
         return entries
+
+    def read_stored(self, items: list[Json]) -> Message:
+        """The log's items are one message, even if they would now be read as several."""
+        first, *rest = self.read_all(items)
+        return _one_reply([first, *rest]).message if rest else first.message
 
     def join(self, first: Entry, second: Entry) -> Entry | None:
         """The two as one message, if they are pieces of one reply."""
@@ -271,7 +284,9 @@ class Format(ABC):
 def _one_reply(pieces: list[Entry]) -> Entry:
     items: list[Json] = []
     places: list[Place] = []
+    bound: list[Place] = []
     for piece in pieces:
+        bound += [(len(items) + int(at[0]), *at[1:]) for at in piece.bound_places]
         places += [(len(items) + int(at[0]), *at[1:]) if at else at for at in piece.places]
         items += piece.items
     message = Message(
@@ -280,4 +295,4 @@ def _one_reply(pieces: list[Entry]) -> Entry:
         tuple(thinking for piece in pieces for thinking in piece.message.thinking),
         carries=tuple(name for piece in pieces for name in piece.message.carries),
     )
-    return Entry(items, message, places, [])
+    return Entry(items, message, places, bound)

@@ -177,6 +177,13 @@ def _names(tools: Sequence[Any], prefix: str = "") -> Iterator[str]:
 
 
 def split(format: Format, body: bytes, previous: Request | None = None) -> Request:
+    # Its model shows only once it is read, but as a rule is that of the previous request.
+    request = _split(format.for_model(previous.model if previous else ""), body, previous)
+    fitting = format.for_model(request.model)
+    return request if fitting is request.format else _split(fitting, body, previous)
+
+
+def _split(format: Format, body: bytes, previous: Request | None) -> Request:
     if not previous or previous.format is not format:
         previous = Request(format, b"", {}, (0, 0), [])
     request = Request(format, body, {}, (0, 0), [])

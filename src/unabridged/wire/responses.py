@@ -1,5 +1,6 @@
 """OpenAI Responses. It has dozens of item types, so those not named here are read by shape."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from unabridged.wire.format import (
 )
 from unabridged.wire.openai import read_content, read_usage
 
+_THINKING_BLOCKS = re.compile(r'\[\{"type": ?"(?:redacted_)?thinking"')
 _ROLES_BY_TYPE: dict[str, Role] = {
     "additional_tools": "system",
     "agent_message": "user",
@@ -48,6 +50,16 @@ class Responses(Format):
     system_key = "instructions"
     splits_replies = True
     first_event = "response.created"
+    is_claude = False
+    """Gateways relay its signed thinking as reasoning items, still bound to their prefix."""
+
+    def for_model(self, model: str) -> Format:
+        return _FOR_CLAUDE if "claude" in model.lower() else self
+
+    def role_of(self, item: Json) -> Role:
+        if "role" in item:
+            return ROLES[item["role"]]
+        return "tool" if item["type"].endswith("_output") else "assistant"
 
     def read(self, item: Json) -> list[Entry]:
         kind = string(item.get("type")) or ("message" if "role" in item else "item_reference")
@@ -65,19 +77,28 @@ class Responses(Format):
             case "reasoning":
                 blocks = (*(item.get("summary") or ()), *(item.get("content") or ()))
                 text = "\n".join(string(block.get("text")) for block in blocks)
-                builder.think(Thinking(text, string(item.get("encrypted_content"))))
+                sealed = string(item.get("encrypted_content"))
+                builder.think(Thinking(text, sealed, self._is_bound(item, sealed)), (0,))
             case "function_call" | "custom_tool_call":
                 key = "arguments" if kind == "function_call" else "input"
                 name = string(item["name"])
                 if string(item.get("namespace")).startswith("mcp__"):
                     name = f"{item['namespace'].rstrip('_')}__{name}"
-                builder.add(Call(call_id, name, string(item.get(key)), caller(item)), (0, key))
-            case _ if kind.endswith("_output") and call_id and _holds_content(item.get("output")):
+                is_sealed = bool(item.get("encrypted_function_args"))
+                call = Call(call_id, name, string(item.get(key)), caller(item), is_sealed)
+                builder.add(call, (0, key))
+            case _ if kind.endswith("_output") and _holds_content(item.get("output")):
                 role = "tool"
                 read_content(builder, item["output"], (0, "output"))
             case _:
                 role = _read_other(builder, item, kind, call_id)
         return [builder.entry(item, role, call_id if role == "tool" else "")]
+
+    def _is_bound(self, item: Json, sealed: str) -> bool:
+        """OpenRouter names the thinking's format. LiteLLM puts its blocks in as JSON."""
+        is_claudes = self.is_claude or "anthropic" in string(item.get("format"))
+        is_signed = bool(sealed or item.get("signature"))
+        return (is_claudes and is_signed) or bool(_THINKING_BLOCKS.match(sealed))
 
     def text_block(self, text: str) -> Json:
         return {"type": "input_text", "text": text}
@@ -112,6 +133,13 @@ class Responses(Format):
 
     def stop_reason(self, body: Json) -> object:
         return body.get("status")
+
+
+class _ForClaude(Responses):
+    is_claude = True
+
+
+_FOR_CLAUDE = _ForClaude()
 
 
 def _holds_content(output: object) -> bool:

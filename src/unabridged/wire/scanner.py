@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from unabridged.core.exact_json import DECODER, read_json
+
 _SPACE = re.compile(rb"[ \t\r\n]*")
-_DECODER = json.JSONDecoder()
 _FIRST_WINDOW = 2**15
 
 
@@ -40,7 +41,7 @@ class Scanner:
             window = str(memoryview(self._body)[start : start + size], "latin-1")
             reaches_the_end = start + size >= len(self._body)
             try:
-                value, length = _DECODER.raw_decode(window)
+                value, length = DECODER.raw_decode(window)
             except json.JSONDecodeError as error:
                 if reaches_the_end:
                     raise ValueError(f"not JSON at byte {start + error.pos}") from None
@@ -51,7 +52,7 @@ class Scanner:
             size *= 8
         self.at += length
         raw = self._body[start : self.at]
-        return value if raw.isascii() else json.loads(raw.decode("utf-8", "surrogatepass"))
+        return value if raw.isascii() else read_json(raw.decode("utf-8", "surrogatepass"))
 
     def skip(self, known: bytes | memoryview) -> bool:
         """Passes these bytes, if they come next."""

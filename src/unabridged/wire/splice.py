@@ -1,12 +1,12 @@
 """Writing a view back into its request. What did not change keeps its bytes."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby, takewhile
 from typing import Any
 
 from unabridged.core.editing.blocks import shown_parts
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import (
     COMPACTION,
     Call,
@@ -40,7 +40,7 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
     ):
         return request.body
     raw: _Raw = {}
-    items = _items(request, view, raw)
+    items, gaps = _items(request, view, raw)
     if system and format.system_key:
         given = request.fields.get(format.system_key)
         fields[format.system_key] = format.appended(given, system)
@@ -49,7 +49,7 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
         items.insert(0, ("system", format.with_notes(first, system)))
     history = b",".join(
         raw[id(item)][0] if id(item) in raw else encode(item)
-        for item in format.in_legal_order(items)
+        for item in format.in_legal_order(items, gaps)
     )
     if fields:
         opening = encode(request.fields | fields | {format.history_key: []})[: -len("]}")]
@@ -58,8 +58,8 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
     return b"".join((request.body[:start], b"[", history, b"]", request.body[end:]))
 
 
-def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
-    """Adds the bytes of each unchanged item to `raw`."""
+def _items(request: Request, view: View, raw: _Raw) -> tuple[list[tuple[Role, Json]], set[int]]:
+    """With the indexes of those that have a new predecessor. Unchanged items' bytes go to `raw`."""
     format, owners = request.format, request.owners
     items: list[tuple[Role, Json]] = []
     # The message that a note would join: the last one, if only system messages follow it.
@@ -67,6 +67,8 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
     last_position: int | None = None
     # The indexes of the items that must become one with the item before.
     joining: set[int] = set()
+    gaps: set[int] = set()
+    next_position = 0
     # The provider's own calls that are open after the first `scanned` items.
     server_calls: set[str] = set()
     scanned = 0
@@ -79,6 +81,7 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
         if isinstance(entries[0], Note):
             if open_item is None:
                 open_item = len(items)
+                gaps.add(open_item)
                 items.append(("user", {"role": "user"}))
             earlier = (item for _, item in items[scanned:open_item])
             server_calls, scanned = format.open_server_calls(server_calls, earlier), open_item
@@ -101,13 +104,17 @@ def _items(request: Request, view: View, raw: _Raw) -> list[tuple[Role, Json]]:
         after_gap = format.alternates and last_position != shown[0].logged.position - 1
         if after_gap and items and items[-1][0] == message.role == "user" and written:
             joining.add(len(items))
+        if shown[0].logged.position != next_position:
+            gaps.add(len(items))
+        if written:
+            next_position = shown[-1].logged.position + 1
         items += [(message.role, item) for item in written]
         last_position = shown[-1].logged.position
         if written and (message.role != "system" or COMPACTION in message.carries):
             roles = ("user", "tool") if format.alternates else ("user",)
             takes_text = written[-1].get("role") in roles and "content" in written[-1]
             open_item = len(items) - 1 if takes_text else None
-    return _with_joins(format, items, joining) if joining else items
+    return _with_joins(format, items, joining) if joining else items, gaps
 
 
 def _with_late_results_quoted(request: Request, view: View) -> Iterator[Shown | Note]:
@@ -166,7 +173,8 @@ def _packed(messages: list[list[Json]]) -> list[Json]:
 
 
 def _rewrite(format: Format, entry: Entry, shown: Shown) -> list[Json]:
-    items = copy.deepcopy(entry.items)
+    # A copy. `deepcopy` would fail on less deeply nested JSON than a request may hold.
+    items: list[Json] = read_json(encode(entry.items))
     removed = list(entry.bound_places) if shown.loses_thinking else []
     for index, text in shown.patch.texts.items() if shown.patch else ():
         part, place = entry.message.parts[index], entry.places[index]

@@ -61,7 +61,7 @@ def merge(messages):
         role, blocks = message["role"], as_blocks(message.get("content"))
         if role not in ("user", "assistant", "system"):
             raise Refusal("shape", f'messages: Unexpected role "{role}".')
-        if role != "system" and turns and turns[-1].role == role:
+        if turns and turns[-1].role == role:
             turns[-1].blocks += blocks
         elif role != "system" or blocks:
             turns.append(Turn(role, list(blocks)))

@@ -1,6 +1,5 @@
 """Whether a stored session can be used: the test of an import, and of a diagnosis."""
 
-import json
 from itertools import chain
 
 from unabridged.actions.action import Caller
@@ -8,6 +7,7 @@ from unabridged.actions.pages import read_page
 from unabridged.actions.report.facts import gather
 from unabridged.actions.sessions import run_status
 from unabridged.config.scope import Scope
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import full_text
 from unabridged.core.model.view import Keep, make_view, view_tokens
 from unabridged.core.text import encodable
@@ -18,7 +18,7 @@ from unabridged.wire import FORMATS
 
 
 def searched_text(protocol: str, wire: bytes) -> str:
-    return encodable(full_text(FORMATS[protocol].read_all(json.loads(wire))[0].message))
+    return encodable(full_text(FORMATS[protocol].read_stored(read_json(wire))))
 
 
 def exercise(store: Store, session_id: str, *, thorough: bool) -> None:

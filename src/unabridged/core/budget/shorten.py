@@ -1,12 +1,12 @@
 """Shortening one message: its head, the error lines between, its tail and its address."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from unabridged.core.budget.tokens import part_tokens
+from unabridged.core.exact_json import write_json
 from unabridged.core.model.messages import (
     Call,
     Media,
@@ -206,7 +206,9 @@ def _is_editable(message: Message, part: Part, spare: Callable[[str], bool]) -> 
     if isinstance(part, Opaque):
         # A document or a search result can become text. What the provider wrote or needs cannot.
         return part.is_content and message.role in ("user", "tool") and not message.carries
-    return isinstance(part, Call) or (isinstance(part, Text) and not spare(part.text))
+    if isinstance(part, Call):
+        return not part.is_sealed
+    return isinstance(part, Text) and not spare(part.text)
 
 
 def _editable(part: Part) -> str:
@@ -217,7 +219,9 @@ def _shorten_arguments(call: Call, limit: int, where: str, first_line: int) -> s
     """JSON stays JSON, with its keys: servers parse it, and the short values name the file."""
     if not call.fields:
         short = shorten_text(call.arguments, limit, where, first_line=first_line)
-        return json.dumps([short], ensure_ascii=False) if call.arguments.startswith("[") else short
+        if call.arguments.startswith("{"):
+            return write_json({"arguments": short})
+        return write_json([short]) if call.arguments.startswith("[") else short
     texts = {key: value_text(value) for key, value in call.fields.items()}
     share = max(fair_share([len(text) for text in texts.values()], limit), LEAST_CHARACTERS)
     starts = dict(zip(texts, _first_lines(texts.values(), first_line), strict=False))
@@ -226,4 +230,4 @@ def _shorten_arguments(call: Call, limit: int, where: str, first_line: int) -> s
         for key, text in texts.items()
         if len(text) > share
     }
-    return json.dumps(call.fields | cut, ensure_ascii=False)
+    return write_json(call.fields | cut)

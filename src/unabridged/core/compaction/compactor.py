@@ -83,18 +83,18 @@ class Compactor:
     ) -> tuple[View, int]:
         """The head, a checkpoint, and `shown[cut:]`; and the checkpoint's last address."""
         head = self._head(shown)
-        if cut > head:
+        opening = self._without_middle([self._in_head(entry) for entry in shown[:head]])
+        if cut > len(opening):
             through = max(through, _last_address(shown, cut))
         if not through:
             return view, 0
-        opening = [self._in_head(entry) for entry in shown[:head]]
         kept = opening + self._survivors(shown, head, cut) + shown[cut:]
         text = self.checkpoint(through, {e.logged.number for e in opening if not e.patch})
         if self.checkpoint_last:
             text += f"\n{_BELOW_THE_STEPS}"
         note = make_note(CHECKPOINT, text, self.shortener.count)
         # The model's own notes keep their place among the recent steps.
-        place = _checkpoint_place(kept, head)
+        place = _checkpoint_place(kept, len(opening))
         recent = {entry.logged.position for entry in shown[cut + 1 :]}
         added, in_place = [note], defaultdict(list)
         for own, precedes in self._own_notes(view):
@@ -138,6 +138,30 @@ class Compactor:
             return replace(entry, patch=Patch(message.content_hash, texts, saves))
         # A long opening request was shown whole while it was the latest. Now it may be shortened.
         return self._shorter(entry, self.limits.room // 5, head=True)
+
+    def _without_middle(self, head: list[Shown]) -> list[Shown]:
+        """Of a head that would take half the room, the first and the latest messages stay."""
+        weights = {
+            entry.logged.position: self.limits.weight(entry)
+            for entry in head
+            if not self._is_fixed(entry.logged)
+        }
+        if sum(weights.values()) <= self.limits.room // 2:
+            return head
+        leaving = set(weights)
+        for from_one_end in (weights, reversed(weights)):
+            room = self.limits.room // 10
+            for position in from_one_end:
+                leaving.discard(position)
+                if (room := room - weights[position]) <= 0:
+                    break
+        return [entry for entry in head if entry.logged.position not in leaving]
+
+    def _is_fixed(self, logged: Logged) -> bool:
+        """Whether a message of the head is part of the host's prompt, or no cut may take it."""
+        message = logged.message
+        texts = (part.text for part in message.parts if isinstance(part, Text))
+        return logged.is_aside or bool(message.carries) or any(map(self.is_standing, texts))
 
     def _survivors(self, shown: list[Shown], head: int, cut: int) -> list[Shown]:
         messages = [entry.logged.message for entry in shown]

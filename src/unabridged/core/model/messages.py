@@ -5,11 +5,12 @@ protocol packs them. What this form leaves out stays in the wire JSON, which the
 """
 
 import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
+
+from unabridged.core.exact_json import read_json, write_json
 
 Role = Literal["system", "user", "assistant", "tool"]
 Json = dict[str, Any]
@@ -33,7 +34,7 @@ def stable_hash(*fields: str) -> str:
 def json_object(text: str) -> Json:
     """Empty if the text is no object, or nests so deeply that printing it could overflow."""
     try:
-        parsed = json.loads(text)
+        parsed = read_json(text)
     except (ValueError, RecursionError):
         return {}
     level: list[Any] = [parsed] if isinstance(parsed, dict) else []
@@ -57,6 +58,8 @@ class Call:
     """JSON text, or free text for tools that take a patch or a script."""
     caller: str = ""
     """The id of the provider-run program that made this call, and that reads its result."""
+    is_sealed: bool = False
+    """Whether the provider has encrypted some of its arguments, which it then takes only whole."""
 
     @cached_property
     def fields(self) -> Json:
@@ -148,7 +151,7 @@ def _fields(part: Part) -> tuple[str, ...]:
 
 
 def value_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else write_json(value)
 
 
 def part_text(part: Part) -> str:

@@ -1,12 +1,12 @@
 """Masking credentials in text that goes to a model or into another session."""
 
 import functools
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from unabridged.core.exact_json import read_json, write_json
 from unabridged.core.model.messages import Call, Message, Part, Text
 from unabridged.core.secrets.named import LABEL, is_placeholder, secret_after
 from unabridged.core.secrets.shapes import ESCAPE, PLACES, SHAPES
@@ -107,13 +107,13 @@ def _compiled(pattern: str) -> Any:
 
 def mask_request(body: bytes) -> bytes:
     """Without the credentials that a body carries for a gateway or for remote MCP servers."""
-    request, masked = json.loads(body), False
+    request, masked = read_json(body), False
     lists = (request.get(name) for name in ("tools", "mcp_servers"))
     for holder in (request, *(each for some in lists if isinstance(some, list) for each in some)):
         for name in _CREDENTIAL_FIELDS if isinstance(holder, dict) else ():
             if holder.get(name):
                 holder[name], masked = MASK, True
-    return json.dumps(request).encode() if masked else body
+    return write_json(request).encode("utf-8", "backslashreplace") if masked else body
 
 
 def mask_message(message: Message) -> Message:
