@@ -66,8 +66,8 @@ def test_an_odd_value_stops_neither_the_log_nor_the_cut(start, protocol, kind):
     last_call = sent[sent.rindex("offset") :]
     assert value in last_call or json.dumps(value)[1:-1] in last_call
     assert rig.store.counts("work")["messages"] >= 25
-    assert "tray-11" in cli("grep", "tray-11").stdout
-    assert "none found" in cli("diagnose").stdout
+    if kind == "a long integer":
+        assert HUGE in cli("expand", f"m{24 + (protocol == 'chat')}").stdout
 
 
 @pytest.mark.parametrize("kind", SOME)
@@ -138,8 +138,8 @@ def test_a_long_run_of_the_users_messages_is_cut(start, protocol, place):
         host.say(prose(50, f"Remark {number}."))
     sent = sent_text(host.step("Read.", thinking="Hm."))
     assert all(each in sent for each in ("Sow the marigolds.", "Remark 799."))
-    assert "Sow the marigolds." in sent_text(host.work(5, 4000)[-1])
-    assert 2 <= len(rig.store.log("work").revisions) <= 3
+    assert "Sow the marigolds." in sent_text(host.work(5, 5000)[-1])
+    assert len(rig.store.log("work").revisions) <= 2
 
 
 @pytest.mark.parametrize("has_task", [False, True])

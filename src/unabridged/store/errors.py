@@ -4,7 +4,9 @@ from typing import Literal
 
 from unabridged.core.errors import PlainError
 
-Cause = Literal["locked", "not a store", "damaged", "full", "read-only", "cannot open", "other"]
+Cause = Literal[
+    "locked", "no locks", "not a store", "damaged", "full", "read-only", "cannot open", "other"
+]
 
 
 class StoreError(PlainError):

@@ -18,14 +18,15 @@ def whole_file(target: Path, *, durable: bool = True) -> Iterator[Path]:
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(PARTIAL, dir=target.parent)
     try:
-        yield Path(name)
-        if durable:
-            os.fsync(descriptor)
+        # Windows renames and deletes no file that is open.
+        with os.fdopen(descriptor, "wb"):
+            yield Path(name)
+            if durable:
+                os.fsync(descriptor)
         Path(name).replace(target)
         if durable:
             _sync_folder(target.parent)
     finally:
-        os.close(descriptor)
         Path(name).unlink(missing_ok=True)
 
 

@@ -28,6 +28,7 @@ _ADVICE: dict[Cause, str] = {
     "full": "the disk is full",
     "read-only": "the store cannot be written; check its owner and mode, and its folder's",
     "cannot open": "the store cannot be opened; check its owner and mode, and its folder's",
+    "no locks": "the store is on a network folder without locks; move it, and set UNABRIDGED_HOME",
     "other": "the store cannot be used",
 }
 

@@ -13,6 +13,7 @@ from typing import Any
 from unabridged.core.text import encodable
 from unabridged.store.errors import Cause, StoreError
 from unabridged.store.files import BACKUPS, file_identity, locked_folder, whole_file
+from unabridged.store.mounts import place_of
 from unabridged.store.sqlite.migrations import MIGRATIONS, name_of, title_of
 
 FILE_NAME = "store.db"
@@ -48,6 +49,7 @@ class Database:
     def __init__(
         self, folder: Path | None, migrations: Sequence[str] = MIGRATIONS, *, migrate: bool = True
     ) -> None:
+        _check_library()
         self.path = folder / FILE_NAME if folder else None
         self._lock = threading.RLock()
         self._migrations = migrations if migrate else ()
@@ -199,9 +201,15 @@ class Database:
     def _open(self, path: Path) -> None:
         files = [f"{path}{suffix}" for suffix in ("", *JOURNAL_SUFFIXES)]
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if (place := place_of(path.parent)) == "network without locks":
+            raise StoreError(
+                f"{path.parent} is a network folder without file locks, where a store would be "
+                "damaged; move it to a local disk, and set UNABRIDGED_HOME to the new place",
+                "no locks",
+            )
         with locked_folder(path.parent):
             self._put_in_order(path)
-            earlier, self._connection = self._connection, _connect(path)
+            earlier, self._connection = self._connection, _connect(path, place == "local")
             self._opened = {file: file_identity(file) for file in files}
         earlier.close()
         self._patience, self._is_migrated = _BUSY_SECONDS, False
@@ -251,27 +259,40 @@ def _bindable(parameters: Sequence[object]) -> list[object]:
     return [encodable(each) if isinstance(each, str) else each for each in parameters]
 
 
-def _connect(path: Path | str) -> sqlite3.Connection:
+def _check_library() -> None:
+    with closing(sqlite3.connect(":memory:")) as probe, suppress(sqlite3.OperationalError):
+        probe.execute("SELECT fts5_source_id(), json_valid('')")
+        if sqlite3.sqlite_version_info >= (3, 35):
+            return
+    raise StoreError(
+        "the store needs SQLite 3.35 or later with FTS5 and JSON, which this Python's SQLite "
+        f"{sqlite3.sqlite_version} is not; install unabridged with a Python that brings its own, "
+        "as `uv tool install --managed-python` does"
+    )
+
+
+def _connect(path: Path | str, is_local: bool = True) -> sqlite3.Connection:
     connection = sqlite3.connect(
         path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
     )
-    _use_wal(connection)
+    # WAL needs memory that all its users share, which two machines do not.
+    _use_journal(connection, "WAL" if is_local else "DELETE")
     connection.create_function("title_of", 1, title_of, deterministic=True)
     connection.create_function("name_of", 3, name_of, deterministic=True)
     # A commit survives the death of the process; only a power cut can undo the last few.
-    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute(f"PRAGMA synchronous = {'NORMAL' if is_local else 'FULL'}")
     connection.execute("PRAGMA foreign_keys = ON")
     # The first read makes the journal files.
     connection.execute("PRAGMA user_version").fetchall()
     return connection
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
+def _use_journal(connection: sqlite3.Connection, mode: str) -> None:
     # This switch does not wait for a lock, and two processes can make a new store at once.
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(f"PRAGMA journal_mode = {mode}")
             return
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
