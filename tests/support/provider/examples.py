@@ -97,7 +97,7 @@ def _messages():
     yield "Y1", "first", _ask(S, Q), _ask(effort, Q)
     yield "Y1", "after assistant", _ask(Q, A, S), _ask(Q, assistant(search, found), S)
     yield "Y1", "before user", _ask(Q, S, Q), _ask(Q, S, A, effort, Q)
-    yield "Y1", "two in a row", _ask(Q, S, effort, S), _ask(Q, effort, S, effort)
+    yield "Y1", "a run before user", _ask(Q, S, S, Q), _ask(Q, S, effort, S)
     yield "Y1", "inside a pair", _ask(Q, call, effort, done), _ask(Q, call, done, effort)
     yield "Y3", "empty", _ask(Q, system()), _ask(Q, effort)
     yield "compaction", "misplaced", _ask(Q, summary, Q), _ask(summary, Q)
