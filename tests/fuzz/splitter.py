@@ -11,6 +11,7 @@ from collections import Counter
 from itertools import count, takewhile
 from unittest.mock import patch
 
+from unabridged.core.exact_json import DECODER
 from unabridged.wire import FORMATS, scanner
 from unabridged.wire.request import HeldHistory, Unreadable, split
 
@@ -117,7 +118,9 @@ def expected(protocol, body):
         return dict(pairs)
 
     try:
-        fields = json.loads(body.decode("utf-8", "surrogatepass"), object_pairs_hook=remember)
+        numbers = {"parse_int": DECODER.parse_int, "parse_float": DECODER.parse_float}
+        text = body.decode("utf-8", "surrogatepass")
+        fields = json.loads(text, object_pairs_hook=remember, **numbers)
         # Of a history that is given twice the last counts, but both must be readable.
         read = [entries(given) for key, given in objects[-1] if key == protocol.history_key][-1]
         del fields[protocol.history_key]
