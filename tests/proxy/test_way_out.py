@@ -144,6 +144,7 @@ def test_a_trusted_certificate_of_another_name_is_refused(network, certificate, 
     [
         ("http://you:{password}@127.0.0.1:{gate}", "answered 407; check its user and password"),
         ("http://me:{password}@127.0.0.1:{closed}", "cannot be reached"),
+        ("http://me:a/{password}@127.0.0.1:{gate}", "percent-encoded"),
         ("socks5://me:{password}@127.0.0.1:{gate}", "SOCKS is not supported"),
     ],
 )

@@ -167,7 +167,7 @@ class Relay:
         self, answer: aiohttp.ClientResponse, turn: Prepared
     ) -> _Refusal | None:
         """A reply that is not streamed is held until it has been read: it may be an error."""
-        decode, reader = _decoder(answer), ReplyReader(turn.arrival.route.format)
+        decode, reader = _decoder(answer), ReplyReader(turn.arrival.request.format)
         chunks: list[bytes] = []
         sent = 0
         async for chunk in answer.content.iter_any():
@@ -196,7 +196,7 @@ class Relay:
         self, answer: aiohttp.ClientResponse, turn: Prepared
     ) -> _Refusal | None:
         route = turn.arrival.route
-        decode, reader = _decoder(answer), ReplyReader(route.format, route.framing())
+        decode, reader = _decoder(answer), ReplyReader(turn.arrival.request.format, route.framing())
         seen = reader.assembler
         # A compressed stream cannot be cut between events, so no second try could follow it.
         held = b"" if _is_compressed(answer) else await self._pass_on_opening(answer, route, reader)

@@ -15,8 +15,6 @@ import aiohttp
 from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
-from unabridged.wire.network import outbound_proxy
-
 Headers = list[tuple[str, str]]
 
 _MOST_SENDS = 4
@@ -49,7 +47,6 @@ async def send(
                 headers=headers,
                 data=upload if body else None,
                 allow_redirects=False,
-                proxy=outbound_proxy(str(url)),
             )
         except aiohttp.ClientConnectionError as error:
             is_telling = upload.was_kept_alive or len(body) > _LARGE_BYTES

@@ -8,7 +8,6 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.measuring import known_for_a_while
 from unabridged.store import Store
 from unabridged.summarize.spending import billing_of
-from unabridged.wire.network import outbound_proxy
 
 _FRESH_SECONDS, _PATIENCE_SECONDS = 600, 3
 _MOST_KEPT = 256
@@ -53,9 +52,7 @@ async def _ask(arrival: Arrival) -> int | None:
     with contextlib.suppress(aiohttp.ClientError, TimeoutError):
         async with asyncio.timeout(_PATIENCE_SECONDS), open_client() as client:
             for url in (*(base.removesuffix("/v1") + path for path in own), f"{base}/models"):
-                answer = await client.get(
-                    url, headers=headers, allow_redirects=False, proxy=outbound_proxy(url)
-                )
+                answer = await client.get(url, headers=headers, allow_redirects=False)
                 if answer.status in (429, 500, 502, 503, 504):
                     nothing = None
                 with contextlib.suppress(ValueError, TypeError, AttributeError):
