@@ -163,6 +163,8 @@ class Turn:
 
     request: dict[str, Any]
     """What to send: `client.messages.create(**turn.request)`."""
+    _last_stored: Prepared | None = None
+    """Of a turn from `recover`: what a refusal of the caller takes back."""
 
     def __init__(
         self, context: Context, request: Json, body: Json, prepared: Prepared | None
@@ -201,9 +203,6 @@ class Turn:
         with self._context._open() as engine:
             if not (refused := self._prepared):
                 return None
-            if status in UNAUTHORIZED:
-                engine.take_back(refused)
-                self._prepared = None
             fields = refused.arrival.request.fields
             complaint = read_complaint(None if status == 200 else status, text, fields)
             # With no status or body it may be any failure, even of a call that was served.
@@ -211,10 +210,15 @@ class Turn:
             if is_vague and complaint.cause not in ("tokens", "bytes"):
                 return None
             if not (trial := engine.retry(refused, complaint)):
+                if status in UNAUTHORIZED:
+                    engine.take_back(self._last_stored or refused)
+                    self._prepared = None
                 return None
             # The caller need not come back, and what the provider has said must not be lost.
             trial = engine.keep(trial) if trial.is_called_for else trial
-        return Turn(self._context, self._given, self._body, trial)
+        turn = Turn(self._context, self._given, self._body, trial)
+        turn._last_stored = trial if trial.is_stored else self._last_stored or refused
+        return turn
 
     async def aobserve(self, response: object) -> None:
         await asyncio.to_thread(self.observe, response)

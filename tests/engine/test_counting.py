@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.support.host import prose
 from tests.support.provider import Provider, Raw, Reply
 from tests.support.rig import cli, cli_json
 from unabridged.core.budget.calibration import calibrate, reported_input
@@ -78,6 +79,21 @@ def test_a_reply_that_reports_three_times_the_input_brings_no_cut(start, tool):
         rig.provider.queue.append(Raw(200, json.dumps(reply).encode()))
         rig.post("/v1/messages", host.body(), host.headers)
     host.send(Reply("Found."))
+    assert not rig.store.log("work").revisions
+
+
+def test_a_gateway_that_always_counts_cache_reads_twice_brings_no_cut(start):
+    rig = start(budget="20k")
+    host = rig.host("chat").say("Go.")
+    for step in range(8):
+        host.add("assistant", "ok")
+        host.say(prose(1500, str(step)))
+        cached = 1500 * step
+        usage = {"prompt_tokens": 2 * cached + 1500, "prompt_cache_hit_tokens": cached}
+        reply = {"choices": [{"message": {"content": "ok"}}], "usage": usage}
+        rig.provider.queue.append(Raw(200, json.dumps(reply).encode()))
+        rig.post("/v1/chat/completions", host.body(), host.headers)
+    assert cli_json("status")["calibration"] == pytest.approx(1, abs=0.15)
     assert not rig.store.log("work").revisions
 
 

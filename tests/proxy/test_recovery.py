@@ -124,6 +124,7 @@ def test_a_screenshot_that_takes_most_of_the_limit_is_still_seen(start):
         (Raw(413, b""), 1),
         (error(500, "Conversation too big"), 1),
         (Raw(400, b"<html>Bad Request</html>", HTML), 2),
+        (Raw(403, b"<html><title>Blocked</title></html>", HTML), 2),
         (error(422, "输入超出上限"), 2),
     ],
 )
@@ -205,6 +206,7 @@ def test_the_hosts_own_compaction_is_not_stuck(start, protocol, is_flattened):
         (529, "Overloaded", 1),
         (500, "Internal server error", 1),
         (401, "Bad key", 1),
+        (403, "<html>Sign in</html>", 4),
         (400, "No.", 4),
         (400, "Invalid signature", 2),
         (400, "prompt is too long", MOST_TRIALS + 1),
@@ -274,6 +276,18 @@ def test_no_host_is_refused_for_a_cause_that_a_view_can_cure(start, seed):
             show_image(host, chooser.choice([20_000, 130_000]), turn)
         host.work(1, chooser.choice([200, 1500, 1500, 5000]))
     assert 0 < len(refused(rig)) < len(provider.exchanges) / 2
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_long_session_is_resumed_on_a_small_server_that_never_says_why(start, rule):
+    rig = start(Provider(**RULES[rule]), mode="record")
+    host = rig.host().say("Go.")
+    host.work(12, 5000)
+    rig.restart(mode="auto")
+    rig.provider.window, rig.provider.reword = 7000, lambda _: Raw(400, b"")
+    resumed = rig.host(session="resumed", model="house-model")
+    resumed.history, resumed._steps, resumed.promises.typed = host.history, 20, ["Go."]
+    assert resumed.work(4)[-1].thinking_kept
 
 
 # The Python API

@@ -51,6 +51,8 @@ def test_overflow_wordings(message):
         (401, "prompt is too long", "passing"),
         (504, "<html>The server took too long</html>", "passing"),
         (500, "context deadline exceeded", "fault"),
+        (403, {"error": {"type": "permission_error"}}, "passing"),
+        (403, "<html><title>Forbidden</title><script>setTimeout()</script>", "unknown"),
         (413, "", "bytes"),
         (502, "<html><h1>413 Request Entity Too Large</h1></html>", "bytes"),
         (500, "the conversation is too big", "size"),

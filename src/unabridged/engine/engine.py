@@ -192,13 +192,7 @@ class Engine:
     def take_back(self, prepared: Prepared) -> None:
         """The provider refused the caller's credentials, so the request leaves no trace."""
         session, scope = prepared.session, prepared.scope
-        if (
-            session
-            and prepared.inputs
-            and prepared.plan
-            and prepared.is_turn
-            and prepared.is_stored
-        ):
+        if session and prepared.inputs and prepared.plan and prepared.is_turn:
             with self._reporting(scope, session, "a refused request stays in the log"):
                 if prepared.dump:
                     prepared.dump.unlink(missing_ok=True)

@@ -115,6 +115,7 @@ class Relay:
         if last.answer and last.answer.status in UNAUTHORIZED:
             # Before the host hears of it, since it may renew its token and be back at once.
             await asyncio.to_thread(self._engine.take_back, own)
+            last = first if first.answer and first.answer.status in UNAUTHORIZED else last
         elif turn.is_called_for and last.complaint.cause == "passing":
             await self._keep(turn)
         else:

@@ -69,8 +69,12 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
         error = "\n".join(_own_words(json.loads(error)))
     text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error[:2000].lower())
     status = status or _implied_status(text)
-    if status in UNAUTHORIZED:
+    is_page = text.lstrip().startswith(("<!doctype", "<html"))
+    # A company's firewall answers 403, with a page of its own, to a body that it finds too large.
+    if status == 401 or (status == 403 and not is_page and not _BYTES.search(text)):
         return Complaint("passing")
+    if is_page and (title := re.search("<title>([^<]+)", text)):
+        text = title[1]
     if _OVERFLOW.search(text):
         window = _figure(_WINDOW, text)
         return Complaint(
