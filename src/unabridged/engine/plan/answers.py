@@ -84,7 +84,11 @@ def _learned(
     changes: Changes, arrival: Arrival, plan: Plan, reported: int, now: float
 ) -> Conditions:
     before = plan.log.session.last_turn.conditions
-    after, window = calibrate(before, plan.counted, reported, lambda: _uncertain_tokens(plan))
+    start, is_first = before, not before.sample[1] and is_plausible(plan.counted, reported)
+    if is_first and (estimate := plan.log.session.last_turn.used_settings.estimate_factor):
+        # The user's estimate gives way at once to a first count that is nearer to our own.
+        start = replace(before, factor=sorted((1, reported / plan.counted, estimate))[1])
+    after, window = calibrate(start, plan.counted, reported, lambda: _uncertain_tokens(plan))
     if abs(after.factor - before.factor) > 0.02:
         changes.model_facts.append(known_for_a_while(arrival, "factor", after.factor, now))
     # A provider that the host has asked to clear old history has not run out of room.
