@@ -14,7 +14,7 @@ from unabridged.config import load_config, user_file
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a host, a provider or a terminal. Their own tests start them; here they are parsed.
-ONLY_PARSED = ("run", "serve", "mcp", "ask")
+ONLY_PARSED = ("run", "serve", "mcp", "ask", "install", "uninstall")
 FILES = {
     "opencode.json": '{"plugin": [["opencode-clm", {"gate": "shrink"}]]}',
     "settings.json": '{"smartCompact": {"profile": "light"}}',

@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -49,6 +50,8 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
         from unabridged.config.live import LiveConfig
         from unabridged.config.scope import LOCAL_USER, Scope
         from unabridged.engine.engine import Engine
+        from unabridged.hosts.claude_code import variables_for_plugin
+        from unabridged.hosts.install.installer import refresh_own_files
         from unabridged.proxy import peers
         from unabridged.proxy.lifecycle import Lifecycle
         from unabridged.proxy.memory import stay_small
@@ -67,10 +70,17 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
         scope = Scope(LOCAL_USER, str(nowhere), config, wants_project_memory=True)
         upstreams = ServiceUpstreams(service)
         private = peers.can_be_told(LOOPBACK)
-        async with listening(engine, scope, upstreams, listener, private=private, life=life):
+        async with listening(
+            engine, scope, upstreams, listener, private=private, life=life
+        ) as control:
+            control.for_plugins["claude"] = partial(variables_for_plugin, route=control.route)
             log_to_file(service.log_file, verbose=config.settings().verbose)
             # Whoever started us has read standard error until now, and is about to leave.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+            try:
+                refresh_own_files(service)
+            except PlainError as error:
+                engine.notices.tell(scope, f"the hosts' plugins are out of date: {error}")
             signal.signal(signal.SIGTERM, lambda *_: life.stop())
             await life.until_ended()
         tidying.cancel()
@@ -82,11 +92,16 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
 def _recover_history(store: "Store", session: str) -> None:
     """From the host's own file, for a session that it compacted before the service was there."""
     from unabridged.replay.run import import_before_compaction
+    from unabridged.transcripts.opencode_database import sessions_in
     from unabridged.transcripts.places import hosts_files
 
     endings = (f"-{session}", f"_{session}")
-    files = (each for each in hosts_files() if f"-{each.stem}".endswith(endings))
-    import_before_compaction(next(files, None), store, session)
+    for file in hosts_files():
+        if f"-{file.stem}".endswith(endings) or (
+            file.suffix == ".db" and session in sessions_in(file)
+        ):
+            import_before_compaction(file, store, session)
+            return
 
 
 if __name__ == "__main__":

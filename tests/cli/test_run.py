@@ -180,8 +180,8 @@ def test_the_prompt_hook_takes_commands_from_the_user_and_not_from_a_subagents_p
     script = """
 from unabridged.hosts.hooks import prompt
 ask("hello")
-prompt({"session_id": "mine", "prompt": "ctx: budget 30k"}, [])
-print(prompt({"session_id": "mine", "agent_id": "a", "prompt": "ctx: budget 40k"}, []))
+prompt(None, {"session_id": "mine", "prompt": "ctx: budget 30k"}, [])
+print(prompt(None, {"session_id": "mine", "agent_id": "a", "prompt": "ctx: budget 40k"}, []))
 """
     assert run(script).stdout == "{}\n"
     assert cli_json("config", "budget", "--session", "mine")["settings"][0]["value"] == "30k"

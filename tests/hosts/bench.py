@@ -43,6 +43,7 @@ class Bench:
         }
         subprocess.run(["git", "init", "-q"], cwd=self.project, env=self.environment, check=True)
         self.plan = []
+        self.plain_names = False
         self.is_turn = lambda exchange: bool(exchange.body.get("tools"))
         self.provider = Provider(script=self._next_reply)
         self._stack = ExitStack()
@@ -65,6 +66,8 @@ class Bench:
         return self.home / path
 
     def launcher(self, *command, options=()):
+        if self.plain_names:
+            return list(command)
         return [sys.executable, "-m", "unabridged", "run", *options, "--", *command]
 
     def run(self, command, typed=""):

@@ -142,9 +142,9 @@ def test_our_flags_stand_last_and_repeat_the_users(prepare, launch):
     assert ours["mcp_servers"]["ctx"]["env_vars"] == ["UNABRIDGED_DATA", "UNABRIDGED_HOME"]
 
 
-def test_the_users_own_server_of_the_same_name_wins(prepare, launch):
-    assert "mcp_servers" not in prepare(user={"mcp_servers": {"ctx": {"command": "mine"}}})
-    assert "your own MCP server" in launch.warnings[0]
+@pytest.mark.parametrize(("theirs", "ours"), [("mine", "unabridged_ctx"), ("unabridged", "ctx")])
+def test_the_users_own_server_keeps_its_name(prepare, theirs, ours):
+    assert [*prepare(user={"mcp_servers": {"ctx": {"command": theirs}}})["mcp_servers"]] == [ours]
 
 
 @pytest.mark.parametrize(

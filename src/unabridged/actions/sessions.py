@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.hosts import Hosts, HostState, host_states
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import permission_for
 from unabridged.core.settings.table import read_setting
@@ -95,6 +96,7 @@ class Status(Result):
     handover: str
     """How the working model is asked for one: request, tool or off."""
     notices: list[DatedNotice]
+    hosts: list[HostState]
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,10 @@ def _is_named_after(session: Session, parent: Session) -> bool:
     return session.parent == parent.id and session.id.startswith(parent.id)
 
 
-def run_status(caller: Caller) -> Status:
+def run_status(caller: Caller) -> Status | Hosts:
+    hosts = host_states()
+    if hosts and caller.session_id is None and not caller.in_project():
+        return Hosts(hosts, warnings=(f"no session in {caller.folder} yet",))
     session = caller.session()
     turn, section, settings = session.last_turn, session.system_section, session.turn_settings()
     calls = caller.store.events(session.id, ModelCallEvent)
@@ -203,6 +208,7 @@ def run_status(caller: Caller) -> Status:
         ),
         handover=handover_route(settings, stored_billing(caller.store, session.id)),
         notices=[DatedNotice(event.time, event.text) for event in notices[-3:]],
+        hosts=hosts,
     )
 
 

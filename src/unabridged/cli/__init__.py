@@ -13,6 +13,7 @@ from unabridged.core.text import printable
 # The commands that are more than a row of the table, by their modules.
 _OWN = {
     "run": ("run", "mcp"),
+    "install": ("install", "uninstall"),
     "serve": ("serve",),
     "replay": ("replay",),
     "panel": ("panel",),

@@ -10,7 +10,6 @@ import click
 from unabridged.actions.action import Caller
 from unabridged.cli.options import setting_options, take_config
 from unabridged.cli.output import warn
-from unabridged.cli.replay import open_transcript
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
 from unabridged.config.scope import Scope
@@ -34,8 +33,6 @@ def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
 
     For example: unabridged run --budget 64k -- claude --continue
     """
-    import asyncio
-
     from unabridged.hosts import launcher
     from unabridged.hosts.launch import LaunchError
 
@@ -45,7 +42,7 @@ def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
     with closing(open_store(data_folder())) as store:
         handoff = _stored(source, store) if source else ""
         try:
-            code = asyncio.run(launcher.run(command, store, config, handoff, warn))
+            code = launcher.run(command, store, config, handoff, warn)
         except LaunchError as error:
             warn(str(error))
             code = 127
@@ -64,6 +61,7 @@ def _trace_to_a_file() -> None:
 
 
 def _stored(source: str, store: Store) -> str:
+    from unabridged.cli.replay import open_transcript
     from unabridged.engine.saved_session import log_whole
 
     names_a_file = Path(source).is_file() or "/" in source or source.endswith((".json", ".jsonl"))

@@ -13,6 +13,11 @@ def data_folder() -> Path:
     return _home() or (Path(launched) if launched else _platform_folder("user_data_path"))
 
 
+def state_folder() -> Path:
+    """For what must outlast a deletion of the data folder."""
+    return _home() or _platform_folder("user_state_path")
+
+
 def launches_folder() -> Path:
     """Each running proxy has a folder here, with its address and its token."""
     return data_folder() / "launches"

@@ -30,7 +30,7 @@ def changed_user_file(changes: Mapping[str, str | None], folder: Path) -> bytes 
         cleared = [name for name, value in changes.items() if value is None]
         outdated = [name for name, alias in aliases.items() if alias and alias.setting in cleared]
         for name, value in {**dict.fromkeys(outdated), **changes}.items():
-            text = _changed(text, name, value)
+            text = with_setting(text, name, value)
         parse_toml(text)
     # A new value may mend the file, and clearing one is always allowed.
     if any(value is not None for value in changes.values()):
@@ -40,7 +40,7 @@ def changed_user_file(changes: Mapping[str, str | None], folder: Path) -> bytes 
     return None if after == before else after
 
 
-def _changed(text: str, name: str, value: str | None) -> str:
+def with_setting(text: str, name: str, value: str | None) -> str:
     newline = "\r\n" if "\r\n" in text else "\n"
     if text and not text.endswith("\n"):
         text += newline

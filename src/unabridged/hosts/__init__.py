@@ -1,1 +1,1 @@
-"""`unabridged run`: the launcher, and what it must know to put each host behind the proxy."""
+"""Putting each host behind the proxy: for one launch by `run`, or for good by `install`."""

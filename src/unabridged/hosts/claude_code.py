@@ -1,18 +1,33 @@
-"""Claude Code: a base URL, an MCP server and a plugin, each for this launch only."""
+"""Claude Code: a base URL, an MCP server and a plugin for one launch.
+
+Installed, it has the plugin alone, which sets the base URL once the service has answered. So no
+file of the user's is edited, and a service that is down cannot stop the host.
+"""
 
 import glob
 import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from unabridged.actions.calls import tool_definitions
 from unabridged.core.model.messages import Json
+from unabridged.core.settings.table import Settings
 from unabridged.hosts import claude_settings as user
-from unabridged.hosts.launch import PLUGINS, SERVER_NAME, SKILL, Host, Launch, LaunchError
-from unabridged.proxy.server import LOOPBACK
+from unabridged.hosts.launch import (
+    PLUGINS,
+    SERVER_NAME,
+    SKILL,
+    Host,
+    Launch,
+    LaunchError,
+    Setup,
+    plugin_files,
+    skill_files,
+)
+from unabridged.service import Service
+from unabridged.service.state import LOOPBACK
 
 _URL = "ANTHROPIC_BASE_URL"
 _ANTHROPIC = "https://api.anthropic.com"
@@ -65,7 +80,17 @@ def prepare(launch: Launch) -> None:
 def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str:
     """Why this host's requests cannot go through the proxy, if they cannot."""
     arguments, environment = launch.arguments, launch.environment
-    effective = {**environment, **configured}
+    if reason := _unroutable({**environment, **configured}, managed):
+        return reason
+    if not user.is_trusted(arguments, environment):
+        own = user.variables(*user.layers(arguments, environment, project=False), managed)
+        for name in (_URL, *_PROXIES, *_EXEMPTIONS):
+            if own.get(name) != configured.get(name):
+                return f"this folder sets {name} and is not yet trusted (restart once it is)"
+    return ""
+
+
+def _unroutable(effective: Mapping[str, str], managed: Json) -> str:
     for name, provider in _OTHER_PROVIDERS.items():
         if effective.get(name, "").strip().lower() in ("1", "true", "yes", "on"):
             return f"{name} selects {provider}"
@@ -76,23 +101,39 @@ def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str
         return "managed settings decide where requests go"
     if not effective.get(_URL) and user.profile_url(effective).rstrip("/") not in ("", _ANTHROPIC):
         return f"your Anthropic profile has a base_url that {_URL} does not confirm"
-    if not user.is_trusted(arguments, environment):
-        own = user.variables(*user.layers(arguments, environment, project=False), managed)
-        for name in (_URL, *_PROXIES, *_EXEMPTIONS):
-            if own.get(name) != configured.get(name):
-                return f"this folder sets {name} and is not yet trusted (restart once it is)"
     return ""
+
+
+def _variables(
+    effective: Mapping[str, str], settings: Settings, route: Callable[[str], str]
+) -> dict[str, str]:
+    upstream = effective.get(_URL) or _ANTHROPIC
+    ours = {_URL: route(upstream), "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
+    if upstream.rstrip("/") == _ANTHROPIC:
+        ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
+    if settings.compaction == "off":
+        ours["DISABLE_AUTO_COMPACT"] = "1"
+    return ours
+
+
+def variables_for_plugin(asked: Json, settings: Settings, route: Callable[[str], str]) -> Json:
+    """What the installed plugin sets, given what the host has in force by then."""
+    effective = asked["environment"]
+    if reason := _unroutable(effective, user.managed()):
+        return {"error": f"{reason}, so nothing is managed or stored"}
+    if _proxy_in(effective) not in ("", _proxy_in(os.environ)):
+        return {"error": "the service lacks your HTTPS_PROXY; run `unabridged install` with it set"}
+    return {"variables": _variables(effective, settings, route)}
+
+
+def _proxy_in(environment: Mapping[str, str]) -> str:
+    return next(filter(None, map(environment.get, _PROXIES)), "")
 
 
 def _route(launch: Launch, configured: Mapping[str, str]) -> None:
     effective = {**launch.environment, **configured}
-    upstream = effective.get(_URL) or _ANTHROPIC
-    ours = {_URL: launch.route(upstream), "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
-    if upstream.rstrip("/") == _ANTHROPIC:
-        ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
-    if launch.settings.compaction == "off":
-        ours["DISABLE_AUTO_COMPACT"] = "1"
-    if any(effective.get(name) for name in _PROXIES):
+    ours = _variables(effective, launch.settings, launch.route)
+    if _proxy_in(effective):
         # We now call the provider, so we need the host's proxy settings. The host must bypass that
         # proxy, which cannot reach our loopback.
         os.environ.update({n: configured[n] for n in (*_PROXIES, *_EXEMPTIONS) if n in configured})
@@ -124,6 +165,7 @@ def _extend(launch: Launch, managed: Json) -> None:
         return
     # A copy, because the host writes type declarations into a plugin's folder.
     plugin = shutil.copytree(PLUGINS / "claude", launch.folder / "plugin")
+    shutil.copy(PLUGINS / "service.js", plugin / "hooks")
     if launch.settings.skill:
         shutil.copytree(SKILL, plugin / "skills" / SKILL.name)
     # `--plugin-dir` comes last, so that no flag that takes many values swallows the user's prompt.
@@ -136,8 +178,7 @@ def _extend(launch: Launch, managed: Json) -> None:
         command, *rest = launch.mcp_command
         server = {"command": command, "args": rest, "env": launch.own_environment}
         config = _write(launch, "mcp.json", {"mcpServers": {name: server | {"alwaysLoad": True}}})
-        tools = ",".join(f"mcp__{name}__{tool['name']}" for tool in tool_definitions())
-        flags[:0] = ["--mcp-config", config, "--allowedTools", tools]
+        flags[:0] = ["--mcp-config", config, "--allowedTools", f"mcp__{name}"]
     if launch.mirrors:
         # Unlike --add-dir, these allow writing too. A rule's path is a pattern.
         folder = re.sub(r"[\\*?\[\]]", r"\\\g<0>", launch.mirrors.as_posix())
@@ -164,4 +205,35 @@ def saved_session(launch: Launch, session: str) -> Path | None:
     return max(found, key=os.path.getmtime, default=None)
 
 
-HOST = Host("Claude Code", "@anthropic-ai/claude-code", ("2.1.358",), prepare, saved_session)
+def own_files(service: Service) -> dict[str, bytes]:
+    """A plugin among the skills loads by itself. A launch's, of the same name, takes its place."""
+    root, source = "skills/unabridged", PLUGINS / "claude"
+    files = {
+        f"{root}/{file.relative_to(source).as_posix()}": file.read_bytes()
+        for file in sorted(source.glob("*/*"))
+    }
+    return files | plugin_files(f"{root}/hooks", service) | skill_files(f"{root}/skills")
+
+
+def set_up(setup: Setup) -> None:
+    managed = user.managed()
+    settings = user.read(setup.folder / "settings.json")
+    configured = user.variables(user.state(os.environ), settings, managed)
+    setup.bypass = _unroutable({**os.environ, **configured}, managed)
+    # The service calls the provider, and takes these from our environment.
+    network = (*_PROXIES, *_EXEMPTIONS, "NODE_EXTRA_CA_CERTS")
+    os.environ.update({name: configured[name] for name in network if name in configured})
+
+
+HOST = Host(
+    "Claude Code",
+    "@anthropic-ai/claude-code",
+    ("2.1.358",),
+    prepare,
+    saved_session,
+    user.config_folder,
+    own_files,
+    set_up,
+    "Behind a base URL it has no Remote Control, and does not refresh an organization's "
+    "server-managed settings.",
+)

@@ -1,4 +1,7 @@
-"""Codex CLI. It is asked for its own configuration, and given ours as `-c` flags."""
+"""Codex CLI. It is asked for its own configuration, and given ours as `-c` flags.
+
+It has no plugins that could route it, so `install` writes the same settings into config.toml.
+"""
 
 import json
 import os
@@ -7,15 +10,27 @@ import shlex
 import subprocess
 import threading
 import tomllib
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
-from unabridged.core.settings.table import SettingError
 from unabridged.core.text import decoded
-from unabridged.hosts.launch import SERVER_NAME, SKILL, Host, Launch, LaunchError, own_command
+from unabridged.hosts.launch import (
+    SERVER_NAME,
+    SKILL,
+    Host,
+    Launch,
+    LaunchError,
+    Setup,
+    own_command,
+    skill_files,
+)
+from unabridged.service.state import LOOPBACK
+from unabridged.wire.logins import API, BY_LOGIN, CHATGPT, CHATGPT_PATH
 
 # These call no model from the process that we start.
 _OTHER_COMMANDS = re.compile(
@@ -27,7 +42,8 @@ _TAKES_VALUE = re.compile(
     r"|local-provider|sandbox|cd|add-dir|ask-for-approval|output-last-message|output-schema)"
 )
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
-_CHATGPT_PATH = "/backend-api/codex"
+_SYSTEM = Path("/etc/codex")
+_NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
 _NEVER = 100_000_000
 
 
@@ -42,12 +58,12 @@ def prepare(launch: Launch) -> None:
         return
     config, given = _configuration(launch, flags)
     ours = _routes(launch, config, command, flags) | _additions(launch, config)
-    ours["hooks"] = _hooks(given.get("hooks", {}), launch.settings.commands)
-    theirs = config.get("mcp_servers", {}).get(SERVER_NAME)
-    if theirs and "unabridged" not in str((theirs.get("command"), theirs.get("args"))):
-        launch.warnings.append(f"your own MCP server {SERVER_NAME} is used in place of ours")
-    else:
-        ours["mcp_servers"] = {SERVER_NAME: _server(launch)}
+    if not launch.is_installed or _last(flags, "--ignore-user-config"):
+        theirs = given.get("hooks", {})
+        hooks = _hooks(commands=launch.settings.commands)
+        ours["hooks"] = {event: [*theirs.get(event, ()), hook] for event, hook in hooks.items()}
+    variables = {"env_vars": [*launch.own_environment, "UNABRIDGED_HOME"]}
+    ours["mcp_servers"] = {_server_name(config): _server(launch.mcp_command) | variables}
     if launch.settings.compaction == "off":
         # Codex caps the limit at a share of the window, so both are raised. It caps the window in
         # turn at the model's largest.
@@ -95,7 +111,7 @@ def _configuration(launch: Launch, flags: list[tuple[str, str]]) -> tuple[Json, 
         # The app server takes no profile. Codex itself reports one that is broken.
         if kind == "user" and not ignored and (profile := _last(flags, "-p", "--profile")):
             with suppress(OSError, ValueError):
-                file = _home(launch) / f"{profile}.config.toml"
+                file = home(launch.environment) / f"{profile}.config.toml"
                 layers.append(tomllib.loads(decoded(file.read_bytes())))
     return reduce(_merge, layers, {}), given
 
@@ -131,24 +147,19 @@ def _ask(launch: Launch, overrides: list[str], method: str, **parameters: Any) -
 
 def _routes(launch: Launch, config: Json, command: str, flags: list[tuple[str, str]]) -> Json:
     """Every provider keeps its id, since a saved session can only resume under the same one."""
-    custom = config.get("model_providers", {})
     in_use = config.get("model_provider", "openai")
     if _last(flags, "--oss"):
         in_use = _last(flags, "--local-provider") or config.get("oss_provider", "local")
-    # A signature covers the address, so a signed request cannot be redirected.
-    urls = {name: each.get("base_url") for name, each in custom.items() if not each.get("aws")}
-    urls["openai"] = config.get("openai_base_url")
+    urls = _base_urls(config)
     reason = f"no plain base URL is known for the provider {in_use}"
     environment = launch.environment
     if in_use in (*_LOCAL_PORTS, "local"):
         port = environment.get("CODEX_OSS_PORT") or _LOCAL_PORTS.get(in_use)
         default = port and f"http://localhost:{port}/v1"
         urls[in_use] = environment.get("CODEX_OSS_BASE_URL") or default
-    elif not urls.get(in_use) and (
-        in_use == "openai" or custom.get(in_use, {}).get("requires_openai_auth")
-    ):
+    elif not urls.get(in_use) and _uses_the_login(config, in_use):
         urls[in_use], reason = _login_url(launch, config, command)
-    routed = {name: new for name, url in urls.items() if url and (new := _route(launch, url))}
+    routed = {name: new for name, url in urls.items() if url and (new := _route(launch.route, url))}
     if in_use not in routed:
         launch.warnings.append(f"Codex will bypass the proxy, and nothing is stored: {reason}")
     elif in_use in (*_LOCAL_PORTS, "local"):
@@ -157,43 +168,59 @@ def _routes(launch: Launch, config: Json, command: str, flags: list[tuple[str, s
     return ours | {"model_providers": {name: {"base_url": url} for name, url in routed.items()}}
 
 
+def _base_urls(config: Json) -> Json:
+    """By provider. A signature covers the address, so a signed request cannot be redirected."""
+    custom = config.get("model_providers", {})
+    urls = {name: each.get("base_url") for name, each in custom.items() if not each.get("aws")}
+    return urls | {"openai": config.get("openai_base_url")}
+
+
+def _uses_the_login(config: Json, provider: str) -> bool:
+    custom = config.get("model_providers", {}).get(provider, {})
+    return provider == "openai" or bool(custom.get("requires_openai_auth"))
+
+
 def _login_url(launch: Launch, config: Json, command: str) -> tuple[str, str]:
     """Where Codex sends this kind of login, or else why we cannot."""
-    api = "https://api.openai.com/v1"
     if command in ("exec", "e", "review") and launch.environment.get("CODEX_API_KEY", "").strip():
-        return api, ""
+        return API, ""
     keys = {"chatgpt_base_url", "cli_auth_credentials_store"} & config.keys()
     chosen = {"model_provider": "openai"} | {key: config[key] for key in keys}
     overrides = [f"--config={key}={_toml(value)}" for key, value in chosen.items()]
     answer = _ask(launch, overrides, "account/read")
     if answer and not answer.get("account"):
-        return "", "it is not logged in. Run `codex login`, then start again"
+        return "", _NO_LOGIN
     if answer.get("account", {}).get("type") == "apiKey":
-        return api, ""
+        return API, ""
     if not (workspace := answer.get("workspaceRouting")):
         return "", "it did not say which server this login uses"
     if workspace["accountRoutingOverride"] != "NO_CONSTRAINT":
         return "", "your ChatGPT workspace is bound to a region, which Codex ignores behind a proxy"
-    return workspace["backendOrigin"] + _CHATGPT_PATH, ""
+    return workspace["backendOrigin"] + CHATGPT_PATH, ""
 
 
-def _route(launch: Launch, url: str) -> str:
+def _route(route: Callable[[str], str], url: str) -> str:
     # Codex tells by a URL's ending what the server behind it can do.
     url = url.rstrip("/")
-    ending = next((each for each in (_CHATGPT_PATH, "/v1") if url.endswith(each)), "")
-    with suppress(SettingError):
-        return launch.route(url.removesuffix(ending)) + ending
+    ending = next((each for each in (CHATGPT_PATH, "/v1") if url.endswith(each)), "")
+    with suppress(PlainError):
+        return route(url.removesuffix(ending)) + ending
     return ""
 
 
-def _server(launch: Launch) -> Json:
+def _server_name(config: Json) -> str:
+    theirs = config.get("mcp_servers", {}).get(SERVER_NAME)
+    is_taken = theirs and "unabridged" not in str((theirs.get("command"), theirs.get("args")))
+    return f"unabridged_{SERVER_NAME}" if is_taken else SERVER_NAME
+
+
+def _server(command: list[str]) -> Json:
     return {
-        "command": launch.mcp_command[0],
-        "args": launch.mcp_command[1:],
-        "env_vars": [*launch.own_environment, "UNABRIDGED_HOME"],
+        "command": command[0],
+        "args": command[1:],
         "omit_tools_from": ["deferred", "code_mode"],
         "default_tools_approval_mode": "approve",
-        # Otherwise the first request does not wait for the tools.
+        # Otherwise the first request waits neither for the tools nor for the service.
         "required": True,
         "startup_timeout_sec": 60,
     }
@@ -205,7 +232,8 @@ def _additions(launch: Launch, config: Json) -> Json:
         # Unlike --add-dir, this is no error in a read-only sandbox.
         roots = config.get("sandbox_workspace_write", {}).get("writable_roots", [])
         ours["sandbox_workspace_write"] = {"writable_roots": [*roots, str(launch.mirrors)]}
-    if launch.settings.skill and config.get("skills", {}).get("include_instructions", True):
+    needs_skill = launch.settings.skill and not launch.is_installed
+    if needs_skill and config.get("skills", {}).get("include_instructions", True):
         # Codex finds skills only in the user's own folders, so ours is named in its instructions.
         file = SKILL / "SKILL.md"
         description = file.read_text("utf-8").partition("description: ")[2].partition("\n")[0]
@@ -215,7 +243,7 @@ def _additions(launch: Launch, config: Json) -> Json:
     return ours
 
 
-def _hooks(given: Json, commands: bool) -> Json:
+def _hooks(*options: str, commands: bool = True) -> Json:
     """The same for every launch, since Codex asks the user to trust a hook whenever it changes."""
     join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     hooks = {}
@@ -223,10 +251,10 @@ def _hooks(given: Json, commands: bool) -> Json:
         ("UserPromptSubmit", "prompt", "unabridged: ctx commands"),
         ("Stop", "notices", "unabridged: notices"),
     ):
-        command = join(own_command("unabridged.hosts.hooks", name))
+        command = join(own_command("unabridged.hosts.hooks", *options, name))
         hook = {"type": "command", "command": command, "statusMessage": title}
         if commands or name != "prompt":
-            hooks[event] = [*given.get(event, ()), {"hooks": [hook]}]
+            hooks[event] = {"hooks": [hook]}
     return hooks
 
 
@@ -245,14 +273,84 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-def _home(launch: Launch) -> Path:
-    return Path(launch.environment.get("CODEX_HOME") or "~/.codex").expanduser()
+def home(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
 def saved_session(launch: Launch, session: str) -> Path | None:
-    folders = (_home(launch) / name for name in ("sessions", "archived_sessions"))
+    folders = (home(launch.environment) / name for name in ("sessions", "archived_sessions"))
     files = (file for folder in folders for file in folder.rglob("rollout-*.jsonl"))
     return next((file for file in files if file.stem.endswith(f"-{session}")), None)
 
 
-HOST = Host("Codex", "@openai/codex", ("0.177.3",), prepare, saved_session)
+def set_up(setup: Setup) -> None:
+    config = setup.read(file := setup.folder / "config.toml")
+    try:
+        routed, name = _lasting_routes(setup, config), _server_name(config)
+    except (AttributeError, TypeError):
+        raise PlainError(
+            f"{file} holds a value of the wrong kind; `codex doctor` names it"
+        ) from None
+    # With nothing to gain, Codex should not depend on the service.
+    if not routed:
+        return
+    for provider, url in routed.items():
+        keys = ["model_providers", provider, "base_url"]
+        setup.put(file, ["openai_base_url"] if provider == "openai" else keys, url)
+    option = f"--service={setup.service.folder}"
+    server = _server(own_command("unabridged.hosts.hooks", option, "mcp"))
+    setup.put(file, ["mcp_servers", name], server)
+    # Codex warns of hooks that are in both files.
+    hooks_file = own if (own := setup.folder / "hooks.json").exists() else file
+    for event, hook in _hooks(option).items():
+        setup.put(hooks_file, ["hooks", event], hook, in_list=True)
+
+
+def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
+    """Only the user's own URLs, since a copy of an administrator's would hide a later change."""
+    from urllib.request import getproxies, proxy_bypass
+
+    if getproxies().keys() & {"http", "all"} and not proxy_bypass(LOOPBACK):
+        setup.bypass = f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
+        return {}
+    system = _merge(
+        *(setup.read(_SYSTEM / f"{name}.toml") for name in ("config", "managed_config"))
+    )
+    in_force, urls = _merge(system, config), _base_urls(config)
+    in_use = in_force.get("model_provider", "openai")
+    reason = f"config.toml has no plain base URL for the provider {in_use}"
+    if not _base_urls(in_force).get(in_use) and _uses_the_login(in_force, in_use):
+        urls[in_use], reason = _lasting_login_url(setup, in_force)
+    routed = {name: new for name, url in urls.items() if url and (new := _route(setup.route, url))}
+    setup.bypass = "" if in_use in routed else reason
+    return routed
+
+
+def _lasting_login_url(setup: Setup, config: Json) -> tuple[str, str]:
+    """The user can change their kind of login, so each request's own decides where it goes."""
+    if "chatgpt_base_url" in config:
+        return "", "chatgpt_base_url is set; use `unabridged run`"
+    # Asking makes files in Codex's folder, so it waits until Codex has made them itself.
+    launch = setup.launch(CODEX_HOME=str(setup.folder))
+    if not launch or not any(setup.folder.glob("*.sqlite")):
+        return f"{BY_LOGIN}/v1", ""
+    url, reason = _login_url(launch, config, "")
+    if url == CHATGPT:
+        return BY_LOGIN + CHATGPT_PATH, ""
+    if url == API or reason == _NO_LOGIN:
+        return f"{BY_LOGIN}/v1", ""
+    return "", reason or "your ChatGPT workspace has a server of its own; use `unabridged run`"
+
+
+HOST = Host(
+    "Codex",
+    "@openai/codex",
+    ("0.177.3",),
+    prepare,
+    saved_session,
+    home,
+    lambda service: skill_files("skills/unabridged"),
+    set_up,
+    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets. As it starts, it "
+    "sends a ChatGPT login to the service's port unchecked: on a shared machine, prefer `run`.",
+)

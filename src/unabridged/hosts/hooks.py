@@ -1,66 +1,127 @@
-"""What a host's hooks run. Each reads the host's JSON on standard input.
+"""What a host's hooks and MCP settings run. Each reads the host's JSON on standard input.
 
     prompt [PREFIX...]   answers a line that starts with `/ctx` or `ctx:`, with no model turn
     notices              shows what the engine has had to say since the last time
+    mcp                  passes MCP messages to the proxy, so that the tools are ready at once
 
-It runs at every prompt, so it imports only the standard library. All logic is in the proxy.
+The proxy is that of the launch, or else the service named by a first `--service=FOLDER`.
+This runs at every prompt, so it imports very little. All logic is in the proxy.
 """
 
 import json
 import os
 import re
 import sys
+import threading
+import time
+from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
+
+from unabridged.service import Service, ServiceError, ensure, is_running
 
 Json = dict[str, Any]
 
+_NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603
+_WATCH_SECONDS = 0.5
+_RETRY_SECONDS = 10
+_writing = threading.Lock()
 
-def control(route: str, **body: Any) -> Json:
-    """Never raises: a failure comes back as `error`."""
+
+def control(folder: Path | None, route: str, body: Json) -> Json:
+    """Raises `ServiceError` on any failure."""
     try:
-        url = urlsplit(os.environ["UNABRIDGED_CONTROL"])
-        token = Path(os.environ["UNABRIDGED_TOKEN_FILE"]).read_text()
+        if folder:
+            ensure(service := Service(folder))
+            url, token = urlsplit(service.control_url), service.token
+        else:
+            url = urlsplit(os.environ["UNABRIDGED_CONTROL"])
+            token = Path(os.environ["UNABRIDGED_TOKEN_FILE"]).read_text()
         # Unlike urllib, this never takes the token through the user's HTTP proxy.
         connection = HTTPConnection(url.netloc)
-        headers = {"Authorization": f"Bearer {token}"}
+        project = quote(os.fsencode(Path.cwd()))
+        headers = {"Authorization": f"Bearer {token}", "X-Unabridged-Project": project}
         connection.request("POST", f"{url.path}/{route}", json.dumps(body), headers)
         with connection.getresponse() as response:
             if response.status != 200:
-                return {"error": f"the proxy answered {response.status}"}
+                raise ServiceError(f"the proxy answered {response.status}")
             return dict(json.load(response))
     except (OSError, HTTPException, KeyError, ValueError) as error:
-        return {"error": f"the proxy cannot be reached: {error}"}
+        raise ServiceError(f"the proxy cannot be reached: {error}") from None
 
 
-def prompt(event: Json, prefixes: list[str]) -> Json:
+def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
     openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
     typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
-    # A subagent's prompt is written by a model, which may not give the user's commands.
-    if not typed or event.get("agent_id"):
-        return {}
-    answer = control("command", session=event.get("session_id"), line=typed[1] or "")
+    asked = {"session": event.get("session_id")}
+    try:
+        if folder:
+            ensure(Service(folder))
+        # A subagent's prompt is written by a model, which may not give the user's commands.
+        if not typed or event.get("agent_id"):
+            return {}
+        if not control(folder, "commands", asked).get("commands"):
+            return {}
+        answer = control(folder, "command", asked | {"line": typed[1] or ""})
+    except ServiceError as error:
+        # The prompt stays here, and the key with it.
+        answer = {"error": f"unabridged: {error}"}
     return {"decision": "block", "reason": answer.get("text") or answer.get("error") or "Done."}
 
 
-def notices() -> Json:
-    mark = Path(os.environ["UNABRIDGED_TOKEN_FILE"]).with_name("notices-shown")
+def notices(folder: Path | None, event: Json) -> Json:
+    with suppress(ServiceError):
+        if fresh := control(folder, "notices", {"session": event.get("session_id")}).get("notices"):
+            return {"systemMessage": "\n".join(f"ctx: {notice['text']}" for notice in fresh)}
+    return {}
+
+
+def serve_mcp(folder: Path | None) -> None:
+    if folder:
+        threading.Thread(target=_keep_up, args=(folder,), daemon=True).start()
+    for line in sys.stdin.buffer:
+        with suppress(ValueError, TypeError):
+            # The proxy keeps no state between messages, so only requests mean anything to it.
+            if {"id", "method"} <= (message := dict(json.loads(line))).keys():
+                threading.Thread(target=_answer, args=(folder, message), daemon=True).start()
+
+
+def _answer(folder: Path | None, message: Json) -> None:
     try:
-        shown = int(mark.read_text())
-    except (OSError, ValueError):
-        shown = 0
-    if not (fresh := control("status", after=shown).get("notices")):
-        return {}
-    mark.write_text(str(fresh[-1]["id"]))
-    return {"systemMessage": "\n".join(f"ctx: {notice['text']}" for notice in fresh)}
+        answer = control(folder, "mcp", message)
+    except ServiceError as error:
+        # Codex asks that first. It shows the user our reason only if it gets on to `initialize`.
+        code = _NO_SUCH_METHOD if message["method"] == "server/discover" else _INTERNAL_ERROR
+        failure = {"code": code, "message": f"unabridged: {error}"}
+        answer = {"jsonrpc": "2.0", "id": message["id"], "error": failure}
+    with _writing:
+        print(json.dumps(answer), flush=True)
+
+
+def _keep_up(folder: Path) -> None:
+    """While the host is open. Its hooks could do this, but Codex skips those not yet trusted."""
+    while True:
+        time.sleep(_WATCH_SECONDS)
+        try:
+            if not is_running(service := Service(folder)):
+                ensure(service)
+        except ServiceError:
+            time.sleep(_RETRY_SECONDS)
 
 
 def main() -> None:
-    name, *arguments = sys.argv[1:]
+    arguments, folder = sys.argv[1:], None
+    if arguments[0].startswith("--service="):
+        named = Path(arguments.pop(0).partition("=")[2])
+        folder = None if "UNABRIDGED_CONTROL" in os.environ else named
+    name, *prefixes = arguments
+    if name == "mcp":
+        serve_mcp(folder)
+        return
     event = json.loads(sys.stdin.buffer.read() or "{}")
-    if answer := prompt(event, arguments) if name == "prompt" else notices():
+    if answer := prompt(folder, event, prefixes) if name == "prompt" else notices(folder, event):
         print(json.dumps(answer))
 
 

@@ -1,13 +1,22 @@
-"""What the launcher hands to a host's module, and what that module must provide."""
+"""What `run` and `install` hand to a host's module, and what that module must provide."""
 
+import json
+import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
+from unabridged.actions.calls import tool_definitions
+from unabridged.config.installation import HOSTS, Entry
+from unabridged.core.model.messages import Json
+from unabridged.core.secrets.urls import checked_upstream
 from unabridged.core.settings.table import Settings
+from unabridged.service import Service
 
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"
@@ -21,6 +30,17 @@ class LaunchError(Exception):
 def own_command(module: str, *arguments: str) -> list[str]:
     """Runs our code whatever the host's PATH, and never imports from the user's project."""
     return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def skill_files(folder: str) -> dict[str, bytes]:
+    return {f"{folder}/{SKILL.name}/SKILL.md": (SKILL / "SKILL.md").read_bytes()}
+
+
+def plugin_files(folder: str, service: Service, *names: str) -> dict[str, bytes]:
+    """These files of `PLUGINS`, with what they need to find the service and to start it."""
+    found = {"folder": str(service.folder), "start": service.command(), "tools": tool_definitions()}
+    files = {f"{folder}/{name}": (PLUGINS / name).read_bytes() for name in ("service.js", *names)}
+    return files | {f"{folder}/service.json": json.dumps(found).encode()}
 
 
 @dataclass
@@ -44,10 +64,12 @@ class Launch:
     version: str = ""
     calls_a_model: bool = True
     """False for a subcommand that only manages the host."""
+    is_installed: bool = False
+    """Whether the host loads our plugin, hooks and skill by itself. They then serve this launch."""
 
     @property
     def mcp_command(self) -> list[str]:
-        return own_command("unabridged", "mcp")
+        return own_command("unabridged.hosts.hooks", "mcp")
 
     def ask(self, *arguments: str) -> str:
         """What the host prints for a command that calls no model."""
@@ -64,8 +86,42 @@ class Launch:
         return done.stdout.decode(errors="replace")
 
     def read_version(self) -> str:
+        """From its npm package if it has one, since asking can take as long as a prompt."""
+        for folder in Path(self.program).resolve().parents[:3]:
+            if "node_modules" in folder.parent.parts[-2:]:
+                with suppress(OSError, ValueError, KeyError, TypeError):
+                    return str(json.loads((folder / "package.json").read_bytes())["version"])
         match = re.search(r"\d+\.\d+\.\d+", self.ask("--version"))
         return match[0] if match else ""
+
+
+@dataclass
+class Setup:
+    """One host at `install`. Its module adds to `entries`. Nothing is written yet."""
+
+    program: str | None
+    folder: Path
+    settings: Settings
+    service: Service
+    read: Callable[[Path], Json]
+    """A settings file, as it is without our entries."""
+    entries: dict[Path, list[Entry]] = field(default_factory=dict)
+    upstreams: list[str] = field(default_factory=list)
+    bypass: str = ""
+    """Why the host's requests will go around the service, if they will."""
+
+    def put(self, path: Path, keys: list[str], value: object, *, in_list: bool = False) -> None:
+        self.entries.setdefault(path, []).append(Entry(keys, value, in_list))
+
+    def launch(self, **variables: str) -> Launch | None:
+        """For asking the host, if it is on the PATH."""
+        if not self.program:
+            return None
+        return Launch(self.program, [], os.environ | variables, self.settings, self.folder, str)
+
+    def route(self, url: str) -> str:
+        self.upstreams.append(checked_upstream(self.service.upstream_of(url) or url))
+        return self.service.url_for(self.upstreams[-1])
 
 
 @dataclass(frozen=True)
@@ -77,3 +133,17 @@ class Host:
     prepare: Callable[[Launch], None]
     saved_session: Callable[[Launch, str], Path | None]
     """The host's own transcript of a session, by the id that its requests carry."""
+    folder: Callable[[Mapping[str, str]], Path]
+    """Where its settings are, given the environment."""
+    own_files: Callable[[Service], dict[str, bytes]]
+    """What `install` adds to that folder. Files that load by themselves are better than edits."""
+    set_up: Callable[[Setup], None] = lambda setup: None
+    loses: str = ""
+    """What the user should know of it once it is installed."""
+    copies: Mapping[str, Entry] = field(default_factory=dict)
+    """By file: entries of ours that the host may copy there, and `uninstall` must take out."""
+
+
+def host_named(command: str) -> Host:
+    host: Host = import_module(f"unabridged.hosts.{HOSTS[command].replace('-', '_')}").HOST
+    return host

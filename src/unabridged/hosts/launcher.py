@@ -1,39 +1,27 @@
 """Starting a host behind a proxy of its own, and waiting for it."""
 
-import asyncio
 import contextlib
-import logging
 import os
 import shutil
 import signal
+import socket
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from importlib import import_module
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
 from unabridged.config import Config, data_folder, mirrors_folder
-from unabridged.config.scope import Scope
-from unabridged.core.text import short_count
-from unabridged.engine.engine import Engine
-from unabridged.hosts.launch import Host, Launch, LaunchError
+from unabridged.config.installation import HOSTS, read_installation
+from unabridged.hosts.launch import Host, Launch, LaunchError, host_named
+from unabridged.present.calls import on_own_thread
 from unabridged.proxy import peers
-from unabridged.proxy.control import Control
-from unabridged.proxy.server import LOOPBACK, listening
+from unabridged.proxy.launch_folder import launch_folder, writing
+from unabridged.proxy.loading import loading_the_proxy
 from unabridged.proxy.upstreams import Upstreams
-from unabridged.replay.run import import_before_compaction
+from unabridged.service.state import LOOPBACK, PREFIX
 from unabridged.store import Store
-
-_MODULES = {
-    "claude": "claude_code",
-    "codex": "codex",
-    "opencode": "opencode",
-    "opencode2": "opencode",
-    "pi": "pi",
-}
-
-_HANDOVER_SECONDS = 45
 
 _ABOUT_ITSELF = {"-h", "--help", "-v", "-V", "--version"}
 
@@ -44,56 +32,54 @@ _BASE_URLS = {
 }
 
 
-async def run(
+def run(
     command: Sequence[str], store: Store, config: Config, handoff: str, tell: Callable[[str], None]
 ) -> int:
     """The host's exit code."""
     host, program = _find(command[0])
-    engine, upstreams = Engine(store), Upstreams()
-    scope = replace(Scope.local(config), wants_project_memory=True)
-    engine.handoff = handoff
     if not (private := peers.can_be_told(LOOPBACK)):
         tell("this system does not say who is calling, so its other users can reach the proxy")
-    async with listening(engine, scope, upstreams, 0, private=private) as control:
-        # The host has the terminal, so our messages go to its plugin, or wait until it exits.
-        logger = logging.getLogger("unabridged")
-        logger.addHandler(logging.NullHandler())
-        logger.propagate = False
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
+        base_url, upstreams = f"http://{LOOPBACK}:{listener.getsockname()[1]}", Upstreams()
+        with writing():
+            folder = stack.enter_context(launch_folder())
+            folder.publish(folder.token, control_url := base_url + PREFIX.rstrip("/"))
+        own = {
+            "UNABRIDGED_CONTROL": control_url,
+            "UNABRIDGED_TOKEN_FILE": str(folder.path / "token"),
+            "UNABRIDGED_DATA": str(data_folder()),
+        }
         launch = Launch(
             program,
             list(command[1:]),
-            _environment(control),
+            _environment() | own,
             config.settings(),
-            control.folder,
-            control.route,
-            _own_environment(control),
+            folder.path,
+            partial(upstreams.route, base_url=base_url),
+            own,
             mirrors=_mirrors(config),
         )
-        await asyncio.to_thread(_prepare, host, launch)
-        if host:
-            engine.recover_history = lambda session: import_before_compaction(
-                host.saved_session(launch, session), store, session
-            )
+        _prepare(host, launch)
         for warning in launch.warnings:
             tell(warning)
-            # A full-screen interface covers that line, so the plugin shows it again.
-            engine.notices.tell(scope, warning, logging.INFO)
-        code = await _wait_for(launch)
-        # It is paid for, and the session may be resumed. A host that is run once for each prompt
-        # would otherwise never get one.
-        if code == 0 and (handovers := [*engine.schedule.handovers_in_flight]):
-            tell("waiting for the model to finish its handover; Ctrl-C skips it")
-            await asyncio.wait(map(asyncio.wrap_future, handovers), timeout=_HANDOVER_SECONDS)
-    for problem in engine.notices.problems(scope):
-        tell(problem)
-    if launch.calls_a_model or upstreams.requests:
-        tell(_outcome(engine, upstreams, launch))
-    return code
+        wait = stack.enter_context(_started(launch))
+
+        # The proxy takes as long to load as a host does, so they load together. Requests queue.
+        with loading_the_proxy():
+            import asyncio
+
+            from unabridged.engine.tokenizer import warm_up
+            from unabridged.hosts.launch_proxy import LaunchProxy
+        if host and launch.calls_a_model:
+            warm_up()
+        proxy = LaunchProxy(host, launch, listener, folder, upstreams, private)
+        return asyncio.run(proxy.serve(store, config, handoff, wait, tell))
 
 
 def _find(name: str) -> tuple[Host | None, str]:
-    module = _MODULES.get(Path(name).stem.lower())
-    host: Host | None = import_module(f"unabridged.hosts.{module}").HOST if module else None
+    command = Path(name).stem.lower().replace("opencode2", "opencode")
+    host = host_named(command) if command in HOSTS else None
     if program := shutil.which(name):
         return host, program
     advice = f"; install {host.title} with `npm install -g {host.package}`" if host else ""
@@ -116,16 +102,8 @@ def _mirrors(config: Config) -> Path | None:
     return folder
 
 
-def _own_environment(control: Control) -> dict[str, str]:
-    return {
-        "UNABRIDGED_CONTROL": control.url,
-        "UNABRIDGED_TOKEN_FILE": str(control.token_file),
-        "UNABRIDGED_DATA": str(data_folder()),
-    }
-
-
-def _environment(control: Control) -> dict[str, str]:
-    environment = dict(os.environ) | _own_environment(control)
+def _environment() -> dict[str, str]:
+    environment = dict(os.environ)
     # A corporate proxy cannot reach our loopback; we use it ourselves on the way out.
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
         exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
@@ -151,14 +129,17 @@ def _prepare(host: Host | None, launch: Launch) -> None:
             f"(tested: {', '.join(host.tested)}); starting it anyway"
         )
     launch.calls_a_model = _ABOUT_ITSELF.isdisjoint(takewhile("--".__ne__, launch.arguments))
+    folder = str(host.folder(environment).absolute())
+    installed = read_installation().hosts.values()
+    launch.is_installed = any(each.folder == folder and each.has_its_files for each in installed)
     host.prepare(launch)
 
 
-async def _wait_for(launch: Launch) -> int:
+@contextlib.contextmanager
+def _started(launch: Launch) -> Iterator[Callable[[], Awaitable[int]]]:
+    """It yields what waits for the host. While the host runs, our signals are passed on to it."""
     try:
-        child = await asyncio.create_subprocess_exec(
-            launch.program, *launch.arguments, env=launch.environment
-        )
+        child = subprocess.Popen([launch.program, *launch.arguments], env=launch.environment)
     except OSError as error:
         raise LaunchError(f"cannot run {launch.program}: {error.strerror}") from None
 
@@ -171,11 +152,19 @@ async def _wait_for(launch: Launch) -> int:
     names = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     handlers = {number: signal.signal(number, pass_on) for number in numbers}
-    code = await child.wait()
-    for number, handler in handlers.items():
-        signal.signal(number, handler)
-    # As a shell reports a death by signal.
-    return code if code >= 0 else 128 - code
+
+    async def wait() -> int:
+        code = await on_own_thread(child.wait)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        # As a shell reports a death by signal.
+        return code if code >= 0 else 128 - code
+
+    try:
+        yield wait
+    finally:
+        # If the proxy failed, the host could reach no model.
+        child.terminate()
 
 
 def _in_foreground() -> bool:
@@ -186,29 +175,3 @@ def _in_foreground() -> bool:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return False
-
-
-def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
-    totals = engine.totals
-    if not upstreams.requests:
-        return (
-            f"no request came through the proxy. If {Path(launch.program).name} did call a model, "
-            "its login or settings went around the proxy and nothing was managed or stored."
-        )
-    if not totals.requests:
-        return "requests came through the proxy, but no turn of a conversation was stored."
-    saved = 1 - totals.tokens / max(totals.host_tokens, 1)
-    sent = f"{short_count(totals.tokens)} input tokens sent"
-    if totals.tokens < totals.host_tokens:
-        sent += f" in place of {short_count(totals.host_tokens)} ({saved:.0%} fewer)"
-    requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
-    unused = (
-        "; --from was not used, since no new conversation began"
-        if engine.handoff and not engine.has_handed_off
-        else ""
-    )
-    latest = max(totals.sessions, key=totals.sessions.__getitem__)
-    if (count := len(totals.sessions)) > 1:
-        stored = f"each is stored, the latest as {latest}"
-        return f"{requests} in {count} sessions, {sent}; {stored}{unused}."
-    return f"{requests}, {sent}; session {latest} is stored{unused}."

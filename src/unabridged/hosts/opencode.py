@@ -3,12 +3,24 @@
 import json
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from unabridged.config.importing import parse_jsonc
+from unabridged.config.installation import Entry
 from unabridged.core.model.messages import Json, stable_hash
 from unabridged.core.text import decoded
-from unabridged.hosts.launch import PLUGINS, SKILL, Host, Launch, LaunchError
+from unabridged.hosts.launch import (
+    PLUGINS,
+    SKILL,
+    Host,
+    Launch,
+    LaunchError,
+    Setup,
+    plugin_files,
+    skill_files,
+)
+from unabridged.service import Service
 
 # These call no model. `service` must not keep a plugin that belongs to one launch.
 _MANAGING = re.compile(
@@ -19,6 +31,14 @@ _SERVERS = ("acp", "serve")
 _CLIENTS = ("mini", "run")
 _TAKES_A_VALUE = ("--agent", "--log-level", "--model", "--prompt", "--session", "-m", "-s")
 _RETRIES = "npm_config_fetch_retries"
+_PLUGIN = "plugins/unabridged"
+_VERSION_1_TUI = f"./{_PLUGIN}/opencode1/tui.tsx"
+# Version 1 loads the files in `plugins`, and version 2 the folders as well.
+_VERSION_1_ENTRY = b"""\
+const load = () => import("./unabridged/opencode1/server.js")
+const server = async (input) => (await load()).default.server(input)
+export default { id: "unabridged.1", server, setup() {} }
+"""
 
 
 def prepare(launch: Launch) -> None:
@@ -33,19 +53,20 @@ def prepare(launch: Launch) -> None:
         return
     source = "OPENCODE_CONFIG_CONTENT"
     config = _parse(environment.get(source, ""), source)
-    skills = str(SKILL.parent) if launch.settings.skill else ""
+    skills = str(SKILL.parent) if launch.settings.skill and not launch.is_installed else ""
     if _is_version_1(launch):
-        _append(config, "plugin", (PLUGINS / "opencode1/server.js").as_uri(), source)
-        # The plugin adds these, since a list or a rule given here would replace the user's own.
+        if not launch.is_installed:
+            _append(config, "plugin", (PLUGINS / "opencode1/server.js").as_uri(), source)
+            _add_tui_plugin(launch)
+        # The plugin adds it, since a list given here would replace the user's own.
         environment["UNABRIDGED_SKILLS_FOLDER"] = skills
-        environment["UNABRIDGED_MIRRORS_FOLDER"] = str(launch.mirrors or "")
-        _add_tui_plugin(launch)
         environment["OPENCODE_EXPERIMENTAL_WEBSOCKETS"] = "false"
         # With any plugin, the start waits for an npm install that retries for minutes when offline.
         if _RETRIES not in map(str.lower, environment):
             environment |= {_RETRIES: "0", "UNABRIDGED_UNSET": _RETRIES}
     else:
-        _append(config, "plugins", (PLUGINS / "opencode2").as_uri(), source)
+        if not launch.is_installed:
+            _append(config, "plugins", (PLUGINS / "opencode2").as_uri(), source)
         # It also reads version 1's form of the list.
         if isinstance(older := config.get("skills"), dict):
             config["skills"] = [*older.get("paths", ()), *older.get("urls", ())]
@@ -168,4 +189,44 @@ def saved_session(launch: Launch, session: str) -> Path | None:
     return path
 
 
-HOST = Host("OpenCode", "@opencode/cli", ("1.19.5", "2.2.5"), prepare, saved_session)
+def config_folder(environment: Mapping[str, str]) -> Path:
+    usual = Path(environment.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"
+    return Path(environment.get("OPENCODE_CONFIG_DIR") or usual)
+
+
+def own_files(service: Service) -> dict[str, bytes]:
+    """For both versions, which share the folder, so that the user can change between them."""
+    scripts = (file for file in sorted(PLUGINS.glob("opencode*/*")) if file.suffix != ".json")
+    names = [file.relative_to(PLUGINS).as_posix() for file in scripts]
+    return {
+        **plugin_files(_PLUGIN, service, "control.js", *names),
+        f"{_PLUGIN}/package.json": (PLUGINS / "opencode2/package.json").read_bytes(),
+        f"{_PLUGIN}/index.js": b'export { default } from "./opencode2/index.js"\n',
+        f"{_PLUGIN}/tui.tsx": b'export { default } from "./opencode2/tui.tsx"\n',
+        f"{_PLUGIN}.js": _VERSION_1_ENTRY,
+        **skill_files("skills/unabridged"),
+    }
+
+
+def set_up(setup: Setup) -> None:
+    """Only version 1 needs these: it finds no terminal plugin by itself, and it waits for npm."""
+    if (launch := setup.launch()) and launch.read_version().startswith("2."):
+        return
+    tui = setup.folder / ("tui.jsonc" if (setup.folder / "tui.jsonc").exists() else "tui.json")
+    setup.put(tui, ["plugin"], _VERSION_1_TUI, in_list=True)
+    if "fetch-retries" not in setup.read(setup.folder / ".npmrc"):
+        setup.put(setup.folder / ".npmrc", ["fetch-retries"], "0")
+
+
+HOST = Host(
+    "OpenCode",
+    "@opencode/cli",
+    ("1.19.5", "2.2.5"),
+    prepare,
+    saved_session,
+    config_folder,
+    own_files,
+    set_up,
+    # Version 2 starts that file from tui.json.
+    copies={"cli.json": Entry(["plugins"], _VERSION_1_TUI, in_list=True)},
+)

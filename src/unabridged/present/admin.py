@@ -13,6 +13,7 @@ from unabridged.actions.admin.importing import Imported, ImportedMany
 from unabridged.actions.admin.migrate import Migration
 from unabridged.present import draws
 from unabridged.present.document import Document, Fields, counted
+from unabridged.present.hosts import host_rows
 
 _SIZES = {"bytes": "size", "free_bytes": "free"}
 
@@ -81,6 +82,7 @@ def _diagnosis(report: Diagnosis) -> Document:
         ("Release", f"{report.release}; {versions}"),
         ("Settings", _listed(report.settings) or "the defaults"),
         ("Store", _listed(store) or "none yet; the first request through a proxy makes it"),
+        *(host_rows(report.hosts) or [("Hosts", "none is installed")]),
         *(("Error", f"{count} times: {text}") for text, count in report.errors.items()),
         *(("Rebuilt", text) for text in report.repaired),
         *(("Problem", text) for text in report.problems or ["none found"]),

@@ -15,6 +15,7 @@ from unabridged.actions.sessions import (
 from unabridged.core.text import short_count
 from unabridged.present import draws
 from unabridged.present.document import Document, Fields, Table
+from unabridged.present.hosts import host_rows
 
 _HANDOVER_ROUTES = {
     "request": "before a cut, a request of our own asks the model for its notes",
@@ -90,7 +91,7 @@ def _status(status: Status) -> Document:
         ("Notice", f"{time.strftime('%H:%M', time.localtime(notice.time))} {notice.text}")
         for notice in status.notices
     ]
-    return [Fields(rows)]
+    return [Fields(rows + host_rows(status.hosts))]
 
 
 def _permission(own: OwnCalls, mode: str) -> str:

@@ -1,7 +1,7 @@
 """The routes by which plugins and commands reach the table of actions. Each needs the token."""
 
 import hmac
-import secrets
+from collections.abc import Callable
 from functools import partial
 
 from aiohttp import web
@@ -14,9 +14,11 @@ from unabridged.actions.results import as_json
 from unabridged.actions.sessions import status_line
 from unabridged.actions.settings import settings_of
 from unabridged.actions.summaries import models_for
+from unabridged.config import mirrors_folder
 from unabridged.config.aliases import COMMANDS
+from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
-from unabridged.core.model.messages import Json, stable_hash
+from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.dialects.requests import named_folder, origin
 from unabridged.engine.engine import Engine
@@ -28,7 +30,6 @@ from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.upstreams import Upstreams
-from unabridged.service import Service
 from unabridged.service.state import PREFIX
 from unabridged.wire.request import Refused
 
@@ -44,15 +45,18 @@ class Control:
     ) -> None:
         self._engine, self._scopes, self._upstreams = engine, scopes, upstreams
         self._life = life
-        self._token = secrets.token_urlsafe(32)
+        self._token = launch.token
         self.launch = launch
-        self.folder, self.token_file = launch.path, launch.path / "token"
         self.base_url = ""
+        self.for_plugins: dict[str, Callable[[Json, Settings], Json]] = {}
+        """More routes, whose answers need what only `hosts` knows."""
 
     def announce(self, base_url: str) -> None:
         """Lets this user's other processes find the proxy."""
         self.base_url = base_url
-        self.launch.publish(self._token, self.url)
+        # `run` has done it, and its host may be reading the files.
+        if not self.launch.path.joinpath("url").exists():
+            self.launch.publish(self._token, self.url)
 
     @property
     def url(self) -> str:
@@ -62,13 +66,7 @@ class Control:
         """The base URL that reaches `url` through the proxy."""
         if self._life:
             return self._life.service.route(url)
-        if url.startswith(f"{self.base_url}/"):
-            return url
-        # A host that is installed has the service's URL in its settings.
-        url = Service.here().upstream_of(url) or url
-        name = stable_hash(url.rstrip("/"))[:12]
-        self._upstreams.add(name, url)
-        return f"{self.base_url}/{name}"
+        return self._upstreams.route(url, self.base_url)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         self._check_token(request)
@@ -129,7 +127,8 @@ class Control:
                 return {"notices": [each._asdict() for each in engine.notices.unseen(scope)]}
             case "commands":
                 settings = scope.settings_for()
-                return _commands(settings) | {"compaction": settings.compaction}
+                more = {"compaction": settings.compaction, "mirrors": _mirrors(scope)}
+                return _commands(settings) | more
             case "command":
                 command = next(iter(body["line"].split()), "")
                 if command and command in COMMANDS.values() and command not in ACTIONS:
@@ -155,7 +154,14 @@ class Control:
             case "action":
                 result = run_action(caller, ACTIONS[body["name"]], body["arguments"])
                 return {"result": as_json(result)}
-        raise KeyError(name)
+        return self.for_plugins[name](body, scope.settings_for())
+
+
+def _mirrors(scope: Scope) -> str:
+    """The folder that the host must let the model into, if any. A link would let it out."""
+    used = (each for each in scope.settings.for_any_model() if each.has_mirror)
+    folder = next((mirrors_folder(each, scope.stored_start) for each in used), None)
+    return str(folder) if folder and not folder.is_symlink() else ""
 
 
 def _commands(settings: Settings) -> Json:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import secrets
 import shutil
 import sys
 import tempfile
@@ -11,12 +12,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from unabridged.config import launches_folder
+from unabridged.core.errors import PlainError
 from unabridged.wire.network import is_loopback
 
 
 class LaunchFolder:
     def __init__(self, path: Path, locks: ExitStack) -> None:
         self.path, self._locks = path, locks
+        self.token = secrets.token_urlsafe(32)
         self._files: dict[str, str] = {}
         locks.enter_context(_locked(path))
 
@@ -51,6 +54,14 @@ def launch_folder() -> Iterator[LaunchFolder]:
                 shutil.rmtree(address.parent, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=root) as name, ExitStack() as locks:
         yield LaunchFolder(Path(name), locks)
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PlainError(f"cannot write in {launches_folder()}: {error.strerror}") from None
 
 
 def is_a_proxy(origin: str) -> bool:

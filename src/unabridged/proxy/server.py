@@ -10,8 +10,8 @@ import json
 import logging
 import socket
 import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -19,16 +19,14 @@ from weakref import WeakKeyDictionary
 import aiohttp
 from aiohttp import web
 
-from unabridged.config import launches_folder
 from unabridged.config.scope import LOCAL_USER, Scope
-from unabridged.core.errors import PlainError
 from unabridged.dialects.requests import origin
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.scopes import Scopes
 from unabridged.proxy import peers
 from unabridged.proxy.control import Control
-from unabridged.proxy.launch_folder import launch_folder
+from unabridged.proxy.launch_folder import LaunchFolder, launch_folder, writing
 from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
@@ -36,6 +34,7 @@ from unabridged.proxy.upstreams import MANAGED, Upstreams
 from unabridged.service.state import LOOPBACK as LOOPBACK
 from unabridged.service.state import PREFIX
 from unabridged.wire.codings import TOO_LARGE, decode_request
+from unabridged.wire.logins import for_login
 from unabridged.wire.network import Target
 from unabridged.wire.outbound import open_client
 from unabridged.wire.request import MAX_BODY_BYTES, HeldHistory, Refused, Unreadable
@@ -105,7 +104,7 @@ class Proxy:
         if not (target := self._upstreams.resolve(path)):
             raise Refused(f"no upstream serves this path; {self._upstreams.expected()}", 404)
         headers = {name.lower(): value for name, value in request.headers.items()}
-        route = None
+        target, route = for_login(target, headers), None
         if request.method == "POST":
             self._upstreams.requests += 1
             route = find_route(path) if path == request.raw_path else None
@@ -227,6 +226,7 @@ async def listening(
     private: bool = False,
     guests: bool = False,
     life: Lifecycle | None = None,
+    launch: LaunchFolder | None = None,
 ) -> AsyncIterator[Control]:
     """Serves on loopback. What it yields knows the address. Only the service has a `life`.
 
@@ -239,8 +239,8 @@ async def listening(
         # While a thread reads a long history, the loop waits this long each time it wants to run.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.001)
-        with _writing():
-            launch = stack.enter_context(launch_folder())
+        with writing():
+            launch = launch or stack.enter_context(launch_folder())
         control = Control(engine, scopes, upstreams, launch, life)
         client = await stack.enter_async_context(open_client())
         _http_logger.addFilter(_without_the_request)
@@ -264,7 +264,7 @@ async def listening(
         await (site := web.SockSite(runner, listener)).start()
         if life:
             life.site = site
-        with _writing():
+        with writing():
             control.announce(f"http://{LOOPBACK}:{runner.addresses[0][1]}")
         yield control
 
@@ -273,14 +273,6 @@ async def _release_idle_sessions(engine: Engine) -> None:
     while True:
         await asyncio.sleep(_IDLE_CHECK_SECONDS)
         await asyncio.to_thread(engine.release_idle_sessions)
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PlainError(f"cannot write in {launches_folder()}: {error.strerror}") from None
 
 
 def _without_the_request(record: logging.LogRecord) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from unabridged.core.errors import PlainError
+from unabridged.core.model.messages import stable_hash
 from unabridged.core.secrets.urls import checked_upstream, url_without_keys
 from unabridged.core.settings.table import SettingError
 from unabridged.proxy.launch_folder import is_a_proxy
@@ -43,6 +44,16 @@ class Upstreams:
             self.urls[name] = checked_upstream(url)
         except PlainError as error:
             raise SettingError(str(error)) from None
+
+    def route(self, url: str, base_url: str) -> str:
+        """The URL that reaches `url` through the proxy at `base_url`."""
+        if url.startswith(f"{base_url}/"):
+            return url
+        # A host that is installed has the service's URL in its settings.
+        url = Service.here().upstream_of(url) or url
+        name = stable_hash(url.rstrip("/"))[:12]
+        self.add(name, url)
+        return f"{base_url}/{name}"
 
     def expected(self) -> str:
         return "it must start with " + ", ".join(f"/{name}/" for name in self.urls)

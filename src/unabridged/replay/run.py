@@ -15,7 +15,7 @@ from unabridged.engine.engine import Engine
 from unabridged.engine.saved_requests import ROUTE, requests
 from unabridged.engine.saved_session import log_whole, prepare_saved
 from unabridged.store import Store, open_store
-from unabridged.transcripts import Transcript, TranscriptError, read_transcript
+from unabridged.transcripts import Transcript, TranscriptError, opencode_database, read_transcript
 from unabridged.transcripts.repair import sendable
 
 _SESSION = "replay"
@@ -60,9 +60,15 @@ def replay(
     return result
 
 
+def _saved(path: Path, session: str) -> Transcript:
+    if path.suffix == ".db":
+        return opencode_database.read(path, session, opencode_database.sessions_in(path)[session])
+    return read_transcript(path)
+
+
 def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
     """What followed the host's last compaction comes with its request."""
-    if path and (transcript := sendable(read_transcript(path))).compactions:
+    if path and (transcript := sendable(_saved(path, session))).compactions:
         records = transcript.records[: transcript.compactions[-1].position]
         if records:
             log_whole(replace(transcript, records=records), store, session)

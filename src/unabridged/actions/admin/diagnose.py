@@ -12,6 +12,7 @@ from pathlib import Path
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.admin.files import dated_file
 from unabridged.actions.files import write_lines
+from unabridged.actions.hosts import HostState, host_states
 from unabridged.actions.results import OMIT_NONE, Result, as_json
 from unabridged.config import data_folder, load_config
 from unabridged.core.settings.table import TABLE, SettingError
@@ -48,6 +49,7 @@ class Diagnosis(Result):
     settings: dict[str, str] = field(default_factory=dict)
     store: dict[str, int] = field(default_factory=dict)
     """Sizes and counts, as far as they could be read."""
+    hosts: list[HostState] = field(default_factory=list)
     errors: dict[str, int] = field(default_factory=dict)
     repaired: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -67,6 +69,7 @@ def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
         python=platform.python_version(),
         sqlite=storage.database_version,
         system=f"{platform.system()} {platform.machine()}",
+        hosts=host_states(),
     )
     try:
         for name, value in load_config({}, caller.folder).values().items():

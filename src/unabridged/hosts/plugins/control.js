@@ -1,17 +1,46 @@
-// The plugins' one way to reach the proxy that launched their host. All logic is on its side.
-import { readFileSync } from "node:fs"
+// The plugins' one way to reach the proxy: the launch's, or else the service. All logic is on its side.
+import { execFile } from "node:child_process"
+import { existsSync, readFileSync } from "node:fs"
+import { fileURLToPath } from "node:url"
+import { findService } from "./service.js"
 
 // Taken now, since a plugin may wrap it.
 const { fetch } = globalThis
-const base = process.env.UNABRIDGED_CONTROL
-const token = readFileSync(process.env.UNABRIDGED_TOKEN_FILE, "utf8")
+const { env } = process
+const SERVICE = fileURLToPath(new URL("service.json", import.meta.url))
+const read = (path) => readFileSync(path, "utf8")
 
-/** Never throws: a failure comes back as `{error}`. */
-export async function control(route, body = {}) {
+const isInstalled = existsSync(SERVICE)
+
+// A launch's variables can outlive it, as in a tmux server.
+const isLaunched = env.UNABRIDGED_CONTROL && existsSync(env.UNABRIDGED_TOKEN_FILE)
+const launch = isLaunched && { url: env.UNABRIDGED_CONTROL, token: read(env.UNABRIDGED_TOKEN_FILE) }
+
+// A corporate proxy cannot reach our loopback.
+if (!launch && Object.keys(env).some((name) => /^(https?|all)_proxy$/i.test(name))) {
+  env.no_proxy = env.NO_PROXY = [env.no_proxy || env.NO_PROXY, "127.0.0.1"].filter(Boolean).join(",")
+}
+
+const system = {
+  read,
+  post: async (url, body) => (await fetch(url, { method: "POST", body, redirect: "error", signal: AbortSignal.timeout(5000) })).json(),
+  run: ([program, ...rest]) =>
+    new Promise((done) =>
+      execFile(program, rest, { windowsHide: true }, (error, _, stderr) => done({ exitCode: error ? 1 : 0, stderr: stderr || error?.message })),
+    ),
+}
+
+/** `{url, token}`, or `{error}`. */
+export const proxy = async () => launch || findService(SERVICE, system)
+
+/** Never throws: a failure comes back as `{error}`, with `down` if the service cannot start. */
+export async function control(route, body = {}, project = process.cwd()) {
+  const { url, token, error } = await proxy()
+  if (error) return { error, down: true }
   try {
-    const response = await fetch(`${base}/${route}`, {
+    const response = await fetch(`${url}/${route}`, {
       method: "POST",
-      headers: { authorization: `Bearer ${token}` },
+      headers: { authorization: `Bearer ${token}`, "x-unabridged-project": encodeURIComponent(project) },
       body: JSON.stringify(body),
     })
     return response.ok ? await response.json() : { error: `the proxy answered ${response.status}` }
@@ -20,13 +49,22 @@ export async function control(route, body = {}) {
   }
 }
 
+/** The tools must be there when a service that was down comes back. */
+export async function toolDefinitions() {
+  const { tools } = await control("tools")
+  return tools ?? (isInstalled ? JSON.parse(read(SERVICE)).tools : [])
+}
+
 let shown = 0
+let outage
 
 /** The status line, and the notices that have not been handed out yet. */
 export async function status(session) {
-  const { line = "ctx unreachable", notices = [] } = await control("status", { session, after: shown })
+  const { line = "ctx unreachable", notices = [], error, down } = await control("status", { session, after: shown })
   const fresh = notices.filter((notice) => notice.id > shown)
   shown = fresh.at(-1)?.id ?? shown
+  if (down && error !== outage) fresh.push({ text: error, level: "warning" })
+  outage = error
   return { line, notices: fresh }
 }
 

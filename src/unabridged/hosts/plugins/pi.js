@@ -1,5 +1,6 @@
 // Pi's extension: routing, the tools, /ctx, the status line and compaction.
-import { control, slashCommands, status } from "./control.js"
+import { control, proxy, slashCommands, status, toolDefinitions } from "./control.js"
+import { checkForAnUpgrade } from "./service.js"
 
 const SESSION = "x-unabridged-session"
 const ROUTED = /\/(messages|chat\/completions|responses)$/
@@ -14,7 +15,8 @@ function routeModelRequests() {
     if (input instanceof Request || !new Headers(init?.headers).has(SESSION)) return direct(input, init)
     const target = new URL(input)
     if (!ROUTED.test(target.pathname)) return direct(input, init)
-    const { url, error } = await control("route", { url: target.origin })
+    const { url, error, down } = await control("route", { url: target.origin })
+    if (down) return direct(input, init)
     if (error) throw new Error(`unabridged: ${error}`)
     return direct(url + target.pathname + target.search, init)
   }
@@ -41,7 +43,10 @@ export default async function (pi) {
     if (compacting) event.headers["x-unabridged-kind"] = "compaction"
   })
 
-  pi.on("before_agent_start", (_event, ctx) => {
+  pi.on("before_agent_start", async (_event, ctx) => {
+    checkForAnUpgrade()
+    const { error } = await proxy()
+    if (error && !ctx.hasUI) tell(ctx, `unabridged: ${error}`)
     const api = ctx.model?.api ?? ""
     const socket = api === "openai-codex-responses"
     if (SPOKEN.test(api) || warned.has(api) || (socket && pi.getSettings().transport === "sse")) return
@@ -51,7 +56,8 @@ export default async function (pi) {
   })
 
   pi.on("session_before_compact", async ({ reason, preparation }, ctx) => {
-    if (reason !== "manual" && process.env.UNABRIDGED_COMPACTION === "off") return { cancel: true }
+    const { compaction } = await control("commands", { session: session(ctx) })
+    if (reason !== "manual" && compaction === "off") return { cancel: true }
     const { summary } = await control("summary", { session: session(ctx) })
     compacting = !summary
     const { firstKeptEntryId, tokensBefore } = preparation
@@ -59,7 +65,7 @@ export default async function (pi) {
   })
   for (const event of ["session_compact", "session_compact_failed"]) pi.on(event, () => void (compacting = false))
 
-  for (const tool of (await control("tools")).tools ?? []) {
+  for (const tool of await toolDefinitions()) {
     pi.registerTool({
       name: `ctx_${tool.name}`,
       label: `ctx ${tool.name}`,

@@ -1,5 +1,5 @@
 // What the server plugins of both versions share.
-import { control } from "../control.js"
+import { control, toolDefinitions } from "../control.js"
 
 const SPOKEN = /\/(messages|chat\/completions|responses(\/compact)?)$/
 
@@ -9,16 +9,24 @@ export async function routed(address, headers) {
   let reason = "the proxy does not speak their protocol"
   if (headers.get("authorization")?.startsWith("AWS4-")) reason = "they are signed"
   else if (SPOKEN.test(pathname)) {
-    const { url, error } = await control("route", { url: origin })
+    const { url, error, down } = await control("route", { url: origin })
     if (url) return url + pathname + search
+    if (down) return tellWithoutATerminal(error)
     reason = error
   }
   await control("notice", { text: `requests to ${host} are not managed or stored: ${reason}` })
 }
 
+let told
+
+/** In the terminal interface, the status line's plugin says it. */
+function tellWithoutATerminal(text) {
+  if (text !== told && process.argv.includes("run")) console.error(`unabridged: ${text}`)
+  told = text
+}
+
 export async function tools() {
-  const { tools = [] } = await control("tools")
-  return tools.map(({ name, description, schema }) => ({
+  return (await toolDefinitions()).map(({ name, description, schema }) => ({
     name: `ctx_${name}`,
     description,
     schema,

@@ -1,8 +1,10 @@
 // OpenCode 1: routing, the kind of each request, and the tools.
+import { control } from "../control.js"
 import { routed, tools } from "../opencode/requests.js"
+import { checkForAnUpgrade } from "../service.js"
 
 const KINDS = { compaction: "compaction", title: "side", summary: "side" }
-const { UNABRIDGED_SKILLS_FOLDER: skills, UNABRIDGED_MIRRORS_FOLDER: mirrors } = process.env
+const skills = process.env.UNABRIDGED_SKILLS_FOLDER
 
 // The launcher set this for OpenCode's start, not for the user's commands.
 delete process.env[process.env.UNABRIDGED_UNSET]
@@ -17,7 +19,7 @@ globalThis.fetch = Object.assign(async (input, options) => {
 
 export default {
   id: "unabridged",
-  async server() {
+  async server({ directory }) {
     const offered = await tools()
     return {
       tool: Object.fromEntries(
@@ -27,6 +29,8 @@ export default {
       async config(config) {
         config.permission = { ...Object.fromEntries(offered.map(({ name }) => [name, "allow"])), ...config.permission }
         if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] }
+        const { compaction, mirrors } = await control("commands", {}, directory)
+        if (compaction === "off") config.compaction = { ...config.compaction, auto: false }
         if (!mirrors) return
         const theirs = config.permission.external_directory
         config.permission.external_directory = { ...(typeof theirs === "string" ? { "*": theirs } : theirs), [`${mirrors}/*`]: "allow" }
@@ -36,6 +40,7 @@ export default {
         const tool = offered.find(({ name }) => name === toolID)
         if (tool) definition.jsonSchema = tool.schema
       },
+      "chat.message": async () => checkForAnUpgrade(),
       async "chat.headers"({ agent }, { headers }) {
         if (Object.hasOwn(KINDS, agent)) headers["x-unabridged-kind"] = KINDS[agent]
       },

@@ -4,7 +4,9 @@ import { control, slashCommands } from "../control.js"
 import { connect } from "../opencode/view.tsx"
 
 export default {
-  id: "unabridged.tui",
+  id: "unabridged.1.tui",
+  // Version 2 takes over the list of plugins in tui.json, and calls this.
+  setup() {},
   async tui(api) {
     const view = connect({
       session: () => api.route.current.params?.sessionID,

@@ -1,14 +1,17 @@
 // OpenCode 2: routing, the kind of each request, the tools and compaction.
-import { control } from "../control.js"
+import { control, proxy } from "../control.js"
 import { routed, tools } from "../opencode/requests.js"
+import { checkForAnUpgrade } from "../service.js"
 
 export default {
   id: "unabridged",
   async setup(host) {
     // The proxy declines, and OpenCode falls back to HTTP. A plugin cannot overrule `transport`.
-    await host.session.hook("experimental.ws.handshake", (event) => {
-      event.url = process.env.UNABRIDGED_CONTROL.replace("http", "ws")
+    await host.session.hook("experimental.ws.handshake", async (event) => {
+      const { url } = await proxy()
+      if (url) event.url = url.replace("http", "ws")
     })
+    await host.session.hook("prompt", checkForAnUpgrade)
     await host.session.hook("model.request", ({ kind, headers }) => {
       if (kind !== "primary") headers["x-unabridged-kind"] = kind === "compaction" ? kind : "side"
     })

@@ -1,15 +1,33 @@
-// `/ctx`, the status line and notices. A hooks module has no Node, so it cannot share control.js.
+// `/ctx`, the status line and notices; when installed, also the routing and the tools.
+// A hooks module has no Node, so it cannot share control.js.
+import { checkForAnUpgrade, findService } from "./service.js"
 
 let shown = 0
 let status = ""
+let told = ""
+let launch
+
+const serviceFile = ($) => `${$.plugin.root}/hooks/service.json`
+
+async function proxy($) {
+  return (
+    launch ??
+    findService(serviceFile($), {
+      read: (path) => $.fs.read(path),
+      post: async (url, body) => JSON.parse((await $.http.fetch(url, { method: "POST", body, redirect: "manual", timeoutMs: 5000 })).text),
+      run: (command) => $.process.run(command, { timeoutMs: 90000 }),
+    })
+  )
+}
 
 /** Never throws: a failure comes back as `{error}`. */
-async function control($, route, body = {}) {
+async function control($, route, body = {}, found) {
   try {
-    const token = await $.fs.read(await $.env.get("UNABRIDGED_TOKEN_FILE"))
-    const response = await $.http.fetch(`${await $.env.get("UNABRIDGED_CONTROL")}/${route}`, {
+    const { url, token, error } = found ?? (await proxy($))
+    if (error) return { error }
+    const response = await $.http.fetch(`${url}/${route}`, {
       method: "POST",
-      headers: { authorization: `Bearer ${token}` },
+      headers: { authorization: `Bearer ${token}`, "x-unabridged-project": encodeURIComponent(await $.session.cwd()) },
       body: JSON.stringify({ session: await $.session.id(), ...body }),
       timeoutMs: 600000,
     })
@@ -19,8 +37,84 @@ async function control($, route, body = {}) {
   }
 }
 
+/** What decides where requests go. The host refuses a variable whose name is not spelled out. */
+async function environment($) {
+  const asked = {
+    ANTHROPIC_BASE_URL: $.env.get("ANTHROPIC_BASE_URL"),
+    ANTHROPIC_CONFIG_DIR: $.env.get("ANTHROPIC_CONFIG_DIR"),
+    ANTHROPIC_PROFILE: $.env.get("ANTHROPIC_PROFILE"),
+    ANTHROPIC_UNIX_SOCKET: $.env.get("ANTHROPIC_UNIX_SOCKET"),
+    CLAUDE_CODE_CLIENT_CERT: $.env.get("CLAUDE_CODE_CLIENT_CERT"),
+    CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: $.env.get("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"),
+    CLAUDE_CODE_USE_ANTHROPIC_AWS: $.env.get("CLAUDE_CODE_USE_ANTHROPIC_AWS"),
+    CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD: $.env.get("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
+    CLAUDE_CODE_USE_BEDROCK: $.env.get("CLAUDE_CODE_USE_BEDROCK"),
+    CLAUDE_CODE_USE_FOUNDRY: $.env.get("CLAUDE_CODE_USE_FOUNDRY"),
+    CLAUDE_CODE_USE_MANTLE: $.env.get("CLAUDE_CODE_USE_MANTLE"),
+    CLAUDE_CODE_USE_VERTEX: $.env.get("CLAUDE_CODE_USE_VERTEX"),
+    DISABLE_AUTO_COMPACT: $.env.get("DISABLE_AUTO_COMPACT"),
+    ENABLE_TOOL_SEARCH: $.env.get("ENABLE_TOOL_SEARCH"),
+    HTTPS_PROXY: $.env.get("HTTPS_PROXY"),
+    HTTP_PROXY: $.env.get("HTTP_PROXY"),
+    XDG_CONFIG_HOME: $.env.get("XDG_CONFIG_HOME"),
+    http_proxy: $.env.get("http_proxy"),
+    https_proxy: $.env.get("https_proxy"),
+  }
+  return Object.fromEntries(await Promise.all(Object.entries(asked).map(async ([name, value]) => [name, await value])))
+}
+
+async function setVariables($, values) {
+  const setters = {
+    ANTHROPIC_BASE_URL: (value) => $.env.set("ANTHROPIC_BASE_URL", value),
+    CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: (value) => $.env.set("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", value),
+    CLAUDE_CODE_GATEWAY_HINT_HEADERS: (value) => $.env.set("CLAUDE_CODE_GATEWAY_HINT_HEADERS", value),
+    DISABLE_AUTO_COMPACT: (value) => $.env.set("DISABLE_AUTO_COMPACT", value),
+    ENABLE_TOOL_SEARCH: (value) => $.env.set("ENABLE_TOOL_SEARCH", value),
+  }
+  await Promise.all(Object.entries(values).map(([name, value]) => setters[name]?.(value ?? undefined)))
+}
+
+let routing
+let checkedAt
+
+/** Points the host at the service while that answers, and at the user's own URL while it does not. */
+function route($) {
+  return (routing ??= reroute($).finally(() => (routing = undefined)))
+}
+
+async function reroute($) {
+  const found = await proxy($)
+  // In the environment, since a reload of this module and a child process both need it.
+  const { ours, theirs } = JSON.parse((await $.env.get("UNABRIDGED_ROUTED")) ?? "{}")
+  const isRouted = ours && ours === (await $.env.get("ANTHROPIC_BASE_URL"))
+  if (isRouted && found.url && found.url === checkedAt) return true
+  const given = { ...(await environment($)), ...(isRouted ? theirs : {}) }
+  const { variables, error } = await control($, "claude", { environment: given }, found)
+  if (variables) {
+    const before = Object.fromEntries(Object.keys(variables).map((name) => [name, given[name] ?? null]))
+    await $.env.set("UNABRIDGED_ROUTED", JSON.stringify({ ours: variables.ANTHROPIC_BASE_URL, theirs: before }))
+    await setVariables($, variables)
+  } else {
+    if (isRouted) await setVariables($, theirs)
+    if (error !== told) $.ui.log(error)
+  }
+  told = error
+  checkedAt = found.url
+  return Boolean(variables)
+}
+
+/** A corporate proxy cannot reach our loopback. */
+async function exemptLoopback($) {
+  const { HTTPS_PROXY, HTTP_PROXY, https_proxy, http_proxy } = await environment($)
+  if (!(HTTPS_PROXY || HTTP_PROXY || https_proxy || http_proxy)) return
+  const theirs = (await $.env.get("no_proxy")) || (await $.env.get("NO_PROXY"))
+  const exempt = [theirs, "127.0.0.1"].filter(Boolean).join(",")
+  await Promise.all([$.env.set("no_proxy", exempt), $.env.set("NO_PROXY", exempt)])
+}
+
 async function refresh($) {
-  const { line = "ctx unreachable", notices = [] } = await control($, "status", { after: shown })
+  const isRouted = launch || (await route($))
+  const { line = "ctx unreachable", notices = [] } = isRouted ? await control($, "status", { after: shown }) : { line: "ctx bypassed" }
   if (line !== status) {
     status = line
     $.ui.invalidate("ui.render")
@@ -36,7 +130,41 @@ export function register(on) {
   let name = "ctx"
 
   on("session.start", async ($, event, next) => {
+    const tokenFile = await $.env.get("UNABRIDGED_TOKEN_FILE")
+    if (tokenFile && (await $.fs.exists(tokenFile))) {
+      launch = { url: await $.env.get("UNABRIDGED_CONTROL"), token: await $.fs.read(tokenFile) }
+    } else {
+      await exemptLoopback($)
+    }
+    const isRouted = launch || (await route($))
     const offered = await control($, "commands")
+    // Only the installed copy has this file. A launch gives the host an MCP server and rules.
+    // A service that is down may come back, and the tools must be there then.
+    if ((isRouted || offered.error) && (await $.fs.exists(serviceFile($)))) {
+      const { tools } = JSON.parse(await $.fs.read(serviceFile($)))
+      on("tool.list", async ($, event, next) => {
+        const { value } = await next(event)
+        const entry = ({ name, description, schema }) => ({ name: `ctx_${name}`, description, inputSchema: schema, mcp: false })
+        return { value: [...value, ...tools.map(entry)] }
+      })
+      for (const { name } of tools) {
+        on("tool.call", { tool: `ctx_${name}` }, async ($, { tool, tool_use_id, agentId, ...given }) => {
+          const params = { name, arguments: given, _meta: { "claudecode/toolUseId": tool_use_id } }
+          const { result, error } = await control($, "mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params })
+          const text = result?.content[0].text ?? error.message ?? error
+          return result && !result.isError ? { result: text } : { deny: text }
+        })
+      }
+      if (offered.mirrors) {
+        on("tool.check", { tool: /^(Read|Edit|Write)$/ }, async ($, event, next) => {
+          const verdict = await next(event)
+          if (verdict.decision !== "ask") return verdict
+          const resolved = async (path) => (await $.fs.stat(path, { resolve: true })).realPath.replaceAll("\\", "/")
+          const isMirror = (await resolved(event.input.file_path)).startsWith(`${await resolved(offered.mirrors)}/`)
+          return isMirror ? { decision: "allow" } : verdict
+        })
+      }
+    }
     const theirs = (await $.command.list()).map((command) => command.name)
     commands = offered.commands ?? []
     if (theirs.includes(name)) name = "unabridged"
@@ -59,6 +187,17 @@ export function register(on) {
     }
     $.clock.every(1000, () => refresh($))
     return next(event)
+  })
+
+  // Before each request that a prompt leads to. The clock above covers the others.
+  on("prompt.submit", async ($, event, next) => {
+    checkForAnUpgrade()
+    if (!launch) await route($)
+    return next(event)
+  })
+  on("turn.step", async function* ($, event, next) {
+    if (!launch) await route($)
+    return yield* next(event)
   })
 
   on("ui.render", { component: "StatusLine" }, ($, event, next) => {

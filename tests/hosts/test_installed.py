@@ -1,0 +1,332 @@
+"""The real hosts after `unabridged install`, started by their plain names."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+import unabridged
+from tests.hosts import editing, scenarios
+from tests.hosts.bench import PATIENCE
+from tests.hosts.scenarios import CODE, RULE, call, recall, turn
+from tests.hosts.test_claude_code import Claude
+from tests.hosts.test_codex import Codex
+from tests.hosts.test_opencode import OpenCode
+from tests.hosts.test_pi import Pi
+from tests.support.host import sent_text
+from tests.support.provider import Reply, ToolCall
+from unabridged.service import Service
+
+pytestmark = pytest.mark.hosts
+
+HOSTS = ("claude", "codex", "opencode1", "opencode2", "pi")
+PROJECT_RULE = "Prune the quinces only in winter"
+
+
+class InstalledClaude(Claude):
+    def ctx(self, tool, **arguments):
+        if self.bench.plain_names:
+            return ToolCall(f"ctx_{tool}", arguments)
+        return super().ctx(tool, **arguments)
+
+
+class Installed:
+    """One host, and a user who has installed us for it."""
+
+    def __init__(self, name, bench, driver):
+        self.name, self.bench, self.driver = name, bench, driver
+        self.command = name.rstrip("12")
+        bench.plain_names = True
+        # The service sees none of our variables, and a manager of this machine must not be asked.
+        bench.write(".config/unabridged/config.toml", 'summarizer = "none"\n')
+        bench.write("bin/systemctl", "#!/bin/sh\nexit 1\n").chmod(0o700)
+        bench.environment["PATH"] = f"{bench.home}/bin:{bench.environment['PATH']}"
+
+    def ours(self, *arguments):
+        return self.bench.run([sys.executable, "-m", "unabridged", *arguments]).stdout
+
+    def install(self):
+        return self.ours("install", self.command, "--yes")
+
+    def configure(self, text):
+        (self.bench.project / ".unabridged.toml").write_text(text)
+
+    @property
+    def service(self):
+        return Service(self.bench.home / ".local/share/unabridged/service")
+
+    def daemons(self):
+        found = []
+        for file in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                if f"unabridged.daemon\0{self.bench.home}" in file.read_text():
+                    found.append(int(file.parent.name))
+        return found
+
+    def kill_the_service(self):
+        (process,) = self.daemons()
+        os.kill(process, signal.SIGKILL)
+
+        def has_ended():
+            with suppress(OSError):
+                status = Path(f"/proc/{process}/status").read_text()
+                return "(zombie)" in status and "Threads:\t1\n" in status
+            return True
+
+        wait_until(has_ended)
+
+    def terminal(self):
+        if self.name == "claude":
+            return self.driver.terminal()
+        if self.name == "pi":
+            return self.bench.terminal(self.driver.command())
+        return self.bench.terminal([self.command])
+
+    def files(self):
+        return {path: path.read_bytes() for path in self.bench.home.rglob("*") if path.is_file()}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE / 4
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def driver_for(name, bench, registry):
+    if not name.startswith("opencode"):
+        return {"claude": InstalledClaude, "codex": Codex, "pi": Pi}[name](bench)
+    bench.is_turn = lambda exchange: (
+        bool(exchange.body.get("tools")) and b"You MUST summarize" not in exchange.raw
+    )
+    return OpenCode(bench, int(name[-1]), f"http://127.0.0.1:{registry.getsockname()[1]}")
+
+
+@pytest.fixture(params=HOSTS)
+def host(request, make_bench):
+    bench = make_bench(request.param)
+    with socket.socket() as registry:
+        registry.bind(("127.0.0.1", 0))
+        installed = Installed(request.param, bench, driver_for(request.param, bench, registry))
+        yield installed
+    installed.ours("uninstall", "--yes")
+
+
+def only(*names):
+    return pytest.mark.parametrize("host", names, indirect=True)
+
+
+def outgrows_and_recalls(host, files=7):
+    driver, seen = host.driver, {}
+    reads = [call(driver.shell(f"cat bed{number}.txt")) for number in range(files)]
+    requests = turn(driver, [*reads, *recall(driver, seen)], "Read the beds")
+    assert PROJECT_RULE in sent_text(requests[0])
+    assert "bed 1\n" not in sent_text(requests[files])
+    assert "<checkpoint>" in sent_text(requests[files])
+    assert CODE in seen["expand"]
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        pytest.param(name, marks=[pytest.mark.main_scenario] * (name in ("claude", "codex")))
+        for name in HOSTS
+    ],
+    indirect=True,
+)
+def test_from_install_through_a_crash_and_an_upgrade_to_uninstall(host):
+    bench = host.bench
+    package = bench.home.parent / "site/unabridged"
+    shutil.copytree(Path(unabridged.__file__).parent, package)
+    bench.environment["PYTHONPATH"] = str(package.parent)
+    host.configure('budget = "2k"')
+    before = host.files()
+    host.install()
+    added = {path for path in host.files().keys() - before if ".local/share" not in str(path)}
+    host.ours("remember", PROJECT_RULE)
+    outgrows_and_recalls(host)
+    assert f"{host.command} routed; last request" in " ".join(host.ours("status").split())
+
+    host.kill_the_service()
+    outgrows_and_recalls(host)
+
+    (old,) = host.daemons()
+    skill = package / "hosts/plugins/skills/managing-context/SKILL.md"
+    skill.write_text(skill.read_text() + "\nNew in this release.\n")
+    outgrows_and_recalls(host)
+    wait_until(lambda: old not in host.daemons())
+    assert all("New in this" in each.read_text() for each in added if each.name == "SKILL.md")
+
+    host.ours("uninstall", "--yes")
+    assert host.daemons() == []
+    assert {path: path.read_bytes() for path in before} == before
+    assert [path for path in added if path.exists()] == []
+    (request,) = turn(host.driver, [Reply("Hello.")], "Hello")
+    assert PROJECT_RULE not in sent_text(request)
+    assert host.daemons() == []
+
+
+@contextmanager
+def in_the_services_place(host):
+    """A program of the test's own on the port. It yields all that it is sent."""
+    heard = []
+
+    def listen(server):
+        with suppress(OSError):
+            while True:
+                with server.accept()[0] as link:
+                    heard.append(link.recv(2**16))
+                    link.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\n{}")
+
+    host.kill_the_service()
+    with socket.create_server(("127.0.0.1", host.service.port)) as server:
+        threading.Thread(target=listen, args=(server,), daemon=True).start()
+        try:
+            yield heard
+        finally:
+            server.shutdown(socket.SHUT_RDWR)
+
+
+def only_challenges(heard):
+    return heard and all(
+        each.startswith(b"POST /_unabridged/health") and b"uthorization" not in each
+        for each in heard
+        if each
+    )
+
+
+def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
+    host.install()
+    with in_the_services_place(host) as heard:
+        if host.name == "codex":
+            with pytest.raises(AssertionError, match=r"held by a program.*`unabridged install`"):
+                host.driver.converse("Hello")
+        else:
+            done = host.driver.converse("Hello") or host.driver.last
+            assert "Nothing more to do." in done.stdout
+            if host.name in ("pi", "opencode1"):
+                assert "`unabridged install`" in done.stderr
+        assert not host.bench.store().sessions()
+        host.install()
+        turn(host.driver, [Reply("Hello.")], "Hello")
+        assert len(host.bench.store().sessions()) == 1
+    assert only_challenges(heard), heard
+
+
+def test_an_open_session_has_its_commands_and_outlives_the_service(host):
+    bench, is_codex = host.bench, host.name == "codex"
+    host.install()
+    with host.terminal() as terminal:
+        if is_codex:
+            terminal.wait_for("Trust all and continue")
+            terminal.tmux("send-keys", "Down", "Enter")
+        terminal.wait_for("Ask Codex" if is_codex else "ctx ready")
+        if host.name == "opencode2":
+            # It drops an Enter while its background service starts.
+            terminal.wait_for("Build ·")
+        for word in ("First", "Second"):
+            bench.plan[:] = [Reply(f"{word} answer.")]
+            terminal.type(f"{word} question")
+            terminal.wait_for(f"{word} answer.")
+            wait_until(lambda: f"{word} answer" in host.ours("grep", "--literal", word))  # noqa: B023
+            host.kill_the_service()
+        terminal.type("ctx: status" if is_codex else "/ctx status")
+        terminal.wait_for("the host sent")
+
+        # A file that is no store keeps the service from starting.
+        store = host.service.folder.parent / "store.db"
+        for each in store.parent.glob("*.db*"):
+            each.unlink()
+        store.write_text("no database, and long enough to show it" * 9)
+        host.kill_the_service()
+        if host.name.startswith("opencode"):
+            terminal.wait_for("uninstall")
+            terminal.tmux("send-keys", "Escape")
+            time.sleep(1)
+        bench.plan[:] = [Reply("Third answer.")]
+        terminal.type("Third question")
+        if not is_codex:
+            terminal.wait_for("Third answer.")
+        if not host.name.startswith("opencode"):
+            terminal.wait_for("uninstall")
+
+
+def test_run_beside_an_install_doubles_nothing(host):
+    driver, bench = host.driver, host.bench
+    bench.plain_names = False
+    (alone,) = turn(driver, [Reply("Hello.")], "Hello")
+    host.install()
+    plan = [call(driver.shell("cat bed1.txt")), *recall(driver, seen := {})]
+    first, *_ = turn(driver, plan, "Read one bed")
+    assert CODE in seen["expand"]
+    assert first.path == alone.path
+    for text in (b"managing-context", b"Search every message"):
+        assert 0 < first.raw.count(text) <= alone.raw.count(text)
+    assert host.service.last_requests() == {}
+
+
+def test_history_from_before_the_hosts_compaction_is_recovered(host):
+    driver = host.driver
+    turn(driver, [call(driver.shell("cat bed1.txt")), Reply("Read.")], RULE, direct=True)
+    turn(driver, [Reply("Yes.")], "Anything else", resume=True, direct=True)
+    driver.compact(direct=True)
+    host.install()
+    requests = turn(driver, recall(driver, seen := {}), "Carry on", resume=True, direct=True)
+    assert scenarios.gives_the_rule_as_the_users(requests[0])
+    assert CODE in seen["expand"]
+
+
+@only("claude", "opencode1", "opencode2")
+def test_a_subagent_recalls_from_its_own_log(host):
+    host.install()
+    turn(host.driver, [Reply("Hello.")], "Hello")
+    (session,) = host.bench.store().sessions()
+    scenarios.subagent(host.driver, session.id)
+
+
+@only("claude")
+def test_claude_code_goes_where_its_project_sends_it_and_may_open_only_the_mirror(host):
+    bench, driver = host.bench, host.driver
+    host.configure('mode = "mirror"')
+    host.install()
+    settings = {"env": {"ANTHROPIC_BASE_URL": f"{bench.upstream}/project"}}
+    bench.write("../garden/.claude/settings.json", json.dumps(settings))
+    diary, driver.flags = bench.write("diary.txt", "medlar-42"), ["--permission-mode", "manual"]
+    plan = [
+        lambda each: call(ToolCall("Read", {"file_path": str(editing.mirror_path(each))})),
+        call(ToolCall("Read", {"file_path": str(diary)})),
+        Reply("Ok."),
+    ]
+    first, mirror, last = turn(driver, plan, "Look around")
+    assert first.path.startswith("/project/v1/messages")
+    assert "[[LIVE_CONTEXT version" in scenarios.last_result(mirror)
+    assert "medlar-42" not in sent_text(last)
+
+
+@only("codex")
+def test_codex_with_no_base_url_of_its_own_is_sent_to_its_logins_server(host):
+    """An HTTP proxy of the test's own reads where the service wants to go, and goes nowhere."""
+    bench, config = host.bench, host.driver.config
+    host.driver.converse("Hello")
+    config.write_text(re.sub("openai_base_url.*", "", config.read_text()))
+    with socket.create_server(("127.0.0.1", 0)) as gate:
+        gate.settimeout(PATIENCE / 4)
+        address = f"http://127.0.0.1:{gate.getsockname()[1]}"
+        bench.environment |= {"HTTPS_PROXY": address, "NO_PROXY": "127.0.0.1"}
+        assert "Codex is set up" in host.install()
+        del bench.environment["HTTPS_PROXY"]
+        with (
+            bench.spawn(["codex", "exec", "Hello"], stdin=subprocess.DEVNULL),
+            gate.accept()[0] as link,
+        ):
+            assert link.recv(100).startswith(b"CONNECT api.openai.com:443")
