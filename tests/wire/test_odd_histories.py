@@ -16,6 +16,7 @@ ODD_VALUES = {
     "a long integer": HUGE,
     "a long negative one": f"[-{HUGE}]",
     "an integer that no float holds": "9" * 400,
+    "an integer past 64 bits": "9" * 30,
     "a float that overflows": "1e999",
     "no number": "NaN",
     "half a character": '"\\ud83d\\u0000"',
@@ -67,7 +68,11 @@ def test_an_odd_value_stops_neither_the_log_nor_the_cut(start, protocol, kind):
     assert value in last_call or json.dumps(value)[1:-1] in last_call
     assert rig.store.counts("work")["messages"] >= 25
     if kind == "a long integer":
-        assert HUGE in cli("expand", f"m{24 + (protocol == 'chat')}").stdout
+        address = f"m{24 + (protocol == 'chat')}"
+        for flags in ([], ["--raw"], ["--raw", "--json"]):
+            shown = cli("expand", address, *flags).stdout
+            assert HUGE in shown
+            assert '"text": "777' not in shown
 
 
 @pytest.mark.parametrize("kind", SOME)

@@ -53,8 +53,12 @@ def _converter() -> "Converter":
     from cattrs.cols import namedtuple_dict_unstructure_factory as tuple_writer
     from cattrs.preconf.json import make_converter
 
+    from unabridged.core.exact_json import Numeral
+
     converter = make_converter(unstruct_collection_overrides={tuple: list})
     converter.register_unstructure_hook_factory(is_dataclass, _writer)
+    # As a string, since few readers could take it as a number.
+    converter.register_unstructure_hook(Numeral, repr)
     converter.register_structure_hook_factory(is_dataclass, _reader)
     converter.register_unstructure_hook_factory(is_namedtuple, tuple_writer)
     converter.register_structure_hook_factory(is_namedtuple, namedtuple_dict_structure_factory)

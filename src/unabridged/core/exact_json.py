@@ -7,12 +7,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-# A longer integer is no count or size, and would overflow a sum or a database's column.
-_MOST_DIGITS = 18
+# A longer integer could overflow a float, and a far longer one Python refuses to read.
+_MOST_DIGITS = 300
 
 
 @dataclass(frozen=True, repr=False)
-class _Numeral:
+class Numeral:
     """A number that is kept as it was written."""
 
     text: str
@@ -22,8 +22,8 @@ class _Numeral:
 
 
 DECODER = json.JSONDecoder(
-    parse_int=lambda text: int(text) if len(text) <= _MOST_DIGITS else _Numeral(text),
-    parse_float=lambda text: number if math.isfinite(number := float(text)) else _Numeral(text),
+    parse_int=lambda text: int(text) if len(text) <= _MOST_DIGITS else Numeral(text),
+    parse_float=lambda text: number if math.isfinite(number := float(text)) else Numeral(text),
 )
 
 
@@ -39,7 +39,7 @@ def write_json(value: object, **layout: Any) -> str:
 
     def marked(numeral: object) -> str:
         nonlocal mark
-        if not isinstance(numeral, _Numeral):
+        if not isinstance(numeral, Numeral):
             raise TypeError(f"{type(numeral).__name__} is no JSON value")
         mark = mark or random.SystemRandom().randbytes(16).hex()
         return mark + numeral.text

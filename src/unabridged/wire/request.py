@@ -77,7 +77,7 @@ class Request:
     @property
     def output_limit(self) -> int | None:
         limits = (self.fields.get(key) for key in self.format.output_limit_keys)
-        return next((limit for limit in limits if isinstance(limit, int) and limit >= 0), None)
+        return next((each for each in limits if isinstance(each, int) and 0 <= each < 2**63), None)
 
     @property
     def forces_form(self) -> bool:
