@@ -244,7 +244,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--peers", type=Path, metavar="VENV")
-    parser.add_argument("--protocol", choices=HOSTS, action="append", help="default: all three")
+    parser.add_argument("--protocol", choices=HOSTS, action="append", help="default: all")
     parser.add_argument("--samples", type=int, default=60, help="requests at each size, at most")
     parser.add_argument("--huge", action="store_true", help="go on to 10M tokens, without peers")
     parser.add_argument(

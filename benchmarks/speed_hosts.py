@@ -1,4 +1,4 @@
-"""The session on the wire, in the shapes and key orders of three real hosts."""
+"""The session on the wire, in the shapes and key orders of four real hosts."""
 
 import json
 from abc import ABC, abstractmethod
@@ -217,4 +217,46 @@ class Codex(Host):
         yield _event("response.completed", response={"output": items, "usage": usage})
 
 
-HOSTS: dict[str, type[Host]] = {"anthropic": ClaudeCode, "chat": OpenCode, "responses": Codex}
+class GeminiCli(Host):
+    """The history comes first, and the path names the model. Only we give it a session's id."""
+
+    path = f"/v1beta/models/{MODEL}:streamGenerateContent?alt=sse"
+    session_header, agent = "X-Unabridged-Session", "GeminiCLI"
+
+    def fields(self) -> Json:
+        declared = [{"name": n, "description": d, "parametersJsonSchema": s} for n, d, s in TOOLS]
+        return {
+            "contents": ["HISTORY"],
+            "systemInstruction": {"parts": [{"text": SYSTEM}], "role": "user"},
+            "tools": [{"functionDeclarations": declared}],
+            "generationConfig": {"thinkingConfig": {"includeThoughts": True}},
+        }
+
+    def user(self, text: str) -> Json:
+        return {"parts": [{"text": text}], "role": "user"}
+
+    def reply(self, step: Step) -> list[Json]:
+        call = {"id": step.call_id, "args": step.arguments, "name": step.tool}
+        parts = [{"text": step.text}, {"functionCall": call, "thoughtSignature": step.call_id * 12}]
+        return [{"parts": parts[: 2 if step.tool else 1], "role": "model"}]
+
+    def result(self, step: Step) -> Json:
+        result = {"id": step.call_id, "name": step.tool, "response": {"output": step.follows}}
+        return {"parts": [{"functionResponse": result}], "role": "user"}
+
+    def events(self, step: Step, tokens: int) -> Iterator[bytes]:
+        parts: list[Json] = [{"text": piece, "thought": True} for piece in _pieces(step.thinking)]
+        parts += [{"text": piece} for piece in _pieces(step.text)]
+        for part in (*parts, *self.reply(step)[0]["parts"][1:]):
+            yield b"data: %b\r\n\r\n" % encode({"candidates": [{"content": {"parts": [part]}}]})
+        usage = {"promptTokenCount": tokens, "candidatesTokenCount": 100}
+        end = {"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}
+        yield b"data: %b\r\n\r\n" % encode(end)
+
+
+HOSTS: dict[str, type[Host]] = {
+    "anthropic": ClaudeCode,
+    "chat": OpenCode,
+    "responses": Codex,
+    "gemini": GeminiCli,
+}

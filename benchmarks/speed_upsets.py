@@ -158,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--protocol", choices=HOSTS, action="append", help="default: all three")
+    parser.add_argument("--protocol", choices=HOSTS, action="append", help="default: all")
     parser.add_argument("--samples", type=int, default=21)
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")

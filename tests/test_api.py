@@ -198,7 +198,7 @@ def test_keywords_come_before_variables_and_those_before_the_projects_file(monke
 
 def test_bad_input_is_named_and_the_models_mistakes_are_answered():
     for protocol, settings, words in [
-        ("gemini", {}, "protocol takes anthropic, chat, responses"),
+        ("converse", {}, "protocol takes anthropic, chat, responses, gemini"),
         ("chat", {"budgit": "9k"}, "did you mean budget"),
         ("chat", {"budget": "lots"}, "budget takes"),
     ]:

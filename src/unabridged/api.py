@@ -6,7 +6,7 @@ import logging
 import os
 import secrets
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -26,18 +26,13 @@ from unabridged.store import open_store
 from unabridged.wire import FORMATS
 from unabridged.wire.complaints import UNAUTHORIZED, read_complaint
 from unabridged.wire.format import encode
-from unabridged.wire.reply import ReplyReader
 from unabridged.wire.request import HeldHistory, Refused, Unreadable
 from unabridged.wire.routes import turn_route
+from unabridged.wire.sdks import sdk_for
 
 logger = logging.getLogger("unabridged")
 
 _TOOL_PREFIX = "ctx_"
-# Arguments of the SDKs' methods that are no part of the body.
-_SDK_OPTIONS = ("extra_body", "extra_headers", "extra_query", "timeout")
-# What the engine may add that the SDKs have an argument for. The rest needs `extra_body`.
-_SDK_FIELDS = ("system", "instructions", "tool_choice", "parallel_tool_calls")
-_SDK_ABSENT = ("NotGiven", "Omit")
 
 
 class Context:
@@ -49,7 +44,7 @@ class Context:
 
     def __init__(
         self,
-        protocol: Literal["anthropic", "chat", "responses"],
+        protocol: Literal["anthropic", "chat", "responses", "gemini"],
         *,
         session: str = "",
         folder: str | os.PathLike[str] = ".",
@@ -59,6 +54,7 @@ class Context:
             raise ValueError(f"protocol takes {', '.join(FORMATS)}, not {protocol!r}")
         self.session = encodable(session.strip()) or secrets.token_hex(6)
         self._route, self._folder = turn_route(protocol), Path(folder).expanduser().resolve()
+        self._sdk = sdk_for(self._route.format)
         given = {name: list(v) if isinstance(v, tuple) else v for name, v in settings.items()}
         self._scope = Scope.local(load_config(given, self._folder), self._folder)
         self._engine: Engine | None = None
@@ -69,10 +65,10 @@ class Context:
                 logger.addHandler(logging.StreamHandler())
 
     def prepare(self, request: Mapping[str, Any]) -> "Turn":
-        """Takes the arguments of the SDK's `create`, with the whole history, and changes none."""
+        """Takes the arguments of the SDK's call, with the whole history, and changes none."""
         format = self._route.format
         request = {name: list(v) if isinstance(v, Iterator) else v for name, v in request.items()}
-        body = _body(request)
+        body = self._sdk.body(request)
         if not any(body.get(key) for key in (format.history_key, *format.held_history_keys)):
             raise ValueError(f"a request in {format.name} needs {format.history_key!r}")
         headers = {"x-unabridged-session": self.session, "x-unabridged-kind": "turn"}
@@ -91,11 +87,8 @@ class Context:
 
     def tools(self) -> list[Any]:
         """The model's tools, to add to a request's own. Their names start with `ctx_`."""
-        declaration = self._route.format.declaration
-        return [
-            declaration(_TOOL_PREFIX + tool["name"], tool["description"], tool["schema"])
-            for tool in tool_definitions()
-        ]
+        named = [tool | {"name": _TOOL_PREFIX + tool["name"]} for tool in tool_definitions()]
+        return self._route.format.declarations(named)
 
     def call_tool(self, name: str, arguments: Mapping[str, Any] | str) -> str:
         """The result to give the model. A mistake of the model's is answered, not raised."""
@@ -170,22 +163,16 @@ class Turn:
         self, context: Context, request: Json, body: Json, prepared: Prepared | None
     ) -> None:
         self._context, self._given, self._body, self._prepared = context, request, body, prepared
-        self.request = dict(request)
-        for name, value in json.loads(prepared.body).items() if prepared else ():
-            extra = self.request.get("extra_body") or {}
-            if name != context._route.format.history_key and value == body.get(name):
-                continue
-            if name not in extra and (name in request or name in _SDK_FIELDS):
-                self.request[name] = value
-            else:
-                self.request["extra_body"] = {**extra, name: value}
+        sent, history = (
+            json.loads(prepared.body) if prepared else {},
+            context._sdk.format.history_key,
+        )
+        changes = {name: v for name, v in sent.items() if name == history or v != body.get(name)}
+        self.request = context._sdk.with_changes(request, changes)
 
     def observe(self, response: object) -> None:
         """Logs the reply and learns from its usage. Of a stream, give the final message."""
-        if not isinstance(response, Mapping) and not _is_model(response):
-            raise TypeError(f"observe takes a whole response, not a {type(response).__name__}")
-        reader = ReplyReader(self._context._route.format)
-        reader.read(encode(_plain(response)))
+        reader = self._context._sdk.read(response)
         with self._context._open() as engine:
             prepared, self._prepared = self._prepared, None
             if prepared and reader.is_whole:
@@ -198,7 +185,8 @@ class Turn:
 
     def recover(self, error: object) -> "Turn | None":
         """A turn to send instead, if a smaller or plainer view may cure the error."""
-        status, said = getattr(error, "status_code", None), getattr(error, "body", None) or error
+        status, body = self._context._sdk.status_and_body(error)
+        said = body or error
         text = said if isinstance(said, str) else json.dumps(said, default=str)
         with self._context._open() as engine:
             if not (refused := self._prepared):
@@ -225,34 +213,3 @@ class Turn:
 
     async def arecover(self, error: object) -> "Turn | None":
         return await asyncio.to_thread(self.recover, error)
-
-
-def _body(request: Json) -> Json:
-    """What the SDK would send, less the classes that it turns into schemas."""
-    fields = {name: value for name, value in request.items() if name not in _SDK_OPTIONS}
-    fields |= request.get("extra_body") or {}
-    return {name: _plain(value) for name, value in fields.items() if _is_sent(value)}
-
-
-def _is_sent(value: object) -> bool:
-    return not isinstance(value, type) and type(value).__name__ not in _SDK_ABSENT
-
-
-def _is_model(value: object) -> bool:
-    return hasattr(value, "model_dump")
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {name: _plain(each) for name, each in value.items() if _is_sent(each)}
-    if _is_model(value):
-        # As the SDKs do it: they add fields of their own, which providers refuse.
-        own = getattr(value, "__api_exclude__", None)
-        return value.model_dump(
-            mode="json", by_alias=True, exclude_unset=True, exclude=own, warnings=False
-        )
-    if isinstance(value, Iterable) and not isinstance(value, bytes) and not hasattr(value, "read"):
-        return [_plain(each) for each in value]
-    raise TypeError(f"a request cannot hold a {type(value).__name__}; give it as JSON data")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.engine.test_epochs import compact
 from tests.summarize.models import settle
-from tests.support.host import sent_text
+from tests.support.host import every_protocol, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
@@ -62,13 +62,14 @@ def until_cut(host, step=lambda host: work(host, 1)[0]):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@every_protocol
 def test_the_request_repeats_the_last_and_its_answer_is_in_the_checkpoint(start, protocol, stream):
     rig = start(model := Model(), budget="24k")
     host = rig.host(protocol, stream=stream).say("Find the frost.")
     host.headers["anthropic-beta"] = "some-feature"
     assert FINDING in until_cut(host)
     (asked,) = model.asked
-    key = "input" if protocol == "responses" else "messages"
+    key = {"responses": "input", "gemini": "contents"}.get(protocol, "messages")
     assert asked.body | {key: asked.body[key][:-1]} in [each.body for each in model.exchanges]
     assert (asked.error, asked.headers["anthropic-beta"]) == (None, "some-feature")
     (call,) = rig.store.events("work", ModelCallEvent)

@@ -28,7 +28,7 @@ _names = itertools.count()
 
 @settings(max_examples=24, suppress_health_check=list(HealthCheck))
 @given(
-    protocol=st.sampled_from(PROTOCOLS),
+    protocol=st.sampled_from([*PROTOCOLS, "gemini"]),
     budget=st.integers(9000, 30_000),
     options=st.fixed_dictionaries({"stream": st.booleans()}),
     manual_thinking=st.booleans(),

@@ -120,7 +120,7 @@ def check_structure(protocol, body, users_words):
 def run(seed):
     """How the last of three rounds of damage ended."""
     rng = random.Random(seed)
-    protocol = rng.choice(list(FORMATS))
+    protocol = rng.choice(["anthropic", "chat", "responses"])
     live = [Mirror("nonce", 0, []).first_line, "[[CTX_TURN " + Mirror("nonce", 0, [])._document]
     body = {FORMATS[protocol].history_key: history(rng, protocol, live)}
     request = split(FORMATS[protocol], json.dumps(body).encode())

@@ -55,6 +55,13 @@ def item(rng, protocol):
             {"role": "user", "content": [block | {"cache_control": {"ttl": "1h"}}]},
         ),
         "chat": ({"role": "tool", "tool_call_id": call, "content": words},),
+        "gemini": (
+            {"role": "model", "parts": [{"functionCall": {"name": "f", "id": call}}] * 2},
+            {"role": "model", "parts": [{"text": words}]},
+            {"parts": [{"functionResponse": {"name": "f", "id": call, "response": block}}]},
+            {"parts": [{"function_response": {"name": "f"}}, {"text": words}]},
+            {"role": "user", "parts": value(rng)},
+        ),
         "responses": (
             {"type": "reasoning", "summary": [block]},
             {"type": "function_call", "name": "f", "call_id": call, "arguments": words},
@@ -106,7 +113,7 @@ def expected(protocol, body):
 
     def entries(history):
         if protocol.splits_replies and isinstance(history, str):
-            history = [{"role": "user", "content": history}]
+            history = [protocol.user_item(history)]
         if not isinstance(history, list):
             raise TypeError
         return protocol.read_all(history)

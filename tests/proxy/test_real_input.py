@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.host import prose, sent_text
+from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
@@ -85,15 +85,17 @@ def test_captures_are_revised_under_a_small_budget(start, first):
     assert any("<checkpoint>" in sent_text(exchange) for exchange in rig.provider.exchanges)
 
 
+@every_protocol
 @pytest.mark.parametrize("path", SESSIONS, ids=lambda path: path.name)
 def test_a_real_session_keeps_every_promise(start, protocol, path):
     from unabridged.transcripts import read_transcript
     from unabridged.transcripts.repair import sendable
 
     transcript = sendable(read_transcript(path))
-    rig = start(budget="48k")
+    # Some sessions have results out of order, which only ids can pair.
+    rig = start(Provider(gemini_ids=True), budget="48k")
     host = rig.host(protocol)
-    results = []
+    results, ids = [], {}
     for record in transcript.records:
         message = record.message
         if message.role == "assistant":
@@ -105,12 +107,15 @@ def test_a_real_session_keeps_every_promise(start, protocol, path):
             assert host.send(Reply(message.text, calls, thinking)).tokens <= 48_000
             rig.provider.exchanges.clear()
             sent = len(results)
+            for index, call in enumerate(calls):
+                place = [each.name for each in calls[:index]].count(call.name)
+                ids[call.id] = f"{call.name}:{place}" if protocol == "gemini" else call.id
         elif message.role == "tool":
             host.give(message.call_id, full_text(message), message.is_error)
             host.promises.typed.append(
                 message.text if message.is_error or "answer" in message.text else ""
             )
-            results.append((message.call_id, full_text(message)))
+            results.append((ids[message.call_id], full_text(message)))
         elif message.role == "user":
             host.say(full_text(message))
     log = rig.store.log("work")

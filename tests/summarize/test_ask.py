@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.host import prose, sent_text
+from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.actions.action import Caller
@@ -24,6 +24,7 @@ def session(rig, protocol="anthropic"):
     rig.provider.exchanges.clear()
 
 
+@every_protocol
 def test_the_reader_has_three_tools_and_one_session_and_leaves_nothing(start, protocol):
     rig = start(Provider())
     session(rig, protocol)
@@ -36,7 +37,8 @@ def test_the_reader_has_three_tools_and_one_session_and_leaves_nothing(start, pr
     rig.provider.queue += [Reply(calls=calls, thinking="Look."), Reply("Port 7431 (m3).")]
     assert "Port 7431 (m3)." in cli("ask", QUESTION, "--session", "work").stdout
     first, second = rig.provider.exchanges
-    names = [tool.get("function", tool)["name"] for tool in first.body["tools"]]
+    tools = first.body["tools"][0].get("functionDeclarations", first.body["tools"])
+    names = [tool.get("function", tool)["name"] for tool in tools]
     assert (names, second.error) == (["grep", "describe", "expand"], None)
     text = sent_text(second)
     assert "port 7431" in text

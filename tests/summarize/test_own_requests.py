@@ -6,6 +6,7 @@ from openai.types.responses import FunctionToolParam
 from unabridged.summarize.endpoints import hosts_endpoint
 from unabridged.summarize.explore import TOOLS
 from unabridged.wire import FORMATS
+from unabridged.wire.routes import turn_route
 
 
 def test_a_responses_tool_says_that_its_schema_is_not_strict():
@@ -20,7 +21,7 @@ def test_what_a_gateway_may_need_goes_with_the_hosts_key():
     account |= dict.fromkeys(("ocp-apim-subscription-key", "x-our-proxy-tenant", "cookie"), "g")
     others = ("anthropic-beta", "user-agent", "accept", "content-length", "proxy-authorization")
     headers = account | dict.fromkeys((*others, "idempotency-key", "x-unabridged-token"), "no")
-    endpoint = hosts_endpoint(FORMATS["anthropic"], "http://127.0.0.1", "m", headers, {})
+    endpoint = hosts_endpoint(turn_route("anthropic"), "http://127.0.0.1", "m", headers, {})
     assert endpoint.headers == account
 
 

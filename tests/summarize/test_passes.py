@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from tests.summarize.models import BAD, GIST, INVENTED, UNUSABLE, honest, labour, settle
-from tests.support.host import prose, sent_text
+from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.store.events import SummaryEvent
@@ -36,6 +36,7 @@ def test_an_honest_summary_is_ready_before_the_revision_and_enters_with_it(start
     assert "model calls of our own" in cli("status").stdout
 
 
+@every_protocol
 def test_session_uses_the_sessions_model_and_key_in_a_valid_request(start, protocol):
     rig = start(Provider(script=honest), budget="32k", summarizer="session")
     host = rig.host(protocol).say(RULE)
@@ -46,7 +47,8 @@ def test_session_uses_the_sessions_model_and_key_in_a_valid_request(start, proto
     ours = [each for each in rig.provider.exchanges if not each.body.get("tools")]
     assert ours
     for each in ours:
-        assert (each.error, each.protocol, each.body["model"]) == (None, protocol, "test-model")
+        assert (each.error, each.protocol) == (None, protocol)
+        assert "test-model" in each.body.get("model", each.path)
         assert each.headers["authorization"] == "Bearer sk-dummy"
         assert not {"temperature", "top_p", "top_k"} & each.body.keys()
         assert b"marigold" not in each.raw

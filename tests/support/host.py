@@ -1,13 +1,18 @@
-"""A scripted coding agent: it resends its whole history, in any of the three protocols."""
+"""A scripted coding agent: it resends its whole history, in any protocol."""
 
 import json
 import random
+
+import pytest
 
 from tests.support.promises import Promises
 from tests.support.provider import Reply, ToolCall
 
 PROTOCOLS = ("anthropic", "chat", "responses")
+"""The `protocol` fixture's. Gemini would add a minute to the suite, so a test asks for it."""
+every_protocol = pytest.mark.parametrize("protocol", [*PROTOCOLS, "gemini"])
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
+PATHS["gemini"] = "/v1beta/models/test-model:generateContent"
 MARK = {"type": "ephemeral"}
 
 _WORDS = ("seed", "lot", "tray", "soil", "water", "light", "root", "leaf", "row", "bed", "frost")
@@ -23,6 +28,9 @@ def prose(tokens, label=""):
 class Host:
     def __init__(self, rig, protocol, session="work", system="You are a coding agent.", **fields):
         self.rig, self.protocol, self.system = rig, protocol, system
+        self.path = PATHS[protocol]
+        if protocol == "gemini" and fields.get("stream"):
+            self.path = self.path.replace(":generateContent", ":streamGenerateContent?alt=sse")
         self.headers = {"content-type": "application/json"}
         if session:
             self.headers["X-Unabridged-Session"] = session
@@ -33,11 +41,15 @@ class Host:
         self.history = []
         self.promises = Promises(rig, session)
         self._steps = 0
+        self._calls = {}
 
     def tool(self, name, description="A tool.", **more):
         schema = {"type": "object", "properties": {"path": {"type": "string"}}}
         if self.protocol == "anthropic":
             return {"name": name, "description": description, "input_schema": schema, **more}
+        if self.protocol == "gemini":
+            declared = {"name": name, "description": description, "parametersJsonSchema": schema}
+            return {"functionDeclarations": [declared]}
         function = {"name": name, "description": description, "parameters": schema, **more}
         return {
             "type": "function",
@@ -51,12 +63,22 @@ class Host:
 
     def add(self, role, text):
         self.promises.expect_logged(text)
-        self.history.append({"role": role, "content": text})
+        if self.protocol == "gemini":
+            role = "model" if role == "assistant" else "user"
+            self.history.append({"role": role, "parts": [{"text": text}]})
+        else:
+            self.history.append({"role": role, "content": text})
 
     def give(self, call_id, text, is_error=False):
         self.promises.expect_logged(text)
         if self.protocol == "chat":
             self.history.append({"role": "tool", "tool_call_id": call_id, "content": text})
+        elif self.protocol == "gemini":
+            result = {"name": self._calls[call_id], "response": {"output": text}}
+            result |= {"response": {"error": text}} if is_error else {}
+            result |= {"id": call_id} if self.rig.provider.gemini_ids else {}
+            earlier = self.history.pop()["parts"] if self.history[-1]["role"] == "user" else []
+            self.history.append({"role": "user", "parts": [*earlier, {"functionResponse": result}]})
         elif self.protocol == "responses":
             call = next(item for item in reversed(self.history) if item.get("call_id") == call_id)
             self.history.append(
@@ -92,7 +114,7 @@ class Host:
         provider = self.rig.provider
         provider.queue.append(reply or Reply("Lost."))
         body = json.dumps(self.body()).encode()
-        self.answer = self.rig.post(PATHS[self.protocol], body, self.headers)
+        self.answer = self.rig.post(self.path, body, self.headers)
         # The summarizer may be calling the same provider, but not with the host's tools.
         exchange = next(
             e for e in reversed(provider.exchanges) if e.body.get("tools") == self.fields["tools"]
@@ -100,6 +122,7 @@ class Host:
         self.promises.check(self, body, exchange)
         if reply:
             self.history += exchange.items
+            self._calls |= {call.id: call.name for call in reply.calls}
         return exchange
 
     def rewind(self, length):
@@ -111,6 +134,10 @@ class Host:
             system = {"role": "system", "content": self.system}
             usage = {"stream_options": {"include_usage": True}} if self.fields.get("stream") else {}
             return self.fields | usage | {"messages": [system, *self.history]}
+        if self.protocol == "gemini":
+            fields = {name: v for name, v in self.fields.items() if name not in ("model", "stream")}
+            system = {"parts": [{"text": self.system}]}
+            return {"contents": self.history, "systemInstruction": system} | fields
         if self.protocol == "responses":
             return self.fields | {"instructions": self.system, "input": self.history}
         system = [{"type": "text", "text": self.system, "cache_control": MARK}]
@@ -128,7 +155,8 @@ class Host:
 
 def sent_text(exchange):
     """Every string of the history that the provider got."""
-    return "\n".join(_strings(exchange.body.get("messages") or exchange.body["input"]))
+    body = exchange.body
+    return "\n".join(_strings(body.get("messages") or body.get("contents") or body["input"]))
 
 
 def _strings(value):

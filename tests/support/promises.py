@@ -77,11 +77,13 @@ class Promises:
         if exchange.raw != body:
             counts = self._rig.store.counts(session.id)
             settings = session.last_turn.used_settings
-            ours = ["system", "instructions"] * bool(session.system_section.text)
+            ours = ["system", "instructions", "systemInstruction"] * bool(
+                session.system_section.text
+            )
             ours += ["tool_choice", "parallel_tool_calls"] * settings.one_tool
             ours += ["n_cache_reuse"] * (settings.layout == "suffix")
             assert counts["revisions"] or counts["patches"] or ours
-            ours = dict.fromkeys([*ours, "input", "messages"])
+            ours = dict.fromkeys([*ours, "input", "messages", "contents"])
             assert json.loads(json.dumps(host.body() | ours)) == exchange.body | ours
 
     def _lossless(self, session):

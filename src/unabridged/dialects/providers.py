@@ -27,7 +27,11 @@ _FAMILIES = (
         r"deepseek|kimi|moonshot|\bmimo",
         Profile(keeps_thinking=True),
     ),
-    (r"anthropic\.com|openai\.com|chatgpt\.com", None, Profile(names_its_limits=True)),
+    (
+        r"anthropic\.com|openai\.com|chatgpt\.com|googleapis\.com",
+        None,
+        Profile(names_its_limits=True),
+    ),
     (r"openrouter\.ai|groq\.com", None, Profile(lists_windows=True)),
 )
 _SELF_HOSTED = Profile(lists_windows=True, is_self_hosted=True)

@@ -82,7 +82,7 @@ class Engine:
         """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
         sender = scope.user, route.format.name, origin(headers).session
         previous = self._requests.closest(sender, body)
-        request = split(route.format, body, previous.request if previous else None)
+        request = split(route.format, body, previous.request if previous else None, route.model)
         arrival = Arrival(request, headers, self._clock(), route, target, previous)
         self._requests.keep(sender, arrival, previous)
         try:

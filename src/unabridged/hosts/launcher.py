@@ -29,6 +29,7 @@ _ABOUT_ITSELF = {"-h", "--help", "-v", "-V", "--version"}
 _BASE_URLS = {
     "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
+    "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
 }
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 
 from unabridged.core.model.usage import Usage
 
-Billing = Literal["metered", "local", "login", "keyed_local", "unknown", "unseen"]
+Billing = Literal["metered", "local", "login", "google_login", "keyed_local", "unknown", "unseen"]
 """What a session's requests show of how its upstream is paid for."""
 
 IMPORTED = "imported"

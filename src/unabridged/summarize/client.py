@@ -112,12 +112,15 @@ class Client:
         return replace(self, chain=[replace(self.chain[0], model=model)]) if model else self
 
     async def say(self, purpose: str, system: str, text: str) -> Answer:
-        return await self.call(purpose, system, [{"role": "user", "content": text}])
+        return await self.call(purpose, system, [self.user_item(text)])
+
+    def user_item(self, text: str) -> Json:
+        return self.chain[0].format.user_item(text)
 
     def size(self, system: str, items: list[Json], tools: Sequence[Json]) -> int:
-        plain = len(items) == 1 and not tools
-        rest = items[0]["content"] if plain else write_json([items, tools])
-        return self.count(system) + self.count(rest)
+        if len(items) == 1 and not tools:
+            return self.count(system) + self.count(self.chain[0].format.read_stored(items).text)
+        return self.count(system) + self.count(write_json([items, tools]))
 
     async def call(
         self,
@@ -192,7 +195,8 @@ class Client:
             response, data = await self._post(endpoint, body)
             if response.status >= 300:
                 raise _ErrorAnswer(endpoint, response, data)
-            framing = None if "json" in response.content_type else endpoint.framing
+            asked = endpoint.framing
+            framing = asked if asked and asked.can_read(response.content_type) else None
             reader = ReplyReader(endpoint.format, framing() if framing else None)
             reader.read(data)
             if reported := reader.assembler.error:
@@ -230,7 +234,7 @@ class Client:
             asyncio.timeout(self.settings.summarizer_timeout),
             open_client(decompress=True) as client,
             client.post(
-                endpoint.url, data=body, headers=headers, allow_redirects=False
+                endpoint.request_url, data=body, headers=headers, allow_redirects=False
             ) as response,
         ):
             return response, await response.read()

@@ -13,7 +13,7 @@ from unabridged.store.events import Billing
 from unabridged.summarize.spending import billing_of, permission
 from unabridged.wire.format import Format
 from unabridged.wire.framing import Framing
-from unabridged.wire.routes import turn_route
+from unabridged.wire.routes import Route, turn_route
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
 
@@ -31,7 +31,7 @@ _ROUTING = ("inference_geo", "provider")
 
 @dataclass(frozen=True)
 class Endpoint:
-    format: Format
+    route: Route
     url: str = field(repr=False)
     model: str
     headers: Mapping[str, str] = field(repr=False)
@@ -41,6 +41,14 @@ class Endpoint:
     billing: Billing = "unknown"
     framing: type[Framing] | None = None
     """Of its replies, if they are asked for as a stream."""
+
+    @property
+    def format(self) -> Format:
+        return self.route.format.for_model(self.model)
+
+    @property
+    def request_url(self) -> str:
+        return self.url if self.framing else self.route.unstreamed_url(self.url, self.model)
 
     @property
     def server(self) -> str:
@@ -59,13 +67,11 @@ class Endpoint:
     ) -> Json:
         """No sampling parameter is sent: some models refuse them."""
         format = self.format
-        body = {"model": self.model} | self.routing | format.own_request(system, items)
-        body[self.output_key or format.usual_output_key(self.server)] = output_limit
+        body: Json = {} if self.route.model else {"model": self.model}
+        body |= self.routing | format.own_request(system, items)
+        body |= format.limit_output(output_limit, self.output_key, self.server)
         if tools:
-            body["tools"] = [
-                format.declaration(tool["name"], tool["description"], tool["schema"])
-                for tool in tools
-            ]
+            body["tools"] = format.declarations(tools)
             # The tools stay declared in the last call, since signed thinking is bound to them.
             if last:
                 body |= format.no_calls()
@@ -77,7 +83,7 @@ def repeatable(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def hosts_endpoint(
-    format: Format, url: str, model: str, headers: Mapping[str, str], fields: Json
+    route: Route, url: str, model: str, headers: Mapping[str, str], fields: Json
 ) -> Endpoint:
     """The way that the host reaches its model. `chain` says whether we may take it."""
     passed = {
@@ -85,11 +91,9 @@ def hosts_endpoint(
         for name, value in repeatable(headers).items()
         if not _OF_THE_HOSTS_BODY.search(name)
     }
-    output_key = next((key for key in format.output_limit_keys if key in fields), "")
+    output_key = next((key for key in route.format.output_limit_keys if key in fields), "")
     routing = {key: fields[key] for key in _ROUTING if key in fields}
-    return Endpoint(
-        format, url, model, passed, output_key, routing, billing_of(url, headers, model)
-    )
+    return Endpoint(route, url, model, passed, output_key, routing, billing_of(url, headers, model))
 
 
 def chain(settings: Settings, host: Endpoint | None, session_model: str) -> list[Endpoint]:
@@ -102,5 +106,5 @@ def chain(settings: Settings, host: Endpoint | None, session_model: str) -> list
         headers = {"authorization": f"Bearer {key}"} if key else {}
         route = turn_route("chat")
         url = settings.summarizer_url.rstrip("/") + route.suffix
-        host = Endpoint(route.format, url, "", headers)
+        host = Endpoint(route, url, "", headers)
     return [replace(host, model=name) for name in models] if host else []

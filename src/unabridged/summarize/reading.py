@@ -20,7 +20,7 @@ async def investigate(
     tokens: int,
 ) -> str:
     """Its findings, or nothing if it gave none. `tokens` covers every call's input."""
-    items: list[Json] = [{"role": "user", "content": task}]
+    items = [client.user_item(task)]
     for calls_left in reversed(range(calls)):
         size = client.size(system, items, tools)
         if (tokens := tokens - size) < 0:
@@ -38,7 +38,7 @@ async def investigate(
         items += answer.items
         spare = tokens - client.size(system, items, tools)
         share = max(spare // 4, min(spare // 2, 400)) // len(answer.message.calls)
-        results = [(call.id, _within(run(call), share, client)) for call in answer.message.calls]
+        results = [(call, _within(run(call), share, client)) for call in answer.message.calls]
         items += answer.endpoint.format.result_items(results)
     return ""
 

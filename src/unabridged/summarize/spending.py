@@ -30,7 +30,13 @@ METERED = (
     "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
     "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
 )
-_ROUTE = re.compile(r"/(?:messages|chat/completions|responses)$")
+# These are paid by the token only with an API key.
+_METERED_GEMINI = re.compile(
+    r"https://(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com/[^?]*enerateContent"
+)
+# A service account's token opens with ya29.c.
+_GOOGLE_LOGIN = re.compile(r"\bya29\.(?!c\.)")
+_ROUTE = re.compile(r"/(?:messages|chat/completions|responses|models/[^/]+:\w+)$")
 _KEY_HEADER = re.compile(r"^(?!x-unabridged-|idempotency-).*(?:auth|key|token|secret|cookie)")
 # Some relays take their key as a part of the path.
 _KEY_IN_PATH = re.compile(r"[^/]{20}")
@@ -50,6 +56,7 @@ _UNDER_AUTO: dict[Billing, str] = {
     "metered": "the session's upstream is a known metered API",
     "local": "the session's upstream is a local server that takes no key",
     "login": f"the session uses a subscription; {_SAY_YES}",
+    "google_login": "a Google account's login is never used for other calls; set summarizer_url",
     "keyed_local": f"a local server that takes a key may relay a coding plan; {_SAY_YES}",
     "unknown": f"the session's upstream is not a known metered API; {_SAY_YES}",
     "unseen": "no upstream is known for the session; set summarizer_url, or use the proxy",
@@ -68,10 +75,14 @@ def billing_of(url: str, headers: Mapping[str, str], model: str) -> Billing:
     """Header names are in lower case."""
     if not url:
         return "unseen"
+    if "enerateContent" in url and _GOOGLE_LOGIN.search(headers.get("authorization", "")):
+        return "google_login"
     signs = {**headers, "model": model}
     if any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):
         return "login"
     if _ROUTE.sub("", url.partition("?")[0]) in METERED:
+        return "metered"
+    if _METERED_GEMINI.match(url) and (headers.get("x-goog-api-key") or "key" in _query(url)):
         return "metered"
     if not is_loopback(url):
         return "unknown"
@@ -84,9 +95,12 @@ def stored_billing(store: Store, session: str) -> Billing:
     return noted[-1].billing if noted else "unseen"
 
 
+def _query(url: str) -> set[str]:
+    return set(parse_qs(urlsplit(url).query))
+
+
 def _has_key(url: str, headers: Mapping[str, str]) -> bool:
-    parts = urlsplit(url)
-    if _KEY_IN_PATH.search(parts.path) or parse_qs(parts.query).keys() - {"beta"}:
+    if _KEY_IN_PATH.search(_ROUTE.sub("", urlsplit(url).path)) or _query(url) - {"beta", "alt"}:
         return True
     values = (value for name, value in headers.items() if _KEY_HEADER.match(name))
     return any(value.strip().lower() not in ("", "bearer") for value in values)
@@ -99,7 +113,7 @@ def permission(settings: Settings, billing: Billing, session_model: str) -> Perm
         return Permission((), "off", "summarizer is none; set it to auto, session or a model")
     if settings.summarizer_url:
         basis, reason = "named", "you named a server with summarizer_url"
-    elif billing == "unseen":
+    elif billing in ("unseen", "google_login"):
         return Permission((), billing, _UNDER_AUTO[billing])
     else:
         if billing not in ("metered", "local"):
@@ -118,6 +132,8 @@ def handover_route(settings: Settings, billing: Billing) -> str:
     """How the working model is asked for a handover: request, tool or off."""
     if settings.mode != "auto" or (settings.handover == "request" and billing == "unseen"):
         return "off"
+    if settings.handover == "request" and billing == "google_login":
+        return "tool"
     if settings.handover != "auto":
         return settings.handover
     if settings.summarizer == ("none",):

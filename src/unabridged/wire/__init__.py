@@ -8,7 +8,10 @@ stream is cut into events. A route (`routes.py`) says which of each a path uses.
 from unabridged.wire.anthropic import Anthropic
 from unabridged.wire.chat import Chat
 from unabridged.wire.format import Format
+from unabridged.wire.gemini import Gemini
 from unabridged.wire.responses import Responses
 
-FORMATS: dict[str, Format] = {each.name: each for each in (Anthropic(), Chat(), Responses())}
+FORMATS: dict[str, Format] = {
+    each.name: each for each in (Anthropic(), Chat(), Responses(), Gemini())
+}
 """By the protocol's name, as users give it and the store keeps it."""

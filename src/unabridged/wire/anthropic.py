@@ -143,9 +143,9 @@ class Anthropic(Format):
     def no_calls(self) -> Json:
         return {"tool_choice": {"type": "none"}}
 
-    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+    def result_items(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         blocks = [
-            {"type": "tool_result", "tool_use_id": id, "content": text} for id, text in results
+            {"type": "tool_result", "tool_use_id": c.id, "content": text} for c, text in results
         ]
         return [{"role": "user", "content": blocks}]
 

@@ -65,11 +65,11 @@ class Chat(Format):
         function = {"name": name, "description": description, "parameters": schema}
         return {"type": "function", "function": function}
 
-    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": id, "content": text} for id, text in results]
+    def result_items(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": c.id, "content": text} for c, text in results]
 
-    def usual_output_key(self, server: str) -> str:
-        return "max_completion_tokens" if "openai" in server else "max_tokens"
+    def limit_output(self, tokens: int, key: str, server: str) -> Json:
+        return {key or ("max_completion_tokens" if "openai" in server else "max_tokens"): tokens}
 
     def assembler(self) -> Assembler:
         return _Assembler()

@@ -34,16 +34,16 @@ _OVERFLOW = re.compile(
     r"|(?:input|prompt) token count.{0,40} exceeds|context.window.exceed|prompt exceeds max"
     r"|(?:longer|greater) than the (?:model's )?context length|exceeded model token limit"
     r"|reduce the length of the messages|configured context size|range of input length"
-    r"|context length (?:is|of) only|>= n_ctx"
+    r"|context length (?:is|of) only|>= n_ctx|model only supports up to"
 )
 _WINDOW = re.compile(
-    r"(?:tokens|\d) > (\d+)|n_ctx:? \(?(\d+)|(\d+) maximum context"
+    r"(?:tokens|\d) > (\d+)|n_ctx:? \(?(\d+)|(\d+) maximum context|supports up to (\d+)"
     r"|(?:context|prompt) (?:length|size) (?:(?:is|of) (?:only )?\(?|\()(\d+)"
     r"|exceeds the (?:maximum[a-z ]*|limit of) \(?(\d+)|token limit: (\d+)|should be \[1, (\d+)"
 )
 _TOKENS = re.compile(
     r"too long: (\d+)|n_prompt_tokens: (\d+)|resulted in (\d+)|(\d+) in the messages"
-    r"|token count (?:of )?\(?(\d+)|(?:contains|has|passed) (\d+) (?:input )?tokens"
+    r"|token count (?:of |is )?\(?(\d+)|(?:contains|has|passed) (\d+) (?:input )?tokens"
     r"|limit: (\d+) \+|input (?:length \(?|\()(\d+)"
 )
 _ALLOWANCE = re.compile(r"\blimit:? (\d{4,9})\b.{0,40}?requested:? ~?(\d{1,9})")

@@ -10,7 +10,7 @@ from typing import Any
 from unabridged.core.exact_json import write_json
 from unabridged.core.model.cuts import INSTRUCTION
 from unabridged.core.model.identity import own_key
-from unabridged.core.model.messages import Json, Message, Opaque, Part, Role, Thinking
+from unabridged.core.model.messages import Call, Json, Message, Opaque, Part, Role, Thinking
 from unabridged.core.model.usage import Usage
 
 Place = tuple[str | int, ...]
@@ -139,7 +139,11 @@ class Format(ABC):
     name: str
     """The protocol's name."""
     history_key: str
-    output_limit_keys: tuple[str, ...]
+    content_key = "content"
+    """Where an item of the history has its blocks."""
+    envelope_keys: tuple[str, ...] = ()
+    """Fields that can hold the whole request, history and all."""
+    output_limit_keys: tuple[str, ...] = ()
     held_history_keys: tuple[str, ...] = ()
     """Fields by which a request says that the provider holds part of its history."""
     schema_path: tuple[str, str]
@@ -150,17 +154,68 @@ class Format(ABC):
     """Whether one reply is several neighbouring items."""
     alternates = False
     """Whether some of its servers insist that the user and the model take turns."""
+    pairs_by_order = False
+    """Whether the call that a result answers depends on the items before it."""
     first_event = ""
     """The type of the event that opens a stream, which a host must get only once."""
 
-    # A host's requests
+    # The fields beside the history
+
+    def system_text(self, fields: Json) -> str:
+        """The system prompt, where it stands outside the history."""
+        given = fields.get(self.system_key) or ""
+        if isinstance(given, list):
+            return "\n".join(str(b.get("text", "") if isinstance(b, dict) else b) for b in given)
+        return str(given)
+
+    def with_system(self, fields: Json, text: str) -> Json:
+        """The field that has this text added to such a system prompt."""
+        return {self.system_key: self.appended(fields.get(self.system_key), text)}
+
+    def output_limit(self, fields: Json) -> object:
+        limits = (fields.get(key) for key in self.output_limit_keys)
+        return next((limit for limit in limits if isinstance(limit, int) and limit >= 0), None)
+
+    def reply_schema(self, fields: Json) -> object:
+        outer, inner = self.schema_path
+        given = fields.get(outer)
+        schema = given.get(inner) if isinstance(given, dict) else None
+        return None if schema == {"type": "text"} else schema
+
+    def forces_call(self, fields: Json) -> bool:
+        choice = fields.get("tool_choice") or "auto"
+        kind = choice.get("type") if isinstance(choice, dict) else choice
+        return kind not in ("auto", "none", "allowed_tools")
+
+    def tools(self, fields: Json) -> list[Json]:
+        given = fields.get("tools") or fields.get("functions")
+        return [tool for tool in given if isinstance(tool, dict)] if isinstance(given, list) else []
+
+    # The history
 
     @abstractmethod
     def read(self, item: Json) -> list[Entry]:
         """The messages in one item of the history."""
 
+    def paired(self, entries: list[Entry], earlier: Iterable[Entry]) -> list[Entry]:
+        """For where a result does not name its call. `earlier` has the latest message first."""
+        return entries
+
     @abstractmethod
     def text_block(self, text: str) -> Json: ...
+
+    def user_item(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def packed(self, messages: list[list[Json]]) -> list[Json]:
+        """Messages that came in one item go back into one."""
+        if len(messages) == 1:
+            return messages[0]
+        content = [block for (item,) in messages for block in item[self.content_key]]
+        return [messages[0][0] | {self.content_key: content}]
+
+    def write_string(self, holder: Any, key: Any, text: str) -> None:
+        holder[key] = text
 
     def write_call(self, holder: Json, key: str, arguments: str) -> None:
         holder[key] = arguments
@@ -170,8 +225,17 @@ class Format(ABC):
         mark = {name: value for name, value in holder[key].items() if name == "cache_control"}
         holder[key] = self.text_block(text) | mark
 
+    def after_edit(self, item: Json) -> Json:
+        """Mends a copy of an item that has been written to."""
+        return item
+
+    def takes_notes(self, item: Json) -> bool:
+        roles = ("user", "tool") if self.alternates else ("user",)
+        return item.get("role") in roles and "content" in item
+
     def with_notes(self, user: Json, *notes: str) -> Json:
-        return user | {"content": [*self.blocks(user.get("content")), *map(self.text_block, notes)]}
+        blocks = self.blocks(user.get(self.content_key))
+        return user | {self.content_key: [*blocks, *map(self.text_block, notes)]}
 
     def open_server_calls(self, before: set[str], items: Iterable[Json]) -> set[str]:
         """The calls of the provider's own tools that still lack a result after these items."""
@@ -227,19 +291,36 @@ class Format(ABC):
         pieces = (entry for item in items for entry in self.read_any(item))
         for are_pieces, group in groupby(pieces, self._is_piece_of_reply):
             run = list(group)
-            entries += [_one_reply(run)] if are_pieces and len(run) > 1 else run
+            for entry in [self.one_reply(run)] if are_pieces and len(run) > 1 else run:
+                entries += self.paired([entry], reversed(entries))
         return entries
 
     def read_stored(self, items: list[Json]) -> Message:
         """The log's items are one message, even if they would now be read as several."""
         first, *rest = self.read_all(items)
-        return _one_reply([first, *rest]).message if rest else first.message
+        return self.one_reply([first, *rest]).message if rest else first.message
 
     def join(self, first: Entry, second: Entry) -> Entry | None:
         """The two as one message, if they are pieces of one reply."""
         if self._is_piece_of_reply(first) and self._is_piece_of_reply(second):
-            return _one_reply([first, second])
+            return self.one_reply([first, second])
         return None
+
+    def one_reply(self, pieces: list[Entry]) -> Entry:
+        items: list[Json] = []
+        places: list[Place] = []
+        bound: list[Place] = []
+        for piece in pieces:
+            bound += [(len(items) + int(at[0]), *at[1:]) for at in piece.bound_places]
+            places += [(len(items) + int(at[0]), *at[1:]) if at else at for at in piece.places]
+            items += piece.items
+        message = Message(
+            "assistant",
+            tuple(part for piece in pieces for part in piece.message.parts),
+            tuple(thinking for piece in pieces for thinking in piece.message.thinking),
+            carries=tuple(name for piece in pieces for name in piece.message.carries),
+        )
+        return Entry(items, message, places, bound)
 
     def _is_piece_of_reply(self, entry: Entry) -> bool:
         return self.splits_replies and entry.message.role == "assistant"
@@ -252,18 +333,23 @@ class Format(ABC):
 
     @abstractmethod
     def declaration(self, name: str, description: str, schema: Json) -> Json:
-        """One element of a request's `tools`."""
+        """One tool, as a request describes it."""
+
+    def declarations(self, tools: Sequence[Json]) -> list[Json]:
+        """A request's `tools`."""
+        return [self.declaration(t["name"], t["description"], t["schema"]) for t in tools]
 
     @abstractmethod
-    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        """The items that answer a reply's calls, from each call's id and text."""
+    def result_items(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        """The items that answer a reply's calls, each with its text."""
 
     def no_calls(self) -> Json:
         """The fields that forbid the model to call the declared tools."""
         return {"tool_choice": "none"}
 
-    def usual_output_key(self, server: str) -> str:
-        return self.output_limit_keys[0]
+    def limit_output(self, tokens: int, key: str, server: str) -> Json:
+        """`key` is the one that the host itself uses, if any."""
+        return {key or self.output_limit_keys[0]: tokens}
 
     # Replies
 
@@ -279,20 +365,3 @@ class Format(ABC):
     def error_body(self, message: str, status: int) -> Json:
         kind = "invalid_request_error" if status < 500 else "api_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
-
-
-def _one_reply(pieces: list[Entry]) -> Entry:
-    items: list[Json] = []
-    places: list[Place] = []
-    bound: list[Place] = []
-    for piece in pieces:
-        bound += [(len(items) + int(at[0]), *at[1:]) for at in piece.bound_places]
-        places += [(len(items) + int(at[0]), *at[1:]) if at else at for at in piece.places]
-        items += piece.items
-    message = Message(
-        "assistant",
-        tuple(part for piece in pieces for part in piece.message.parts),
-        tuple(thinking for piece in pieces for thinking in piece.message.thinking),
-        carries=tuple(name for piece in pieces for name in piece.message.carries),
-    )
-    return Entry(items, message, places, bound)

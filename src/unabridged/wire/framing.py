@@ -1,5 +1,6 @@
 """Cutting a stream into events, wherever its chunks happen to end."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -13,6 +14,11 @@ class Frame(NamedTuple):
 
 class Framing(ABC):
     """One instance reads one stream."""
+
+    @classmethod
+    def can_read(cls, content_type: str) -> bool:
+        """Some servers answer with plain JSON although a stream was asked for."""
+        return "json" not in content_type
 
     @abstractmethod
     def feed(self, chunk: bytes) -> list[Frame]:
@@ -48,3 +54,42 @@ class ServerSentEvents(Framing):
         lines, self._lines = self._lines, [bytearray()]
         data = (line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
         return Frame(b"".join(lines), b"".join(data).strip())
+
+
+class JsonArray(Framing):
+    """A frame is one object of an array, with the bracket or comma before it."""
+
+    _MARK = re.compile(rb'\\.|["{}]', re.DOTALL)
+
+    def __init__(self) -> None:
+        self._held = bytearray()
+        self._scanned = self._depth = 0
+        self._in_string = False
+
+    @classmethod
+    def can_read(cls, content_type: str) -> bool:
+        return True
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        frames = []
+        self._held += chunk
+        while mark := self._MARK.search(self._held, self._scanned):
+            self._scanned = mark.end()
+            if mark[0] == b'"':
+                self._in_string = not self._in_string
+            elif mark[0] in (b"{", b"}") and not self._in_string:
+                self._depth += 1 if mark[0] == b"{" else -1
+                if not self._depth:
+                    frames.append(self._take(self._scanned))
+        # The last byte may be a backslash, whose meaning the next chunk completes.
+        self._scanned = max(self._scanned, len(self._held) - 1)
+        return frames
+
+    def flush(self) -> Frame:
+        return self._take(len(self._held))
+
+    def _take(self, length: int) -> Frame:
+        raw = bytes(self._held[:length])
+        del self._held[:length]
+        self._scanned, self._depth, self._in_string = 0, 0, False
+        return Frame(raw, raw.lstrip(b"[], \t\r\n"))

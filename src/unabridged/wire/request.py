@@ -68,42 +68,33 @@ class Request:
     raw_fields: dict[str, bytes] = field(default_factory=dict)
     carriers: list[int] = field(default_factory=list)
     """The positions of the messages that carry configuration."""
+    named_model: str = ""
+    """The model, where the path names it."""
+    outer_span: tuple[int, int] = (0, 0)
+    """Where the object with the fields and the history lies in the body."""
     _definitions: dict[frozenset[str], str] = field(default_factory=dict, init=False)
 
     @property
     def model(self) -> str:
-        return str(self.fields.get("model") or "")
+        return self.named_model or str(self.fields.get("model") or "")
 
     @property
     def output_limit(self) -> int | None:
-        limits = (self.fields.get(key) for key in self.format.output_limit_keys)
-        return next((each for each in limits if isinstance(each, int) and 0 <= each < 2**63), None)
+        limit = self.format.output_limit(self.fields)
+        return limit if isinstance(limit, int) and 0 <= limit < 2**63 else None
 
     @property
     def forces_form(self) -> bool:
         """Whether the reply has to be a call or follow a schema, and so cannot be plain text."""
-        choice = self.fields.get("tool_choice") or "auto"
-        kind = choice.get("type") if isinstance(choice, dict) else choice
-        return kind not in ("auto", "none", "allowed_tools") or bool(self._reply_schema())
-
-    def _reply_schema(self) -> object:
-        outer, inner = self.format.schema_path
-        given = self.fields.get(outer)
-        schema = given.get(inner) if isinstance(given, dict) else None
-        return None if schema == {"type": "text"} else schema
+        return self.format.forces_call(self.fields) or bool(self.format.reply_schema(self.fields))
 
     @cached_property
     def system(self) -> str:
-        """The system prompt, where it stands outside the history."""
-        given = self.fields.get(self.format.system_key) or ""
-        if isinstance(given, list):
-            return "\n".join(str(b.get("text", "") if isinstance(b, dict) else b) for b in given)
-        return str(given)
+        return self.format.system_text(self.fields)
 
     @cached_property
     def tools(self) -> list[Json]:
-        given = self.fields.get("tools") or self.fields.get("functions")
-        return [tool for tool in given if isinstance(tool, dict)] if isinstance(given, list) else []
+        return self.format.tools(self.fields)
 
     def tool_definitions(self) -> str:
         """The tools that the model is shown, and any schema for its reply.
@@ -113,7 +104,7 @@ class Request:
         loaded = frozenset(name for at in self.carriers for name in self.messages[at].carries)
         if loaded not in self._definitions:
             self._definitions = {loaded: canonical(_shown_tools(self.tools, loaded))}
-        schema = self._reply_schema()
+        schema = self.format.reply_schema(self.fields)
         return self._definitions[loaded] + (canonical(schema) if schema else "")
 
     @cached_property
@@ -176,17 +167,19 @@ def _names(tools: Sequence[Any], prefix: str = "") -> Iterator[str]:
                 yield prefix + name
 
 
-def split(format: Format, body: bytes, previous: Request | None = None) -> Request:
-    # Its model shows only once it is read, but as a rule is that of the previous request.
-    request = _split(format.for_model(previous.model if previous else ""), body, previous)
+def split(format: Format, body: bytes, previous: Request | None = None, model: str = "") -> Request:
+    """`model` is the one that the path names, if any."""
+    # A body's model shows only once it is read, but as a rule is that of the previous request.
+    likely = format.for_model(model or (previous.model if previous else ""))
+    request = _split(likely, body, previous, model)
     fitting = format.for_model(request.model)
-    return request if fitting is request.format else _split(fitting, body, previous)
+    return request if fitting is request.format else _split(fitting, body, previous, model)
 
 
-def _split(format: Format, body: bytes, previous: Request | None) -> Request:
+def _split(format: Format, body: bytes, previous: Request | None, model: str) -> Request:
     if not previous or previous.format is not format:
         previous = Request(format, b"", {}, (0, 0), [])
-    request = Request(format, body, {}, (0, 0), [])
+    request = Request(format, body, {}, (0, 0), [], named_model=model)
     try:
         _read(request, previous)
     except RecursionError:
@@ -199,10 +192,27 @@ def _split(format: Format, body: bytes, previous: Request | None) -> Request:
 
 
 def _read(request: Request, previous: Request) -> None:
-    format, body, scanner = request.format, request.body, Scanner(request.body)
+    scanner = Scanner(request.body)
+    shared = _read_object(request, previous, scanner)
+    if not scanner.is_done() or not request.items:
+        raise ValueError("not one JSON object with a history")
+    request._follow(previous, shared)
+
+
+def _read_object(request: Request, previous: Request, scanner: Scanner) -> int:
+    """Returns how many leading items are the previous request's."""
+    format, body, opening, shared = request.format, request.body, scanner.at, 0
+    is_envelope = False
     for _ in scanner.elements(b"{", b"}"):
         key = scanner.key()
         start = scanner.at
+        if is_envelope:
+            scanner.value()
+            continue
+        if is_envelope := key in format.envelope_keys:
+            request.fields, request.raw_fields = {}, {}
+            shared = _read_object(request, previous, scanner)
+            continue
         if key != format.history_key:
             raw = previous.raw_fields.get(key, b"")
             # A number can be the opening of a longer one.
@@ -215,14 +225,14 @@ def _read(request: Request, previous: Request) -> None:
             continue
         request.items, request.item_starts, shared = [], [], 0
         if format.splits_replies and body.startswith(b'"', start):
-            item = {"role": "user", "content": scanner.value()}
+            item = format.user_item(scanner.value())
             request.items = [Item(encode(item), format.read(item))]
         else:
             shared = _read_history(request, previous, scanner)
         request.span = (start, scanner.at)
-    if not scanner.is_done() or not request.items:
-        raise ValueError("not one JSON object with a history")
-    request._follow(previous, shared)
+    if not is_envelope:
+        request.outer_span = (opening, scanner.at)
+    return shared
 
 
 def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
@@ -231,13 +241,15 @@ def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
     shared = 0
     for _ in scanner.elements(b"[", b"]"):
         first, start = len(items), scanner.at
-        if (end := _skip_known(scanner, previous, first)) > first:
+        is_stale = format.pairs_by_order and _has_new_predecessor(items, previous)
+        if not is_stale and (end := _skip_known(scanner, previous, first)) > first:
             items += previous.items[first:end]
             known = previous.item_starts[first:end]
             starts += known if start == known[0] else [at + start - known[0] for at in known]
             shared = end if shared == first else shared
         else:
-            entries = format.read_any(scanner.value())
+            earlier = (entry for item in reversed(items) for entry in reversed(item.entries))
+            entries = format.paired(format.read_any(scanner.value()), earlier)
             items.append(Item(request.body[start : scanner.at], entries))
             starts.append(start)
         # Inside a known run, all that can be joined already is.
@@ -247,6 +259,15 @@ def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
             del starts[first]
             shared = min(shared, first - 1)
     return shared
+
+
+def _has_new_predecessor(items: list[Item], previous: Request) -> bool:
+    """Whether the previous request's next item opens no step, and now follows another item."""
+    at, known = len(items), previous.items
+    if not 0 < at < len(known) or items[-1] is known[at - 1]:
+        return False
+    before, own = items[-1].entries[-1].message.role, known[at].entries[0].message.role
+    return own != "assistant" or before == "assistant"
 
 
 def _skip_known(scanner: Scanner, previous: Request, first: int) -> int:

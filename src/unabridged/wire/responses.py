@@ -123,9 +123,9 @@ class Responses(Format):
         # Unless told, this API may make the schema strict, and so every argument required.
         return named | {"type": "function", "parameters": schema, "strict": False}
 
-    def result_items(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+    def result_items(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return [
-            {"type": "function_call_output", "call_id": id, "output": text} for id, text in results
+            {"type": "function_call_output", "call_id": c.id, "output": text} for c, text in results
         ]
 
     def assembler(self) -> Assembler:

@@ -1,45 +1,86 @@
 """The paths whose requests we read. Any other path is relayed unread."""
 
+import functools
+import re
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+from urllib.parse import quote, unquote
 
 from unabridged.core.model.messages import Json
 from unabridged.wire import FORMATS
 from unabridged.wire.format import Format
-from unabridged.wire.framing import Framing, ServerSentEvents
+from unabridged.wire.framing import Framing, JsonArray, ServerSentEvents
 
 
 @dataclass(frozen=True)
 class Route:
     suffix: str
-    """How the path ends. What comes before it differs from server to server."""
+    """How the path ends. What comes before it differs from server to server.
+
+    `{model}` stands where the path, and not the body, names the model.
+    """
     kind: Literal["turn", "compaction", "side"]
     format: Format
-    framing: type[Framing]
+    framing: type[Framing] = ServerSentEvents
     """Of a reply that is streamed."""
+    unstreamed: str = ""
+    """Set where the path itself asks for a stream: the suffix that asks for none."""
+    query: str = ""
+    """A `NAME=VALUE` that the query must hold."""
+    model: str = ""
+    """The one that a request's path names. `find_route` fills it in."""
 
     def is_streamed(self, request_fields: Json, reply_content_type: str) -> bool:
-        """Some servers answer with plain JSON although a stream was asked for."""
-        return request_fields.get("stream") is True and "json" not in reply_content_type
+        is_asked = bool(self.unstreamed) or request_fields.get("stream") is True
+        return is_asked and self.framing.can_read(reply_content_type)
+
+    def unstreamed_url(self, url: str, model: str) -> str:
+        """Where to ask `model` for a whole reply, given the URL of a request on this route."""
+        path, _, query = url.partition("?")
+        if not self.model or not (found := _pattern(self.suffix).search(path)):
+            return url
+        named = found["model"] if model == self.model else quote(model, safe="@")
+        path = path[: found.start()] + (self.unstreamed or self.suffix).format(model=named)
+        query = "&".join(each for each in query.split("&") if each != self.query)
+        return f"{path}?{query}" if query else path
 
 
+_GEMINI = "/models/{model}:generateContent"
+_GEMINI_STREAM = "/models/{model}:streamGenerateContent"
+
+# The first that fits a path wins.
 ROUTES = (
-    Route("/messages", "turn", FORMATS["anthropic"], ServerSentEvents),
-    Route("/messages/count_tokens", "side", FORMATS["anthropic"], ServerSentEvents),
-    Route("/chat/completions", "turn", FORMATS["chat"], ServerSentEvents),
-    Route("/responses", "turn", FORMATS["responses"], ServerSentEvents),
-    Route("/responses/input_tokens", "side", FORMATS["responses"], ServerSentEvents),
-    Route("/responses/compact", "compaction", FORMATS["responses"], ServerSentEvents),
+    Route("/messages", "turn", FORMATS["anthropic"]),
+    Route("/messages/count_tokens", "side", FORMATS["anthropic"]),
+    Route("/chat/completions", "turn", FORMATS["chat"]),
+    Route("/responses", "turn", FORMATS["responses"]),
+    Route("/responses/input_tokens", "side", FORMATS["responses"]),
+    Route("/responses/compact", "compaction", FORMATS["responses"]),
+    Route(_GEMINI, "turn", FORMATS["gemini"]),
+    Route(_GEMINI_STREAM, "turn", FORMATS["gemini"], unstreamed=_GEMINI, query="alt=sse"),
+    Route(_GEMINI_STREAM, "turn", FORMATS["gemini"], JsonArray, unstreamed=_GEMINI),
+    Route("/models/{model}:countTokens", "side", FORMATS["gemini"]),
 )
 
 
+@functools.cache
+def _pattern(suffix: str) -> re.Pattern[str]:
+    # Some clients percent-encode the colon, and a gateway's name for a model can hold a slash.
+    literal = re.escape(suffix).replace(":", "(?::|%3[Aa])")
+    return re.compile(literal.replace(r"\{model\}", "(?P<model>.{1,2048})") + "/*$")
+
+
 def find_route(path: str) -> Route | None:
-    path = path.partition("?")[0].rstrip("/")
+    path, _, query = path.partition("?")
     # OpenAI's threads have a /messages path of their own.
     if "/threads/" in path:
         return None
-    return next((route for route in ROUTES if path.endswith(route.suffix)), None)
+    for route in ROUTES:
+        found = _pattern(route.suffix).search(path)
+        if found and (not route.query or route.query in query.split("&")):
+            return replace(route, model=unquote(found["model"])) if found.lastgroup else route
+    return None
 
 
 def turn_route(protocol: str) -> Route:
@@ -51,4 +92,6 @@ def error_format(path: str, header_names: Container[str]) -> Format:
     """The format in which the sender of a request is likely to understand an error."""
     if route := find_route(path):
         return route.format
+    if "x-goog-api-key" in header_names:
+        return FORMATS["gemini"]
     return FORMATS["anthropic" if "anthropic-version" in header_names else "chat"]

@@ -42,8 +42,7 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
     raw: _Raw = {}
     items, gaps = _items(request, view, raw)
     if system and format.system_key:
-        given = request.fields.get(format.system_key)
-        fields[format.system_key] = format.appended(given, system)
+        fields |= format.with_system(request.fields, system)
     elif system:
         first = items.pop(0)[1] if items[0][0] == "system" else {"role": "system"}
         items.insert(0, ("system", format.with_notes(first, system)))
@@ -52,8 +51,9 @@ def splice(request: Request, view: View, system: str = "", fields: Json | None =
         for item in format.in_legal_order(items, gaps)
     )
     if fields:
+        start, end = request.outer_span
         opening = encode(request.fields | fields | {format.history_key: []})[: -len("]}")]
-        return b"".join((opening, history, b"]}"))
+        return b"".join((request.body[:start], opening, history, b"]}", request.body[end:]))
     start, end = request.span
     return b"".join((request.body[:start], b"[", history, b"]", request.body[end:]))
 
@@ -93,11 +93,11 @@ def _items(request: Request, view: View, raw: _Raw) -> tuple[list[tuple[Role, Js
         shown = [entry for entry in entries if isinstance(entry, Shown)]
         source, message = owners[shown[0].logged.position], shown[-1].logged.message
         if len(shown) == len(source.entries) and not any(entry.changed for entry in shown):
-            written = _packed([entry.items for entry in source.entries])
+            written = format.packed([entry.items for entry in source.entries])
             if len(written) == 1:
                 raw[id(written[0])] = source.raw, written[0]
         else:
-            written = _packed(
+            written = format.packed(
                 [_rewrite(format, request.entries[e.logged.position], e) for e in shown]
             )
         # Two turns of the user's that only a revision has made neighbours become one.
@@ -111,9 +111,7 @@ def _items(request: Request, view: View, raw: _Raw) -> tuple[list[tuple[Role, Js
         items += [(message.role, item) for item in written]
         last_position = shown[-1].logged.position
         if written and (message.role != "system" or COMPACTION in message.carries):
-            roles = ("user", "tool") if format.alternates else ("user",)
-            takes_text = written[-1].get("role") in roles and "content" in written[-1]
-            open_item = len(items) - 1 if takes_text else None
+            open_item = len(items) - 1 if format.takes_notes(written[-1]) else None
     return _with_joins(format, items, joining) if joining else items, gaps
 
 
@@ -156,20 +154,11 @@ def _with_joins(
 
 def _joined(format: Format, run: list[Json]) -> Json:
     """The content stays one string for as long as it can."""
-    contents: list[Any] = [item.get("content") for item in run]
+    contents: list[Any] = [item.get(format.content_key) for item in run]
     strings = list(takewhile(lambda content: isinstance(content, str), contents))
     text, rest = "\n\n".join(strings), contents[len(strings) :]
-    if not rest:
-        return run[-1] | {"content": text}
-    return run[-1] | {"content": [block for each in (text, *rest) for block in format.blocks(each)]}
-
-
-def _packed(messages: list[list[Json]]) -> list[Json]:
-    """Messages that came in one item go back into one."""
-    if len(messages) == 1:
-        return messages[0]
-    content = [block for (item,) in messages for block in item["content"]]
-    return [messages[0][0] | {"content": content}]
+    blocks = [block for each in (text, *rest) for block in format.blocks(each)]
+    return run[-1] | {format.content_key: blocks if rest else text}
 
 
 def _rewrite(format: Format, entry: Entry, shown: Shown) -> list[Json]:
@@ -186,17 +175,18 @@ def _rewrite(format: Format, entry: Entry, shown: Shown) -> list[Json]:
         elif text and isinstance(part, Media | Opaque):
             format.write_text(holder, key, text)
         elif text:
-            holder[key] = text
+            format.write_string(holder, key, text)
         else:
             last_index = max(at for at, step in enumerate(place) if isinstance(step, int))
             removed.append(place[: last_index + 1])
     for place in sorted(removed, reverse=True):
         holder, key = _holder(items, place)
         del holder[key]
+    items = [format.after_edit(item) for item in items]
     if notice := shown.notice_text:
         items[-1] = format.with_notice(items[-1], entry.message.role, notice)
     # A message that held nothing but thinking may not be sent empty.
-    return [item for item in items if not (removed and item.get("content") == [])]
+    return [item for item in items if not (removed and item.get(format.content_key) == [])]
 
 
 def _holder(items: list[Json], place: Place) -> tuple[Any, Any]:
@@ -209,8 +199,6 @@ def _holder(items: list[Json], place: Place) -> tuple[Any, Any]:
 def with_user_message(format: Format, body: bytes, text: str) -> bytes:
     """A body with one more message at the end, and nothing else changed."""
     request = split(format, body)
-    history = b",".join(
-        [*(item.raw for item in request.items), encode({"role": "user", "content": text})]
-    )
+    history = b",".join([*(item.raw for item in request.items), encode(format.user_item(text))])
     start, end = request.span
     return b"".join((body[:start], b"[", history, b"]", body[end:]))

@@ -8,6 +8,7 @@ from . import wire
 from .cache import Cache
 from .chat import Chat
 from .chat_rules import SERVERS
+from .gemini import Gemini
 from .messages import Messages
 from .model import Exchange, Raw, Refusal, Reply
 from .responses import Responses
@@ -20,8 +21,11 @@ _ROUTES = {
     "/responses": "responses",
     "/responses/input_tokens": "responses",
     "/responses/compact": "responses",
+    ":generateContent": "gemini",
+    ":streamGenerateContent": "gemini",
+    ":countTokens": "gemini",
 }
-_COUNTING = ("/count_tokens", "/input_tokens")
+_COUNTING = ("/count_tokens", "/input_tokens", ":countTokens")
 
 
 class Provider:
@@ -35,6 +39,7 @@ class Provider:
         instead of silently switching thinking off.
     foreign_signatures: accept, unchecked, signatures and encrypted content issued elsewhere.
     needs_thinking: refuse, on Anthropic's route, an earlier call that lacks its thinking.
+    gemini_ids: give calls an id on Gemini's routes.
     most_bytes: the largest body accepted.
     truncates: past the window, drop old messages in silence and report what was kept.
     reword: maps a Refusal to the Raw that is sent for it, or to None for the usual one.
@@ -53,6 +58,7 @@ class Provider:
         strict_t4=True,
         foreign_signatures=False,
         needs_thinking=False,
+        gemini_ids=False,
         most_bytes=None,
         truncates=False,
         reword=None,
@@ -71,6 +77,7 @@ class Provider:
         self.strict_t4 = strict_t4
         self.foreign_signatures = foreign_signatures
         self.needs_thinking = needs_thinking
+        self.gemini_ids = gemini_ids
         self.most_bytes = most_bytes
         self.truncates = truncates
         self.reword = reword
@@ -90,6 +97,7 @@ class Provider:
             "anthropic": Messages(self),
             "chat": Chat(self),
             "responses": Responses(self),
+            "gemini": Gemini(self),
         }
 
     def handle(self, path, headers, body, method="POST"):
@@ -145,7 +153,7 @@ class Provider:
                 return _send_raw(exchange, raw)
             return _send(exchange, refusal.status, protocol.error(refusal, exchange))
 
-        model = (exchange.protocol, exchange.body.get("model"))
+        model = (exchange.protocol, exchange.body.get("model") or route.rpartition(":")[0])
         cached = self._cache.use(model, prompt, self.now, self.scale)
         exchange.cache_read, exchange.cache_write = cached.read, cached.written
         queued = self.queue.popleft() if self.queue else None
@@ -191,6 +199,7 @@ def _send_raw(exchange, raw):
     exchange.chunks = list(raw.body) if exchange.streamed else [raw.body]
     exchange.response_headers = {
         "content-type": "text/event-stream" if exchange.streamed else "application/json",
+        **exchange.response_headers,
         **{name.lower(): value for name, value in raw.headers.items()},
     }
     exchange.status = raw.status

@@ -6,7 +6,7 @@ protocol packs them. What this form leaves out stays in the wire JSON, which the
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -24,8 +24,8 @@ _DEEPEST_JSON = 200
 def stable_hash(*fields: str) -> str:
     """A 128-bit name for a sequence of strings. It is stored, so it may never change."""
     hashed = hashlib.sha256()
-    for field in fields:
-        data = field.encode("utf-8", "surrogatepass")
+    for each in fields:
+        data = each.encode("utf-8", "surrogatepass")
         hashed.update(b"%d:" % len(data))
         hashed.update(data)
     return hashed.hexdigest()[:32]
@@ -59,7 +59,9 @@ class Call:
     caller: str = ""
     """The id of the provider-run program that made this call, and that reads its result."""
     is_sealed: bool = False
-    """Whether the provider has encrypted some of its arguments, which it then takes only whole."""
+    """Whether the provider has signed or encrypted its arguments, and so takes them only whole."""
+    sent_id: str = field(default="", compare=False)
+    """The id on the wire, in a protocol where that is too unsteady to be `id`."""
 
     @cached_property
     def fields(self) -> Json:

@@ -24,7 +24,9 @@ class Listings:
     def refresh(self, store: Store, user: str, arrival: Arrival, now: float) -> None:
         model = arrival.request.model
         key = user, arrival.target.upstream, model
-        if not arrival.profile.lists_windows or self._asked.get(key, 0) > now - _FRESH_SECONDS:
+        # A server that takes the model in its path has none of the listings that we know.
+        can_list = arrival.profile.lists_windows and not arrival.route.model
+        if not can_list or self._asked.get(key, 0) > now - _FRESH_SECONDS:
             return
         if len(self._asked) > _MOST_KEPT:
             self._asked.clear()

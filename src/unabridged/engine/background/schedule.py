@@ -82,7 +82,7 @@ class Schedule:
     def _hold_credentials(self, store: Store, key: SessionKey, prepared: Prepared) -> Endpoint:
         arrival, request = prepared.arrival, prepared.arrival.request
         host = hosts_endpoint(
-            request.format, arrival.target.url, request.model, arrival.headers, request.fields
+            arrival.route, arrival.target.url, request.model, arrival.headers, request.fields
         )
         before = self._credentials.of(key)
         self._credentials.hold(key, host)

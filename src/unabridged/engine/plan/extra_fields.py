@@ -14,6 +14,11 @@ def extra_fields(arrival: Arrival, settings: Settings) -> Json:
     if settings.revises and arrival.route.kind == "turn":
         if settings.one_tool and request.tools:
             fields |= request.format.one_call_a_reply(request.fields)
-        if settings.layout == "suffix" and arrival.profile.is_self_hosted:
+        # llama.cpp has no route with the model in its path.
+        if (
+            settings.layout == "suffix"
+            and arrival.profile.is_self_hosted
+            and not arrival.route.model
+        ):
             fields["n_cache_reuse"] = request.fields.get("n_cache_reuse") or _REUSED_SPAN
     return fields
