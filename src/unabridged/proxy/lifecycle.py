@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 
 from unabridged.service import Service
+from unabridged.service.process import version_of
 from unabridged.wire.request import Refused
 
 _CHECK_SECONDS = 2
@@ -31,12 +32,17 @@ class Lifecycle:
 
     async def health(self, request: web.BaseRequest) -> web.Response:
         """It needs no token, since the caller does not yet know whom it would be giving it to."""
-        answer = {"status": "ok"}
+        answer: dict[str, object] = {"status": "ok"}
         if request.body_exists:
             try:
-                challenge = (await request.json())["challenge"]
+                challenge = (asked := await request.json())["challenge"]
             except (ValueError, TypeError, KeyError, web.HTTPException):
                 raise Refused("not a challenge", 400) from None
+            # It spares a plugin the start of a Python at each prompt.
+            if asked.get("check_version"):
+                answer["outdated"] = (
+                    await asyncio.to_thread(version_of, self.service) != self._version
+                )
             # Whoever took the port after us could pass a challenge on by an old connection.
             if self.is_retired and request.transport:
                 request.transport.abort()

@@ -1,13 +1,13 @@
 // How an installed plugin finds the service, and starts it. Claude Code's plugins have no Node,
 // so the caller gives `read(path)`, `post(url, body)` and `run(command)`.
 
-let started = 0
+let checkVersion = true
 let failure
 let finding
 
-/** At each prompt. The start command also replaces a service that an upgrade has outdated. */
+/** At each prompt. A service that an upgrade has outdated is replaced by the start command. */
 export function checkForAnUpgrade() {
-  if (Date.now() - started > 2000) started = 0
+  checkVersion = true
 }
 
 /** `{url, token}` once the listener has shown that it is ours, or else `{error}`. */
@@ -20,11 +20,10 @@ async function find(file, system) {
   const began = Date.now()
   try {
     const { folder, start } = JSON.parse(await system.read(file))
-    const found = started && (await proven(folder, system).catch(() => {}))
+    const found = await proven(folder, system).catch(() => {})
     if (found) return found
     const { exitCode, stderr } = await system.run(start)
     if (exitCode !== 0) throw new Error(stderr.trim().split("\n").at(-1))
-    started = Date.now()
     return await address(folder, system)
   } catch ({ message }) {
     const said = message.startsWith("unabridged: ")
@@ -45,8 +44,10 @@ async function address(folder, { read }) {
 async function proven(folder, system) {
   const found = await address(folder, system)
   const challenge = crypto.randomUUID().replaceAll("-", "")
-  const { proof } = await system.post(`${found.url}/health`, JSON.stringify({ challenge }))
-  return proof === (await hmac(found.secret, `'proof ${challenge}'`)) && found
+  const asked = JSON.stringify({ challenge, check_version: checkVersion })
+  checkVersion = false
+  const { proof, outdated } = await system.post(`${found.url}/health`, asked)
+  return !outdated && proof === (await hmac(found.secret, `'proof ${challenge}'`)) && found
 }
 
 // Claude Code's `crypto` has only `digest`. The key is 64 characters, which is one block.

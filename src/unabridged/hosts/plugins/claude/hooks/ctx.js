@@ -105,8 +105,8 @@ async function reroute($) {
 
 /** A corporate proxy cannot reach our loopback. */
 async function exemptLoopback($) {
-  const { HTTPS_PROXY, HTTP_PROXY, https_proxy, http_proxy } = await environment($)
-  if (!(HTTPS_PROXY || HTTP_PROXY || https_proxy || http_proxy)) return
+  const proxies = [$.env.get("HTTPS_PROXY"), $.env.get("HTTP_PROXY"), $.env.get("https_proxy"), $.env.get("http_proxy")]
+  if (!(await Promise.all(proxies)).some(Boolean)) return
   const theirs = (await $.env.get("no_proxy")) || (await $.env.get("NO_PROXY"))
   const exempt = [theirs, "127.0.0.1"].filter(Boolean).join(",")
   await Promise.all([$.env.set("no_proxy", exempt), $.env.set("NO_PROXY", exempt)])
@@ -147,14 +147,13 @@ export function register(on) {
         const entry = ({ name, description, schema }) => ({ name: `ctx_${name}`, description, inputSchema: schema, mcp: false })
         return { value: [...value, ...tools.map(entry)] }
       })
-      for (const { name } of tools) {
-        on("tool.call", { tool: `ctx_${name}` }, async ($, { tool, tool_use_id, agentId, ...given }) => {
-          const params = { name, arguments: given, _meta: { "claudecode/toolUseId": tool_use_id } }
-          const { result, error } = await control($, "mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params })
-          const text = result?.content[0].text ?? error.message ?? error
-          return result && !result.isError ? { result: text } : { deny: text }
-        })
-      }
+      const names = new RegExp(`^ctx_(${tools.map(({ name }) => name).join("|")})$`)
+      on("tool.call", { tool: names }, async ($, { tool, tool_use_id, agentId, ...given }) => {
+        const params = { name: tool.replace("ctx_", ""), arguments: given, _meta: { "claudecode/toolUseId": tool_use_id } }
+        const { result, error } = await control($, "mcp", { jsonrpc: "2.0", id: 1, method: "tools/call", params })
+        const text = result?.content[0].text ?? error.message ?? error
+        return result && !result.isError ? { result: text } : { deny: text }
+      })
       if (offered.mirrors) {
         on("tool.check", { tool: /^(Read|Edit|Write)$/ }, async ($, event, next) => {
           const verdict = await next(event)
