@@ -217,6 +217,7 @@ def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
             if host.name in ("pi", "opencode1"):
                 assert "`unabridged install`" in done.stderr
         assert not host.bench.store().sessions()
+        assert "another program holds" in host.ours("status")
         host.install()
         turn(host.driver, [Reply("Hello.")], "Hello")
         assert len(host.bench.store().sessions()) == 1

@@ -179,7 +179,7 @@ def _is_named_after(session: Session, parent: Session) -> bool:
 
 
 def run_status(caller: Caller) -> Status | Hosts:
-    hosts = host_states()
+    hosts = host_states(try_the_port=caller.session_id is None)
     if hosts and caller.session_id is None and not caller.in_project():
         return Hosts(hosts, warnings=(f"no session in {caller.folder} yet",))
     session = caller.session()

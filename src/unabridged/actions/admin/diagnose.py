@@ -69,7 +69,7 @@ def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
         python=platform.python_version(),
         sqlite=storage.database_version,
         system=f"{platform.system()} {platform.machine()}",
-        hosts=host_states(),
+        hosts=host_states(try_the_port=True),
     )
     try:
         for name, value in load_config({}, caller.folder).values().items():
