@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from tests.support.rig import cli, cli_json
 from unabridged.cli import main
+from unabridged.config.installation import installation_file
 from unabridged.core.settings.table import Settings
 from unabridged.hosts import claude_code, codex
 from unabridged.hosts.install import changes, installer
@@ -155,6 +156,16 @@ def test_the_upstream_is_still_known_when_the_data_folder_was_deleted(config):
     assert upstream(config) == "https://own.invalid/v1"
 
 
+def test_a_lost_record_is_made_again_from_the_files(config):
+    cli("install", "codex", "--yes")
+    installation_file().write_text("{")
+    assert "delete it" in cli("uninstall", "--yes", fails=True).stderr
+    installation_file().unlink()
+    cli("install", "codex", "--yes")
+    cli("uninstall", "--yes")
+    assert config.read_text() == CODEX
+
+
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 def test_a_link_stays_a_link(user, link):
     target = write(user / "dotfiles/codex.toml", CODEX)
@@ -184,6 +195,7 @@ def test_the_hosts_own_variables_say_where_its_files_are(user, monkeypatch):
         ("model = \n", 0o644, "line 1"),
         ("model_providers = 3\n", 0o644, "wrong kind"),
         ("hooks.Stop = 1\n", 0o644, "'Stop' is not a list"),
+        (f'openai_base_url = "http://127.0.0.1:20001/{"a" * 32}/v1"', 0o644, "another install"),
         (CODEX, 0o444, "read-only"),
     ],
 )

@@ -42,6 +42,7 @@ _TAKES_VALUE = re.compile(
     r"|local-provider|sandbox|cd|add-dir|ask-for-approval|output-last-message|output-schema)"
 )
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
+_A_SERVICES_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
 _SYSTEM = Path("/etc/codex")
 _NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
 _NEVER = 100_000_000
@@ -317,6 +318,12 @@ def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
         *(setup.read(_SYSTEM / f"{name}.toml") for name in ("config", "managed_config"))
     )
     in_force, urls = _merge(system, config), _base_urls(config)
+    for url in map(str, urls.values()):
+        if _A_SERVICES_URL.match(url) and not setup.service.upstream_of(url):
+            raise PlainError(
+                f"{setup.folder / 'config.toml'} has a base URL from another install, {url}; "
+                "put your provider's URL in its place, or delete that line"
+            )
     in_use = in_force.get("model_provider", "openai")
     reason = f"config.toml has no plain base URL for the provider {in_use}"
     if not _base_urls(in_force).get(in_use) and _uses_the_login(in_force, in_use):

@@ -23,6 +23,7 @@ from unabridged.hosts.install.changes import Change, blaming, content_of
 from unabridged.hosts.launch import Host, Setup, host_named
 from unabridged.service import Service, choose_port, set_up, take_down
 from unabridged.service.units import add_unit, remove_unit, unit_for
+from unabridged.wire.logins import BY_LOGIN
 
 
 @dataclass
@@ -146,8 +147,13 @@ def _edit(plan: Plan, path: Path, wanted: list[Entry], old: EditedFile | None) -
             plan.write(path, text)
             return old
     exists = (plan.edited[path].after if path in plan.edited else on_disk) is not None
-    before = text = plan.text(path)
-    added = []
+    text = plan.text(path)
+    # They are there already if the record was lost.
+    for entry in reversed(wanted):
+        upstream = plan.service.upstream_of(str(entry.value))
+        theirs = None if not upstream or upstream.startswith(BY_LOGIN) else upstream
+        text = entries.take_out(path, text, replace(entry, replaced=theirs))
+    before, added = text, []
     for entry in wanted:
         text, entry = entries.add(path, text, entry)
         added.append(entry)
