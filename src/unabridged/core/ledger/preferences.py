@@ -17,20 +17,27 @@ _ALIKE, _RELATED = 0.6, 0.3
 _HOW_WEIGHT = 3
 _DAY = 24 * 3600
 _FEWEST_TERMS, _MOST_TERMS = 2, 25
+_MOST_SUBJECT_TERMS = 10
+"""A longer saying is about more than one thing."""
 # These bound the comparisons for each saying, so that time grows only with the history.
 _TERMS_LOOKED_UP, _OTHERS_A_TERM = 3, 25
 
-# The everyday jobs of programming, and words that go with any request.
+# The everyday jobs of programming.
 _CHORE_WORDS = """
 add address ahead apply branch bug build change check ci clean code comment commit conflict continue
 create debug delete deploy error explain failure feedback file fix function go implement install
 issue lint look main master merge message open origin plan pr pull push read rebase remove request
 restart resolve review run server start stop summarize test try update upstream verify work write
-also always can could everything first get give good great help instead just keep last latest let
-like make need never new next ok okay one please pls rest right see sure take thanks thing think
-use want way yeah yes
 """
-_CHORES, _CHORE_WEIGHT = frozenset(terms(_CHORE_WORDS)), 0.3
+# These go with any request.
+_FILLER_WORDS = """
+ah already also always anything avoid can cool could dont everything first forgot get give good got
+great help instead just keep last latest let like make must need never new next nice ok okay one
+perfect please pls point prefer rather remember rest right see sense something sounds sure take
+thanks thing think use using want way without yeah yes yet
+"""
+_FILLERS = frozenset(terms(_FILLER_WORDS))
+_CHORES, _CHORE_WEIGHT = _FILLERS.union(terms(_CHORE_WORDS)), 0.3
 _NEGATION = r"\b(?:never|not|no|dont|avoid|stop \w+ing)\b|n't\b"
 _DENIES = re.compile(_NEGATION)
 _STANDS = re.compile(
@@ -40,12 +47,16 @@ _STANDS = re.compile(
 _SAYS_HOW = re.compile(
     r"\b(?:instead|rather than|without|as an?|using|should|must)\b"
     r"|(?:^|[,;:] |\b(?:and|but|please|also|just|let's|you|we) )(?:use|keep|follow|make sure)\b"
+    # Many are said as a correction, or as an aside to a request.
+    r"|(?:^|[,;(] ?|\b(?:and|but) )(?:no|not|stop) \w|\bfirst(?:$|[.,!])"
+    r"|\b(?:leave out|i'd rather|i don't want|we don't|shouldn't|you forgot|remember to)\b"
 )
 _REPORTS = re.compile(
-    r"\W*(?:the|this|that|these|those|it|its|there|here|they|what|why|how|where|which|is|are|does"
-    r"|did|still|i(?:'ve|'m| am| have| was| got| get| see| just| don't| think| \w+ed))\b"
+    r"\W*(?:\w+, )*(?:the|this|that|these|those|it|its|there|here|they|what|why|how|where|which"
+    r"|is|are|does|did|still"
+    r"|i(?:'ve|'m|'ll| am| have| was| got| get| see| just| don't| think| \w+ed))\b"
 )
-_OUGHT = re.compile(r"\b(?:should|must|prefer|want|from now on)\b")
+_OUGHT = re.compile(r"\b(?:should|shouldn't|must|prefer|want|from now on)\b")
 # A hash, an id, a line's number or a link ties words to one occasion.
 _OCCASION = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\w:\d|#\d|\bline \d|://")
 _NAME = re.compile(r"(?<!\S)[!-~]*[/_][!-~]*")
@@ -53,7 +64,7 @@ _QUOTED = re.compile(r'"[^"]*"?|“[^”]*”?')
 _REQUESTS = re.compile(r"\b(?:(?:can|could|would|will) (?:you|we)|please)\b")
 _NEXT_ORDER = re.compile(
     r"(?:[,;]? (?:and then|and|but|then) |[,;] )(?=(?:please|don'?t|do not|never|always|use|keep"
-    r"|make|open|create|write|add|run|put|follow) )",
+    r"|make|open|create|write|add|run|put|follow|leave|no) )",
     re.IGNORECASE,
 )
 # After one of these, a later clause does not mean the same by itself.
@@ -94,6 +105,11 @@ def _terms_of(words: str) -> frozenset[str]:
     return frozenset([*names, *terms(_NAME.sub("", words))])
 
 
+def _says_how(saying: Saying) -> bool:
+    plain = _own_wording(saying.words)
+    return bool(_STANDS.search(plain) or _SAYS_HOW.search(plain))
+
+
 def _is_order(saying: Saying) -> bool:
     plain, own = _own_wording(saying.words), _terms_of(saying.words)
     if not own or saying.in_handover:
@@ -113,28 +129,52 @@ def _is_order(saying: Saying) -> bool:
 class _Wording:
     """The sayings that have the same terms, in order of time."""
 
-    def __init__(self, sayings: list[Saying], own: frozenset[str]) -> None:
+    def __init__(
+        self, sayings: list[Saying], own: frozenset[str], subjects: dict[str, float]
+    ) -> None:
         self.sayings, self.latest = sayings, sayings[-1]
         weights = {term: _CHORE_WEIGHT if term in _CHORES else 1 for term in sorted(own)}
         length = math.hypot(*weights.values())
         self.weights = {term: weight / length for term, weight in weights.items()}
-        plain = [_own_wording(each.words) for each in sayings]
-        self.says_how = any(_STANDS.search(each) or _SAYS_HOW.search(each) for each in plain)
-        self.denies = bool(_DENIES.search(plain[-1]))
+        self.says_how = any(map(_says_how, sayings))
+        named = sorted(filter(subjects.get, own)) if len(own) <= _MOST_SUBJECT_TERMS else []
+        self.subject = max(named, key=subjects.__getitem__, default="")
+        self.share = subjects.get(self.subject, 0)
+        self.denies = bool(_DENIES.search(_own_wording(self.latest.words)))
         self.sessions = {each.session for each in sayings}
         self.in_handover = any(each.in_handover for each in sayings)
 
     def likeness(self, other: "_Wording") -> float:
         """Zero unless the two agree."""
         shared = self.weights.keys() & other.weights.keys()
-        if len(shared) < _FEWEST_TERMS:
-            return float(self is other)
         cosine = sum(self.weights[term] * other.weights[term] for term in sorted(shared))
+        if self is other or (len(shared) >= _FEWEST_TERMS and cosine >= _ALIKE):
+            return 1 if self is other else cosine
         # On one day, a few shared words are more likely those of one task.
         is_apart = abs(self.latest.time - other.latest.time) > _DAY
-        is_telling = len(shared - _CHORES) > _FEWEST_TERMS
-        is_related = self.says_how and other.says_how and is_apart and is_telling
-        return cosine if cosine >= (_RELATED if is_related else _ALIKE) else 0
+        if not (self.says_how and other.says_how and is_apart):
+            return 0
+        if len(shared - _CHORES) > _FEWEST_TERMS and cosine >= _RELATED:
+            return cosine
+        return min(math.sqrt(self.share * cosine), _ALIKE) if self.subject == other.subject else 0
+
+
+def _subjects(sayings: Sequence[Saying]) -> dict[str, float]:
+    """Terms, such as `pnpm`, that mostly come up when the user says how to work, and how mostly.
+
+    One of these is all that two wordings of a preference need to share.
+    """
+    used, in_how = defaultdict(set), defaultdict(set)
+    for saying in sayings:
+        own = _terms_of(saying.words)
+        says_how = len(own) <= _MOST_SUBJECT_TERMS and _says_how(saying) and _is_order(saying)
+        for term in own - _FILLERS:
+            used[term].add(saying.session)
+            if says_how:
+                in_how[term].add(saying.session)
+    # One more session is counted against each, since two out of two can be chance.
+    shares = {term: len(in_how[term]) / (len(used[term]) + 1) for term in in_how}
+    return {term: share for term, share in shares.items() if share >= 0.5 and len(in_how[term]) > 1}
 
 
 def _wordings(sayings: Sequence[Saying]) -> list[_Wording]:
@@ -142,7 +182,8 @@ def _wordings(sayings: Sequence[Saying]) -> list[_Wording]:
     groups: dict[frozenset[str], list[Saying]] = defaultdict(list)
     for saying in sorted(filter(_is_order, sayings), key=lambda each: each.time):
         groups[_terms_of(saying.words)].append(saying)
-    found = (_Wording(each, own) for own, each in groups.items())
+    subjects = _subjects(sayings)
+    found = (_Wording(each, own, subjects) for own, each in groups.items())
     return sorted(found, key=lambda each: -each.latest.time)
 
 
