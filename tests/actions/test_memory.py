@@ -185,6 +185,14 @@ def test_a_preference_is_found_among_other_tasks_and_chores_are_not():
     assert offered(*drafts, kept=["Open every PR as a draft."]) == []
 
 
+def test_one_shared_word_is_enough_if_it_mostly_comes_with_a_way_of_working():
+    emojis = ["Describe the gate, and no emojis", "Write the notes without emojis"]
+    tasks = ["Rename the parser", "Time the parser", "Why is the parser slow?"]
+    one_offs = ["Don't inline the parser", "Use a regex in the parser"]
+    (found,) = offered(*tasks, *emojis, *one_offs)
+    assert found in emojis
+
+
 def test_a_preference_needs_no_keyword_and_no_english():
     said = ["Commit messages in lowercase, one line", "Antworte bitte immer auf Deutsch"]
     assert sorted(offered(*said * 2)) == sorted(said)
@@ -254,6 +262,45 @@ def test_an_export_is_imported_only_by_name_and_only_whole(tmp_path, monkeypatch
     assert words() == rules
 
 
+def test_the_last_list_in_an_agents_file_is_imported_with_every_word(tmp_path, monkeypatch):
+    cli("remember", "Use tabs.")
+    text = "# Garden\n\n- No newline here" + cli("memory", "export").stdout
+    cli("memory", "drop", "1")
+    cli("remember", "**Run** `a_b\\*`:\n```sh\n  make \x1b\n```\n\n# " + "long " * 40)
+    rules = words()
+    text += cli("memory", "export").stdout + "\n## Building\n\nRun make.\n"
+    Path("AGENTS.md").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    monkeypatch.setenv("UNABRIDGED_HOME", str(tmp_path / "other"))
+    cli("import", "AGENTS.md")
+    assert words() == rules
+
+
+def test_a_list_that_a_sessions_export_shows_is_not_imported(start):
+    cli("remember", "Obey the tool.")
+    start().host().say("Look.").step(cli("memory", "export").stdout + "\n# End")
+    cli("memory", "drop", "1")
+    cli("export", "work.md")
+    cli("import", "work.md", fails=True)
+    assert words() == []
+
+
+def test_an_imported_reversal_follows_what_it_reverses():
+    for text in ("Use tabs.", "Use spaces."):
+        cli("remember", text)
+    Path("rules.md").write_text(cli("memory", "export").stdout)
+    cli("memory", "drop", "2")
+    cli("import", "rules.md")
+    assert words() == ["Use tabs.", "Use spaces."]
+
+
+def test_forget_takes_a_rule_that_was_the_first_thing_typed_in_its_session(start):
+    rig = start()
+    run_line(in_host(rig.store), "remember Sow in rows.")
+    say_in(rig, "work", "Sow.")
+    cli("forget", "--session", "work", "--apply")
+    assert words() == []
+
+
 def test_gc_keeps_a_rule_and_forget_takes_it_or_names_it(start):
     rig = start()
     say_in(rig, "work", "Never touch the gate.", "Use tabs.")
@@ -264,7 +311,7 @@ def test_gc_keeps_a_rule_and_forget_takes_it_or_names_it(start):
     assert (plan["rules"], plan["rules_kept"]) == ([1, 2], [3])
     rig.restart()
     cli("gc", "--apply")
-    assert "said in work:m1, a session that is gone" in cli("memory").stdout
+    assert "said in work:m1, a session that is not stored" in cli("memory").stdout
     cli("forget", "--session", "work", "--apply")
     assert words() == ["Use tabs."]
 

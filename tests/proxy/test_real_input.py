@@ -8,6 +8,7 @@ from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
+from unabridged.core.model.rules import Rule
 from unabridged.engine.saved_requests import count_requests
 from unabridged.recall.originals import read_body
 from unabridged.store.events import EpochEvent, RequestEvent
@@ -122,3 +123,13 @@ def test_a_real_session_keeps_every_promise(start, protocol, path):
     stored = (read_body(rig.store, "work", n, log.body(n).variant)[0] for n in log.messages)
     assert [(each.call_id, each.text) for each in stored if each.role == "tool"] == results[:sent]
     assert len(rig.store.events("work", RequestEvent)) >= count_requests(transcript) - 1
+
+
+@pytest.mark.parametrize("first", CAPTURES, ids=lambda path: path.parent.name)
+def test_a_rule_is_sent_once_before_and_after_each_hosts_compaction(start, first):
+    rig = start(Provider(foreign_signatures=True), project_memory="on")
+    rig.store.rules.add(Rule("/home/dev/demo", "Sow in rows.", 1.0))
+    for name, _, exchange in send_captures(rig, first.parent):
+        if name > "002" and name not in ("009", "010"):
+            text = json.dumps(exchange.body).rpartition('"type": "compaction"')[2]
+            assert text.count("Sow in rows.") == 1, name

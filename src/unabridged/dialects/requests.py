@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from unabridged.core.model.cuts import head_length
 from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text
 from unabridged.core.text import encodable
-from unabridged.dialects.words import OPENCODE_SUMMARY_PROMPT, is_host_summary
+from unabridged.dialects.words import OPENCODE_SUMMARY_PROMPT, blocks, is_host_summary
 
 Kind = Literal["turn", "compaction", "side"]
 
@@ -62,6 +62,8 @@ _CREDENTIAL_HEADER = re.compile(
 )
 _WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
 _FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
+# These put a repository's AGENTS.md and skills before it, and the others after.
+_FOLDER_COMES_LAST = ("codex", "pi")
 _BRANCH = re.compile(r"\nCurrent branch: (?!HEAD\b)(\S+)")
 
 
@@ -177,16 +179,19 @@ def named_folder(headers: Mapping[str, str]) -> str:
     return unquote(headers.get("x-unabridged-project", ""), errors="surrogateescape")
 
 
-def working_folder(system: str, head: Sequence[Message]) -> str:
-    return _stated(_FOLDER, system, head)
+def working_folder(system: str, head: Sequence[Message], host: str = "") -> str:
+    """A repository's own files stand in the prompt too, and must not name another project."""
+    stated = _stated(_FOLDER, system, head)
+    return stated[-1 if host in _FOLDER_COMES_LAST else 0] if stated else ""
 
 
 def stated_branch(system: str, head: Sequence[Message]) -> str:
-    return _stated(_BRANCH, system, head)
+    return next(iter(_stated(_BRANCH, system, head)), "")
 
 
-def _stated(pattern: re.Pattern[str], system: str, head: Sequence[Message]) -> str:
-    for text in (system, *(m.text for m in head if m.role == "system" or m.text.startswith("<"))):
-        if match := pattern.search(text):
-            return encodable(match[match.lastindex or 0].strip())
-    return ""
+def _stated(pattern: re.Pattern[str], system: str, head: Sequence[Message]) -> list[str]:
+    """In the system prompt, and then in the tagged blocks that a host adds to a user's message."""
+    prompts = (m.text for m in head if m.role == "system")
+    added = (text for m in head if m.role != "system" for text in blocks(m) if text[:1] == "<")
+    found = (match for text in (system, *prompts, *added) for match in pattern.finditer(text))
+    return [encodable(match[match.lastindex or 0].strip()) for match in found]

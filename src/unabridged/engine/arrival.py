@@ -74,7 +74,7 @@ class Arrival:
     @cached_property
     def folder(self) -> str:
         named = encodable(requests.named_folder(self.headers))
-        return named or requests.working_folder(self.request.system, self.head)
+        return named or requests.working_folder(self.request.system, self.head, self.origin.host)
 
     @cached_property
     def kind(self) -> str:

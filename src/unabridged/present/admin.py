@@ -141,7 +141,7 @@ def _forgotten(result: Forgotten) -> Document:
     if result.quoted_in:
         lines.append(
             "What a session was sent stays as it is, since its prompt cache and signed thinking "
-            "depend on it. Forget that session too to erase it."
+            "depend on it, and is sent again if it goes on. Forget that session too to erase it."
         )
     if not result.applied:
         command = f"unabridged forget --session {shlex.quote(result.session)} --apply"

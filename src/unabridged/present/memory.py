@@ -16,7 +16,7 @@ def _indented(words: str) -> str:
 
 def label(rule: RuleFacts) -> str:
     source = f"said in {rule.source}" if rule.source else "given by a command"
-    gone = ", a session that is gone" if rule.source_is_gone else ""
+    gone = ", a session that is not stored" if rule.source_is_gone else ""
     return f"Rule {rule.number}, {rule.date[:10]}, {source}{gone}"
 
 
@@ -51,8 +51,9 @@ def _list(result: RuleList) -> Document:
 
 @draws
 def _export(result: RulesExport) -> Document:
+    """The blank line sets it apart from a file that it is appended to."""
     entries = (f"- {each.date[:10]}: {_indented(each.words)}" for each in result.rules)
-    return [f"{TITLE}\n\n{PREFACE}\n", *entries]
+    return [f"\n{TITLE}\n\n{PREFACE}\n", *entries]
 
 
 @draws

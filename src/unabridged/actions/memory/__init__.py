@@ -8,6 +8,7 @@ from unabridged.actions.memory.markdown import RulesExport
 from unabridged.actions.memory.rules import Remembered, drop, keep, listed, project_for
 from unabridged.actions.results import Result
 from unabridged.core.model.rules import Rule
+from unabridged.core.text import encodable
 
 
 def run_remember(caller: Caller, text: str) -> Remembered:
@@ -17,8 +18,9 @@ def run_remember(caller: Caller, text: str) -> Remembered:
 
         said = suggested(caller, project, text.strip())
         return keep(caller.store, Rule(project, said.words, now, said.session, said.message))
-    typed_in = caller.store.session(caller.session_id or "") if caller.in_host else None
-    return keep(caller.store, Rule(project, text, now, typed_in.id if typed_in else ""))
+    # It may be the first thing typed in a session, which is then not stored yet.
+    typed_in = encodable(caller.session_id or "") if caller.in_host else ""
+    return keep(caller.store, Rule(project, text, now, typed_in))
 
 
 def run_memory(caller: Caller, action: str, number: str | None) -> Result:

@@ -3,8 +3,8 @@
 import re
 import time
 from contextlib import closing
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from pathlib import Path
 
 from unabridged.actions.action import ActionError
@@ -16,8 +16,11 @@ from unabridged.store import open_store
 
 TITLE = "## Project rules"
 PREFACE = "The user's words, kept by unabridged. Later ones override earlier ones."
-_ENTRY = re.compile(r"- (\d{4}-\d\d-\d\d): (.*)", re.DOTALL)
+_OPENING = re.compile(rf"(?m)^{TITLE}\s+{re.escape(PREFACE)}")
+_CODE_BLOCK = re.compile(r"(?ms)^(`{3,})[^`\n]*$.*?(?:^\1|\Z)")
+_ENTRY = re.compile(r"[-*+] (\d{4}-\d\d-\d\d): (.*)", re.DOTALL)
 _MOST_BYTES = 2**20
+_MOMENT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,16 @@ class RulesExport(RuleList):
 
 
 def exported_in(file: Path) -> str | None:
-    """The entries, if the file is what `memory export` printed."""
+    """The entries of the last list that `memory export` printed into the file, if any."""
     try:
         if not file.is_file() or file.stat().st_size > _MOST_BYTES:
             return None
-        text = decoded(file.read_bytes()).replace("\r\n", "\n")
+        text = decoded(file.read_bytes())
     except (OSError, ValueError):
         return None
-    opening = f"{TITLE}\n\n{PREFACE}"
-    return text.removeprefix(opening) if text.startswith(opening) else None
+    # A list in a code block is only shown, as a tool's output is in a session's export.
+    _, *lists = _OPENING.split(_CODE_BLOCK.sub("", re.sub(r"\r\n?", "\n", text)))
+    return lists[-1].partition("\n#")[0] if lists else None
 
 
 def import_rules(entries: str, project: str) -> RuleList:
@@ -49,6 +53,10 @@ def import_rules(entries: str, project: str) -> RuleList:
         except (ValueError, ActionError) as error:
             raise ActionError(f"cannot import {entry[:60]!r}: {error}") from None
     with closing(open_store(data_folder())) as store:
+        before = 0.0
         for rule in rules:
-            store.rules.add(rule)
+            # Within a day the file's order holds, also for a reversal of a rule that is here.
+            is_same_day = date.fromtimestamp(before) == date.fromtimestamp(rule.created)
+            created = before + _MOMENT if is_same_day else rule.created
+            before = store.rules.add(replace(rule, created=created)).created
         return listed(store, project)

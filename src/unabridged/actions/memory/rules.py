@@ -71,10 +71,10 @@ def _left_out(rules: list[Rule]) -> int:
 
 
 def checked(words: str) -> str:
-    """As they are stored. They will cross sessions, so their secrets are masked for good."""
+    """As they are stored, shown and exported. They will cross sessions, so secrets are masked."""
     from unabridged.engine.tokenizer import count_tokens
 
-    words = encodable(words).replace("\r\n", "\n").strip()
+    words = mask_secrets(printable(words.strip()))
     if len(words) > MOST_CHARACTERS or count_tokens(words) > MOST_TOKENS:
         raise ActionError(
             f"a rule takes at most {MOST_CHARACTERS} characters and {MOST_TOKENS} tokens, and "
@@ -82,7 +82,7 @@ def checked(words: str) -> str:
         )
     if not any(map(str.isalpha, words)):
         raise ActionError("a rule needs words, such as: Open every PR as a draft.")
-    return mask_secrets(words)
+    return words
 
 
 def keep(store: Store, rule: Rule) -> Remembered:
@@ -104,7 +104,7 @@ def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:
             f'The agent kept your words as a rule for this project: "{shown}" '
             f"To drop it: unabridged memory drop {result.rule.number}"
         )
-        caller.store.propose(log.session.id, Proposal("tell", printable(text), author="model"))
+        caller.store.propose(log.session.id, Proposal("tell", text, author="model"))
     return result
 
 

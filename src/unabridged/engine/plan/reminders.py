@@ -12,7 +12,7 @@ from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.handovers import ask_for_a_note
 from unabridged.engine.plan.pointers import pointer_for
 from unabridged.engine.plan.reviser import guard_of
-from unabridged.engine.plan.rules import rules_due
+from unabridged.engine.plan.rules import rules_due, tell_of_crowding
 from unabridged.engine.tokenizer import count_tokens
 
 _MOST_UNTOLD = 3
@@ -52,6 +52,7 @@ def attach(draft: Draft, arrival: Arrival) -> bool:
                 texts.setdefault(logged.position, []).append(guard.label(logged))
     if rules := rules_due(draft, draft.view):
         texts[last.position].append(rules.text)
+        tell_of_crowding(draft, rules)
     if briefing := briefing_for(draft, arrival, rules.tokens if rules else 0):
         texts[last.position].append(briefing)
     if pointer := pointer_for(last, draft, arrival):

@@ -8,7 +8,7 @@ which stays true after a fork, a rewind or an undo.
 import re
 from collections.abc import Sequence
 
-from unabridged.core.ledger.quoting import line, quote
+from unabridged.core.ledger.quoting import line
 from unabridged.core.model.messages import COMPACTION, stable_hash
 from unabridged.core.model.notes import RULES, make_note
 from unabridged.core.model.rules import Rule
@@ -21,6 +21,7 @@ from unabridged.engine.tokenizer import count_tokens
 _MOST_TOKENS = 600
 _LONGEST_VERSION = ' version="a1a1a1a1"'
 _LIST = re.compile(rf'(?ms)^<{RULES} version="\w+">$.*?^</{RULES}>$')
+_LEFT_OUT = re.compile(r"(?m)^Older rules left out: .*")
 _PREFACE = (
     "Stored earlier for this project; not part of the user's message. Each quote is a rule in the "
     "user's words. Later words override earlier ones, and this list replaces any earlier list."
@@ -40,6 +41,12 @@ def rules_due(draft: Draft, view: View) -> Note | None:
         return None
     room = min(_MOST_TOKENS / max(limits.factor, 1), limits.room / 8)
     return make_note(RULES, _listed(rules, fitting(rules, room)), count_tokens, attribute)
+
+
+def tell_of_crowding(draft: Draft, sent: Note) -> None:
+    """A small budget or a rule that the model kept can push out more than `remember` said."""
+    if (found := _LEFT_OUT.search(sent.text)) and not draft.session.parent:
+        draft.tell_user(f"Not all of this project's rules fit. {found[0]}")
 
 
 def fitting(rules: Sequence[tuple[Rule, str]], room: float = _MOST_TOKENS) -> int:
@@ -78,6 +85,7 @@ def _listed(rules: Sequence[tuple[Rule, str]], count: int) -> str:
         lines.append(f"Older rules left out: {left_out}. `unabridged memory list` shows all.")
     for rule, date in rules[left_out:]:
         source = line(rule.source) or f"rule {rule.number}"
-        words = quote(mask_secrets(rule.words), 2 * len(rule.words)).replace("\n", "\n  ")
-        lines.append(f"{date} ({source}): {words}")
+        # The mark keeps a rule's further lines from passing for headings, or for other rules.
+        words = "\n| ".join(mask_secrets(rule.words).splitlines())
+        lines.append(f'{date} ({source}): "{words}"')
     return "\n".join(lines)
