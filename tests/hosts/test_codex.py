@@ -262,6 +262,8 @@ def test_codex_says_where_a_chatgpt_login_goes(bench, region):
     }
     bench.provider.queue.extend([Raw(200, json.dumps({"accounts": [account]}).encode())] * 20)
     launch = Launch("codex", [], bench.environment, Settings(), bench.home, "via:{}".format)
+    token = str(bench.write("token", "ours"))
+    launch.own_environment = {"UNABRIDGED_CONTROL": "via:", "UNABRIDGED_TOKEN_FILE": token}
     HOST.prepare(launch)
     routed = "via:https://workspace.invalid/backend-api/codex" in str(launch.arguments)
     assert routed == (region == "NO_CONSTRAINT"), launch.warnings

@@ -1,5 +1,6 @@
 """What the launcher gives Codex, with its app server's answers scripted."""
 
+import os
 import sys
 import tomllib
 
@@ -23,7 +24,18 @@ def route(url):
 @pytest.fixture
 def launch(tmp_path):
     environment = {"CODEX_HOME": str(tmp_path)}
-    return Launch("codex", [], environment, Settings(), tmp_path, route, {"UNABRIDGED_DATA": "d"})
+    return Launch(
+        "codex",
+        [],
+        environment,
+        Settings(),
+        tmp_path,
+        route,
+        {
+            "UNABRIDGED_CONTROL": "http://127.0.0.1:1/_unabridged",
+            "UNABRIDGED_TOKEN_FILE": os.devnull,
+        },
+    )
 
 
 @pytest.fixture
@@ -139,7 +151,7 @@ def test_our_flags_stand_last_and_repeat_the_users(prepare, launch):
     assert launch.arguments[-2:] == ["--", "prompt"]
     assert ours["hooks"]["Stop"][:-1] == [hook]
     assert ours["mcp_servers"][awkward] == {"args": [1, True, 0.5]}
-    assert ours["mcp_servers"]["ctx"]["env_vars"] == ["UNABRIDGED_DATA", "UNABRIDGED_HOME"]
+    assert ours["mcp_servers"]["ctx"]["url"] == "http://127.0.0.1:1/_unabridged/mcp"
 
 
 @pytest.mark.parametrize(("theirs", "ours"), [("mine", "unabridged_ctx"), ("unabridged", "ctx")])

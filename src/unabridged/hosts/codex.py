@@ -46,6 +46,14 @@ _A_SERVICES_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
 _SYSTEM = Path("/etc/codex")
 _NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
 _NEVER = 100_000_000
+_TOKEN = "UNABRIDGED_MCP_TOKEN"
+_SERVER = {
+    "omit_tools_from": ["deferred", "code_mode"],
+    "default_tools_approval_mode": "approve",
+    # Otherwise the first request waits neither for the tools nor for the service.
+    "required": True,
+    "startup_timeout_sec": 60,
+}
 
 
 def prepare(launch: Launch) -> None:
@@ -63,8 +71,8 @@ def prepare(launch: Launch) -> None:
         theirs = given.get("hooks", {})
         hooks = _hooks(commands=launch.settings.commands)
         ours["hooks"] = {event: [*theirs.get(event, ()), hook] for event, hook in hooks.items()}
-    variables = {"env_vars": [*launch.own_environment, "UNABRIDGED_HOME"]}
-    ours["mcp_servers"] = {_server_name(config): _server(launch.mcp_command) | variables}
+    name = _server_name(config)
+    ours["mcp_servers"] = {name: _server_of_launch(launch, name in config.get("mcp_servers", {}))}
     if launch.settings.compaction == "off":
         # Codex caps the limit at a share of the window, so both are raised. It caps the window in
         # turn at the model's largest.
@@ -215,16 +223,18 @@ def _server_name(config: Json) -> str:
     return f"unabridged_{SERVER_NAME}" if is_taken else SERVER_NAME
 
 
+def _server_of_launch(launch: Launch, is_configured: bool) -> Json:
+    """Over HTTP, since Codex takes two seconds to end a server that is a process."""
+    own = launch.own_environment
+    # Flags add to a configured server, and cannot change its kind.
+    if is_configured:
+        return _server(launch.mcp_command) | {"env_vars": [*own, "UNABRIDGED_HOME"]}
+    launch.environment[_TOKEN] = Path(own["UNABRIDGED_TOKEN_FILE"]).read_text()
+    return {"url": f"{own['UNABRIDGED_CONTROL']}/mcp", "bearer_token_env_var": _TOKEN} | _SERVER
+
+
 def _server(command: list[str]) -> Json:
-    return {
-        "command": command[0],
-        "args": command[1:],
-        "omit_tools_from": ["deferred", "code_mode"],
-        "default_tools_approval_mode": "approve",
-        # Otherwise the first request waits neither for the tools nor for the service.
-        "required": True,
-        "startup_timeout_sec": 60,
-    }
+    return {"command": command[0], "args": command[1:]} | _SERVER
 
 
 def _additions(launch: Launch, config: Json) -> Json:
