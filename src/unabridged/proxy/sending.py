@@ -8,6 +8,7 @@ request ends the connection cleanly, and may have served it.
 import asyncio
 import errno
 import socket
+import sys
 import time
 from weakref import WeakSet
 
@@ -19,9 +20,9 @@ Headers = list[tuple[str, str]]
 
 _MOST_SENDS = 4
 _RESETS = (errno.ECONNRESET, errno.ECONNABORTED, errno.EPIPE)
-# A reset that comes later than this may have ended a call in progress.
-_PROMPT_SECONDS = 1
-_RESET_WAIT_SECONDS = 0.25
+# One round trip. A reset that comes later may have ended a call in progress.
+_PROMPT_SECONDS = _RESET_WAIT_SECONDS = 0.25
+_TLS_FAREWELL_BYTES = 100
 # A smaller body arrives at once, so on a new connection a reset does not show that it went unread.
 _LARGE_BYTES = 2**16
 
@@ -61,7 +62,7 @@ async def send(
 
 
 class _Upload(aiohttp.BytesPayload):
-    was_kept_alive = False
+    was_kept_alive = _is_encrypted = False
     _socket: socket.socket | None = None
     _written_at: float | None = None
 
@@ -71,6 +72,7 @@ class _Upload(aiohttp.BytesPayload):
         if transport := getattr(writer, "transport", None):
             self.was_kept_alive = transport in _used
             _used.add(transport)
+            self._is_encrypted = bool(transport.get_extra_info("ssl_object"))
             # A copy outlives the transport, and so learns of a reset that follows a clean end.
             self._socket = transport.get_extra_info("socket").dup()
         await super().write_with_length(writer, content_length)
@@ -83,9 +85,22 @@ class _Upload(aiohttp.BytesPayload):
             return False
         if getattr(error, "errno", None) in _RESETS:
             return True
+        if self._is_encrypted:
+            # TLS answers a clean end with a few bytes, which bring a reset in any case.
+            return _unacknowledged(self._socket) > _TLS_FAREWELL_BYTES
         await asyncio.sleep(_RESET_WAIT_SECONDS)
         return self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) in _RESETS
 
     def release(self) -> None:
         if self._socket:
             self._socket.close()
+
+
+def _unacknowledged(connection: socket.socket) -> int:
+    """How many of our bytes the server's system never took. Only Linux says."""
+    if sys.platform != "linux":
+        return 0
+    import fcntl
+    import termios
+
+    return int.from_bytes(fcntl.ioctl(connection, termios.TIOCOUTQ, bytes(4)), sys.byteorder)
