@@ -88,6 +88,15 @@ def test_reading_goes_on_after_a_torn_record(host, torn):
     assert (outline(transcript), transcript.skipped) == (EXPECTED, 1)
 
 
+def test_a_call_with_a_very_long_number_is_read():
+    digits = "7" * 5000
+    call = {"type": "tool_use", "id": "c", "name": "add", "input": {"n": "DIGITS"}}
+    records = lines([claude.user("u", None, WORDS), claude.reply("a", "u", call)])
+    transcript = read_bytes(records.replace('"DIGITS"', digits).encode())
+    assert not transcript.skipped
+    assert digits in outline(transcript)[1]
+
+
 @pytest.mark.parametrize(
     ("host", "damaged"),
     [

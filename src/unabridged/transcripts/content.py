@@ -1,8 +1,8 @@
 """Content blocks. Hosts spell them alike and their spellings do not clash, so one reader serves."""
 
-import json
 import re
 
+from unabridged.core.exact_json import write_json
 from unabridged.core.model.messages import (
     Call,
     Json,
@@ -62,7 +62,7 @@ def call(call_id: object, name: object, arguments: object) -> Call:
 
 
 def opaque(block: Json) -> Opaque:
-    return Opaque(need_string(block.get("type")), json.dumps(block, ensure_ascii=False))
+    return Opaque(need_string(block.get("type")), write_json(block))
 
 
 def merged(first: Message, second: Message) -> Message:

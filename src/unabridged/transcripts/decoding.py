@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
+from unabridged.core.exact_json import DECODER, read_json
 from unabridged.core.text import decoded
 from unabridged.transcripts.model import NoSession, TranscriptError
 
-_decode = json.JSONDecoder().raw_decode
+_decode = DECODER.raw_decode
 # A crash can leave a run of NULs in a file, and joining files leaves a byte-order mark in one.
 _CONTENT = re.compile(r"[^\s\0\ufeff]")
 # Stands for bytes that are not text, so that they cost only their line. No decoder gives it.
@@ -73,9 +74,6 @@ def json_values(text: str) -> tuple[dict[int, object], list[int]]:
             position = line_end
             if not in_document:
                 values.update((start, v) for v in _appended(line, start - line_start, error.pos))
-        except ValueError:
-            faults.append((start, "A number is too long"))
-            position = line_end
     if not values:
         raise _invalid(text, *faults[0])
     return values, [place for place, _ in faults]
@@ -85,7 +83,7 @@ def _appended(line: str, start: int, fault: int) -> list[object]:
     """The record that a restarted host wrote straight after a torn one, on the same line."""
     opening = line.rfind('{"', start + 1, fault + 2)
     try:
-        return [json.loads(line[opening:])] if opening > 0 else []
+        return [read_json(line[opening:])] if opening > 0 else []
     except ValueError:
         return []
 

@@ -1,10 +1,10 @@
 """OpenCode's exports. In both versions a tool's call and its result are one part of a reply."""
 
-import json
 import re
 from dataclasses import replace
 from functools import reduce
 
+from unabridged.core.exact_json import write_json
 from unabridged.core.model.messages import Json, Message, Thinking
 from unabridged.transcripts import charges, content
 from unabridged.transcripts.model import Transcript
@@ -178,7 +178,7 @@ def _results(call_id: str, state: Json) -> list[Message]:
             return [replace(result, parts=result.parts + files.parts)]
         case "error", dict(error):
             sent = {"error": error, "content": state.get("content", [])}
-            text = json.dumps(sent, ensure_ascii=False, separators=(",", ":"))
+            text = write_json(sent, separators=(",", ":"))
             return [content.result(call_id, text, True)]
         case "error", error:
             return [content.result(call_id, error, True)]

@@ -3,13 +3,13 @@
 It also holds credentials. Only the tables of sessions and their messages are read.
 """
 
-import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Json, json_object
 from unabridged.transcripts import opencode
 from unabridged.transcripts.model import NoSession, Transcript, TranscriptError
@@ -64,7 +64,7 @@ def _parts(
     parts = defaultdict(list)
     sql = f"SELECT message_id, data FROM {table} WHERE session_id = ? ORDER BY {order}"
     for message, data in database.execute(sql, [session]):
-        parts[message].append(json.loads(data))
+        parts[message].append(read_json(data))
     return parts
 
 
