@@ -16,7 +16,7 @@ from unabridged.actions.checkpoint import summary_for_host
 from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import note_in
 from unabridged.present.calls import call_tool
-from unabridged.store.events import ModelCallEvent
+from unabridged.store.events import HandoverEvent, ModelCallEvent
 
 FINDING = "Frost reached the seed trays because the soil in each row was too wet."
 NOTE = f"## Findings\n- {FINDING}\n## Next\n- Read the last bed of seed."
@@ -146,6 +146,13 @@ def test_a_bad_answer_leaves_the_checkpoint_that_needs_no_model(start, kind):
     cli("forget", "--session", "work", "--apply")
     rig.restart(handover="off", summarizer="none")
     assert with_bad == checkpoint(rig)
+
+
+def test_a_refused_request_is_stored_with_the_servers_reason(start):
+    rig = start(Model(lambda exchange: Raw(400, b"No such header")), budget="24k")
+    until_cut(rig.host("chat").say("Find the frost."))
+    event, *_ = rig.store.events("work", HandoverEvent)
+    assert (event.problem, event.reason) == ("status 400", "No such header")
 
 
 def test_no_turn_waits_for_a_late_one_and_the_next_checkpoint_has_it(start):

@@ -194,6 +194,8 @@ class HandoverEvent(Event):
     """Why it was not kept; empty if it was."""
     removed: int = 0
     """How many passages verification took out."""
+    reason: str = ""
+    """The server's own words, if it refused."""
 
 
 @dataclass(frozen=True)

@@ -45,8 +45,9 @@ class HandoverRequest:
                 self._keep(subject, answer.text)
                 return Report()
             problem = "tool call" if answer.message.calls else "cut off"
-        # Reports count these by their text, so the server's own words are left out.
-        subject.record(HandoverEvent("request", session.tip, problem.partition(": ")[0]))
+        # Reports count these by their text, so the server's own words are kept apart.
+        kind, _, reason = problem.partition(": ")
+        subject.record(HandoverEvent("request", session.tip, kind, reason=reason))
         return Report(problem=problem)
 
     def _keep(self, subject: Subject, text: str) -> None:
