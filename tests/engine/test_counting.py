@@ -33,6 +33,10 @@ def test_no_single_reply_moves_the_estimate_far(odd, at):
     assert (factors[-1], windows) == (1, [])
 
 
+def test_one_low_figure_after_a_large_step_is_no_window():
+    assert not learned([(8000, 8000), (12_000, 12_000), (16_000, 9000), (20_000, 20_000)])[1]
+
+
 @pytest.mark.parametrize("scale", [0.6, 1.35, 1.9])
 def test_another_tokenizer_is_learned_in_three_replies(scale):
     factors, windows = learned((n, round(n * scale)) for n in range(2000, 9000, 500))

@@ -49,7 +49,8 @@ def calibrate(
         # Ollama may keep only half. Some servers report only what is new, and keep everything.
         is_full = reported > window * 0.45 and abs(reported - new) > new / 4
         is_sure = certain > max(2000, then * 0.15) and window >= _SMALLEST_WINDOW
-        return learned, window if is_full and is_sure else None
+        # One low figure may be a slip, so the reply before must have been out of step too.
+        return learned, window if is_full and is_sure and before > then else None
 
     if not is_plausible(counted, reported):
         return learned, None
