@@ -90,6 +90,23 @@ def test_a_session_resumed_after_forget_loses_its_thinking_and_no_more(start, th
     assert "thinking" in cli("status").stdout
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_reasoning_that_can_no_longer_be_decrypted_is_left_out(start, is_stored):
+    rig = start()
+    host = rig.host("responses", store=is_stored).say("Go.")
+    host.work(3, 200)
+    for item in host.history:
+        if "encrypted_content" in item:
+            item["encrypted_content"] += "of another account"
+    host.promises.host_changed_history()
+    host.work(2, 200)
+    rig.restart()
+    last = host.work(1, 200)[-1]
+    assert len(refused(rig)) == 1
+    assert [item["type"] for item in last.body["input"][1:]].count("reasoning") == 2
+    assert "result-0\n" in sent_text(last)
+
+
 # Size
 
 
@@ -126,6 +143,11 @@ def test_a_screenshot_that_takes_most_of_the_limit_is_still_seen(start):
         (Raw(400, b"<html>Bad Request</html>", HTML), 2),
         (Raw(403, b"<html><title>Blocked</title></html>", HTML), 2),
         (error(422, "输入超出上限"), 2),
+        (error(429, "This would exceed your rate limit of 12,000 input tokens per minute."), 1),
+        (error(402, "Prompt tokens limit exceeded: 12900 > 12000. Upgrade your account."), 1),
+        (error(503, "It does not fit in the 12000-token slot"), 1),
+        (error(500, "decode failed: the KV cache is full"), 1),
+        (error(403, "Requests over 64 KB are not permitted by policy"), 1),
     ],
 )
 def test_a_limit_in_any_words_is_learned_once(start, answer, refusals):
@@ -166,11 +188,21 @@ def test_an_overflow_after_output_is_passed_on_and_the_next_request_is_smaller(s
     assert host.finish().tokens < before.tokens
 
 
-def test_a_bare_500_is_put_down_to_size_only_when_it_persists(start):
-    rig = start(Provider(reword=lambda _: Raw(500, b"")))
+@pytest.mark.parametrize("answer", [Raw(500, b""), Raw(403, b'{"message": "Forbidden"}')])
+def test_a_bare_fault_is_put_down_to_size_when_the_host_tries_again(start, answer):
+    rig = start(Provider(reword=lambda _: answer))
     host = rig.host("chat").say("Go.")
     rig.provider.window = host.work(8)[-1].tokens
-    assert [post(host).status for _ in range(4)] == [500, 500, 200, 200]
+    assert [post(host).status for _ in range(4)] == [answer.status, 200, 200, 200]
+
+
+def test_a_fault_that_comes_twice_costs_no_cut(start):
+    rig = start()
+    host = rig.host("chat").say("Go.")
+    host.work(8)
+    rig.provider.queue += [Raw(502, b"")] * 2
+    assert post(host).status == 502
+    assert host.finish().raw == rig.provider.exchanges[8].raw
 
 
 def test_a_limit_is_kept_when_the_smaller_request_meets_a_rate_limit(start):
@@ -203,6 +235,10 @@ def test_the_hosts_own_compaction_is_not_stuck(start, protocol, is_flattened):
     [
         (400, "max_tokens: must be at least 1", 1),
         (429, "Rate limit reached: Limit 30000, Used 29000, Requested 9000", 1),
+        (429, "Rate limit on tokens: Limit 7000, Used 5000, Requested 6000", 1),
+        (429, "This would exceed your rate limit of 30,000 input tokens per minute", 1),
+        (429, "Rate limit on tokens: limit 30000, requested 6000", 1),
+        (400, "Input data may contain inappropriate content", 1),
         (529, "Overloaded", 1),
         (500, "Internal server error", 1),
         (401, "Bad key", 1),

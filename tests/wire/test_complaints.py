@@ -67,6 +67,8 @@ def test_overflow_wordings(message):
             "other",
         ),
         (400, {"error": {"message": "Param Incorrect", "param": "reasoning_content"}}, "thinking"),
+        (None, {"error": {"type": "rate_limit_error", "message": "Cut prompt length"}}, "passing"),
+        (400, "The input tokens and max_tokens are more than this model takes", "size"),
         (None, {"error": {"type": "overloaded_error"}}, "passing"),
         (None, {"error": {"code": 502, "message": "Provider returned error"}}, "fault"),
         (None, {"error": {"code": 400, "message": "Provider returned error"}}, "unknown"),

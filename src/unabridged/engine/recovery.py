@@ -10,7 +10,7 @@ from dataclasses import replace
 from unabridged.engine.effects import perform
 from unabridged.engine.notices import Notices
 from unabridged.engine.plan.inputs import Remedy
-from unabridged.engine.plan.remedies import LEAST_ROOM, remedies
+from unabridged.engine.plan.remedies import LEAST_ROOM, PERSISTENT, remedies
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.turn import MOST_TRIES, take_turn
 from unabridged.store import Conflict, Store
@@ -43,8 +43,10 @@ def next_trial(
         is_smaller = len(trial.body) < size and not is_cramped
         if hash(trial.body) not in tried and (is_smaller or remedy.thinking != before.thinking):
             # An error that says nothing may not come again, and any view would then seem a cure.
-            is_unconfirmed = complaint.cause == "unknown" and not refused.tried
-            return replace(refused if is_unconfirmed else trial, tried=tried)
+            is_doubtful = complaint.cause == "unknown" or (
+                complaint.cause == "fault" and 1 < session.refusals[1] < PERSISTENT
+            )
+            return replace(refused if is_doubtful and not refused.tried else trial, tried=tried)
     return None
 
 

@@ -52,6 +52,7 @@ def last_request(store: Store, log: Log) -> list[Logged]:
                 log.patches.get((number, message.content_hash)),
                 log.patches.get((number, "")),
                 turn.request.keeps_thinking,
+                turn.request.binds_thinking,
             )
         )
     return history

@@ -62,6 +62,7 @@ class RequestTraits:
     caller: str = ""
     """A few digits of a salted hash of its credentials: enough to tell two callers apart."""
     keeps_thinking: bool = False
+    binds_thinking: bool = False
 
 
 @dataclass(frozen=True)

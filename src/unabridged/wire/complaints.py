@@ -26,6 +26,8 @@ class Complaint:
     """The size of the input, by the provider's count."""
     is_allowance: bool = False
     """Whether the limit is the account's, and not the model's window."""
+    figures: tuple[int, ...] = ()
+    """Numbers of tokens that it gives in words that we do not know. One may be a limit."""
 
 
 _OVERFLOW = re.compile(
@@ -49,17 +51,23 @@ _TOKENS = re.compile(
 _ALLOWANCE = re.compile(r"\blimit:? (\d{4,9})\b.{0,40}?requested:? ~?(\d{1,9})")
 _BYTES = re.compile(r"(?:entity|payload|body|request)[ _](?:is )?too[ _](?:large|big)|body size")
 _SIZE = re.compile(
-    r"(?<!took )too[ _](?:long|large|big)|\+ .?max_"
+    r"(?<!took )too[ _](?:long|large|big)|\+ .?max_|\d ?(?:bytes|[km]i?b)\b"
     r"|(?:context|prompt|input|payload|sequence)[ _](?:window|length|size|limit)"
 )
+_INPUT = re.compile(r"(?:input|prompt|total|many)[ _]tokens|kv.cache")
+_FIGURE = re.compile(r"(?<![\w.-])\d{4,7}(?=-token|[.:]?(?:[\s,;)\]]|$))")
+# These speak of what earlier requests have taken, or of the reply.
+_NOT_OF_INPUT = re.compile(r"\bused\b|remaining|output|completion")
 _OWN_KEYS = re.compile(
     r"errors?|message|msg|detail|code|type|param|loc|metadata|raw", re.IGNORECASE
 )
-_THINKING = re.compile(r"signature|thinking|reasoning")
-_PASSING = re.compile(r"rate.?limit|overloaded|throttl|time.?out|timed out|unavailable|busy")
+_THINKING = re.compile(r"signature|thinking|reasoning|encrypted.content")
+_THROTTLED = re.compile(r"rate.?limit|throttl|please wait")
+_PASSING = re.compile(r"overloaded|time.?out|timed out|unavailable|busy")
 _OTHER = re.compile(
     r"credit|billing|api.?key|quota|policy|content.filter|moderation|not.found|does not exist"
-    r"|unsupported|not supported|unrecognized|not permitted"
+    r"|unsupported|not supported|unrecognized|not permitted|balance|budget.exceeded"
+    r"|inappropriate|\bsensitive|safety|flagged|guardrail|\brisk"
 )
 
 
@@ -70,8 +78,7 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
     text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error[:2000].lower())
     status = status or _implied_status(text)
     is_page = text.lstrip().startswith(("<!doctype", "<html"))
-    # A company's firewall answers 403, with a page of its own, to a body that it finds too large.
-    if status == 401 or (status == 403 and not is_page and not _BYTES.search(text)):
+    if status == 401:
         return Complaint("passing")
     if is_page and (title := re.search("<title>([^<]+)", text)):
         text = title[1]
@@ -83,13 +90,18 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
     # No wait makes room for a request that is larger than a whole minute's allowance.
     if (figures := _ALLOWANCE.search(text)) and int(figures[2]) > int(figures[1]):
         return Complaint("tokens", int(figures[1]), is_allowance=True)
-    return Complaint(_cause(status, text, fields))
+    cause = _cause(status, text, fields)
+    # A company's firewall answers 403 to a body that it finds too large, with a page or one word.
+    if status == 403 and not is_page and cause not in ("bytes", "size"):
+        cause = "fault" if text.strip() in ("", "forbidden") else "passing"
+    counts = _FIGURE.findall(text) if "token" in text and not _NOT_OF_INPUT.search(text) else ()
+    return Complaint(cause, figures=tuple(map(int, counts)))
 
 
 def _cause(status: int, text: str, fields: Iterable[str]) -> Cause:
     if status == 413 or _BYTES.search(text):
         return "bytes"
-    if status in (408, 429):
+    if status in (408, 429) or _THROTTLED.search(text):
         return "passing"
     if _SIZE.search(text):
         return "size"
@@ -97,6 +109,8 @@ def _cause(status: int, text: str, fields: Iterable[str]) -> Cause:
         return "passing"
     if _THINKING.search(text):
         return "thinking"
+    if _INPUT.search(text) and status != 402 and not _OTHER.search(text):
+        return "size"
     if status < 400 or status in (402, 404, 405) or _OTHER.search(text) or _names(text, fields):
         return "other"
     return "unknown" if status < 500 else "fault"

@@ -63,6 +63,7 @@ class Entry:
     message: Message
     places: list[Place]
     bound_places: list[Place]
+    """What goes when its thinking is left out."""
 
     @cached_property
     def key(self) -> str:
@@ -86,7 +87,7 @@ class EntryBuilder:
 
     def think(self, thinking: Thinking, place: Place = ()) -> None:
         self.thinking.append(thinking)
-        if thinking.bound:
+        if place and (thinking.bound or thinking.signature):
             self.bound_places.append(place)
 
     def carry_instructions(self) -> None:

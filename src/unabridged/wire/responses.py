@@ -29,6 +29,7 @@ from unabridged.wire.format import (
 from unabridged.wire.openai import read_content, read_usage
 
 _THINKING_BLOCKS = re.compile(r'\[\{"type": ?"(?:redacted_)?thinking"')
+_KNOWN_WITHOUT_ID = ("message", "function_call", "custom_tool_call")
 _ROLES_BY_TYPE: dict[str, Role] = {
     "additional_tools": "system",
     "agent_message": "user",
@@ -92,6 +93,9 @@ class Responses(Format):
                 read_content(builder, item["output"], (0, "output"))
             case _:
                 role = _read_other(builder, item, kind, call_id)
+        if role == "assistant" and "id" in item and kind in _KNOWN_WITHOUT_ID:
+            # An item that keeps its id is refused without its reasoning item, so they go together.
+            builder.bound_places.append((0, "id"))
         return [builder.entry(item, role, call_id if role == "tool" else "")]
 
     def _is_bound(self, item: Json, sealed: str) -> bool:

@@ -129,6 +129,11 @@ class Message:
         return any(thinking.bound for thinking in self.thinking)
 
     @cached_property
+    def has_signed_thinking(self) -> bool:
+        """Whether a provider checks its thinking, and so might refuse it."""
+        return any(thinking.bound or thinking.signature for thinking in self.thinking)
+
+    @cached_property
     def content_hash(self) -> str:
         """Names the parts, which a patch binds to. Thinking comes and goes without changing it."""
         return stable_hash(*(field for part in self.parts for field in _fields(part)))

@@ -52,6 +52,8 @@ class Logged:
     notice: Patch | None = None
     keeps_thinking: bool = False
     """Whether its provider wants its thinking back whatever a revision says."""
+    binds_thinking: bool = False
+    """Whether its provider has refused signed thinking, all of which then counts as bound."""
 
     @property
     def is_aside(self) -> bool:
@@ -141,8 +143,14 @@ class Shown:
 
     @property
     def loses_thinking(self) -> bool:
-        has_thinking = self.thinking or self.logged.keeps_thinking
-        return not has_thinking and self.logged.message.has_bound_thinking
+        if self.thinking or self.logged.keeps_thinking:
+            return False
+        message = self.logged.message
+        return (
+            message.has_signed_thinking
+            if self.logged.binds_thinking
+            else message.has_bound_thinking
+        )
 
     @property
     def media_bytes(self) -> int:

@@ -39,7 +39,7 @@ def look_up(
     for position in range(len(history), arrival.loggable):
         identity, message = arrival.identities[position], arrival.request.messages[position]
         number = (kept or {}).get(position) or log.identities.get(identity, 0)
-        made_under = in_force if message.has_bound_thinking else 0
+        made_under = in_force if message.has_signed_thinking else 0
         unknown = Logged(position, message, identity, arrival.keys[position], made_under=made_under)
         history.append(as_logged(log, unknown, number))
         in_force = max(in_force, revision_at.get(identity, 0))
@@ -67,6 +67,7 @@ def as_logged(log: Log, logged: Logged, number: int) -> Logged:
         log.patches.get((number, message.content_hash)),
         log.patches.get((number, "")),
         log.session.last_turn.request.keeps_thinking,
+        log.session.last_turn.request.binds_thinking,
     )
 
 

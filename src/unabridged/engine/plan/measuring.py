@@ -44,11 +44,15 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
     keeps_thinking = _keeps_thinking(draft, arrival)
     if remedy := draft.inputs.remedy:
         conditions = _remedied(draft, arrival, conditions, remedy)
-    if keeps_thinking or draft.previous_turn.request.keeps_thinking:
+    before = draft.previous_turn
+    binds_thinking = before.request.binds_thinking and before.model == request.model
+    binds_thinking |= remedy is not None and remedy.thinking == "dropped"
+    habits = keeps_thinking, binds_thinking
+    if any(habits) or before.request.keeps_thinking or before.request.binds_thinking:
         draft.history = [
             each
-            if each.keeps_thinking == keeps_thinking
-            else replace(each, keeps_thinking=keeps_thinking)
+            if (each.keeps_thinking, each.binds_thinking) == habits
+            else replace(each, keeps_thinking=keeps_thinking, binds_thinking=binds_thinking)
             for each in draft.history
         ]
     whole = arrival.overhead + sum([logged.tokens for logged in draft.history])
@@ -64,6 +68,7 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
             arrival.recall(session.id, draft.inputs.has_command),
             arrival.caller(session),
             keeps_thinking,
+            binds_thinking,
         ),
         settings=draft.inputs.values,
         conditions=conditions,

@@ -17,16 +17,20 @@ from unabridged.wire.complaints import Complaint
 
 LEAST_ROOM = 1000
 """A limit that leaves less beside the fixed part would only cripple the session."""
-# Weak evidence counts once the host has been refused this often for the same request.
-_PERSISTENT = 3
+PERSISTENT = 3
+"""Weak evidence counts once the same request has been refused this often."""
+_SMALLEST_LIMIT = 4000
 
 
 def remedies(
     arrival: Arrival, plan: Plan, size: int, tried: Remedy, complaint: Complaint, refusals: int
 ) -> Iterator[Remedy]:
     """The likeliest first. `plan` made the refused body, of `size` bytes, under `tried`."""
-    cause, is_persistent = complaint.cause, refusals >= _PERSISTENT
-    if cause == "fault" and is_persistent and not arrival.profile.names_its_limits:
+    cause, is_persistent = complaint.cause, refusals >= PERSISTENT
+    if cause in ("passing", "other", "fault") and (limit := _limit_crossed(plan, complaint)):
+        guess = replace(tried, is_guess=True, is_size_a_guess=True)
+        yield _fewer_tokens(plan, guess, Complaint("tokens", limit, is_allowance=True))
+    if cause == "fault" and refusals > 1 and not arrival.profile.names_its_limits:
         cause = "size"
     if arrival.is_flattened:
         if cause in ("tokens", "bytes", "size", "unknown"):
@@ -48,8 +52,18 @@ def remedies(
         yield from (*thinking, *smaller) if is_suspect else (*smaller, *thinking)
 
 
+def _limit_crossed(plan: Plan, complaint: Complaint) -> int | None:
+    """A figure that this request is the first to exceed is a limit, whatever the words."""
+    known = plan.log.session.last_turn.conditions
+    refused, least = plan.counted * known.factor, max(known.largest_accepted, _SMALLEST_LIMIT)
+    # With a far larger figure beside it, it is more likely the size of the request itself.
+    if max(complaint.figures, default=0) > refused * 1.3:
+        return None
+    return min((n for n in complaint.figures if least / 1.05 <= n < refused * 1.05), default=None)
+
+
 def _other_thinking(plan: Plan, tried: Remedy) -> Iterator[Remedy]:
-    shown = [e for e in plan.view if isinstance(e, Shown) and e.logged.message.has_bound_thinking]
+    shown = [e for e in plan.view if isinstance(e, Shown) and e.logged.message.has_signed_thinking]
     if any(entry.loses_thinking for entry in shown):
         yield replace(tried, thinking="kept")
     if not all(entry.loses_thinking for entry in shown):
