@@ -59,6 +59,12 @@ def test_a_count_that_stops_growing_is_a_window(kept):
     assert min(factors) > 0.95
 
 
+@pytest.mark.parametrize("kept", [(32_768,) * 5, (32_000, 31_500, 32_600, 31_900, 32_100)])
+def test_so_is_one_in_a_session_that_is_resumed_far_past_it(kept):
+    _, windows = learned(zip(range(150_000, 160_000, 2000), kept, strict=True))
+    assert 31_000 <= windows[0] <= 32_768
+
+
 @pytest.mark.parametrize(
     ("usage", "expected"),
     [

@@ -35,8 +35,9 @@ def calibrate(
     factor, (before, reported_before) = known.factor, known.sample
     varies = known.usage_varies or reported_before not in (0, reported)
     learned = replace(known, sample=(counted, reported), usage_varies=varies)
-    if reported_before and not varies and abs(counted - before) > 50:
-        # A figure that never moves undoes what it taught.
+    is_like_a_window = reported < counted and reported % 1024 == 0
+    if reported_before and not varies and abs(counted - before) > 50 and not is_like_a_window:
+        # A figure that never moves undoes what it taught, unless the session began past the window.
         return replace(learned, factor=1.0), None
 
     then, reported_then = known.in_step
@@ -48,7 +49,7 @@ def calibrate(
         window, new = max(reported_then, reported), (counted - before) * factor
         # Ollama may keep only half. Some servers report only what is new, and keep everything.
         is_full = reported > window * 0.45 and abs(reported - new) > new / 4
-        is_sure = certain > max(2000, then * 0.15) and window >= _SMALLEST_WINDOW
+        is_sure = certain > max(2000, window * 0.15) and window >= _SMALLEST_WINDOW
         # One low figure may be a slip, so the reply before must have been out of step too.
         return learned, window if is_full and is_sure and before > then else None
 
