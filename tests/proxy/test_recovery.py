@@ -145,6 +145,7 @@ def test_a_screenshot_that_takes_most_of_the_limit_is_still_seen(start):
         (error(422, "输入超出上限"), 2),
         (error(429, "This would exceed your rate limit of 12,000 input tokens per minute."), 1),
         (error(402, "Prompt tokens limit exceeded: 12900 > 12000. Upgrade your account."), 1),
+        (error(429, "Your tier takes 12k tokens a minute. Reduce input or output tokens."), 1),
         (error(503, "It does not fit in the 12000-token slot"), 1),
         (error(500, "decode failed: the KV cache is full"), 1),
         (error(403, "Requests over 64 KB are not permitted by policy"), 1),

@@ -53,6 +53,7 @@ def test_overflow_wordings(message):
         (500, "context deadline exceeded", "fault"),
         (403, {"error": {"type": "permission_error"}}, "passing"),
         (403, "<html><title>Forbidden</title><script>setTimeout()</script>", "unknown"),
+        (403, "Blocked by gateway rule 17", "fault"),
         (413, "", "bytes"),
         (502, "<html><h1>413 Request Entity Too Large</h1></html>", "bytes"),
         (500, "the conversation is too big", "size"),
@@ -60,6 +61,9 @@ def test_overflow_wordings(message):
         (400, "输入超出上限", "unknown"),
         (400, "max_tokens: 90000 > 64000, which is the maximum allowed number", "other"),
         (400, "tools.0.name: String should match pattern", "other"),
+        (400, "Unsupported value: 'reasoning.effort' does not take 'max'", "other"),
+        (400, "`max_tokens` must be greater than `thinking.budget_tokens`", "other"),
+        (400, "Invalid temperature: only 1 is allowed", "other"),
         (400, "Your credit balance is too low", "other"),
         (
             422,

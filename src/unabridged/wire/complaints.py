@@ -57,17 +57,20 @@ _SIZE = re.compile(
 _INPUT = re.compile(r"(?:input|prompt|total|many)[ _]tokens|kv.cache")
 _FIGURE = re.compile(r"(?<![\w.-])\d{4,7}(?=-token|[.:]?(?:[\s,;)\]]|$))")
 # These speak of what earlier requests have taken, or of the reply.
-_NOT_OF_INPUT = re.compile(r"\bused\b|remaining|output|completion")
+_NOT_OF_INPUT = re.compile(r"\bused\b|remaining|(?<!input or )output|completion")
+_FIREWALL = re.compile(r"\A(?:forbidden)?\Z|blocked|firewall")
 _OWN_KEYS = re.compile(
     r"errors?|message|msg|detail|code|type|param|loc|metadata|raw", re.IGNORECASE
 )
-_THINKING = re.compile(r"signature|thinking|reasoning|encrypted.content")
+_THINKING = re.compile(
+    r"signature|encrypted.content|(?:thinking|reasoning)(?![._](?:budget|effort|type))"
+)
 _THROTTLED = re.compile(r"rate.?limit|throttl|please wait")
 _PASSING = re.compile(r"overloaded|time.?out|timed out|unavailable|busy")
 _OTHER = re.compile(
     r"credit|billing|api.?key|quota|policy|content.filter|moderation|not.found|does not exist"
     r"|unsupported|not supported|unrecognized|not permitted|balance|budget.exceeded"
-    r"|inappropriate|\bsensitive|safety|flagged|guardrail|\brisk"
+    r"|inappropriate|\bsensitive|safety|flagged|guardrail|\brisk|temperature|top_p|tool_choice"
 )
 
 
@@ -76,6 +79,7 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
     with contextlib.suppress(ValueError, RecursionError):
         error = "\n".join(_own_words(json.loads(error)))
     text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", error[:2000].lower())
+    text = re.sub(r"\b(\d{1,3})k(?=[ -]token)", r"\g<1>000", text)
     status = status or _implied_status(text)
     is_page = text.lstrip().startswith(("<!doctype", "<html"))
     if status == 401:
@@ -91,9 +95,9 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
     if (figures := _ALLOWANCE.search(text)) and int(figures[2]) > int(figures[1]):
         return Complaint("tokens", int(figures[1]), is_allowance=True)
     cause = _cause(status, text, fields)
-    # A company's firewall answers 403 to a body that it finds too large, with a page or one word.
+    # A company's firewall answers 403 to a body that it finds too large, with a page or few words.
     if status == 403 and not is_page and cause not in ("bytes", "size"):
-        cause = "fault" if text.strip() in ("", "forbidden") else "passing"
+        cause = "fault" if _FIREWALL.search(text.strip()) else "passing"
     counts = _FIGURE.findall(text) if "token" in text and not _NOT_OF_INPUT.search(text) else ()
     return Complaint(cause, figures=tuple(map(int, counts)))
 
