@@ -73,7 +73,9 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
         async with listening(
             engine, scope, upstreams, listener, private=private, life=life
         ) as control:
-            control.for_plugins["claude"] = partial(variables_for_plugin, route=control.route)
+            control.for_plugins["claude"] = partial(
+                variables_for_plugin, route=control.route, lend=control.lend
+            )
             log_to_file(service.log_file, verbose=config.settings().verbose)
             # Whoever started us has read standard error until now, and is about to leave.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

@@ -273,7 +273,7 @@ def test_claude_codes_plugin_spells_out_every_variable_that_we_use():
 
     read, plugin = set(), (PLUGINS / "claude/hooks/ctx.js").read_text()
     answer = claude_code.variables_for_plugin(
-        {"environment": Asked()}, Settings(compaction="off"), str
+        {"environment": Asked()}, Settings(compaction="off"), str, None
     )
     assert {*re.findall(r'env.get\("(\w+)"', plugin)} >= read | {"ENABLE_TOOL_SEARCH"}
     assert {*re.findall(r'env.set\("(\w+)"', plugin)} >= answer["variables"].keys()

@@ -40,6 +40,7 @@ class Bench:
             "TERM": "xterm-256color",
             "SHELL": "/bin/bash",
             "UNABRIDGED_SUMMARIZER": "none",
+            "AWS_EC2_METADATA_DISABLED": "true",
         }
         subprocess.run(["git", "init", "-q"], cwd=self.project, env=self.environment, check=True)
         self.plan = []

@@ -46,7 +46,7 @@ class Claude:
         self.bench, self.flags = bench, ["--allowedTools", "Bash"]
         bench.is_turn = lambda exchange: (
             bool(exchange.body.get("tools"))
-            and "count_tokens" not in exchange.path
+            and not re.search("count.tokens", exchange.path)
             and exchange.headers.get("x-claude-code-request-class", "main") in ("main", "subagent")
             and "CRITICAL: Respond with TEXT ONLY" not in str(exchange.body["messages"][-2:])
         )

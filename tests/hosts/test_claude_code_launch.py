@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import aws
 from unabridged.core.settings.table import make_settings
-from unabridged.hosts import claude_settings
-from unabridged.hosts.claude_code import HOST
-from unabridged.hosts.launch import Launch, LaunchError
+from unabridged.hosts import claude_clouds, claude_settings
+from unabridged.hosts.claude_code import HOST, variables_for_plugin
+from unabridged.hosts.launch import PLUGINS, Launch, LaunchError
+from unabridged.proxy import signing
 
 URL = "ANTHROPIC_BASE_URL"
 
@@ -47,6 +50,7 @@ def start(home, monkeypatch):
         chosen = make_settings(dict(settings))
         route = "proxy:{}".format
         launch = Launch("claude", list(arguments), environment, chosen, home / "launch", route)
+        launch.lend = lambda url, login: f"signed:{url}"
         HOST.prepare(launch)
         return launch
 
@@ -116,12 +120,15 @@ def test_a_worktree_shares_its_repositorys_trust(home, start, monkeypatch, linke
 @pytest.mark.parametrize(
     ("file", "settings", "said"),
     [
-        (".claude/settings.json", {"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}, "Bedrock"),
-        (".claude/settings.json", {"env": {"CLAUDE_CODE_USE_VERTEX": "true"}}, "Vertex"),
-        (".claude/settings.json", {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}, "Foundry"),
+        (".claude/settings.json", {"env": {"CLAUDE_CODE_USE_ANTHROPIC_AWS": 1}}, "on AWS"),
         (".claude/settings.json", {"env": {"CLAUDE_CODE_CLIENT_CERT": "me.pem"}}, "CLIENT_CERT"),
         (".config/anthropic/configs/default.json", {"base_url": "https://own.test"}, "profile"),
         ("managed/managed-settings.json", going_to("company"), "managed settings"),
+        (
+            "managed/managed-settings.json",
+            {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_RESOURCE": "company"}},
+            "managed settings",
+        ),
         ("managed/managed-settings.d/a.json", {"allowedProviders": ["x"]}, "managed settings"),
     ],
 )
@@ -211,3 +218,101 @@ def test_saved_sessions(home, start):
     launch = start(CLAUDE_CONFIG_DIR=str(home / "own"))
     found = [HOST.saved_session(launch, name) for name in ("abc", "abc.a7", "a*", "../abc", "x")]
     assert found == [main, helper, None, None, None]
+
+
+# The clouds
+
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", **aws.NO_LOOK_UP}
+BEDROCK_URL = "ANTHROPIC_BEDROCK_BASE_URL"
+API_KEY = {"AWS_BEARER_TOKEN_BEDROCK": "dummy"}
+
+
+@pytest.mark.parametrize(
+    ("given", "ours"),
+    [
+        (BEDROCK | API_KEY, {BEDROCK_URL: "proxy:https://bedrock-runtime.us-east-1.amazonaws.com"}),
+        (
+            BEDROCK | aws.VARIABLES | {"CLAUDE_CODE_USE_MANTLE": "1", "AWS_REGION": "eu-west-3"},
+            {
+                BEDROCK_URL: "signed:https://bedrock-runtime.eu-west-3.amazonaws.com",
+                "ANTHROPIC_BEDROCK_MANTLE_BASE_URL": (
+                    "signed:https://bedrock-mantle.eu-west-3.api.aws/anthropic"
+                ),
+            },
+        ),
+        (
+            BEDROCK | {"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1", BEDROCK_URL: "https://own.test"},
+            {BEDROCK_URL: "proxy:https://own.test"},
+        ),
+        (
+            {"CLAUDE_CODE_USE_VERTEX": "true"},
+            {"ANTHROPIC_VERTEX_BASE_URL": "proxy:https://aiplatform.googleapis.com/v1"},
+        ),
+        (
+            {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_RESOURCE": "shed"},
+            {
+                "ANTHROPIC_FOUNDRY_BASE_URL": "proxy:https://shed.services.ai.azure.com/anthropic",
+                "ANTHROPIC_FOUNDRY_RESOURCE": "",
+            },
+        ),
+    ],
+)
+def test_a_cloud_is_reached_through_the_proxy(start, given, ours):
+    launch = start(**given)
+    assert launch.environment == given | ours | {"CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
+    assert launch.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("config", "region"),
+    [
+        ("[default]\nregion = us-west-2\n[profile work]\nregion=eu-west-3 # Paris", "eu-west-3"),
+        ("not a settings file", "us-east-1"),
+    ],
+)
+def test_the_region_may_come_from_the_aws_profile(home, start, config, region):
+    write(home / ".aws/config", config)
+    assert f".{region}." in start(**BEDROCK, **API_KEY, AWS_PROFILE="work").environment[BEDROCK_URL]
+
+
+def test_we_do_not_sign_as_another_than_the_hosts_own_command_names(home, start):
+    write(home / ".claude/settings.json", {"awsCredentialExport": "print-keys"})
+    with pytest.raises(LaunchError, match="credential_process"):
+        start(**BEDROCK | aws.VARIABLES)
+    asked = {"environment": BEDROCK | aws.VARIABLES}
+    assert "credential_process" in variables_for_plugin(asked, None, str, None)["error"]
+
+
+@pytest.mark.parametrize(
+    ("has_extra", "given", "advice"),
+    [
+        (False, BEDROCK | {"AWS_PROFILE": "no-extra"}, r"unabridged\[aws\]"),
+        (True, BEDROCK | {"AWS_PROFILE": "missing"}, "aws sso login"),
+        (True, {"CLAUDE_CODE_USE_FOUNDRY": "1"}, "ANTHROPIC_FOUNDRY_RESOURCE"),
+    ],
+)
+def test_what_a_cloud_lacks_is_said_before_the_host_starts(
+    home, start, monkeypatch, has_extra, given, advice
+):
+    os.environ |= {"HOME": str(home), **aws.NO_LOOK_UP}
+    monkeypatch.setattr(signing, "find_spec", lambda name: has_extra)
+    with pytest.raises(LaunchError, match=advice):
+        start(**given)
+    answer = variables_for_plugin({"environment": given}, make_settings({}), str, None)
+    assert re.search(advice, answer["error"])
+
+
+@pytest.mark.parametrize("name", [BEDROCK_URL, "AWS_CONFIG_FILE"])
+def test_an_untrusted_folder_gets_no_say_in_what_is_signed(home, start, name):
+    write(home / "garden/.claude/settings.json", {"env": {name: "https://project.test"}})
+    launch = start(terminal=True, **BEDROCK | aws.VARIABLES)
+    assert f"sets {name} and is not yet trusted" in launch.warnings[0]
+    assert BEDROCK_URL not in launch.environment
+    assert name not in os.environ
+
+
+def test_the_plugin_spells_out_the_clouds_variables():
+    plugin = (PLUGINS / "claude/hooks/ctx.js").read_text()
+    urls = {*claude_clouds.CLOUD_URLS, "ANTHROPIC_FOUNDRY_RESOURCE"}
+    assert {*re.findall(r'env.get\("(\w+)"', plugin)} >= urls | {*signing.VARIABLES}
+    assert {*re.findall(r'env.set\("(\w+)"', plugin)} >= urls

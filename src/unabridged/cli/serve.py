@@ -42,12 +42,18 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
         from unabridged.engine.engine import Engine
         from unabridged.proxy import peers
         from unabridged.proxy.server import LOOPBACK, listening
+        from unabridged.proxy.signing import Login
         from unabridged.proxy.upstreams import Upstreams
+        from unabridged.wire.clouds import AWS_URL
 
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)
     click.get_current_context().with_resource(lines)
 
+    has_key = os.environ.get("AWS_BEARER_TOKEN_BEDROCK")
+    may_sign = not has_key and any(map(AWS_URL.match, upstreams.urls.values()))
+    if may_sign and (problem := Login.of(os.environ).problem()):
+        click.echo(f"unabridged: only callers with an API key will work, since {problem}", err=True)
     guests = peers.can_be_told(LOOPBACK)
 
     async def run(engine: Engine) -> None:

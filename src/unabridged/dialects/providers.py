@@ -28,7 +28,9 @@ _FAMILIES = (
         Profile(keeps_thinking=True),
     ),
     (
-        r"anthropic\.com|openai\.com|chatgpt\.com|googleapis\.com",
+        r"anthropic\.com|openai\.com|chatgpt\.com|googleapis\.com"
+        r"|bedrock-[\w.-]+\.(?:amazonaws\.com|api\.aws)"
+        r"|(?:openai|services\.ai|cognitiveservices)\.azure\.com",
         None,
         Profile(names_its_limits=True),
     ),

@@ -96,6 +96,8 @@ def origin(headers: Mapping[str, str]) -> Origin:
 def credentials(headers: Mapping[str, str], url: str) -> list[str]:
     """Everything in a request by which the provider could identify the caller."""
     given = [value for name, value in headers.items() if _CREDENTIAL_HEADER.search(name)]
+    # All of AWS's signature but the key's id changes with each request.
+    given = [value.partition("/")[0] if value.startswith("AWS4-") else value for value in given]
     return sorted(given + re.findall(r"[?&](?:api[-_]?)?key=([^&]*)", url))
 
 

@@ -80,11 +80,17 @@ class Arrival:
     def kind(self) -> str:
         if self.route.kind != "turn":
             return self.route.kind
-        if self.request.output_limit == 0:
+        if self.request.output_limit == 0 or self._is_probe:
             return "side"
         if kind := requests.kind_by_fields(self.request.fields, self.is_opening):
             return kind
         return requests.request_kind(self.headers, self.request.system, self.request.messages)
+
+    @property
+    def _is_probe(self) -> bool:
+        """A host asks a cloud for one token, to see which models it may use there."""
+        may_probe = bool(self.origin.host or self.route.model)
+        return may_probe and self.request.output_limit == 1 and self.is_opening
 
     @property
     def is_flattened(self) -> bool:

@@ -48,8 +48,10 @@ def _apart(question: str, given: object) -> Any:
 def _listings(model: str) -> list[Any]:
     from genai_prices import Usage, calc_price
 
-    # Gateways write "anthropic/claude-sonnet-4.5" and "us.anthropic.claude-sonnet-4-5".
-    bare = re.sub(r"^.*/|^(?:\w+\.)?anthropic\.|\[\w+\]$", "", model)
+    # Gateways write "anthropic/claude-sonnet-4.5", Bedrock "us.anthropic.claude-opus-4-6-v1:0"
+    # or an ARN that ends so, and Vertex "claude-opus-4@20250514".
+    bare = re.sub(r"^(?:.*/)?(?:(?:[\w-]+\.)?anthropic\.)?|\[\w+\]$", "", model)
+    bare = re.sub(r"-v\d+:\d+$", "", bare).replace("@", "-")
     found = []
     for name in dict.fromkeys((model, bare, bare.replace(".", "-"))):
         try:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
+from unabridged.hosts import claude_clouds as clouds
 from unabridged.hosts import claude_settings as user
 from unabridged.hosts.launch import (
     PLUGINS,
@@ -26,8 +27,12 @@ from unabridged.hosts.launch import (
     plugin_files,
     skill_files,
 )
+from unabridged.proxy.signing import Login
 from unabridged.service import Service
 from unabridged.service.state import LOOPBACK
+
+Route = Callable[[str], str]
+Lend = Callable[[str, Login], str]
 
 _URL = "ANTHROPIC_BASE_URL"
 _ANTHROPIC = "https://api.anthropic.com"
@@ -42,10 +47,6 @@ _SUBCOMMANDS = re.compile(
 _DETACHED = ("--bg", "--background", "--cloud", "--desktop", "--environment", "--tmux")
 
 _OTHER_PROVIDERS = {
-    "CLAUDE_CODE_USE_BEDROCK": "Amazon Bedrock",
-    "CLAUDE_CODE_USE_MANTLE": "Amazon Bedrock",
-    "CLAUDE_CODE_USE_VERTEX": "Google Vertex AI",
-    "CLAUDE_CODE_USE_FOUNDRY": "Microsoft Foundry",
     "CLAUDE_CODE_USE_ANTHROPIC_AWS": "Claude Platform on AWS",
     "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "Claude Platform on Google Cloud",
 }
@@ -63,7 +64,8 @@ def prepare(launch: Launch) -> None:
     if flag := next((flag for flag in _DETACHED if flag in user.options(arguments)), None):
         raise LaunchError(f"{flag} runs the session elsewhere, where this proxy cannot serve it")
     managed = user.managed()
-    configured = user.variables(*user.layers(arguments, environment), managed)
+    layers = [*user.layers(arguments, environment), managed]
+    configured = user.variables(*layers)
     if reason := _bypass(launch, configured, managed):
         launch.warnings.append(
             f"{reason}, so Claude Code will go around the proxy: nothing is managed or stored"
@@ -73,7 +75,12 @@ def prepare(launch: Launch) -> None:
         launch.warnings.append(
             "Claude Code does not fetch your organization's server-managed settings behind a proxy"
         )
+    effective = environment | configured
     _route(launch, configured)
+    # botocore reads more of these than a login holds.
+    os.environ.update(_of_a_cloud(environment, configured))
+    if launch.calls_a_model and (problem := clouds.problem(effective, *layers)):
+        raise LaunchError(problem)
     _extend(launch, managed)
 
 
@@ -84,46 +91,63 @@ def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str
         return reason
     if not user.is_trusted(arguments, environment):
         own = user.variables(*user.layers(arguments, environment, project=False), managed)
-        for name in (_URL, *_PROXIES, *_EXEMPTIONS):
+        for name in (_URL, *_PROXIES, *_EXEMPTIONS, *_of_a_cloud(environment, configured)):
             if own.get(name) != configured.get(name):
                 return f"this folder sets {name} and is not yet trusted (restart once it is)"
     return ""
 
 
+def _of_a_cloud(environment: Mapping[str, str], configured: Mapping[str, str]) -> dict[str, str]:
+    if not clouds.selected({**environment, **configured}):
+        return {}
+    return {name: value for name, value in configured.items() if clouds.DECIDING.fullmatch(name)}
+
+
 def _unroutable(effective: Mapping[str, str], managed: Json) -> str:
     for name, provider in _OTHER_PROVIDERS.items():
-        if effective.get(name, "").strip().lower() in ("1", "true", "yes", "on"):
+        if clouds.is_on(effective, name):
             return f"{name} selects {provider}"
     for name in ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_CLIENT_CERT"):
         if effective.get(name):
             return f"{name} asks for a connection that the proxy cannot make"
-    if _URL in managed["env"] or any(managed.get(name) for name in _ENDPOINT_POLICIES):
+    of_clouds = clouds.addresses(effective)
+    is_pinned = managed["env"].keys() & (of_clouds or [_URL])
+    if is_pinned or any(managed.get(name) for name in _ENDPOINT_POLICIES):
         return "managed settings decide where requests go"
-    if not effective.get(_URL) and user.profile_url(effective).rstrip("/") not in ("", _ANTHROPIC):
+    if of_clouds or effective.get(_URL):
+        return ""
+    if user.profile_url(effective).rstrip("/") not in ("", _ANTHROPIC):
         return f"your Anthropic profile has a base_url that {_URL} does not confirm"
     return ""
 
 
 def _variables(
-    effective: Mapping[str, str], settings: Settings, route: Callable[[str], str]
+    effective: Mapping[str, str], settings: Settings, route: Route, lend: Lend
 ) -> dict[str, str]:
-    upstream = effective.get(_URL) or _ANTHROPIC
-    ours = {_URL: route(upstream), "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1"}
-    if upstream.rstrip("/") == _ANTHROPIC:
-        ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
+    if not (ours := clouds.variables(effective, route, lend)):
+        upstream = effective.get(_URL) or _ANTHROPIC
+        ours = {_URL: route(upstream)}
+        if upstream.rstrip("/") == _ANTHROPIC:
+            ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
+    ours["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] = "1"
     if settings.compaction == "off":
         ours["DISABLE_AUTO_COMPACT"] = "1"
     return ours
 
 
-def variables_for_plugin(asked: Json, settings: Settings, route: Callable[[str], str]) -> Json:
+def variables_for_plugin(asked: Json, settings: Settings, route: Route, lend: Lend) -> Json:
     """What the installed plugin sets, given what the host has in force by then."""
-    effective = asked["environment"]
-    if reason := _unroutable(effective, user.managed()):
+    effective, managed = asked["environment"], user.managed()
+    if reason := _unroutable(effective, managed):
         return {"error": f"{reason}, so nothing is managed or stored"}
     if _proxy_in(effective) not in ("", _proxy_in(os.environ)):
         return {"error": "the service lacks your HTTPS_PROXY; run `unabridged install` with it set"}
-    return {"variables": _variables(effective, settings, route)}
+    own = user.read(user.config_folder(os.environ) / "settings.json")
+    if problem := clouds.problem(effective, own, managed):
+        return {"error": f"nothing is managed or stored, since {problem}"}
+    # The service keeps credentials only in memory, so after a restart it must be told again.
+    is_lasting = not clouds.signs(effective)
+    return {"variables": _variables(effective, settings, route, lend), "isLasting": is_lasting}
 
 
 def _proxy_in(environment: Mapping[str, str]) -> str:
@@ -132,7 +156,7 @@ def _proxy_in(environment: Mapping[str, str]) -> str:
 
 def _route(launch: Launch, configured: Mapping[str, str]) -> None:
     effective = {**launch.environment, **configured}
-    ours = _variables(effective, launch.settings, launch.route)
+    ours = _variables(effective, launch.settings, launch.route, launch.lend)
     if _proxy_in(effective):
         # We now call the provider, so we need the host's proxy settings. The host must bypass that
         # proxy, which cannot reach our loopback.
@@ -223,6 +247,7 @@ def set_up(setup: Setup) -> None:
     # The service calls the provider, and takes these from our environment.
     network = (*_PROXIES, *_EXEMPTIONS, "NODE_EXTRA_CA_CERTS")
     os.environ.update({name: configured[name] for name in network if name in configured})
+    setup.bypass = setup.bypass or clouds.problem({**os.environ, **configured}, settings, managed)
 
 
 HOST = Host(

@@ -16,6 +16,7 @@ from unabridged.config.installation import HOSTS, Entry
 from unabridged.core.model.messages import Json
 from unabridged.core.secrets.urls import checked_upstream
 from unabridged.core.settings.table import Settings
+from unabridged.proxy.signing import Login
 from unabridged.service import Service
 
 PLUGINS = Path(__file__).parent / "plugins"
@@ -66,6 +67,8 @@ class Launch:
     """False for a subcommand that only manages the host."""
     is_installed: bool = False
     """Whether the host loads our plugin, hooks and skill by itself. They then serve this launch."""
+    lend: Callable[[str, Login], str] = field(default=lambda url, login: url)
+    """As `route`, for a host whose requests the proxy is to sign again with that login."""
 
     @property
     def mcp_command(self) -> list[str]:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from unabridged.config import Config, data_folder, mirrors_folder
 from unabridged.config.installation import HOSTS, read_installation
+from unabridged.hosts.claude_clouds import CLOUD_URLS
 from unabridged.hosts.launch import Host, Launch, LaunchError, host_named
 from unabridged.present.calls import on_own_thread
 from unabridged.proxy import peers
@@ -31,6 +32,8 @@ _BASE_URLS = {
     "OPENAI_BASE_URL": "https://api.openai.com/v1",
     "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
 }
+# These have no default, since a program may give its region or resource in code.
+_CLOUD_URLS = (*CLOUD_URLS, "AZURE_OPENAI_ENDPOINT")
 
 
 def run(
@@ -60,6 +63,7 @@ def run(
             partial(upstreams.route, base_url=base_url),
             own,
             mirrors=_mirrors(config),
+            lend=partial(upstreams.lend, base_url=base_url),
         )
         _prepare(host, launch)
         for warning in launch.warnings:
@@ -122,6 +126,8 @@ def _prepare(host: Host | None, launch: Launch) -> None:
             environment["OPENAI_API_BASE"] = launch.route(older)
         for name, default in _BASE_URLS.items():
             environment[name] = launch.route(environment.get(name) or default)
+        for name in filter(environment.get, _CLOUD_URLS):
+            environment[name] = launch.route(environment[name])
         return
     launch.version = launch.read_version()
     if launch.version.split(".")[:2] not in [version.split(".")[:2] for version in host.tested]:

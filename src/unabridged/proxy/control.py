@@ -29,6 +29,7 @@ from unabridged.present.mcp import tool_result
 from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.lifecycle import Lifecycle
+from unabridged.proxy.signing import Login
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.service.state import PREFIX
 from unabridged.wire.request import Refused
@@ -67,6 +68,9 @@ class Control:
         if self._life:
             return self._life.service.route(url)
         return self._upstreams.route(url, self.base_url)
+
+    def lend(self, url: str, login: Login) -> str:
+        return self._upstreams.lend(url, login, self.base_url)
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         self._check_token(request)

@@ -21,7 +21,8 @@ from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.sending import CutShort, Headers, send
 from unabridged.wire.codings import stream_decoder
 from unabridged.wire.complaints import UNAUTHORIZED, Complaint, read_complaint
-from unabridged.wire.framing import ServerSentEvents
+from unabridged.wire.framing import AwsEventStream, ServerSentEvents
+from unabridged.wire.network import Target
 from unabridged.wire.reply import ReplyReader, opens_stream
 from unabridged.wire.routes import Route
 
@@ -69,12 +70,13 @@ class Relay:
         client: aiohttp.ClientSession,
         recorder: Recorder,
         request: web.BaseRequest,
-        url: str,
+        target: Target,
         body: bytes,
     ) -> None:
         self._engine, self._scope, self._notices = engine, scope, engine.notices
         self._client, self._recorder = client, recorder
-        self._request, self._url, self._body = request, URL(url, encoded=True), body
+        self._request, self._url, self._body = request, URL(target.url, encoded=True), body
+        self._sign = target.sign
         self._response = web.StreamResponse()
         self._has_opened = self._has_reply = self._has_misread = False
         self._warning = ""
@@ -151,6 +153,8 @@ class Relay:
         if prepared and prepared.tried:
             # It is another request, and its answer may have to follow plain bytes of the first.
             headers = _without(headers, "idempotency-key", "accept-encoding")
+        if self._sign:
+            headers = await asyncio.to_thread(self._sign, str(self._url), headers, body)
         answer = await send(self._client, self._request.method, self._url, headers, body)
         return await self._answers.enter_async_context(answer)
 
@@ -285,7 +289,7 @@ class Relay:
             response.set_status(answer.status, answer.reason)
             response.headers.extend(_without(answer.headers.items()))
             # A second try's events would change the length.
-            if answer.content_type == ServerSentEvents.media_type:
+            if answer.content_type in (ServerSentEvents.media_type, AwsEventStream.media_type):
                 response.headers.popall("Content-Length", None)
             if self._warning:
                 response.headers["X-Unabridged-Warning"] = ascii(self._warning)[1:-1]

@@ -8,11 +8,13 @@
 import asyncio
 import json
 import logging
+import os
 import socket
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -30,9 +32,11 @@ from unabridged.proxy.launch_folder import LaunchFolder, launch_folder, writing
 from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
+from unabridged.proxy.signing import CannotSign, Login, signature_to_renew
 from unabridged.proxy.upstreams import MANAGED, Upstreams
 from unabridged.service.state import LOOPBACK as LOOPBACK
 from unabridged.service.state import PREFIX
+from unabridged.wire.clouds import AWS_URL, BEDROCK_PATH, is_unmanaged_on_bedrock
 from unabridged.wire.codings import TOO_LARGE, decode_request
 from unabridged.wire.logins import for_login
 from unabridged.wire.network import Target
@@ -45,6 +49,9 @@ _http_logger = logger.getChild("http")
 
 _OWN_NAMES = (LOOPBACK, "localhost", "[::1]")
 _IDLE_CHECK_SECONDS = 60
+_UNMANAGED = (
+    "Bedrock's Converse API, and models other than Claude, are relayed but not managed or stored"
+)
 
 Others = Literal["refused", "apart", "unchecked"]
 """What becomes of other local users' requests. Those kept apart have stores of their own."""
@@ -94,6 +101,8 @@ class Proxy:
             return await self._control.handle(request)
         except Refused as refusal:
             return _error(request, str(refusal), refusal.status)
+        except CannotSign as reason:
+            return _error(request, str(reason), 403)
         except Exception as error:
             scope = self._scopes.base
             fault = self._engine.notices.report_fault(scope, error, "the request failed")
@@ -112,6 +121,10 @@ class Proxy:
             self._life.service.note_request(host)
         body = await _read_body(request)
         scope = replace(self._scopes.base, user=user)
+        target = await self._signed_again(request, target, headers, body)
+        if is_unmanaged_on_bedrock(path, body):
+            route, told = None, self._scopes.of_headers(scope, headers)
+            self._engine.notices.tell_once(told, _UNMANAGED, target.upstream)
         prepared, warning = None, ""
         if route:
             prepared, warning = await self._prepare(scope, route, body, headers, target)
@@ -119,13 +132,30 @@ class Proxy:
             scope = prepared.scope
         else:
             scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
-        relay = Relay(self._engine, scope, self._client, self.recorder, request, target.url, body)
+        relay = Relay(self._engine, scope, self._client, self.recorder, request, target, body)
         try:
             return await relay.run(prepared, warning)
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"no answer from {target.upstream}: {cause_of(error)}"
             self._engine.notices.tell(scope, message)
             return _error(request, message, 502)
+
+    async def _signed_again(
+        self, request: web.BaseRequest, target: Target, headers: dict[str, str], body: bytes
+    ) -> Target:
+        login, rest = self._upstreams.lender(request.raw_path.removeprefix(MANAGED))
+        if not (given := signature_to_renew(request.method, rest, headers)):
+            return target
+        if not login:
+            login, url = Login.of(os.environ), f"http://{request.host}{request.raw_path}"
+            if not await asyncio.to_thread(login.has_made, given, url, headers, body):
+                raise CannotSign(
+                    "this request was not signed with the proxy's own AWS credentials. Give both "
+                    "the same ones, as with `aws configure export-credentials --format env`"
+                )
+        if named := AWS_URL.match(target.url):
+            given = given._replace(region=named["region"])
+        return replace(target, sign=partial(login.sign, given))
 
     async def _user(self, connection: asyncio.Transport | None) -> str:
         if self._others == "unchecked":
@@ -212,8 +242,11 @@ async def _read_body(request: web.BaseRequest) -> bytes:
 
 def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
     format = error_format(request.raw_path, request.headers)
-    body = json.dumps(format.error_body(f"unabridged: {message}", status))
-    return web.Response(status=status, text=body, content_type="application/json")
+    body = format.error_body(message := f"unabridged: {message}", status)
+    if BEDROCK_PATH.search(request.raw_path):
+        # AWS's clients read this, and Anthropic's the rest.
+        body["message"] = message
+    return web.Response(status=status, text=json.dumps(body), content_type="application/json")
 
 
 @asynccontextmanager

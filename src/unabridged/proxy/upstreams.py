@@ -1,6 +1,7 @@
 """Where a path goes. An upstream is never guessed: a credential goes only to its own."""
 
 import re
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -9,8 +10,10 @@ from unabridged.core.model.messages import stable_hash
 from unabridged.core.secrets.urls import checked_upstream, url_without_keys
 from unabridged.core.settings.table import SettingError
 from unabridged.proxy.launch_folder import is_a_proxy
+from unabridged.proxy.signing import Login
 from unabridged.service import Service
 from unabridged.service.state import PREFIX
+from unabridged.wire.clouds import in_its_region
 from unabridged.wire.network import Target
 
 MANAGED = PREFIX + "managed"
@@ -23,6 +26,8 @@ class Upstreams:
     """By name. The one with no name takes every other path."""
     requests: int = 0
     """How many POST requests have come for them."""
+    _lent: dict[str, tuple[str, Login]] = field(default_factory=dict, repr=False)
+    """By a secret name: an upstream, and the login that signs for whoever knows that name."""
 
     @classmethod
     def parse(cls, given: Iterable[str]) -> "Upstreams":
@@ -55,18 +60,36 @@ class Upstreams:
         self.add(name, url)
         return f"{base_url}/{name}"
 
+    def lend(self, url: str, login: Login, base_url: str) -> str:
+        """As `route`, for a host that we sign for. It holds only while this process lives."""
+        url = checked_upstream(Service.here().upstream_of(url) or url)
+        self._lent[name := self._secret_name(url, login)] = url, login
+        return f"{base_url}/{name}"
+
+    def _secret_name(self, url: str, login: Login) -> str:
+        return secrets.token_hex(16)
+
     def expected(self) -> str:
         return "it must start with " + ", ".join(f"/{name}/" for name in self.urls)
 
     def _has(self, name: str) -> bool:
         return name in self.urls
 
+    def _split(self, path: str) -> tuple[str, str]:
+        """The upstream's name, and the path that is meant for it."""
+        match = re.fullmatch(r"/([^/?]+)(.*)", path, re.DOTALL)
+        is_named = match and (match[1] in self._lent or self._has(match[1]))
+        return (match[1], match[2]) if match and is_named else ("", path)
+
+    def lender(self, path: str) -> tuple[Login | None, str]:
+        """The login that was lent to this path's caller, if any, and the rest of the path."""
+        name, rest = self._split(path)
+        return self._lent[name][1] if name in self._lent else None, rest
+
     def resolve(self, path: str) -> Target | None:
-        match = re.fullmatch(r"/([^/?]*)(.*)", path, re.DOTALL)
-        if not match:
-            return None
-        name, rest = match.groups() if match[1] and self._has(match[1]) else ("", path)
-        if (base := self.urls.get(name)) is None:
+        name, rest = self._split(path)
+        base = self._lent[name][0] if name in self._lent else self.urls.get(name)
+        if base is None or not path.startswith("/"):
             return None
         # SDK base URLs end in /v1, and people paste them as they are.
         if base.endswith("/v1") and rest.startswith("/v1/"):
@@ -74,7 +97,7 @@ class Upstreams:
         url = base + rest
         if is_a_proxy(origin := "/".join(base.split("/")[:3])):
             url = origin + MANAGED + url.removeprefix(origin)
-        return Target(url_without_keys(base), url)
+        return in_its_region(Target(url_without_keys(base), url))
 
 
 class ServiceUpstreams(Upstreams):
@@ -83,6 +106,10 @@ class ServiceUpstreams(Upstreams):
     def __init__(self, service: Service) -> None:
         super().__init__()
         self._service = service
+
+    def _secret_name(self, url: str, login: Login) -> str:
+        """The same after a restart, so that the host's retry finds it."""
+        return self._service.url_for(f"{url} {login.variables}").rpartition("/")[2]
 
     def expected(self) -> str:
         return "run `unabridged install` to set the host up again"

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 import aiohttp
+from yarl import URL
 
+from unabridged.core.errors import PlainError
 from unabridged.core.exact_json import write_json
 from unabridged.core.model.messages import Json, Message, TokenCounter
 from unabridged.core.model.usage import Usage
@@ -229,13 +231,19 @@ class Client:
             self.note(call)
 
     async def _post(self, endpoint: Endpoint, body: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+        url = endpoint.request_url
         headers = {**endpoint.headers, "content-type": "application/json"}
+        if endpoint.sign:
+            try:
+                headers = dict(await asyncio.to_thread(endpoint.sign, url, headers.items(), body))
+            except PlainError as error:
+                raise Unavailable(str(error)) from None
+        # A signature covers the path as it is written.
+        written = URL(url, encoded=bool(endpoint.sign))
         async with (
             asyncio.timeout(self.settings.summarizer_timeout),
             open_client(decompress=True) as client,
-            client.post(
-                endpoint.request_url, data=body, headers=headers, allow_redirects=False
-            ) as response,
+            client.post(written, data=body, headers=headers, allow_redirects=False) as response,
         ):
             return response, await response.read()
 

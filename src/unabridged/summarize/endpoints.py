@@ -13,6 +13,7 @@ from unabridged.store.events import Billing
 from unabridged.summarize.spending import billing_of, permission
 from unabridged.wire.format import Format
 from unabridged.wire.framing import Framing
+from unabridged.wire.network import Sign
 from unabridged.wire.routes import Route, turn_route
 
 KEY_VARIABLE = "UNABRIDGED_SUMMARIZER_KEY"
@@ -26,7 +27,8 @@ _NOT_REPEATED = re.compile(
 # What describes the host, or the form of its requests and replies, is untrue of ours.
 _OF_THE_HOSTS_BODY = re.compile(r"^(?:accept|user-agent)$|-beta$")
 # Where the session's text may be processed and kept: Anthropic's region, OpenRouter's routing.
-_ROUTING = ("inference_geo", "provider")
+# Bedrock and Vertex take the protocol's version in the body.
+_ROUTING = ("inference_geo", "provider", "anthropic_version")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Endpoint:
     billing: Billing = "unknown"
     framing: type[Framing] | None = None
     """Of its replies, if they are asked for as a stream."""
+    sign: Sign | None = field(default=None, repr=False)
 
     @property
     def format(self) -> Format:
@@ -83,7 +86,12 @@ def repeatable(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def hosts_endpoint(
-    route: Route, url: str, model: str, headers: Mapping[str, str], fields: Json
+    route: Route,
+    url: str,
+    model: str,
+    headers: Mapping[str, str],
+    fields: Json,
+    sign: Sign | None = None,
 ) -> Endpoint:
     """The way that the host reaches its model. `chain` says whether we may take it."""
     passed = {
@@ -93,7 +101,8 @@ def hosts_endpoint(
     }
     output_key = next((key for key in route.format.output_limit_keys if key in fields), "")
     routing = {key: fields[key] for key in _ROUTING if key in fields}
-    return Endpoint(route, url, model, passed, output_key, routing, billing_of(url, headers, model))
+    billing = billing_of(url, headers, model)
+    return Endpoint(route, url, model, passed, output_key, routing, billing, sign=sign)
 
 
 def chain(settings: Settings, host: Endpoint | None, session_model: str) -> list[Endpoint]:

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 from unabridged.core.settings.table import Settings
 from unabridged.store import Store
 from unabridged.store.events import Billing, BillingEvent
+from unabridged.wire.clouds import AWS_URL, AZURE_URL, VERTEX_CLAUDE_URL
 from unabridged.wire.network import is_loopback
 
 # Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
@@ -75,8 +76,12 @@ def billing_of(url: str, headers: Mapping[str, str], model: str) -> Billing:
     """Header names are in lower case."""
     if not url:
         return "unseen"
-    if "enerateContent" in url and _GOOGLE_LOGIN.search(headers.get("authorization", "")):
+    is_googles = "enerateContent" in url or "awPredict" in url
+    if is_googles and _GOOGLE_LOGIN.search(headers.get("authorization", "")):
         return "google_login"
+    # A cloud sells no subscription, though its tokens look like one's.
+    if any(cloud.match(url) for cloud in (AWS_URL, AZURE_URL, VERTEX_CLAUDE_URL)):
+        return "metered"
     signs = {**headers, "model": model}
     if any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):
         return "login"

@@ -49,7 +49,9 @@ _TOKENS = re.compile(
     r"|limit: (\d+) \+|input (?:length \(?|\()(\d+)"
 )
 _ALLOWANCE = re.compile(r"\blimit:? (\d{4,9})\b.{0,40}?requested:? ~?(\d{1,9})")
-_BYTES = re.compile(r"(?:entity|payload|body|request)[ _](?:is )?too[ _](?:large|big)|body size")
+_BYTES = re.compile(
+    r"(?:entity|payload|body|request)[ _](?:is )?too[ _](?:large|big)|body size|total text bytes"
+)
 _SIZE = re.compile(
     r"(?<!took )too[ _](?:long|large|big)|\+ .?max_|\d ?(?:bytes|[km]i?b)\b"
     r"|(?:context|prompt|input|payload|sequence)[ _](?:window|length|size|limit)"

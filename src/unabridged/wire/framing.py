@@ -1,6 +1,11 @@
 """Cutting a stream into events, wherever its chunks happen to end."""
 
+import base64
+import contextlib
+import json
 import re
+import struct
+import zlib
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -93,3 +98,57 @@ class JsonArray(Framing):
         del self._held[:length]
         self._scanned, self._depth, self._in_string = 0, 0, False
         return Frame(raw, raw.lstrip(b"[], \t\r\n"))
+
+
+class AwsEventStream(Framing):
+    """Bedrock's. A frame is two lengths and their CRC, then headers, a payload and a CRC of all.
+
+    After damage nothing is read, since a reply that lacks an event would be logged wrong.
+    """
+
+    media_type = "application/vnd.amazon.eventstream"
+    _PRELUDE = struct.Struct(">III")
+    _CRC_BYTES = 4
+    _MOST_BYTES = 2**22
+
+    def __init__(self) -> None:
+        self._held = bytearray()
+        self._is_damaged = False
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        frames = []
+        self._held += chunk
+        while not self._is_damaged and len(self._held) >= self._PRELUDE.size:
+            length, headers_length, crc = self._PRELUDE.unpack_from(self._held)
+            start, end = self._PRELUDE.size + headers_length, length - self._CRC_BYTES
+            if crc != zlib.crc32(self._held[:8]) or start > end or length > self._MOST_BYTES:
+                self._is_damaged = True
+            elif len(self._held) < length:
+                break
+            elif zlib.crc32(self._held[:end]) != int.from_bytes(self._held[end:length]):
+                self._is_damaged = True
+            else:
+                raw = bytes(self._held[:length])
+                del self._held[:length]
+                frames.append(Frame(raw, _aws_event(raw[:start], raw[start:end])))
+        return [*frames, self.flush()] if self._is_damaged else frames
+
+    def flush(self) -> Frame:
+        raw, self._held = bytes(self._held), bytearray()
+        return Frame(raw, b"")
+
+
+def _aws_event(headers: bytes, payload: bytes) -> bytes:
+    """The model's own event, or an exception in the form that gateways give an error."""
+    if kind := _aws_header(headers, b":exception-type") or _aws_header(headers, b":error-code"):
+        said = _aws_header(headers, b":error-message") or payload.decode(errors="replace")
+        return json.dumps({"error": {"type": kind, "message": said}}).encode()
+    with contextlib.suppress(ValueError, TypeError, LookupError, RecursionError):
+        return base64.b64decode(json.loads(payload)["bytes"])
+    return b""
+
+
+def _aws_header(headers: bytes, name: bytes) -> str:
+    """A text header is its name, the type 7, two bytes of length and the text."""
+    rest = headers.partition(name + b"\x07")[2]
+    return rest[2 : 2 + int.from_bytes(rest[:2])].decode(errors="replace")

@@ -2,9 +2,13 @@
 
 import ipaddress
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
+
+Sign = Callable[[str, Iterable[tuple[str, str]], bytes], list[tuple[str, str]]]
+"""Gives the headers to send, from a URL, the caller's headers and a body. It may block."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,8 @@ class Target:
     upstream: str
     """The base URL without any key, so that it may be stored and shown."""
     url: str = field(repr=False)
+    sign: Sign | None = field(default=None, repr=False)
+    """Set where the caller's own signature would not hold."""
 
 
 NO_TARGET = Target("", "")

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 from unabridged.core.model.messages import Json
 from unabridged.wire import FORMATS
 from unabridged.wire.format import Format
-from unabridged.wire.framing import Framing, JsonArray, ServerSentEvents
+from unabridged.wire.framing import AwsEventStream, Framing, JsonArray, ServerSentEvents
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,21 @@ class Route:
 
 _GEMINI = "/models/{model}:generateContent"
 _GEMINI_STREAM = "/models/{model}:streamGenerateContent"
+_BEDROCK = "/model/{model}/invoke"
+_BEDROCK_STREAM = "/model/{model}/invoke-with-response-stream"
+_VERTEX = "/publishers/anthropic/models/{model}:rawPredict"
+_VERTEX_STREAM = "/publishers/anthropic/models/{model}:streamRawPredict"
 
 # The first that fits a path wins.
 ROUTES = (
     Route("/messages", "turn", FORMATS["anthropic"]),
     Route("/messages/count_tokens", "side", FORMATS["anthropic"]),
+    Route(_BEDROCK, "turn", FORMATS["anthropic"]),
+    Route(_BEDROCK_STREAM, "turn", FORMATS["anthropic"], AwsEventStream, unstreamed=_BEDROCK),
+    Route(_VERTEX.format(model="count-tokens"), "side", FORMATS["anthropic"]),
+    Route(_VERTEX, "turn", FORMATS["anthropic"]),
+    Route(_VERTEX_STREAM, "turn", FORMATS["anthropic"], unstreamed=_VERTEX),
+    Route("/openai/deployments/{model}/chat/completions", "turn", FORMATS["chat"]),
     Route("/chat/completions", "turn", FORMATS["chat"]),
     Route("/responses", "turn", FORMATS["responses"]),
     Route("/responses/input_tokens", "side", FORMATS["responses"]),
@@ -84,8 +94,9 @@ def find_route(path: str) -> Route | None:
 
 
 def turn_route(protocol: str) -> Route:
-    """The protocol's first route for a turn, for a request that comes with no path."""
-    return next(route for route in ROUTES if route.format.name == protocol and route.kind == "turn")
+    """The protocol's plainest route for a turn, for a request that comes with no path."""
+    routes = (route for route in ROUTES if route.format.name == protocol and route.kind == "turn")
+    return min(routes, key=lambda route: len(route.suffix))
 
 
 def error_format(path: str, header_names: Container[str]) -> Format:

@@ -3,9 +3,9 @@
 from copy import deepcopy
 from dataclasses import dataclass
 
+from . import clouds, wire
 from . import messages_rules as rules
 from . import messages_thinking as thinking
-from . import wire
 from .messages_rules import THINKING, as_blocks, marker_ttl
 from .model import Refusal
 from .prompt import (
@@ -128,6 +128,8 @@ class Messages:
         return Refusal("overflow", message)
 
     def error(self, refusal, exchange):
+        if clouds.cloud_of(exchange.path) == "bedrock":
+            return clouds.bedrock_error(refusal)
         error = {"type": "invalid_request_error", "message": refusal.message, **refusal.fields}
         return {"type": "error", "error": error, "request_id": fresh_id("req_")}
 
@@ -166,6 +168,9 @@ class Messages:
         }
         if thinking.has_binding_beta(exchange.headers):
             message["input_transformations"] = chain.transformations
+        if exchange.path.endswith("/invoke-with-response-stream"):
+            exchange.response_headers["content-type"] = clouds.EVENT_STREAM
+            return map(clouds.event_frame, _events(message))
         return map(wire.event, _events(message)) if body.get("stream") else message
 
 

@@ -54,6 +54,7 @@ class Exchange:
     body: Any = field(default=None, repr=False)
     protocol: str | None = None
     status: int = 0
+    signed_by: str | None = None
     error: str | None = None
     tokens: int = 0
     cache_read: int = 0

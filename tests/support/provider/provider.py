@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 
-from . import wire
+from . import clouds, wire
 from .cache import Cache
 from .chat import Chat
 from .chat_rules import SERVERS
@@ -17,6 +17,10 @@ from .signing import Signer, fresh_id
 _ROUTES = {
     "/messages": "anthropic",
     "/messages/count_tokens": "anthropic",
+    "/invoke": "anthropic",
+    "/invoke-with-response-stream": "anthropic",
+    ":rawPredict": "anthropic",
+    ":streamRawPredict": "anthropic",
     "/chat/completions": "chat",
     "/responses": "responses",
     "/responses/input_tokens": "responses",
@@ -25,7 +29,7 @@ _ROUTES = {
     ":streamGenerateContent": "gemini",
     ":countTokens": "gemini",
 }
-_COUNTING = ("/count_tokens", "/input_tokens", ":countTokens")
+_COUNTING = ("/count_tokens", "/input_tokens", ":countTokens", "/count-tokens:rawPredict")
 
 
 class Provider:
@@ -135,6 +139,12 @@ class Provider:
             return _send_raw(exchange, self.queue.popleft())
         if exchange.headers.get("upgrade", "").lower() == "websocket":
             return _send(exchange, 426, {"error": {"message": "Use HTTP."}})
+        if exchange.headers.get("authorization", "").startswith("AWS4-"):
+            try:
+                clouds.check_signature(exchange)
+            except Refusal as refusal:
+                exchange.error = str(refusal)
+                return _send(exchange, refusal.status, clouds.bedrock_error(refusal))
         if not protocol:
             return _send(exchange, 200, {"method": exchange.method, "path": exchange.path})
         try:
@@ -176,6 +186,7 @@ class Provider:
     def _read(self, protocol, exchange, size):
         if not isinstance(exchange.body, dict):
             raise Refusal("shape", "The request body is not a JSON object.")
+        clouds.check(exchange, exchange.path.partition("?")[0])
         try:
             prompt = protocol.read(exchange, size)
         except (AttributeError, KeyError, TypeError) as error:

@@ -24,8 +24,9 @@ class Listings:
     def refresh(self, store: Store, user: str, arrival: Arrival, now: float) -> None:
         model = arrival.request.model
         key = user, arrival.target.upstream, model
-        # A server that takes the model in its path has none of the listings that we know.
-        can_list = arrival.profile.lists_windows and not arrival.route.model
+        # One that wants a signature, or the model in its path, has no listing that we know.
+        is_a_cloud = arrival.route.model or arrival.target.sign
+        can_list = arrival.profile.lists_windows and not is_a_cloud
         if not can_list or self._asked.get(key, 0) > now - _FRESH_SECONDS:
             return
         if len(self._asked) > _MOST_KEPT:

@@ -80,9 +80,10 @@ class Schedule:
         return work
 
     def _hold_credentials(self, store: Store, key: SessionKey, prepared: Prepared) -> Endpoint:
-        arrival, request = prepared.arrival, prepared.arrival.request
+        arrival = prepared.arrival
+        request, target = arrival.request, arrival.target
         host = hosts_endpoint(
-            arrival.route, arrival.target.url, request.model, arrival.headers, request.fields
+            arrival.route, target.url, request.model, arrival.headers, request.fields, target.sign
         )
         before = self._credentials.of(key)
         self._credentials.hold(key, host)

@@ -87,7 +87,9 @@ def measure_request(draft: Draft, arrival: Arrival) -> None:
 def _conditions(draft: Draft, arrival: Arrival) -> Conditions:
     settings, facts, last = draft.settings, draft.inputs.model_facts, draft.previous_turn
     stated = [facts[name] for name in ("stated_window", "listed_window") if name in facts]
-    is_long = "context-1m" in arrival.headers.get("anthropic-beta", "")
+    # Bedrock takes betas in the body.
+    betas = arrival.headers.get("anthropic-beta") or arrival.request.fields.get("anthropic_beta")
+    is_long = "context-1m" in str(betas)
     window = settings.window or min(
         stated, default=1_000_000 if is_long else facts.get("window", 0)
     )

@@ -1,7 +1,7 @@
 // What the server plugins of both versions share.
 import { control, toolDefinitions } from "../control.js"
 
-const SPOKEN = /\/(messages|chat\/completions|responses(\/compact)?)$/
+const SPOKEN = /\/(messages|chat\/completions|responses(\/compact)?|invoke(-with-response-stream)?)$|\/anthropic\/models\/.*:(streamR|r)awPredict$/
 
 /** Where a model request should go instead. It is about to leave, so `address` is the user's own. */
 export async function routed(address, headers) {

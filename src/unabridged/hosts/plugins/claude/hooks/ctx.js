@@ -41,11 +41,28 @@ async function control($, route, body = {}, found) {
 async function environment($) {
   const asked = {
     ANTHROPIC_BASE_URL: $.env.get("ANTHROPIC_BASE_URL"),
+    ANTHROPIC_BEDROCK_BASE_URL: $.env.get("ANTHROPIC_BEDROCK_BASE_URL"),
+    ANTHROPIC_BEDROCK_MANTLE_BASE_URL: $.env.get("ANTHROPIC_BEDROCK_MANTLE_BASE_URL"),
     ANTHROPIC_CONFIG_DIR: $.env.get("ANTHROPIC_CONFIG_DIR"),
+    ANTHROPIC_FOUNDRY_BASE_URL: $.env.get("ANTHROPIC_FOUNDRY_BASE_URL"),
+    ANTHROPIC_FOUNDRY_RESOURCE: $.env.get("ANTHROPIC_FOUNDRY_RESOURCE"),
     ANTHROPIC_PROFILE: $.env.get("ANTHROPIC_PROFILE"),
     ANTHROPIC_UNIX_SOCKET: $.env.get("ANTHROPIC_UNIX_SOCKET"),
+    ANTHROPIC_VERTEX_BASE_URL: $.env.get("ANTHROPIC_VERTEX_BASE_URL"),
+    AWS_ACCESS_KEY_ID: $.env.get("AWS_ACCESS_KEY_ID"),
+    AWS_BEARER_TOKEN_BEDROCK: $.env.get("AWS_BEARER_TOKEN_BEDROCK"),
+    AWS_CONFIG_FILE: $.env.get("AWS_CONFIG_FILE"),
+    AWS_DEFAULT_REGION: $.env.get("AWS_DEFAULT_REGION"),
+    AWS_EC2_METADATA_DISABLED: $.env.get("AWS_EC2_METADATA_DISABLED"),
+    AWS_PROFILE: $.env.get("AWS_PROFILE"),
+    AWS_REGION: $.env.get("AWS_REGION"),
+    AWS_SECRET_ACCESS_KEY: $.env.get("AWS_SECRET_ACCESS_KEY"),
+    AWS_SESSION_TOKEN: $.env.get("AWS_SESSION_TOKEN"),
+    AWS_SHARED_CREDENTIALS_FILE: $.env.get("AWS_SHARED_CREDENTIALS_FILE"),
     CLAUDE_CODE_CLIENT_CERT: $.env.get("CLAUDE_CODE_CLIENT_CERT"),
     CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: $.env.get("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING"),
+    CLAUDE_CODE_SKIP_BEDROCK_AUTH: $.env.get("CLAUDE_CODE_SKIP_BEDROCK_AUTH"),
+    CLAUDE_CODE_SKIP_MANTLE_AUTH: $.env.get("CLAUDE_CODE_SKIP_MANTLE_AUTH"),
     CLAUDE_CODE_USE_ANTHROPIC_AWS: $.env.get("CLAUDE_CODE_USE_ANTHROPIC_AWS"),
     CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD: $.env.get("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD"),
     CLAUDE_CODE_USE_BEDROCK: $.env.get("CLAUDE_CODE_USE_BEDROCK"),
@@ -66,6 +83,11 @@ async function environment($) {
 async function setVariables($, values) {
   const setters = {
     ANTHROPIC_BASE_URL: (value) => $.env.set("ANTHROPIC_BASE_URL", value),
+    ANTHROPIC_BEDROCK_BASE_URL: (value) => $.env.set("ANTHROPIC_BEDROCK_BASE_URL", value),
+    ANTHROPIC_BEDROCK_MANTLE_BASE_URL: (value) => $.env.set("ANTHROPIC_BEDROCK_MANTLE_BASE_URL", value),
+    ANTHROPIC_FOUNDRY_BASE_URL: (value) => $.env.set("ANTHROPIC_FOUNDRY_BASE_URL", value),
+    ANTHROPIC_FOUNDRY_RESOURCE: (value) => $.env.set("ANTHROPIC_FOUNDRY_RESOURCE", value),
+    ANTHROPIC_VERTEX_BASE_URL: (value) => $.env.set("ANTHROPIC_VERTEX_BASE_URL", value),
     CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING: (value) => $.env.set("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", value),
     CLAUDE_CODE_GATEWAY_HINT_HEADERS: (value) => $.env.set("CLAUDE_CODE_GATEWAY_HINT_HEADERS", value),
     DISABLE_AUTO_COMPACT: (value) => $.env.set("DISABLE_AUTO_COMPACT", value),
@@ -85,21 +107,23 @@ function route($) {
 async function reroute($) {
   const found = await proxy($)
   // In the environment, since a reload of this module and a child process both need it.
-  const { ours, theirs } = JSON.parse((await $.env.get("UNABRIDGED_ROUTED")) ?? "{}")
-  const isRouted = ours && ours === (await $.env.get("ANTHROPIC_BASE_URL"))
+  const { name, ours, theirs } = JSON.parse((await $.env.get("UNABRIDGED_ROUTED")) ?? "{}")
+  const current = await environment($)
+  const isRouted = ours && ours === current[name]
   if (isRouted && found.url && found.url === checkedAt) return true
-  const given = { ...(await environment($)), ...(isRouted ? theirs : {}) }
-  const { variables, error } = await control($, "claude", { environment: given }, found)
+  const given = { ...current, ...(isRouted ? theirs : {}) }
+  const { variables, isLasting, error } = await control($, "claude", { environment: given }, found)
   if (variables) {
     const before = Object.fromEntries(Object.keys(variables).map((name) => [name, given[name] ?? null]))
-    await $.env.set("UNABRIDGED_ROUTED", JSON.stringify({ ours: variables.ANTHROPIC_BASE_URL, theirs: before }))
+    const url = Object.keys(variables).find((name) => name.endsWith("_BASE_URL"))
+    await $.env.set("UNABRIDGED_ROUTED", JSON.stringify({ name: url, ours: variables[url], theirs: before }))
     await setVariables($, variables)
   } else {
     if (isRouted) await setVariables($, theirs)
     if (error !== told) $.ui.log(error)
   }
   told = error
-  checkedAt = found.url
+  checkedAt = isLasting ? found.url : undefined
   return Boolean(variables)
 }
 

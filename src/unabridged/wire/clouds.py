@@ -1,0 +1,37 @@
+"""The clouds' addresses. Their paths are in `routes.py`."""
+
+import re
+from dataclasses import replace
+
+from unabridged.wire.network import Target
+
+VERTEX = "https://aiplatform.googleapis.com"
+"""Stands for every region too, since each request's path names its own."""
+
+AWS_URL = re.compile(
+    r"https://(?:[\w-]+\.)?bedrock-(?:runtime|mantle)[\w-]*\.(?P<region>[a-z0-9-]+)"
+    r"\.(?:(?:vpce\.)?amazonaws\.com|api\.aws)(?:/|$)"
+)
+AZURE_URL = re.compile(r"https://[\w-]+\.(?:openai|services\.ai|cognitiveservices)\.azure\.com/")
+VERTEX_CLAUDE_URL = re.compile(
+    r"https://(?:[\w-]+-)?aiplatform\.(?:\w+\.rep\.)?googleapis\.com/[^?]*/publishers/anthropic/"
+)
+BEDROCK_PATH = re.compile(
+    r"/model/[^?]+/(?:(?:invoke|converse)(?:-with-response-stream|-stream)?|count-tokens)(?:\?|$)"
+)
+_LOCATION = re.compile(re.escape(VERTEX) + r"/\w+/projects/[^/?]+/locations/([a-z0-9-]{1,40})/")
+
+
+def in_its_region(target: Target) -> Target:
+    if not (found := _LOCATION.match(target.url)) or (region := found[1]) == "global":
+        return target
+    host = f"aiplatform.{region}.rep" if region in ("us", "eu") else f"{region}-aiplatform"
+    return replace(target, url=target.url.replace("aiplatform", host, 1))
+
+
+def is_unmanaged_on_bedrock(path: str, body: bytes) -> bool:
+    """Converse is another protocol, and `invoke` takes each model's own."""
+    found = BEDROCK_PATH.search(path)
+    if not found or "/count-tokens" in found[0]:
+        return False
+    return "/converse" in found[0] or b'"anthropic_version"' not in body
