@@ -60,14 +60,13 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
         from unabridged.store import open_store
 
     # Requests that name no folder count as one project, which is none of the user's.
-    nowhere = service.folder
-    config, _ = LiveConfig().of(str(nowhere))
+    scope = Scope(LOCAL_USER, str(service.folder), wants_project_memory=True)
+    config, _ = LiveConfig().of(scope.project)
 
     async def run(store: "Store") -> None:
         tidying = asyncio.create_task(stay_small())
         engine, life = Engine(store), Lifecycle(service, version)
         engine.recover_history = lambda session: _recover_history(store, session)
-        scope = Scope(LOCAL_USER, str(nowhere), config, wants_project_memory=True)
         upstreams = ServiceUpstreams(service)
         private = peers.can_be_told(LOOPBACK)
         async with listening(

@@ -314,6 +314,20 @@ def test_claude_code_goes_where_its_project_sends_it_and_may_open_only_the_mirro
     assert "medlar-42" not in sent_text(last)
 
 
+def test_nothing_is_logged_in_a_project_that_is_off(host):
+    driver = host.driver
+    host.configure('mode = "off"')
+    host.install()
+    turn(driver, [call(driver.shell("cat bed1.txt")), Reply("Read.")], "Read one bed")
+    host.kill_the_service()
+    driver.compact()
+    if host.name == "claude":
+        driver.flags = ["--system-prompt", "Be brief."]
+        turn(driver, [Reply("Hello.")], "Hello")
+    assert host.service.last_requests()
+    assert not host.bench.store().sessions()
+
+
 @only("codex")
 def test_codex_with_no_base_url_of_its_own_is_sent_to_its_logins_server(host):
     """An HTTP proxy of the test's own reads where the service wants to go, and goes nowhere."""

@@ -12,9 +12,11 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from tests.support.git import git
 from tests.support.host import sent_text
 from tests.support.service import post, project, prompt
 from unabridged.actions.calls import tool_definitions
+from unabridged.config import load_config
 from unabridged.service import Service, choose_port
 from unabridged.store import open_store
 
@@ -96,10 +98,35 @@ def test_a_bad_file_of_the_users_is_reported_once_for_all_projects(start, tmp_pa
     assert len(warnings(rig)) == 1
 
 
-def test_a_slip_in_a_file_never_read_before_does_not_switch_its_project_on(start, tmp_path):
-    rig = start()
-    prompt(rig.url, "work", named=project(tmp_path / "off", 'budget = 64k\nmode = "off"'))
+@pytest.mark.parametrize("name", ["home/config.toml", "off/.unabridged.toml"])
+@pytest.mark.parametrize("text", [b'budget = 64k\nmode = "off"', b"mode = off", b"\xff\xfe\0"])
+def test_a_file_that_was_never_read_good_switches_logging_off(start, tmp_path, name, text):
+    rig, folder = start(), tmp_path / "off"
+    folder.mkdir()
+    (tmp_path / name).write_bytes(text)
+    assert prompt(rig.url, "work", named=folder) == 200
     assert not rig.store.sessions()
+    assert "the mode is off" in warnings(rig)[0]
+
+
+def test_off_reaches_worktrees_deleted_folders_and_files_that_name_no_mode(start, tmp_path):
+    rig, off = start(), project(tmp_path / "off", 'mode = "off"')
+    git("init", off)
+    git("-C", off, "commit", "--no-gpg-sign", "--allow-empty", "--message", "Start")
+    git("-C", off, "worktree", "add", tmp_path / "tree")
+    folders = {
+        "worktree": tmp_path / "tree",
+        "in-worktree": project(tmp_path / "tree/src", 'budget = "30k"'),
+        "vendored": project(off / "vendored", 'budget = "30k"'),
+        "deleted": off / "gone",
+        "chosen": project(off / "chosen", 'mode = "record"'),
+    }
+    for session, folder in folders.items():
+        prompt(rig.url, session, stated=folder)
+        assert load_config({}, folder).settings().mode == (
+            "record" if session == "chosen" else "off"
+        )
+    assert [session.id for session in rig.store.sessions()] == ["chosen"]
 
 
 @pytest.mark.parametrize(
@@ -113,6 +140,7 @@ def test_a_project_met_later_keeps_the_limits_of_a_project(start, tmp_path, home
     assert b"Not for the provider" not in rig.provider.exchanges[-1].raw
     assert not (home / "requests").exists()
     assert "a project cannot set" in warnings(rig)[0]
+    assert rig.store.session("work")
 
 
 def test_only_the_first_of_two_proxies_manages_a_request(start):

@@ -1,15 +1,17 @@
 """Reading settings from files, variables and flags."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from unabridged.config.aliases import ALIASES, converted, in_our_names
 from unabridged.config.errors import blaming
 from unabridged.config.places import user_file
+from unabridged.config.projects import folders_around
 from unabridged.config.prompts import PROMPTS, admit_prompt
 from unabridged.core.settings.table import (
     TABLE,
@@ -127,10 +129,9 @@ def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> C
     """Opens none of the files that the settings name. A draft stands for the user's file."""
     has_file = draft or user_file().is_file()
     layers = [file_layer(USER, user_file(), draft)] if has_file else []
-    candidates = (parent / PROJECT_FILE for parent in (folder, *folder.parents))
-    if project := next(filter(Path.is_file, candidates), None):
-        layers.append(file_layer(PROJECT, project))
-        refuse_private(layers[-1], layers[:-1])
+    if files := project_files(str(folder)):
+        refuse_private(project := file_layer(PROJECT, Path(files[0])), layers)
+        layers.append(off_inherited(project, (file_layer(PROJECT, Path(e)) for e in files[1:])))
     theirs = {alias.variable: alias for alias in ALIASES if alias.variable and alias.setting}
     ours = {f"UNABRIDGED_{name.upper()}": name for name in TABLE}
     for variable in (*theirs, *ours):
@@ -141,6 +142,19 @@ def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> C
                 layers.append(Layer("variable", checked(values), place=variable))
     given = {name: value for name, value in flags.items() if value is not None}
     return Config((*layers, *Config.of(given).layers))
+
+
+def project_files(folder: str) -> list[str]:
+    """The nearest first."""
+    paths = (os.path.join(each, PROJECT_FILE) for each in folders_around(folder))  # noqa: PTH118
+    return [*filter(os.path.isfile, paths)]
+
+
+def off_inherited(nearest: Layer, outer: Iterable[Layer]) -> Layer:
+    """Only the nearest file counts, but one that says nothing of the mode does not undo `off`."""
+    modes = (each.values["mode"] for each in chain([nearest], outer) if "mode" in each.values)
+    is_off = read_setting("mode", next(modes, "auto")) == "off"
+    return replace(nearest, values={**nearest.values, "mode": "off"}) if is_off else nearest
 
 
 def parse_toml(text: str) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from stat import S_ISREG
@@ -11,13 +10,14 @@ from typing import NamedTuple
 
 from unabridged.config.layers import (
     PROJECT,
-    PROJECT_FILE,
     USER,
     Config,
     Layer,
     file_layer,
     may_count,
     names_a_path,
+    off_inherited,
+    project_files,
     refuse_private,
 )
 from unabridged.config.places import user_file
@@ -51,54 +51,43 @@ class LiveConfig:
         self._last_good = {each.place: each for each in layers if each not in self._fixed}
         self._user_file, self._lock = str(user_file()), threading.Lock()
         self._readings: dict[str, _Reading] = {}
-        """By the project's file."""
+        """By the nearest project file."""
 
     def of(self, folder: str) -> tuple[Config, list[Problem]]:
         """The settings in force there, and what is wrong with their files."""
-        stamps = user, project = _stamp(self._user_file), _nearest_project_file(folder)
-        name = project.path if project else ""
+        stamps = tuple(map(_stamp, (self._user_file, *(files := project_files(folder)))))
+        name = files[0] if files else ""
         with self._lock:
             if name not in self._readings or self._readings[name].stamps != stamps:
-                self._readings[name] = _Reading(stamps, *self._read(user, project))
+                self._readings[name] = _Reading(stamps, *self._read(*stamps))
             return self._readings[name][1:]
 
-    def _read(self, user: _Stamp | None, project: _Stamp | None) -> tuple[Config, list[Problem]]:
+    def _read(self, user: _Stamp | None, *projects: _Stamp | None) -> tuple[Config, list[Problem]]:
         problems: list[Problem] = []
         layers = [self._layer(USER, user, [], problems)] if user else []
-        if project:
-            layer = self._layer(PROJECT, project, layers, problems)
-            layers.append(_confined(layer, project, Config((*layers, *self._fixed)), problems))
+        if files := [*filter(None, projects)]:
+            read = (self._layer(PROJECT, each, layers, problems) for each in files)
+            layer = off_inherited(next(read), read)
+            layers.append(_confined(layer, files[0], Config((*layers, *self._fixed)), problems))
         return Config((*layers, *self._fixed)), problems
 
     def _layer(
         self, source: str, file: _Stamp, earlier: list[Layer], problems: list[Problem]
     ) -> Layer:
         path = file.path
+        # A file that cannot be read may be meant to keep its project out of the log.
+        layer, outcome = Layer(source, {"mode": "off"}, place=path), "so the mode is off for now"
         try:
-            layer = file_layer(source, Path(path))
+            layer, outcome = file_layer(source, Path(path)), "the rest of the file counts"
             if source == PROJECT:
                 refuse_private(layer, earlier)
         except SettingError as error:
             if path in self._last_good:
-                problems.append(Problem(f"{error}; its last good values stay in force", file))
-                return self._last_good[path]
-            problems.append(Problem(f"{error}; only its good lines count", file))
-            return _good_lines(source, Path(path))
+                layer, outcome = self._last_good[path], "its last good values stay in force"
+            problems.append(Problem(f"{error}; {outcome}", file))
+            return layer
         self._last_good[path] = layer
         return layer
-
-
-def _good_lines(source: str, path: Path) -> Layer:
-    """So that a slip elsewhere in the file does not undo `mode = "off"`."""
-    values: dict[str, str] = {}
-    with suppress(OSError):
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-        for line in filter(None, lines):
-            if line.lstrip().startswith("["):
-                break
-            with suppress(SettingError):
-                values |= file_layer(source, path, draft=line).values
-    return Layer(source, values, place=str(path))
 
 
 def _confined(project: Layer, file: _Stamp, own: Config, problems: list[Problem]) -> Layer:
@@ -121,15 +110,6 @@ def _confined(project: Layer, file: _Stamp, own: Config, problems: list[Problem]
 
     tables = {pattern: kept(values) for pattern, values in project.models.items()}
     return replace(project, values=kept(project.values), models=tables)
-
-
-def _nearest_project_file(folder: str) -> _Stamp | None:
-    """With os.path, which is quicker than pathlib: each request asks."""
-    while not (found := _stamp(os.path.join(folder, PROJECT_FILE))):  # noqa: PTH118
-        folder, inner = os.path.dirname(folder), folder  # noqa: PTH120
-        if folder == inner:
-            break
-    return found
 
 
 def _stamp(path: str) -> _Stamp | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -40,6 +41,31 @@ def main_checkout(checkout: Path) -> Path:
     if entry.parent != common / "worktrees":
         return checkout
     return common.parent if common.name == ".git" else common
+
+
+def folders_around(folder: str) -> list[str]:
+    """It and those above it, the nearest first. A worktree counts as inside its main checkout.
+
+    With os.path, which is quicker than pathlib: each request asks.
+    """
+    own, found = _upwards(folder), []
+    for each in own:
+        found.append(each)
+        if os.path.isfile(os.path.join(each, ".git")):  # noqa: PTH113, PTH118
+            found += (other for other in _around_main(each) if other not in own)
+    return found
+
+
+@lru_cache(256)
+def _around_main(checkout: str) -> list[str]:
+    return _upwards(str(main_checkout(Path(checkout).resolve())))
+
+
+def _upwards(folder: str) -> list[str]:
+    found = [folder]
+    while (parent := os.path.dirname(found[-1])) != found[-1]:  # noqa: PTH120
+        found.append(parent)
+    return found
 
 
 def branch_of(folder: str) -> str:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from unabridged.config.layers import project_files
 from unabridged.config.live import LiveConfig, Problem
 from unabridged.config.scope import Scope
 from unabridged.dialects.requests import Origin, named_folder, origin
@@ -19,12 +20,20 @@ from unabridged.engine.notices import Notices
 from unabridged.store import Store, StoreError
 
 _MOST_KEPT = 2000
+_LONGEST_PATH = 4096
 
 
 class _Place(NamedTuple):
     folder: str
     main_session: str
     """The session itself, or the one whose subagent it is."""
+
+
+def _is_here(folder: str) -> bool:
+    """One that has been deleted, such as a worktree, still has the project's file above it."""
+    if len(folder) > _LONGEST_PATH or not os.path.isabs(folder):  # noqa: PTH117
+        return False
+    return os.path.isdir(folder) or bool(project_files(folder))  # noqa: PTH112
 
 
 class Scopes:
@@ -61,7 +70,7 @@ class Scopes:
         return self._scope(place.folder or folder, place.main_session)[0]
 
     def _scope(self, folder: str, main_session: str) -> tuple[Scope, list[Problem]]:
-        if not (os.path.isabs(folder) and os.path.isdir(folder)):  # noqa: PTH112, PTH117
+        if not _is_here(folder):
             folder = self.base.project
         config, problems = self._config.of(folder := os.path.normpath(folder))
         session = main_session if self._many_hosts else ""
