@@ -23,6 +23,7 @@ from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
 from unabridged.engine.plan.matching import append
 from unabridged.engine.saved_requests import ROUTE, entry_of, whole_session
+from unabridged.engine.stored import read_messages
 from unabridged.engine.turn import MOST_TRIES
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.errors import OtherMessages
@@ -93,7 +94,8 @@ def add_saved(
         log = store.log(name) or Log(new)
         merge = _Merge(log, saved, values)
         changes = merge.changes()
-        if changes.messages and merge.is_unrelated and not is_hosts_own:
+        is_doubtful = changes.messages and merge.is_unrelated and not is_hosts_own
+        if is_doubtful and not _ends_the_only_reply(store, log, saved):
             raise OtherMessages
         changes.events += _new_charges(store, saved, name)
         with contextlib.suppress(Conflict):
@@ -101,6 +103,20 @@ def add_saved(
                 store.commit(log.session.version, changes)
             return len(changes.messages)
     raise StoreError("other processes keep writing to this session")
+
+
+def _ends_the_only_reply(store: Store, log: Log, saved: SavedSession) -> bool:
+    """Whether the log is of this file, read while the host was writing its first reply."""
+    held = [log.body(row.number) for row in log.messages.values() if row.role == "assistant"]
+    if len(held) != 1 or not saved.replies:
+        return False
+    [begun], whole = read_messages(store, log.session.id, held), saved.messages[saved.replies[0]]
+    return (
+        log.session.created == min(saved.times)
+        and whole.text.startswith(begun.text)
+        and [call.id for call in begun.calls]
+        == [call.id for call in whole.calls][: len(begun.calls)]
+    )
 
 
 def _new_charges(store: Store, saved: SavedSession, name: str) -> list[ChargeEvent]:

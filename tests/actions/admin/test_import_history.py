@@ -183,6 +183,15 @@ def test_a_file_with_no_id_that_has_grown_stays_one_session(tmp_path):
     assert len(listed()) == 1
 
 
+def test_a_project_that_is_off_is_imported_only_when_its_file_is_named(user, tmp_path):
+    within(off := tmp_path / "off", ".unabridged.toml").write_text('mode = "off"')
+    file = within(user / ".claude/projects/p", "a.jsonl")
+    claude_file(file, talk("Sow.", "Sown."), cwd=str(off / "src"))
+    assert "its mode is off" in cli("import", "--all").stderr
+    assert listed() == {}
+    assert cli_json("import", file)["added"] == 2
+
+
 def test_a_forgotten_session_comes_back_only_when_its_file_is_named(user, home):
     folder = user / ".claude/projects/p"
     file = claude_file(within(folder, "a.jsonl"), talk("Sow.", "Sown."), sessionId="tulip")

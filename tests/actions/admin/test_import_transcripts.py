@@ -63,6 +63,19 @@ def test_a_file_that_has_grown_adds_only_what_is_new(tmp_path):
     assert "Done." in cli("expand", "m4", "--session", "abc").stdout
 
 
+@pytest.mark.parametrize("cut", [1, 2, 3])
+def test_a_file_imported_during_its_first_reply_can_be_imported_again(tmp_path, cut):
+    parts = [
+        {"type": "thinking", "thinking": "Rake first.", "signature": "s"},
+        {"type": "text", "text": "Sowing."},
+        *({"type": "tool_use", "id": name, "name": "Bash", "input": {}} for name in "ab"),
+    ]
+    results = [{"type": "tool_result", "tool_use_id": name, "content": "Ok."} for name in "ab"]
+    file = tmp_path / "a.jsonl"
+    cli("import", claude_file(file, talk("Sow.", parts[:cut])))
+    assert cli_json("import", claude_file(file, talk("Sow.", parts, results)))["added"]
+
+
 def test_a_session_that_holds_other_messages_refuses_the_file(tmp_path):
     cli("import", claude_file(tmp_path / "a.jsonl", talk("Sow.", "Sown.")))
     other = claude_file(tmp_path / "b.jsonl", talk("Sow.", "No.", "Why?"))

@@ -10,6 +10,8 @@ from unabridged.actions.admin.diagnose import is_private
 from unabridged.actions.admin.files import EXPORTS
 from unabridged.actions.admin.import_sources import Source
 from unabridged.config import data_folder, folder_name, load_config, mirror_file
+from unabridged.config.layers import PROJECT
+from unabridged.config.live import LiveConfig
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.engine.importing import SavedSession, add_saved
@@ -17,6 +19,7 @@ from unabridged.recall.index import catch_up
 from unabridged.store import Store, open_store
 from unabridged.store.errors import OtherMessages
 from unabridged.transcripts import Transcript
+from unabridged.transcripts.model import NoSession
 
 
 class WasForgotten(Exception):
@@ -26,7 +29,7 @@ class WasForgotten(Exception):
 class Importer:
     def __init__(self, name: str, titles: Mapping[str, str], *, from_hosts: bool) -> None:
         self._name, self._titles, self._from_hosts = name, titles, from_hosts
-        self._config = load_config({}, Path.cwd())
+        self._config, self._projects = load_config({}, Path.cwd()), LiveConfig()
         self.warnings: list[str] = []
 
     @cached_property
@@ -58,6 +61,10 @@ class Importer:
 
     def _take_saved(self, source: Source, transcript: Transcript) -> tuple[str, int]:
         transcript.title = self._titles.get(transcript.session) or transcript.title
+        if not source.is_named and self._is_off(transcript.folder):
+            left_out = f"the sessions of {transcript.folder} were left out, since its mode is off"
+            self.warnings.append(left_out)
+            raise NoSession(left_out)
         saved = SavedSession(transcript, time.time())
         name = self._name or saved.id_in(self.store)
         self._leave_forgotten(source, name, transcript.parent, *transcript.later_ids)
@@ -70,6 +77,10 @@ class Importer:
             return name, add_saved(self.store, saved, name, values, is_hosts_own=self._from_hosts)
         except OtherMessages:
             raise _holds_others(name, source) from None
+
+    def _is_off(self, folder: str) -> bool:
+        layers = self._projects.of(folder)[0].layers
+        return any(each.source == PROJECT and each.values.get("mode") == "off" for each in layers)
 
     def _leave_forgotten(self, source: Source, *names: str) -> None:
         if not source.is_named and any(map(self.store.upkeep.was_forgotten, names)):

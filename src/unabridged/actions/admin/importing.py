@@ -36,7 +36,7 @@ class ImportedMany(Result):
     forgotten: int = 0
     """How many sessions stayed out because `forget` or `gc` has removed them."""
     skipped: list[LeftOut] = field(default_factory=list)
-    """Files that hold no session."""
+    """Files that hold no session, or one of a project that is off."""
     failures: list[LeftOut] = field(default_factory=list)
 
     @property
@@ -68,7 +68,7 @@ def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | N
         result = _imported_many(caller, importer, sources)
     # Hosts keep much beside their sessions, and that is no news.
     skipped = [] if all else [each.reason for each in result.skipped]
-    return replace(result, warnings=(*importer.warnings, *skipped))
+    return replace(result, warnings=tuple(dict.fromkeys([*importer.warnings, *skipped])))
 
 
 def _imported(importer: "Importer", source: "Source") -> Imported:
