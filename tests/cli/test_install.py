@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import stat
+import subprocess
 import sys
 import tomllib
 
@@ -17,7 +18,7 @@ from unabridged.config.installation import installation_file
 from unabridged.core.settings.table import Settings
 from unabridged.hosts import claude_code, codex
 from unabridged.hosts.install import changes, installer
-from unabridged.hosts.launch import PLUGINS
+from unabridged.hosts.launch import PLUGINS, own_command
 from unabridged.service import Service, is_running, process, take_down
 from unabridged.wire.logins import BY_LOGIN, for_login
 from unabridged.wire.network import Target
@@ -95,6 +96,14 @@ def test_the_changes_are_shown_without_the_users_secrets(user, config):
     assert tree(user.parent) == before
 
 
+def test_a_dry_run_starts_no_host(user):
+    write(user / ".codex/state.sqlite", "")
+    for name in ("codex", "opencode"):
+        write(user.parent / "bin" / name, f"#!/bin/sh\n: > '{user}/started'\n", 0o700)
+    assert "+openai_base_url" in cli("install", "--dry-run").stdout
+    assert not (user / "started").exists()
+
+
 def test_nothing_changes_without_a_yes(user, config):
     before = tree(user.parent)
     done = CliRunner().invoke(main, ["install", "codex"], input="y\n")
@@ -130,7 +139,8 @@ def test_an_upstream_that_the_user_changes_is_followed_and_given_back(config):
     cli("install", "codex", "--yes")
     assert upstream(config) == "https://own.invalid/v1"
     config.write_text(re.sub(r"http://127[^\"]*", "https://new.invalid/v1", config.read_text()))
-    assert "codex not routed: its files have changed" in " ".join(cli("diagnose").stdout.split())
+    said = cli("diagnose", fails=True).stdout
+    assert "codex not routed: its files have changed" in " ".join(said.split())
     cli("install", "codex", "--yes")
     assert upstream(config) == "https://new.invalid/v1"
     cli("uninstall", "--yes")
@@ -149,11 +159,43 @@ def test_later_edits_of_the_users_stay(user, config):
     assert Service.here().is_set_up
 
 
+def test_our_url_goes_from_a_provider_that_the_user_renamed(config):
+    cli("install", "codex", "--yes")
+    config.write_text(config.read_text().replace("providers.own", "providers.work"))
+    cli("uninstall", "--yes")
+    assert config.read_text() == CODEX.replace("providers.own", "providers.work")
+
+
+def test_uninstall_needs_no_record(user, config):
+    cli("install", "codex", "pi", "--yes")
+    installation_file().unlink()
+    assert "Removed from codex, pi;" in cli("uninstall", "--yes").stdout
+    assert config.read_text() == CODEX
+    assert [path for path in user.rglob("*") if path.is_file()] == [config]
+
+
 def test_the_upstream_is_still_known_when_the_data_folder_was_deleted(config):
     cli("install", "codex", "--yes")
     shutil.rmtree(Service.here().folder)
     cli("install", "--yes")
     assert upstream(config) == "https://own.invalid/v1"
+
+
+def test_the_service_of_an_earlier_data_folder_is_taken_down(user, config, monkeypatch):
+    monkeypatch.delenv("UNABRIDGED_HOME")
+    cli("install", "codex", "--yes")
+    earlier = Service.here()
+    monkeypatch.setenv("XDG_DATA_HOME", str(user / "data"))
+    cli("install", "--yes")
+    assert upstream(config) == "https://own.invalid/v1"
+    assert not earlier.folder.exists()
+
+
+def test_codexs_hook_checks_the_service_though_an_ended_launch_left_its_variables(tmp_path):
+    ended = {"UNABRIDGED_CONTROL": "ended", "UNABRIDGED_TOKEN_FILE": str(tmp_path / "gone")}
+    hook = own_command("unabridged.hosts.hooks", f"--service={tmp_path}", "prompt")
+    done = subprocess.run(hook, env=ended, input=b'{"prompt": "Hello"}', capture_output=True)
+    assert "not set up" in json.loads(done.stdout)["reason"]
 
 
 def test_a_lost_record_is_made_again_from_the_files(config):

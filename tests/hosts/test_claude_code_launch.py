@@ -112,6 +112,7 @@ def test_a_worktree_shares_its_repositorys_trust(home, start, monkeypatch, linke
     entry = home / "garden/.git/worktrees/annex"
     link = write(home / "annex/.git", f"gitdir: {entry}\n")
     write(entry / "gitdir", f"{link if linked_back else home / 'other/.git'}\n")
+    write(entry / "commondir", "../..\n")
     write(home / "annex/.claude/settings.json", going_to("project"))
     monkeypatch.chdir(link.parent)
     assert (URL in start(terminal=True).environment) == linked_back

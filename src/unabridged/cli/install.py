@@ -40,7 +40,7 @@ def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: 
         raise PlainError(f"no host was found; name the one to set up: {', '.join(HOSTS)}")
     # In that folder no project's settings apply.
     settings = read_config({}, data_folder()).settings()
-    plan = installer.plan_install(chosen, settings)
+    plan = installer.plan_install(chosen, settings, is_dry_run=dry_run)
     if changes := _changes(plan):
         if (unit := unit_for(plan.service)) and not unit.path.exists():
             changes.append(f"Add {_short(unit.path)}, which starts the service at login")
@@ -72,15 +72,14 @@ def uninstall(names: tuple[str, ...], yes: bool) -> None:
     """
     from unabridged.hosts.install import installer
 
-    before = [*read_installation().hosts]
     plan = installer.plan_uninstall(names)
     if changes := _changes(plan):
         show("\n".join(changes))
         _confirm(yes)
     installer.carry_out(plan)
-    if removed := [name for name in before if name not in plan.record.hosts]:
+    if plan.removed:
         stopped = "" if plan.record.hosts else " The service is stopped."
-        show(f"Removed from {', '.join(removed)}; restart any that is open.{stopped}")
+        show(f"Removed from {', '.join(plan.removed)}; restart any that is open.{stopped}")
     else:
         show(f"Nothing is installed{' for ' + ', '.join(names) if names else ''}.")
     show(f"Your history stays in {plan.service.folder.parent}.")

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+from unabridged.config.projects import main_checkout
 from unabridged.core.model.messages import Json
 from unabridged.hosts.launch import LaunchError
 
@@ -79,18 +80,9 @@ def project_folders() -> list[Path]:
     for folder in (Path.cwd(), *Path.cwd().parents):
         folders.append(folder)
         if (folder / ".git").exists():
-            return folders + _main_checkout(folder / ".git")
+            main = main_checkout(folder)
+            return [*folders, main] if main != folder and (main / ".git").exists() else folders
     return folders
-
-
-def _main_checkout(link: Path) -> list[Path]:
-    try:
-        entry = (link.parent / link.read_text().removeprefix("gitdir:").strip()).resolve()
-        # The repository must name this worktree too, or any folder could claim to share its trust.
-        confirmed = (entry / (entry / "gitdir").read_text().strip()).resolve() == link
-    except (OSError, ValueError):
-        return []
-    return [entry.parents[2]] if confirmed and entry.match("*/.git/worktrees/*") else []
 
 
 def is_trusted(arguments: Sequence[str], environment: Mapping[str, str]) -> bool:

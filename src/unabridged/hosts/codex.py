@@ -349,7 +349,7 @@ def _lasting_login_url(setup: Setup, config: Json) -> tuple[str, str]:
         return "", "chatgpt_base_url is set; use `unabridged run`"
     # Asking makes files in Codex's folder, so it waits until Codex has made them itself.
     launch = setup.launch(CODEX_HOME=str(setup.folder))
-    if not launch or not any(setup.folder.glob("*.sqlite")):
+    if not (launch and setup.may_start_the_host and any(setup.folder.glob("*.sqlite"))):
         return f"{BY_LOGIN}/v1", ""
     url, reason = _login_url(launch, config, "")
     if url == CHATGPT:

@@ -115,7 +115,8 @@ def main() -> None:
     arguments, folder = sys.argv[1:], None
     if arguments[0].startswith("--service="):
         named = Path(arguments.pop(0).partition("=")[2])
-        folder = None if "UNABRIDGED_CONTROL" in os.environ else named
+        # A launch's variables can outlive it, as in a tmux server.
+        folder = None if Path(os.environ.get("UNABRIDGED_TOKEN_FILE", "")).is_file() else named
     name, *prefixes = arguments
     if name == "mcp":
         serve_mcp(folder)

@@ -88,13 +88,13 @@ class Launch:
             raise LaunchError(f"cannot run {self.program}: {error}") from None
         return done.stdout.decode(errors="replace")
 
-    def read_version(self) -> str:
+    def read_version(self, *, may_ask: bool = True) -> str:
         """From its npm package if it has one, since asking can take as long as a prompt."""
         for folder in Path(self.program).resolve().parents[:3]:
             if "node_modules" in folder.parent.parts[-2:]:
                 with suppress(OSError, ValueError, KeyError, TypeError):
                     return str(json.loads((folder / "package.json").read_bytes())["version"])
-        match = re.search(r"\d+\.\d+\.\d+", self.ask("--version"))
+        match = re.search(r"\d+\.\d+\.\d+", self.ask("--version") if may_ask else "")
         return match[0] if match else ""
 
 
@@ -108,6 +108,8 @@ class Setup:
     service: Service
     read: Callable[[Path], Json]
     """A settings file, as it is without our entries."""
+    may_start_the_host: bool
+    """Not in a dry run, since a host writes files of its own whenever it starts."""
     entries: dict[Path, list[Entry]] = field(default_factory=dict)
     upstreams: list[str] = field(default_factory=list)
     bypass: str = ""

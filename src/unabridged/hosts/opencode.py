@@ -210,7 +210,8 @@ def own_files(service: Service) -> dict[str, bytes]:
 
 def set_up(setup: Setup) -> None:
     """Only version 1 needs these: it finds no terminal plugin by itself, and it waits for npm."""
-    if (launch := setup.launch()) and launch.read_version().startswith("2."):
+    launch = setup.launch()
+    if launch and launch.read_version(may_ask=setup.may_start_the_host).startswith("2."):
         return
     tui = setup.folder / ("tui.jsonc" if (setup.folder / "tui.jsonc").exists() else "tui.json")
     setup.put(tui, ["plugin"], _VERSION_1_TUI, in_list=True)

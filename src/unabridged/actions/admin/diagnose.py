@@ -71,6 +71,8 @@ def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
         system=f"{platform.system()} {platform.machine()}",
         hosts=host_states(try_the_port=True),
     )
+    if any("unabridged install" in host.reason for host in report.hosts):
+        report.problems.append("a host is no longer routed; run `unabridged install`")
     try:
         for name, value in load_config({}, caller.folder).values().items():
             report.settings[name] = "(set)" if is_private(name, value) else value

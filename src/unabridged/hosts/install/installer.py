@@ -36,6 +36,10 @@ class Plan:
     """What each file of ours is to hold. None removes it."""
     edited: dict[Path, Change] = field(default_factory=dict)
     upstreams: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    unused_services: set[str] = field(default_factory=set)
+    """The folders of those that no host will use afterwards."""
+    is_dry_run: bool = False
 
     @property
     def own_changes(self) -> list[Change]:
@@ -66,10 +70,12 @@ def hosts_found() -> list[str]:
     ]
 
 
-def plan_install(names: Iterable[str], settings: Settings) -> Plan:
+def plan_install(names: Iterable[str], settings: Settings, *, is_dry_run: bool = False) -> Plan:
     """Hosts that are installed already are brought up to date, since the service may have moved."""
-    plan = Plan(Service.here(), read_installation(), starts_the_service=True)
+    plan = Plan(Service.here(), read_installation(), starts_the_service=True, is_dry_run=is_dry_run)
     choose_port(plan.service)
+    earlier_services = {each.service for each in plan.record.hosts.values()}
+    plan.unused_services = earlier_services - {str(plan.service.folder)}
     folders = {name: Path(each.folder) for name, each in plan.record.hosts.items()}
     folders |= {name: host_named(name).folder(os.environ).absolute() for name in names}
     for name, folder in folders.items():
@@ -83,10 +89,21 @@ def plan_uninstall(names: Iterable[str]) -> Plan:
     record = read_installation()
     services = (Service(Path(each.service)) for each in record.hosts.values())
     plan = Plan(next(services, Service.here()), record)
-    for name in [*names] or [*plan.record.hosts]:
-        _remove(plan, name)
+    if plan.service.is_set_up and not record.hosts:
+        _record_again(plan)
+    plan.removed = [name for name in names or [*record.hosts] if _remove(plan, name)]
+    if not record.hosts:
+        plan.unused_services = {str(plan.service.folder)}
     _check(plan)
     return plan
+
+
+def _record_again(plan: Plan) -> None:
+    """The record is lost, and the service's folder is about to go with the user's own URLs."""
+    for name in HOSTS:
+        folder = (host := host_named(name)).folder(os.environ).absolute()
+        if any((folder / file).exists() for file in host.own_files(plan.service)):
+            plan.record.hosts[name] = _add(plan, name, folder, Settings(), None)
 
 
 def _check(plan: Plan) -> None:
@@ -105,6 +122,9 @@ def _remove(plan: Plan, name: str) -> InstalledHost | None:
             elif text:
                 for entry in reversed(edited.entries):
                     text = entries.take_out(path, text, entry)
+                    # The user may have moved our URL to another provider, or copied it.
+                    if entry.replaced and str(entry.value).startswith((*installed.base_urls,)):
+                        text = text.replace(entry.value, str(entry.replaced))
                 is_empty = edited.before is None and not text.strip("{} \r\n")
                 plan.write(path, None if is_empty else text)
     for file, entry in host_named(name).copies.items():
@@ -122,7 +142,7 @@ def _add(
             return entries.parse(path, plan.text(path))
 
     host = host_named(name)
-    setup = Setup(shutil.which(name), folder, settings, plan.service, read)
+    setup = Setup(shutil.which(name), folder, settings, plan.service, read, not plan.is_dry_run)
     host.set_up(setup)
     own = _own_files(host, folder, plan.service, skill=settings.skill)
     plan.own |= own
@@ -187,9 +207,9 @@ def carry_out(plan: Plan) -> Path | None:
         undo.pop_all()
     if plan.starts_the_service:
         unit = add_unit(service)
-    elif not plan.record.hosts:
-        remove_unit(service)
-        take_down(service)
+    for folder in plan.unused_services:
+        remove_unit(unused := Service(Path(folder)))
+        take_down(unused)
     changes.remove_empty(map(Path, plan.record.folders))
     return unit
 
