@@ -189,6 +189,10 @@ def test_the_service_of_an_earlier_data_folder_is_taken_down(user, config, monke
     cli("install", "--yes")
     assert upstream(config) == "https://own.invalid/v1"
     assert not earlier.folder.exists()
+    (user / "link").symlink_to(user / "data")
+    monkeypatch.setenv("XDG_DATA_HOME", str(user / "link"))
+    cli("install", "--yes")
+    assert Service.here().is_set_up
 
 
 def test_codexs_hook_checks_the_service_though_an_ended_launch_left_its_variables(tmp_path):

@@ -5,6 +5,8 @@ import re
 from functools import lru_cache
 from pathlib import Path
 
+_LONGEST_PATH = 4096
+
 
 def project_of(folder: str) -> str:
     """One name for a git repository, its worktrees and their subfolders; outside git, the folder.
@@ -48,7 +50,7 @@ def folders_around(folder: str) -> list[str]:
 
     With os.path, which is quicker than pathlib: each request asks.
     """
-    own, found = _upwards(folder), []
+    own, found = _upwards(folder) if len(folder) <= _LONGEST_PATH else [], []
     for each in own:
         found.append(each)
         if os.path.isfile(os.path.join(each, ".git")):  # noqa: PTH113, PTH118

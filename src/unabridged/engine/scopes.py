@@ -20,7 +20,6 @@ from unabridged.engine.notices import Notices
 from unabridged.store import Store, StoreError
 
 _MOST_KEPT = 2000
-_LONGEST_PATH = 4096
 
 
 class _Place(NamedTuple):
@@ -31,9 +30,7 @@ class _Place(NamedTuple):
 
 def _is_here(folder: str) -> bool:
     """One that has been deleted, such as a worktree, still has the project's file above it."""
-    if len(folder) > _LONGEST_PATH or not os.path.isabs(folder):  # noqa: PTH117
-        return False
-    return os.path.isdir(folder) or bool(project_files(folder))  # noqa: PTH112
+    return os.path.isabs(folder) and bool(os.path.isdir(folder) or project_files(folder))  # noqa: PTH112, PTH117
 
 
 class Scopes:

@@ -79,7 +79,7 @@ class Importer:
             raise _holds_others(name, source) from None
 
     def _is_off(self, folder: str) -> bool:
-        layers = self._projects.of(folder)[0].layers
+        layers = self._projects.of(folder)[0].layers if Path(folder).is_absolute() else ()
         return any(each.source == PROJECT and each.values.get("mode") == "off" for each in layers)
 
     def _leave_forgotten(self, source: Source, *names: str) -> None:

@@ -37,7 +37,7 @@ class Plan:
     edited: dict[Path, Change] = field(default_factory=dict)
     upstreams: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
-    unused_services: set[str] = field(default_factory=set)
+    unused_services: set[Path] = field(default_factory=set)
     """The folders of those that no host will use afterwards."""
     is_dry_run: bool = False
 
@@ -74,8 +74,9 @@ def plan_install(names: Iterable[str], settings: Settings, *, is_dry_run: bool =
     """Hosts that are installed already are brought up to date, since the service may have moved."""
     plan = Plan(Service.here(), read_installation(), starts_the_service=True, is_dry_run=is_dry_run)
     choose_port(plan.service)
-    earlier_services = {each.service for each in plan.record.hosts.values()}
-    plan.unused_services = earlier_services - {str(plan.service.folder)}
+    earlier_services = {Path(each.service) for each in plan.record.hosts.values()}
+    here = plan.service.folder.resolve()
+    plan.unused_services = {each for each in earlier_services if each.resolve() != here}
     folders = {name: Path(each.folder) for name, each in plan.record.hosts.items()}
     folders |= {name: host_named(name).folder(os.environ).absolute() for name in names}
     for name, folder in folders.items():
@@ -93,7 +94,7 @@ def plan_uninstall(names: Iterable[str]) -> Plan:
         _record_again(plan)
     plan.removed = [name for name in names or [*record.hosts] if _remove(plan, name)]
     if not record.hosts:
-        plan.unused_services = {str(plan.service.folder)}
+        plan.unused_services = {plan.service.folder}
     _check(plan)
     return plan
 
@@ -208,7 +209,7 @@ def carry_out(plan: Plan) -> Path | None:
     if plan.starts_the_service:
         unit = add_unit(service)
     for folder in plan.unused_services:
-        remove_unit(unused := Service(Path(folder)))
+        remove_unit(unused := Service(folder))
         take_down(unused)
     changes.remove_empty(map(Path, plan.record.folders))
     return unit
