@@ -19,7 +19,7 @@ def test_a_crowd_and_a_cold_history_are_all_served_and_logged(home):
 def test_kills_at_random_points_lose_nothing_and_change_no_view(home):
     result = asyncio.run(stress.kills(home, times=2))
     assert (result["faults"], result["lost"], result["sound"]) == (0, 0, True)
-    assert (result["compared"], result["views_changed"]) == (6, 0)
+    assert (result["compared"], result["views_changed"]) == (2 * len(stress.HOSTS), 0)
 
 
 def test_launchers_commands_and_the_mcp_server_share_a_store(home):
