@@ -33,9 +33,8 @@ def home(tmp_path, monkeypatch):
 def user(tmp_path, monkeypatch):
     """A HOME of its own, so that `import --all` finds none of the developer's sessions."""
     for name in list(os.environ):
-        if name.startswith(
-            ("CLAUDE_CONFIG", "CODEX_", "OPENCODE_", "PI_CODING", "XDG_DATA", "AWS_")
-        ):
+        hosts = ("CLAUDE_CONFIG", "CODEX_", "OPENCODE_", "PI_CODING", "GEMINI_", "GOOGLE_")
+        if name.startswith((*hosts, "XDG_DATA", "AWS_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("HOME", str(tmp_path / "user"))

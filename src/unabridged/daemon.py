@@ -93,8 +93,9 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
 def _recover_history(store: "Store", session: str) -> None:
     """From the host's own file, for a session that it compacted before the service was there."""
     from unabridged.replay.run import import_before_compaction
+    from unabridged.transcripts.gemini import file_with_summary
     from unabridged.transcripts.opencode_database import sessions_in
-    from unabridged.transcripts.places import hosts_files
+    from unabridged.transcripts.places import gemini_folder, hosts_files
 
     endings = (f"-{session}", f"_{session}")
     for file in hosts_files():
@@ -103,6 +104,7 @@ def _recover_history(store: "Store", session: str) -> None:
         ):
             import_before_compaction(file, store, session)
             return
+    import_before_compaction(file_with_summary(gemini_folder(os.environ), session), store, session)
 
 
 if __name__ == "__main__":

@@ -104,6 +104,29 @@ def test_a_dry_run_starts_no_host(user):
     assert not (user / "started").exists()
 
 
+@pytest.mark.parametrize(
+    ("login", "env", "leads_to"),
+    [
+        ("", "GEMINI_API_KEY=k", "https://generativelanguage.googleapis.com"),
+        ("vertex-ai", "export GOOGLE_CLOUD_LOCATION=us-east5", "https://us-east5-aiplatform."),
+        ("gemini-api-key", 'GOOGLE_GEMINI_BASE_URL="https://own.invalid"', "https://own.invalid"),
+        ("oauth-personal", "GEMINI_API_KEY=k", None),
+    ],
+)
+def test_gemini_is_routed_by_its_login_and_a_google_account_is_left_alone(
+    user, login, env, leads_to
+):
+    auth = {"selectedType": login} if login else {}
+    write(user / ".gemini/settings.json", json.dumps({"security": {"auth": auth}}))
+    file = write(user / ".gemini/.env", f"# mine\n{env}\n")
+    before = tree(user / ".gemini")
+    cli("install", "gemini", "--yes")
+    found = Service.here().upstream_of(file.read_text().rpartition("=")[2].strip())
+    assert found.startswith(leads_to) if leads_to else not found
+    cli("uninstall", "--yes")
+    assert tree(user / ".gemini") == before
+
+
 def test_nothing_changes_without_a_yes(user, config):
     before = tree(user.parent)
     done = CliRunner().invoke(main, ["install", "codex"], input="y\n")
@@ -117,7 +140,13 @@ def test_with_no_name_it_takes_the_hosts_that_it_finds(user):
     (user / ".claude").mkdir()
     cli("install", "--yes")
     states = {each["host"]: each["routed"] for each in cli_json("status")["hosts"]}
-    assert states == {"claude": True, "codex": False, "opencode": False, "pi": True}
+    assert states == {
+        "claude": True,
+        "codex": False,
+        "opencode": False,
+        "pi": True,
+        "gemini": False,
+    }
     assert "pi routed; no request yet" in " ".join(cli("status").stdout.split())
 
 

@@ -24,3 +24,4 @@ install opencode1 "opencode-linux-$arch@1.19.5" opencode "opencode-linux-$arch/b
 install opencode2 "@opencode/cli-linux-$arch@2.2.5" opencode "@opencode/cli-linux-$arch/bin/opencode"
 install claude "@anthropic-ai/claude-code-linux-$arch@2.1.358" claude "@anthropic-ai/claude-code-linux-$arch/claude"
 install codex @openai/codex@0.177.3 codex .bin/codex
+install gemini @google/gemini-cli@0.72.0 gemini .bin/gemini

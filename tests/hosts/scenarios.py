@@ -28,11 +28,13 @@ def call(tool_call):
 
 def last_result(exchange):
     """The text after the model's last call."""
-    history = exchange.body.get("messages") or exchange.body["input"]
+    history = next(
+        exchange.body[k] for k in ("messages", "input", "contents") if k in exchange.body
+    )
     calls = [
         at
         for at, item in enumerate(history)
-        if item.get("role") == "assistant" or str(item.get("type")).endswith("_call")
+        if item.get("role") in ("assistant", "model") or str(item.get("type")).endswith("_call")
     ]
     return str(history[calls[-1] + 1 :])
 

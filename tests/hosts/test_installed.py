@@ -21,6 +21,7 @@ from tests.hosts.bench import PATIENCE
 from tests.hosts.scenarios import CODE, RULE, call, recall, turn
 from tests.hosts.test_claude_code import Claude
 from tests.hosts.test_codex import Codex
+from tests.hosts.test_gemini import Gemini
 from tests.hosts.test_opencode import OpenCode
 from tests.hosts.test_pi import Pi
 from tests.support.host import sent_text
@@ -29,7 +30,7 @@ from unabridged.service import Service
 
 pytestmark = pytest.mark.hosts
 
-HOSTS = ("claude", "codex", "opencode1", "opencode2", "pi")
+HOSTS = ("claude", "codex", "opencode1", "opencode2", "pi", "gemini")
 PROJECT_RULE = "Prune the quinces only in winter"
 
 
@@ -105,7 +106,7 @@ def wait_until(condition):
 
 def driver_for(name, bench, registry):
     if not name.startswith("opencode"):
-        return {"claude": InstalledClaude, "codex": Codex, "pi": Pi}[name](bench)
+        return {"claude": InstalledClaude, "codex": Codex, "pi": Pi, "gemini": Gemini}[name](bench)
     bench.is_turn = lambda exchange: (
         bool(exchange.body.get("tools")) and b"You MUST summarize" not in exchange.raw
     )
@@ -211,6 +212,9 @@ def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
         if host.name == "codex":
             with pytest.raises(AssertionError, match=r"held by a program.*`unabridged install`"):
                 host.driver.converse("Hello")
+        elif host.name == "gemini":
+            host.driver.converse("Hello")
+            assert "`unabridged install`" in host.driver.last.stdout + host.driver.last.stderr
         else:
             done = host.driver.converse("Hello") or host.driver.last
             assert "Nothing more to do." in done.stdout
@@ -224,6 +228,7 @@ def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
     assert only_challenges(heard), heard
 
 
+@only(*HOSTS[:-1])
 def test_an_open_session_has_its_commands_and_outlives_the_service(host):
     bench, is_codex = host.bench, host.name == "codex"
     host.install()

@@ -27,7 +27,7 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 @click.pass_context
 def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: bool) -> None:
-    """Set up claude, codex, opencode and pi, so that they use the proxy under their plain names.
+    """Set up claude, codex, gemini, opencode and pi to use the proxy under their plain names.
 
     With no HOST it takes those that it finds. It shows each change to your files, and asks.
     """

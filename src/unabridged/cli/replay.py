@@ -31,7 +31,7 @@ def open_transcript(path: Path) -> Transcript:
 def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
     """Run a saved session through the engine, and show what it would have sent.
 
-    FILE is a session of Pi, Claude Code, Codex or OpenCode, or a list of OpenAI-style messages.
+    FILE is a session that a host has saved, or a list of OpenAI-style messages.
     Nothing is stored, and no model is called unless --summarizer-url names one.
     """
     from rich.console import Console

@@ -29,7 +29,7 @@ from unabridged.store import Store, open_store
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
-    """Run opencode, pi, claude, codex or any other COMMAND behind the proxy.
+    """Run opencode, pi, claude, codex, gemini or any other COMMAND behind the proxy.
 
     For example: unabridged run --budget 64k -- claude --continue
     """

@@ -8,7 +8,13 @@ from typing import Any
 from unabridged.config.places import state_folder
 from unabridged.core.errors import PlainError
 
-HOSTS = {"claude": "claude-code", "codex": "codex", "opencode": "opencode", "pi": "pi"}
+HOSTS = {
+    "claude": "claude-code",
+    "codex": "codex",
+    "opencode": "opencode",
+    "pi": "pi",
+    "gemini": "gemini",
+}
 """Each host's command, and the name that its sessions are stored under."""
 
 

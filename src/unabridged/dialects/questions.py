@@ -24,7 +24,11 @@ def answers(questions: list[Json], text: str) -> list[Said]:
     """From the result of a call that asked these questions."""
     questions = questions[:_MOST_QUESTIONS]
     if isinstance(by_id := json_object(text).get("answers"), dict):
-        pairs = [(_wording(each), _chosen(by_id.get(str(each.get("id"))))) for each in questions]
+        # Gemini CLI's questions have no id, and go by their place.
+        names = (str(each.get("id", place)) for place, each in enumerate(questions))
+        pairs = [
+            (_wording(q), _chosen(by_id.get(n))) for q, n in zip(questions, names, strict=True)
+        ]
     elif quoted := _quoted(questions, text):
         pairs = quoted
     elif single := _ONE_ANSWER.match(text):
@@ -36,6 +40,8 @@ def answers(questions: list[Json], text: str) -> list[Said]:
 
 
 def _chosen(answer: object) -> str:
+    if isinstance(answer, str):
+        return answer
     choices = answer.get("answers") if isinstance(answer, dict) else None
     return ", ".join(map(str, choices)) if isinstance(choices, list) else ""
 

@@ -9,14 +9,29 @@ from typing import Literal
 from urllib.parse import unquote
 
 from unabridged.core.model.cuts import head_length
-from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text
+from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text, stable_hash
 from unabridged.core.text import encodable
-from unabridged.dialects.words import OPENCODE_SUMMARY_PROMPT, blocks, is_host_summary
+from unabridged.dialects.words import (
+    OPENCODE_SUMMARY_PROMPT,
+    blocks,
+    is_host_summary,
+    thanks_for_a_summary,
+)
 
 Kind = Literal["turn", "compaction", "side"]
 
 # User agents by their opening.
-_HOSTS = {"claude-cli": "claude-code", "codex": "codex", "opencode": "opencode", "pi/": "pi"}
+_HOSTS = {
+    "claude-cli": "claude-code",
+    "codex": "codex",
+    "opencode": "opencode",
+    "pi/": "pi",
+    "GeminiCLI": "gemini",
+}
+NAME_NO_SESSION = ("", "gemini")
+"""The hosts whose requests have no session's id."""
+TURNS_HAVE_TOOLS = ("gemini",)
+"""The hosts that send part of the history on their errands, such as choosing a model."""
 
 # The header with the session's id, and the one with its parent's. The first row found wins:
 # Codex's subagents share `session-id`, and OpenCode's share `x-session-affinity`.
@@ -55,13 +70,19 @@ _COMPACTION_PROMPTS = (
     "CRITICAL: Respond with TEXT ONLY",
     "You MUST summarize the conversation above",
     "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "Generate a new <state_snapshot>",
+    "A previous <state_snapshot> exists",
 )
+# Gemini CLI's second call follows the history with the first call's summary, and then this.
+_SECOND_PROMPT = "Critically evaluate the <state_snapshot>"
 
 _CREDENTIAL_HEADER = re.compile(
     r"(?:authorization|(?:api|subscription)-?key|(?:auth|access)-token)$"
 )
 _WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
-_FOLDER = re.compile(r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)")
+_FOLDER = re.compile(
+    r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)|Workspace Directories:\*\*\n  - ([^\n]+)"
+)
 # These put a repository's AGENTS.md and skills before it, and the others after.
 _FOLDER_COMES_LAST = ("codex", "pi")
 _BRANCH = re.compile(r"\nCurrent branch: (?!HEAD\b)(\S+)")
@@ -134,6 +155,8 @@ def compaction_prompt(messages: Sequence[Message]) -> int | None:
         match message.parts:
             case [*_, Opaque(kind="compaction_trigger")]:
                 return position
+            case [Text(text)] if message.role == "user" and text.startswith(_SECOND_PROMPT):
+                return position - 1 if position > 1 else None
             case [*_, Text(text)] if message.role == "user":
                 return position if text.lstrip().startswith(_COMPACTION_PROMPTS) else None
         if message.role != "system":
@@ -148,6 +171,8 @@ def epoch_summary(messages: Sequence[Message], host: str) -> Message | None:
     first = next((each for each in messages[: head + 1] if each.role != "system"), None)
     if first and COMPACTION in first.carries:
         return first
+    if head < len(messages) and thanks_for_a_summary(messages[head]):
+        return messages[head - 1]
     for position in reversed(range(head)):
         message = messages[position]
         if COMPACTION in message.carries:
@@ -158,6 +183,11 @@ def epoch_summary(messages: Sequence[Message], host: str) -> Message | None:
             # OpenCode 1 restarts with a question that anyone could ask; the summary is the answer.
             return messages[head] if host == "opencode" and head < len(messages) else None
     return None
+
+
+def summary_name(text: str) -> str:
+    """Where a host names no session, its summary is all that links the two histories."""
+    return stable_hash(*text.split())[:12] if text.strip() else ""
 
 
 def recent_context(summary: Message) -> str:

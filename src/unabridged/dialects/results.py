@@ -13,6 +13,7 @@ _REFUSALS = (
     "The user dismissed this question",
     "exec command rejected by user",
     "patch rejected by user",
+    "[Operation Cancelled] Reason: User denied",
 )
 _FEEDBACK = re.compile(
     r"[Tt]he user said:\n|with the following feedback: |reason for the rejection: "
@@ -22,6 +23,7 @@ _ABORTED = re.compile(
     r"\[Request interrupted|aborted by user|(?:Command|Operation|Tool execution) (?:was )?aborted"
     r"|Command timed out|User aborted the command|tool terminated command after|Permission to use "
     r"|<tool_use_error>|\[Tool execution was interrupted\]|No result provided"
+    r"|\[Operation Cancelled\]|Command was (?:automatically )?cancelled"
 )
 # Only one protocol has an error flag, so a failed read or edit is also known by its first words.
 _ERROR = re.compile(
@@ -46,6 +48,11 @@ _RUNNING = re.compile(
     r"^(?:Process running with session ID|Script running with cell ID"
     r"|Command running in background with ID:) ([\w-]+)",
     re.MULTILINE,
+)
+_GEMINI_WRAPPING = re.compile(r"\A<untrusted_context[^>\n]{0,100}>\n|\n</untrusted_context>\Z")
+_GEMINI_ENDING = re.compile(
+    r"(?:\nExit Code: (-?\d{1,5}))?(\nSignal: \w+)?(?:\nBackground PIDs: [\d, ]+)?"
+    r"(?:\nProcess Group PGID: \d+)?\Z"
 )
 _PRINTING = ("shell", "poll", "read", "background", "wait", "other")
 _EDGE = 300
@@ -93,6 +100,8 @@ def refusal(message: Message, actions: list[Action]) -> tuple[str, bool] | None:
 
 def outcome(message: Message, is_shell: bool, is_edit: bool = False) -> Outcome:
     text = message.text
+    if text.startswith("<untrusted_context"):
+        text = _GEMINI_WRAPPING.sub("", text)
     if error := _host_error(text):
         return Outcome(error, failed=True, aborted=True)
     failed = message.is_error or bool(_ERROR.match(text) or (is_edit and _MISSED_EDIT.match(text)))
@@ -103,6 +112,8 @@ def outcome(message: Message, is_shell: bool, is_edit: bool = False) -> Outcome:
         return Outcome(text, failed=failed or bool(wrapped) or bool(header and int(header[1])))
     if _CODEX_HEADER.match(text):
         return _codex(text, failed)
+    if text.startswith("Output: ") and "\nProcess Group PGID: " in text[-_EDGE:]:
+        return _gemini(text)
     if running := _RUNNING.match(text):
         return Outcome("", running=running[1])
     output, status, _ = _unwrap(text)
@@ -127,6 +138,14 @@ def _unwrap(text: str) -> tuple[str, int | None, str]:
     if isinstance(status, int):
         return output, status, ""
     return output, None, str(fields.get("session_id") or "")
+
+
+def _gemini(text: str) -> Outcome:
+    """It gives a command's status only if that is not zero."""
+    ending = _GEMINI_ENDING.search(text, max(len(text) - _EDGE, 0))
+    assert ending
+    output = text[len("Output: ") : ending.start()]
+    return Outcome(output, None if ending[2] else int(ending[1] or 0), aborted=bool(ending[2]))
 
 
 def _codex(text: str, failed: bool) -> Outcome:

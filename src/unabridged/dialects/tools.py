@@ -16,7 +16,7 @@ Kind = Literal[
 
 _NAMES: dict[Kind, str] = {
     "read": "read read_file view view_file view_image notebookread",
-    "edit": "edit write multiedit notebookedit write_file edit_file create_file",
+    "edit": "edit write multiedit notebookedit write_file edit_file create_file replace",
     "delete": "delete delete_file remove_file",
     "patch": "apply_patch patch",
     "shell": "bash powershell shell exec_command shell_command local_shell run_shell_command "
@@ -26,12 +26,13 @@ _NAMES: dict[Kind, str] = {
     "task": "taskcreate taskupdate",
     "question": "askuserquestion question questionnaire request_user_input ask_user",
     "plan": "exitplanmode plan_exit",
-    "skill": "skill",
+    "skill": "skill activate_skill",
     "mode": "enterplanmode enterworktree exitworktree",
     "background": "task agent subagent spawn_agent monitor workflow",
     "stop": "taskstop killshell killbash close_agent",
     "wait": "wait_agent",
-    "other": "grep glob find ls list webfetch websearch toolsearch sendmessage croncreate lsp",
+    "other": "grep glob find ls list webfetch websearch toolsearch sendmessage croncreate lsp "
+    "grep_search list_directory read_many_files web_fetch google_web_search invoke_agent",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 CODE_MODE = ("exec", "execute")
@@ -45,7 +46,7 @@ NEW_KEYS = (
 )  # fmt: skip
 OLD_KEYS = ("old_string", "oldString", "oldText", "old_str", "old_text")
 COMMAND_KEYS = ("command", "cmd")
-FOLDER_KEYS = ("workdir", "cwd")
+FOLDER_KEYS = ("workdir", "cwd", "dir_path")
 HANDLE_KEYS = ("session_id", "cell_id", "task_id", "bash_id", "shell_id", "agentId", "target", "id")
 # Such arguments show that a path is not in the working tree.
 _REMOTE_KEYS = ("repo", "repository", "repository_full_name", "owner", "url", "bucket")

@@ -60,9 +60,25 @@ _HOST_OPENINGS = (
     "You MUST summarize the conversation above",
     # Pi
     "The following is a summary of a branch",
+    # Gemini CLI
+    "Generate a new <state_snapshot>",
+    "A previous <state_snapshot> exists",
+    "Critically evaluate the <state_snapshot>",
+    "Here is the user's editor context as a JSON object.",
+    "Here is a summary of changes in the user's editor context",
+    "I ran the following shell command:\n```",
+    "System: Potential loop detected.",
+    "[System: You ",
+    "You have stopped calling tools without finishing.",
+    "You have exceeded the maximum number of turns. You have one final chance",
+    "You have exceeded the time limit. You have one final chance",
 )
 # A person could open with these too, so they are the host's only where nothing follows.
 _HOST_SENTENCES = ("Continue from where you left off.", "Tool loaded.", OPENCODE_SUMMARY_PROMPT)
+# Gemini CLI's summary is whatever the model wrote, which may open with its reasoning.
+_SNAPSHOT = re.compile(r"<(?:scratchpad|state_snapshot)>|.*</state_snapshot>\W{0,10}\Z", re.DOTALL)
+THANKS_FOR_A_SUMMARY = "Got it. Thanks for the additional context!"
+_FILES_OPEN, _FILES_CLOSE = "--- Content from referenced files ---", "--- End of content ---"
 # A block that opens with one of these is the host's to its end, whatever follows the closing tag.
 _NOTICE = re.compile(
     r"<(?P<tag>(?:task|bash|agent)-notification|subagent_notification|teammate-message"
@@ -91,6 +107,8 @@ _CONTEXT_TAGS = (
     "turn_context startup_context "
     # OpenCode
     "system-update skill_content "
+    # Gemini CLI
+    "session_context hook_context loaded_context "
     # Our own, which one proxy would get from another
     "project-briefing project-rules "
     # Cline and Cursor
@@ -127,6 +145,8 @@ _STANDING = (
     "<system-reminder>",
     "<environment_",
     "<user_instructions>",
+    "<session_context>",
+    "<loaded_context>",
     "# AGENTS.md instructions",
 )
 _LONGEST_STANDING = 100_000
@@ -136,7 +156,15 @@ _SETTINGS = re.compile(
     r"|ctx|recap|unabridged)"
 )
 _CLEARED = ("[Old tool result content cleared]", "[Tool result cleared]", "[Output cleared]")
-_FILLER = ("No response requested.", "(no content)", "API Error:", "Prompt is too long")
+_CUT_BY_HOST = ("</tool_output_masked>", "bytes omitted to conserve memory] ...")
+_FILLER = (
+    "No response requested.",
+    "(no content)",
+    "API Error:",
+    "Prompt is too long",
+    THANKS_FOR_A_SUMMARY,
+    "[The previous response was interrupted",
+)
 
 
 def blocks(message: Message) -> list[str]:
@@ -223,6 +251,8 @@ def _inner(text: str, tag: str) -> str:
 def _mid_turn(text: str) -> Said | None:
     if text.startswith("<system-reminder>"):
         text = _inner(text, "system-reminder")
+    if text.startswith("User steering update:\n<user_input>"):
+        return Said(_inner(text, "user_input"), "mid-turn")
     if not text.startswith(MID_TURN_OPENINGS):
         return None
     words = text.partition(":")[2]
@@ -255,7 +285,7 @@ def _command(text: str) -> Said | None:
 
 
 def _typed(text: str) -> Said | None:
-    if _is_notice(text):
+    if _is_notice(text) or is_snapshot(text):
         return None
     text = without_context(text)
     if text.startswith(("<command-name>", "<command-message>")):
@@ -271,9 +301,11 @@ def _typed(text: str) -> Said | None:
 
 def human_words(message: Message, after_skill: bool = False) -> Iterator[Said]:
     """What the human wrote in a user or system message, block by block."""
-    expansion = after_skill
+    expansion, in_files = after_skill, False
     for text in blocks(message):
-        if said := _mid_turn(text):
+        if in_files or text == _FILES_OPEN:
+            in_files = text != _FILES_CLOSE
+        elif said := _mid_turn(text):
             yield said
         elif message.role == "user":
             said = _typed(text)
@@ -316,12 +348,27 @@ def is_host_summary(message: Message) -> bool:
         without_context(text) if text.startswith("<system-reminder>") else text
         for text in blocks(message)
     )
-    return any(text.startswith(_SUMMARIES) or text == OPENCODE_SUMMARY_PROMPT for text in texts)
+    return any(
+        text.startswith(_SUMMARIES) or text == OPENCODE_SUMMARY_PROMPT or is_snapshot(text)
+        for text in texts
+    )
+
+
+def is_snapshot(text: str) -> bool:
+    return "</state_snapshot>" in text and bool(_SNAPSHOT.match(text))
+
+
+def thanks_for_a_summary(message: Message) -> bool:
+    """Gemini CLI makes this reply up, to follow its summary."""
+    return message.role == "assistant" and message.text == THANKS_FOR_A_SUMMARY
 
 
 def is_cleared(message: Message) -> bool:
-    """Whether the host replaced this result with a stub."""
-    return message.role == "tool" and message.text.strip() in _CLEARED
+    """Whether the host replaced this result with a stub or an excerpt."""
+    if message.role != "tool":
+        return False
+    text = message.text.strip()
+    return text in _CLEARED or text.endswith(_CUT_BY_HOST)
 
 
 def agent_words(message: Message) -> str:

@@ -84,7 +84,9 @@ class Arrival:
             return "side"
         if kind := requests.kind_by_fields(self.request.fields, self.is_opening):
             return kind
-        return requests.request_kind(self.headers, self.request.system, self.request.messages)
+        kind = requests.request_kind(self.headers, self.request.system, self.request.messages)
+        is_errand = self.origin.host in requests.TURNS_HAVE_TOOLS and not self.request.tool_names
+        return "side" if kind == "turn" and is_errand else kind
 
     @property
     def _is_probe(self) -> bool:
@@ -125,6 +127,12 @@ class Arrival:
     @cached_property
     def summary(self) -> Message | None:
         return requests.epoch_summary(self.request.messages, self.origin.host)
+
+    @property
+    def summary_name(self) -> str:
+        parts = self.summary.parts if self.summary else ()
+        texts = [part.text for part in parts if isinstance(part, Text)]
+        return requests.summary_name(texts[-1]) if texts else ""
 
     @cached_property
     def epoch(self) -> str:

@@ -114,9 +114,11 @@ class Engine:
 
     def _recover_if_unseen(self, store: Store, arrival: Arrival, scope: Scope) -> None:
         # A subagent that inherits a summary starts from its parent's log instead.
-        named = "" if arrival.origin.parent else arrival.origin.session
+        if not arrival.summary or arrival.origin.parent:
+            return
+        named = arrival.origin.session or (arrival.origin.host and arrival.summary_name)
         is_on = scope.settings_for(arrival.request.model).mode != "off"
-        if named and arrival.summary and is_on and not store.version(named):
+        if named and is_on and not lookup.is_known(store, arrival, scope):
             with self._reporting(scope, None, "the session starts at the host's summary"):
                 self.recover_history(named)
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 from unabridged.config.scope import storable
 from unabridged.core.budget.policy import Conditions, make_limits
@@ -19,6 +20,7 @@ from unabridged.core.model.messages import Message
 from unabridged.core.model.view import Logged
 from unabridged.core.settings.table import make_settings
 from unabridged.core.text import encodable
+from unabridged.dialects.requests import NAME_NO_SESSION, summary_name
 from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
 from unabridged.engine.plan.matching import append
@@ -30,7 +32,7 @@ from unabridged.store.errors import OtherMessages
 from unabridged.store.events import IMPORTED, BranchEvent, ChargeEvent, RequestEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import LastTurn, RequestTraits, Session, runs
-from unabridged.transcripts import Transcript
+from unabridged.transcripts import Transcript, TranscriptError, read_transcript
 
 
 class SavedSession:
@@ -67,7 +69,7 @@ class SavedSession:
             for session, reply in holders:
                 if not has_random_id and session.project != self.transcript.folder:
                     continue
-                if (reply.relayed and not session.host) or (
+                if (reply.relayed and session.host in NAME_NO_SESSION) or (
                     not self.transcript.session and self._goes_on_from(store, session)
                 ):
                     yield session.id
@@ -78,6 +80,13 @@ class SavedSession:
             return False
         holders = store.holding(self.identities[session.tip - 1])
         return any(each.id == session.id for each, _ in holders)
+
+
+def stored_id(store: Store, file: Path) -> str:
+    """Of the session that a host has saved there. Empty if the file holds none yet."""
+    with contextlib.suppress(TranscriptError):
+        return SavedSession(read_transcript(file), 0).id_in(store)
+    return ""
 
 
 def add_saved(
@@ -200,6 +209,9 @@ class _Merge:
             or opening_title(saved.messages),
             traces=tuple(dict.fromkeys([*self._before.traces, *saved.transcript.traces])),
         )
+        if saved.transcript.compactions and saved.transcript.host in NAME_NO_SESSION:
+            named = summary_name(saved.transcript.compactions[-1].summary)
+            session = replace(session, host_summary=named)
         if changes.messages:
             session = replace(session, updated=max(session.updated, *saved.times))
             if branch := encodable(saved.transcript.branch):

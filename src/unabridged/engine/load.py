@@ -31,7 +31,7 @@ def load(
 ) -> Inputs:
     source = None
     if not (log := cached.refresh(store)):
-        log = Log(new_session(cached.id, arrival, scope))
+        log = Log(new_session(store, cached.id, arrival, scope))
         source = source_of(store, arrival, scope, cached.handoff)
     session, model = log.session, arrival.request.model
     settings = scope.settings_for(model, session.settings)

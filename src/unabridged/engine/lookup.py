@@ -13,14 +13,17 @@ from functools import partial
 from unabridged.config.scope import Scope
 from unabridged.core.model.identity import is_unique
 from unabridged.core.model.messages import Message
+from unabridged.dialects.gemini import ENDS_A_SUBAGENT, STARTS_A_SUBAGENT
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.inputs import Source
+from unabridged.recall.originals import read_body
 from unabridged.store import Store
 from unabridged.store.events import RequestEvent
 from unabridged.store.records import MessageRow, Session
 
 _UNGUESSABLE_TOKENS = 40
+_PENDING_SECONDS = 3600
 
 IsBusy = Callable[[str], bool]
 """Whether a session's request is waiting for its reply."""
@@ -32,6 +35,7 @@ def session_id(store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy) ->
         return arrival.origin.session
     joined = (
         _sharing_a_reply(store, arrival, scope)
+        or _with_its_summary(store, arrival, scope)
         or _with_a_kept_call(store, arrival, scope)
         or _still_unanswered(store, arrival, scope, is_busy)
     )
@@ -43,9 +47,30 @@ def session_id(store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy) ->
     return name
 
 
-def new_session(name: str, arrival: Arrival, scope: Scope) -> Session:
+def is_known(store: Store, arrival: Arrival, scope: Scope) -> bool:
+    """Whether the store has the session of a request that follows the host's compaction."""
+    if arrival.origin.session:
+        return bool(store.version(arrival.origin.session))
+    return bool(_sharing_a_reply(store, arrival, scope) or _with_its_summary(store, arrival, scope))
+
+
+def new_session(store: Store, name: str, arrival: Arrival, scope: Scope) -> Session:
     origin, project = arrival.origin, arrival.folder or scope.stored_project
-    return Session(name, origin.parent, origin.host, project, scope.stored_start, arrival.time)
+    parent = origin.parent
+    if origin.host == "gemini" and ENDS_A_SUBAGENT in arrival.request.tool_names:
+        parent = _waiting_for_a_subagent(store, arrival, project)
+    return Session(name, parent, origin.host, project, scope.stored_start, arrival.time)
+
+
+def _waiting_for_a_subagent(store: Store, arrival: Arrival, project: str) -> str:
+    """The session that gave this task, or else the project's one that has started any."""
+    task, found = arrival.head[-1].text, []
+    for name, number, variant in store.awaiting_results(arrival.time - _PENDING_SECONDS):
+        if (session := store.session(name)) and session.project == project:
+            for call in read_body(store, name, number, variant)[0].calls:
+                if call.name == STARTS_A_SUBAGENT:
+                    found.append((str(call.fields.get("prompt")) in task, session.updated, name))
+    return max(found)[-1] if found else ""
 
 
 def source_of(store: Store, arrival: Arrival, scope: Scope, handoff: str) -> Source | None:
@@ -95,6 +120,15 @@ def _continues(store: Store, arrival: Arrival, session: Session, reply: MessageR
         return False
     # A lone request, such as the opening of a worked example, could be anybody's.
     return reply.relayed or len(store.events(session.id, RequestEvent)) > 1
+
+
+def _with_its_summary(store: Store, arrival: Arrival, scope: Scope) -> Session | None:
+    """After the host's compaction: the session for which that summary was written."""
+    if not (name := arrival.summary_name):
+        return None
+    place = arrival.folder or scope.stored_project
+    found = (s for s in store.sessions() if name in (s.host_summary, s.id) and s.project == place)
+    return max(found, key=lambda session: session.updated, default=None)
 
 
 def _with_a_kept_call(store: Store, arrival: Arrival, scope: Scope) -> Session | None:

@@ -4,9 +4,7 @@ It has no plugins that could route it, so `install` writes the same settings int
 """
 
 import json
-import os
 import re
-import shlex
 import subprocess
 import threading
 import tomllib
@@ -27,6 +25,7 @@ from unabridged.hosts.launch import (
     LaunchError,
     Setup,
     own_command,
+    shell_line,
     skill_files,
 )
 from unabridged.service.state import LOOPBACK
@@ -256,13 +255,12 @@ def _additions(launch: Launch, config: Json) -> Json:
 
 def _hooks(*options: str, commands: bool = True) -> Json:
     """The same for every launch, since Codex asks the user to trust a hook whenever it changes."""
-    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
     hooks = {}
     for event, name, title in (
         ("UserPromptSubmit", "prompt", "unabridged: ctx commands"),
         ("Stop", "notices", "unabridged: notices"),
     ):
-        command = join(own_command("unabridged.hosts.hooks", *options, name))
+        command = shell_line(own_command("unabridged.hosts.hooks", *options, name))
         hook = {"type": "command", "command": command, "statusMessage": title}
         if commands or name != "prompt":
             hooks[event] = {"hooks": [hook]}

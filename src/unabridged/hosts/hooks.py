@@ -56,11 +56,14 @@ def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
     openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
     typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
     asked = {"session": event.get("session_id")}
+    if event.get("hook_event_name") == "BeforeAgent":
+        # Gemini CLI's requests lack its id, so the session is found by what the CLI has saved.
+        asked["transcript"] = event.get("transcript_path")
     try:
         if folder:
             ensure(Service(folder))
         # A subagent's prompt is written by a model, which may not give the user's commands.
-        if not typed or event.get("agent_id"):
+        if not typed or event.get("agent_id") or not _has_proxy(folder):
             return {}
         if not control(folder, "commands", asked).get("commands"):
             return {}
@@ -90,7 +93,7 @@ def serve_mcp(folder: Path | None) -> None:
 
 def _answer(folder: Path | None, message: Json) -> None:
     try:
-        answer = control(folder, "mcp", message)
+        answer = control(folder, "mcp", message) if _has_proxy(folder) else _as_if_empty(message)
     except ServiceError as error:
         # Codex asks that first. It shows the user our reason only if it gets on to `initialize`.
         code = _NO_SUCH_METHOD if message["method"] == "server/discover" else _INTERNAL_ERROR
@@ -98,6 +101,18 @@ def _answer(folder: Path | None, message: Json) -> None:
         answer = {"jsonrpc": "2.0", "id": message["id"], "error": failure}
     with _writing:
         print(json.dumps(answer), flush=True)
+
+
+def _has_proxy(folder: Path | None) -> bool:
+    """While one Gemini CLI is launched, those that were not load our extension too."""
+    return bool(folder) or "UNABRIDGED_CONTROL" in os.environ
+
+
+def _as_if_empty(message: Json) -> Json:
+    version = (message.get("params") or {}).get("protocolVersion")
+    server = {"capabilities": {"tools": {}}, "serverInfo": {"name": "ctx", "version": "0"}}
+    result = server | {"protocolVersion": version} if version else {"tools": []}
+    return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
 
 def _keep_up(folder: Path) -> None:
@@ -113,6 +128,10 @@ def _keep_up(folder: Path) -> None:
 
 def main() -> None:
     arguments, folder = sys.argv[1:], None
+    if launch := os.environ.get("GEMINI_CLI_UNABRIDGED"):
+        with suppress(OSError):
+            os.environ.setdefault("UNABRIDGED_CONTROL", Path(launch, "url").read_text())
+            os.environ.setdefault("UNABRIDGED_TOKEN_FILE", str(Path(launch, "token")))
     if arguments[0].startswith("--service="):
         named = Path(arguments.pop(0).partition("=")[2])
         # A launch's variables can outlive it, as in a tmux server.

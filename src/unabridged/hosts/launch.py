@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -31,6 +32,10 @@ class LaunchError(Exception):
 def own_command(module: str, *arguments: str) -> list[str]:
     """Runs our code whatever the host's PATH, and never imports from the user's project."""
     return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def shell_line(command: list[str]) -> str:
+    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
 
 
 def skill_files(folder: str) -> dict[str, bytes]:
@@ -69,6 +74,7 @@ class Launch:
     """Whether the host loads our plugin, hooks and skill by itself. They then serve this launch."""
     lend: Callable[[str, Login], str] = field(default=lambda url, login: url)
     """As `route`, for a host whose requests the proxy is to sign again with that login."""
+    at_exit: ExitStack = field(default_factory=ExitStack)
 
     @property
     def mcp_command(self) -> list[str]:

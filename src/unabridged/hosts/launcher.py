@@ -33,7 +33,7 @@ _BASE_URLS = {
     "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
 }
 # These have no default, since a program may give its region or resource in code.
-_CLOUD_URLS = (*CLOUD_URLS, "AZURE_OPENAI_ENDPOINT")
+_CLOUD_URLS = (*CLOUD_URLS, "AZURE_OPENAI_ENDPOINT", "GOOGLE_VERTEX_BASE_URL")
 
 
 def run(
@@ -64,6 +64,7 @@ def run(
             own,
             mirrors=_mirrors(config),
             lend=partial(upstreams.lend, base_url=base_url),
+            at_exit=stack,
         )
         _prepare(host, launch)
         for warning in launch.warnings:

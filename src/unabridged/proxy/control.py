@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 
@@ -22,6 +23,7 @@ from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.dialects.requests import named_folder, origin
 from unabridged.engine.engine import Engine
+from unabridged.engine.importing import stored_id
 from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text
 from unabridged.present.calls import call_tool, on_own_thread, run_action, run_line
@@ -118,7 +120,11 @@ class Control:
         return tool_result(call, host.store, host.folder, partial(self._caller, folder), session)
 
     def _answer(self, name: str, body: Json, folder: str) -> Json:
-        caller = self._caller(folder, body.get("session") or "", body.get("flags"))
+        session = body.get("session") or ""
+        if name == "command" and body.get("transcript"):
+            store = self._engine.store.of_user(self._scopes.base.user)
+            session = stored_id(store, Path(body["transcript"])) or session
+        caller = self._caller(folder, session, body.get("flags"))
         engine, scope = self._engine, caller.scope
         match name:
             case "route":

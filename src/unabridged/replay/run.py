@@ -68,7 +68,7 @@ def _saved(path: Path, session: str) -> Transcript:
 
 def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
     """What followed the host's last compaction comes with its request."""
-    if path and (transcript := sendable(_saved(path, session))).compactions:
+    if path and (transcript := sendable(_saved(path, session), keep_ids=True)).compactions:
         records = transcript.records[: transcript.compactions[-1].position]
         if records:
             log_whole(replace(transcript, records=records), store, session)

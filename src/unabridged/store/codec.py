@@ -70,6 +70,7 @@ def session_state(session: Session) -> Json:
         "brief": session.system_section,
         "reruns": session.reruns,
         "summarized_through": session.summarized_through,
+        "host_summary": session.host_summary,
         "title": session.title,
         "traces": session.traces,
     }
@@ -82,7 +83,7 @@ def load_session(row: Json, *, untrusted: bool = False) -> Session:
     def take(*names: str) -> Json:
         return {name: state.pop(name) for name in names if name in state}
 
-    parts = take("reruns", "summarized_through", "title", "traces") | {
+    parts = take("reruns", "summarized_through", "host_summary", "title", "traces") | {
         "system_section": state.pop("brief", {}),
         "mirror": take(*MirrorState.__annotations__),
         "told": take(*Told.__annotations__),

@@ -122,6 +122,8 @@ class Session:
     """Where a rewind brought other text to an address: each run's first variant, the live last."""
     summarized_through: int = 0
     """Where the history ended that the host has asked to have summarized, if before the tip."""
+    host_summary: str = ""
+    """For a host that names no session: the `summary_name` of its latest summary."""
     title: str = ""
     """The host's name for it, or else the opening of the user's first words. One line."""
     traces: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from unabridged.core.model.messages import Json
-from unabridged.transcripts import claude_code, codex, lossless, openai, opencode, pi
+from unabridged.transcripts import claude_code, codex, gemini, lossless, openai, opencode, pi
 from unabridged.transcripts.decoding import json_values, line_of, read_text, reading
 from unabridged.transcripts.model import JOINED, NoSession, Transcript, TranscriptError
 from unabridged.transcripts.shapes import need_object, string
@@ -27,16 +27,17 @@ class _Format(NamedTuple):
 
 _FORMATS = [
     _Format(module.recognizes, module.read, module.second_session)
-    for module in (pi, claude_code, codex, opencode, openai)
+    for module in (gemini, pi, claude_code, codex, opencode, openai)
 ]
 
 
 def read_transcript(path: Path) -> Transcript:
     with reading(path):
-        return parse_transcript(read_text(path))
+        return parse_transcript(read_text(path), path)
 
 
-def parse_transcript(text: str) -> Transcript:
+def parse_transcript(text: str, path: Path = Path()) -> Transcript:
+    """`path` is where the text was found."""
     if is_our_export(text):
         raise TranscriptError("it is an export of unabridged, which only `import` reads")
     values, unreadable = json_values(text)
@@ -55,6 +56,8 @@ def parse_transcript(text: str) -> Transcript:
             ) from None
         raise
     transcript.skipped += len(unreadable)
+    if transcript.parent == gemini.IN_FOLDERS_NAME:
+        transcript.parent = path.absolute().parent.name
     return transcript
 
 
@@ -110,7 +113,8 @@ def _read(values: list[object]) -> Transcript:
             if any(isinstance(item, dict) and openai.recognizes(item) for item in listed):
                 return openai.read(listed, document)
     raise NoSession(
-        "it is in no known format (Pi, Claude Code, Codex, OpenCode or a list of messages)"
+        "it is in no known format "
+        "(Pi, Claude Code, Codex, OpenCode, Gemini CLI or a list of messages)"
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +22,7 @@ def hosts_files() -> Iterator[Path]:
     )
     for folder in folders:
         yield from (each for each in files_in(folder) if each.suffix == ".jsonl" or each.is_dir())
+    yield from gemini_files(gemini_folder(os.environ))
     opencode = _folder("XDG_DATA_HOME", "~/.local/share") / "opencode"
     if named := os.environ.get("OPENCODE_DB"):
         yield from filter(Path.is_file, [opencode / named])
@@ -38,6 +39,15 @@ def files_in(folder: Path) -> Iterator[Path]:
             if file.suffix.lower() in _SUFFIXES or file.match("opencode*.db"):
                 yield file
     yield from (Path(each.filename) for each in unlisted if isinstance(each, PermissionError))
+
+
+def gemini_folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("GEMINI_CLI_HOME") or "~").expanduser() / ".gemini"
+
+
+def gemini_files(folder: Path) -> Iterator[Path]:
+    for chats in sorted(folder.glob("tmp/*/chats")):
+        yield from files_in(chats)
 
 
 def codex_titles() -> dict[str, str]:

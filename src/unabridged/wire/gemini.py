@@ -15,6 +15,8 @@ from typing import Any
 from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Json, Media, Role, Text, Thinking, value_text
 from unabridged.core.model.usage import Usage
+from unabridged.dialects.gemini import call_id, only_text, response_text
+from unabridged.dialects.words import is_snapshot
 from unabridged.wire.format import Assembler, Entry, EntryBuilder, Format, Place, opaque, string
 
 _ANSWERS = "unabridged_answers"
@@ -113,6 +115,10 @@ class Gemini(Format):
         entry = builder.entry(item | {"parts": rest}, role)
         return [*entries, _numbered(entry) if has_calls else entry]
 
+    def join(self, first: Entry, second: Entry) -> Entry | None:
+        """Gemini CLI puts its draft of a summary straight after the history's last reply."""
+        return None if is_snapshot(second.message.text) else super().join(first, second)
+
     def one_reply(self, pieces: list[Entry]) -> Entry:
         return _numbered(super().one_reply(pieces))
 
@@ -137,9 +143,9 @@ class Gemini(Format):
             for sent_id in (str(result.get("id") or ""), ""):
                 queue = waiting.get((result["name"], sent_id))
                 while queue:
-                    if (call_id := queue.popleft().id) not in answered:
-                        answered.add(call_id)
-                        return _result(entry.items[0] | {_ANSWERS: call_id})
+                    if (name := queue.popleft().id) not in answered:
+                        answered.add(name)
+                        return _result(entry.items[0] | {_ANSWERS: name})
             return entry
 
         return [answering(each) if each.message.role == "tool" else each for each in entries]
@@ -274,7 +280,7 @@ def _numbered(reply: Entry) -> Entry:
     parts = list(reply.message.parts)
     for index, part in enumerate(parts):
         if isinstance(part, Call):
-            parts[index] = replace(part, id=f"{part.name}:{seen[part.name]}")
+            parts[index] = replace(part, id=call_id(part.name, seen[part.name]))
             seen[part.name] += 1
     return replace(reply, message=replace(reply.message, parts=tuple(parts)))
 
@@ -284,29 +290,19 @@ def _result(item: Json) -> Entry:
     key, builder = key_of(part, "functionResponse"), EntryBuilder()
     result, place = part[key], (0, "parts", 0, key)
     response = result.get("response") or {}
-    if only := _only_text(response):
-        builder.add(Text(response[only]), (*place, "response", only))
-    elif response:
-        # Values are unescaped, so that a search finds code as it was written.
-        lines = (f"{name}: {value_text(value)}" for name, value in response.items())
-        builder.add(Text("\n".join(lines)), (*place, "response"))
+    if response:
+        only = only_text(response)
+        inside = ("response", only) if only else ("response",)
+        builder.add(Text(response_text(response)), (*place, *inside))
     for index, inner in enumerate(result.get("parts") or ()):
         _read_part(builder, inner, (*place, "parts", index))
-    call_id = item.get(_ANSWERS) or f"{string(result['name'])}:0"
-    return builder.entry(item, "tool", call_id, bool(response.get("error")))
-
-
-def _only_text(response: Json) -> str:
-    """The key of a response that holds one string and nothing else."""
-    if len(response) != 1:
-        return ""
-    ((key, value),) = response.items()
-    return key if isinstance(value, str) else ""
+    answers = item.get(_ANSWERS) or call_id(string(result["name"]), 0)
+    return builder.entry(item, "tool", answers, bool(response.get("error")))
 
 
 def _add_to_response(result: Json, text: str) -> None:
     response = result.get("response") or {}
-    key = _only_text(response) or "notice"
+    key = only_text(response) or "notice"
     earlier = [value_text(response[key])] if response.get(key) else []
     result["response"] = response | {key: "\n\n".join([*earlier, text])}
 

@@ -65,7 +65,7 @@ def read_file(file: Path) -> Transcript | list[Json]:
             from unabridged.actions.admin.export_file import parse_export
 
             return parse_export(text)
-        return _prepared(parse_transcript(text))
+        return _prepared(parse_transcript(text, file))
 
 
 def _prepared(saved: Transcript) -> Transcript:

@@ -109,7 +109,7 @@ ACTION = Action(
     run_import,
     parameters=(
         Parameter("paths", "Files and folders.", tuple, positional=True),
-        Parameter("all", "Find the sessions of Claude Code, Codex, OpenCode and Pi.", bool, False),
+        Parameter("all", "Find the sessions that your hosts have saved.", bool, False),
         Parameter("session", "The id to store one file under. Default: its own."),
     ),
     on_session=False,

@@ -10,6 +10,7 @@ from unabridged.core.model.identity import chain_on, has_unkeyed_arguments
 from unabridged.core.model.messages import Opaque
 from unabridged.core.model.view import Logged, Shown
 from unabridged.core.text import short_count
+from unabridged.dialects.requests import summary_name
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.inputs import Plan
 from unabridged.engine.plan.matching import append, as_logged, with_live_run
@@ -40,6 +41,9 @@ def plan_reply(
     else:
         # A later request has moved the session on.
         changes.session = replace(log.session, updated=now)
+    if arrival.kind == "compaction" and not arrival.origin.session and reply.entries:
+        summary = summary_name(reply.entries[0].message.text)
+        changes.session = replace(changes.session, host_summary=summary or log.session.host_summary)
     event = RequestEvent(
         message=plan.history[-1].number,
         model=sent.model,

@@ -12,6 +12,7 @@ from itertools import islice, takewhile
 from unabridged.core.ledger import Ledger
 from unabridged.core.model.identity import is_unique
 from unabridged.dialects.requests import recent_context, written_out_by_user
+from unabridged.dialects.words import thanks_for_a_summary
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.adopting import adopt
 from unabridged.engine.plan.draft import Draft
@@ -55,6 +56,7 @@ def _last_kept(log: Log, arrival: Arrival, at_summary: int) -> tuple[int, int] |
             replies.setdefault(row.key, []).append(row.number)
     last_reply = max((n for n in branch if log.messages[n].role == "assistant"), default=0)
     kept = [at for at in range(at_summary + 1, len(messages)) if arrival.keys[at]]
+    kept = [at for at in kept if not thanks_for_a_summary(messages[at])]
     while kept and arrival.keys[kept[-1]] not in replies:
         kept.pop()
     if not kept:

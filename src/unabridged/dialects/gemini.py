@@ -1,0 +1,26 @@
+"""How Gemini's calls and results read, on the wire and in its CLI's files alike."""
+
+from unabridged.core.model.messages import Json, value_text
+
+STARTS_A_SUBAGENT, ENDS_A_SUBAGENT = "invoke_agent", "complete_task"
+"""The CLI's tools. Only a subagent has the second."""
+
+
+def call_id(name: str, earlier_namesakes: int) -> str:
+    """A call's own id is optional, and hosts add and drop ids afterwards."""
+    return f"{name}:{earlier_namesakes}"
+
+
+def only_text(response: Json) -> str:
+    """The key of a response that holds one string and nothing else."""
+    if len(response) != 1:
+        return ""
+    ((key, value),) = response.items()
+    return key if isinstance(value, str) else ""
+
+
+def response_text(response: Json) -> str:
+    """Values are unescaped, so that a search finds code as it was written."""
+    if key := only_text(response):
+        return str(response[key])
+    return "\n".join(f"{name}: {value_text(value)}" for name, value in response.items())
