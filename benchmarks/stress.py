@@ -197,7 +197,7 @@ async def crowd(home: Path, sessions: int = 50, cold: int = 10**6, seconds: floa
 
 
 async def kills(home: Path, times: int = 200) -> Json:
-    """A session in each protocol runs flat out. After each kill, each repeats its last forwarded request."""
+    """A session in each protocol runs flat out. After a kill, each repeats its last request."""
 
     async def repeat(url: str, agent: Agent) -> None:
         if before := bench.forwarded.get(agent.name):

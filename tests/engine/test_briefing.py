@@ -12,9 +12,14 @@ from tests.support.host import PATHS, prose, sent_text
 from tests.support.provider import Provider, Reply
 from tests.support.rig import cli, cli_json
 from unabridged.config.projects import branch_of
+from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text
 from unabridged.dialects.requests import working_folder
+from unabridged.engine.engine import Engine
+from unabridged.engine.past import branch_at
+from unabridged.store import open_store
 from unabridged.store.sqlite.rules import SqliteRules
+from unabridged.wire.routes import find_route
 
 RULE = "Open every PR as a draft"
 FACT = "The greenhouse pump listens on socket seventy-four, behind the irrigation relay."
@@ -388,3 +393,14 @@ def test_describe_shows_what_was_sent_and_search_does_not_find_it(rig):
     assert added in cli("describe", "m1").stdout
     assert "[with the rules] [with the briefing] Continue" in cli("describe").stdout
     assert cli_json("grep", "draft", "--scope", "project")["hits"] == []
+
+
+@pytest.mark.parametrize(("user", "branch"), [("", "main"), ("guest", "")])
+def test_a_folders_branch_is_read_only_for_this_machines_user(user, branch):
+    repository()
+    store, scope = open_store(None), Scope(user, str(Path.cwd()))
+    engine, route = Engine(store), find_route(PATHS["chat"])
+    body = {"model": "m", "messages": [{"role": "user", "content": "Sow."}]}
+    prepared = engine.prepare(scope, route, json.dumps(body).encode(), {})
+    assert branch_at(prepared.plan.log.session, prepared.arrival, scope) == branch
+    store.close()

@@ -236,7 +236,7 @@ class Engine:
                     agent_has_stopped = not any(entry.message.calls for entry in reply.entries)
                     self.schedule.after(store, prepared, agent_has_stopped=agent_has_stopped)
                     if agent_has_stopped or prepared.arrival.is_human_turn:
-                        upkeep.note_branch(store, log.session, prepared.arrival)
+                        upkeep.note_branch(store, log.session, prepared.arrival, scope)
                     upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
                     self._listings.refresh(store, scope.user, prepared.arrival, self._clock())
 

@@ -52,7 +52,7 @@ def load(
     if scope.has_project_memory(settings) and arrival.kind == "turn" and not arrival.is_small_task:
         try:
             rules = read_rules(store, log, arrival)
-            past = None if source else read_past(store, log, arrival)
+            past = None if source else read_past(store, log, arrival, scope)
         except Exception as error:
             # Damage to another session must not cost this one its turn.
             problems.append(f"the project's past could not be read: {type(error).__name__}")

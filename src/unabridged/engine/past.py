@@ -10,6 +10,7 @@ from math import log as logarithm
 from math import sqrt
 
 from unabridged.config.projects import branch_of, project_of
+from unabridged.config.scope import LOCAL_USER, Scope
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.phrases import is_bare, is_short
 from unabridged.core.model.messages import COMPACTION
@@ -60,12 +61,13 @@ def _date(moment: float) -> str:
     return local_time(moment).partition("T")[0]
 
 
-def branch_at(session: Session, arrival: Arrival) -> str:
-    """A host states it once, so the folder knows better if it is on this machine."""
-    return branch_of(session.project) or stated_branch(arrival.request.system, arrival.head)
+def branch_at(session: Session, arrival: Arrival, scope: Scope) -> str:
+    """A host states it once, so the folder knows better. We read none for another user."""
+    on_disk = branch_of(session.project) if scope.user == LOCAL_USER else ""
+    return on_disk or stated_branch(arrival.request.system, arrival.head)
 
 
-def read_past(store: Store, log: Log, arrival: Arrival) -> Past | None:
+def read_past(store: Store, log: Log, arrival: Arrival, scope: Scope) -> Past | None:
     """For a conversation's opening. None if the project has no earlier session."""
     own = log.session
     is_first = arrival.is_opening and arrival.is_human_turn and not arrival.summary
@@ -73,7 +75,7 @@ def read_past(store: Store, log: Log, arrival: Arrival) -> Past | None:
         return None
     if not (earlier := _of_project(own, store.outline.whereabouts())):
         return None
-    branch = branch_at(own, arrival)
+    branch = branch_at(own, arrival, scope)
     here = (
         each
         for each in earlier

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from unabridged.config.scope import Scope
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.damage import damage_signals
 from unabridged.core.model.messages import Message
@@ -42,9 +43,9 @@ def take_stock(
         catch_up(store, [log.session.id])
 
 
-def note_branch(store: Store, session: Session, arrival: Arrival) -> None:
+def note_branch(store: Store, session: Session, arrival: Arrival, scope: Scope) -> None:
     """A briefing tells of the latest session on its git branch."""
-    if name := branch_at(session, arrival):
+    if name := branch_at(session, arrival, scope):
         event = BranchEvent(name).bounded()
         if store.events(session.id, BranchEvent)[-1:] != [event]:
             store.add_event(session.id, event, arrival.time)

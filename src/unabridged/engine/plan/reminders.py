@@ -50,7 +50,8 @@ def attach(draft: Draft, arrival: Arrival) -> bool:
         for logged in able:
             if logged.message.role == "tool":
                 texts.setdefault(logged.position, []).append(guard.label(logged))
-    if rules := rules_due(draft, draft.view):
+    rules = None if draft.inputs.rules is None else rules_due(draft, draft.view)
+    if rules:
         texts[last.position].append(rules.text)
         tell_of_crowding(draft, rules)
     if briefing := briefing_for(draft, arrival, rules.tokens if rules else 0):
