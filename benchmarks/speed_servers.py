@@ -48,12 +48,12 @@ class Upstream:
                 if size > len(body):
                     body = bytearray(size * 2)
                 reader.readinto(memoryview(body)[:size])
-                self._answer(connection, body, size)
+                self._answer(connection, head, body, size)
 
-    def _answer(self, connection: socket.socket, body: bytearray, size: int) -> None:
+    def _answer(self, connection: socket.socket, asked: bytes, body: bytearray, size: int) -> None:
         began = time.perf_counter()
         streamed = re.search(rb'"stream": ?true', body[:200] + body[max(0, size - 400) : size])
-        if not streamed:
+        if not streamed and b":streamGenerateContent" not in asked:
             # ctxkeeper asks for its replies whole, and for its notes with no tools.
             is_turn = body.rfind(b'"tools"', 0, size) >= 0
             reply = self.whole(size // 4) if is_turn else _NOTES

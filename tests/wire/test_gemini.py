@@ -138,6 +138,14 @@ def test_a_shortened_result_stays_an_object(start, response, key):
     assert "the whole text is m4" in results["parts"][1]["functionResponse"]["response"][key]
 
 
+def test_a_signed_call_larger_than_the_budget_leaves_with_its_step(start):
+    host = start(budget="12k").host("gemini").say("Write it.")
+    host.step("Written.", tool="write_file", arguments={"path": "a", "content": prose(20_000)})
+    first, *_ = host.work(3, 300)
+    assert first.tokens <= 12_000
+    assert b'"name":"write_file"' not in first.raw.replace(b" ", b"")
+
+
 def test_media_that_a_result_has_no_room_for_become_words_in_its_response(start):
     rig = start(budget="10k")
     images = [{"inlineData": {"mimeType": "image/png", "data": f"AAA{n}"}} for n in range(9)]
