@@ -1,9 +1,13 @@
 """How Gemini's calls and results read, on the wire and in its CLI's files alike."""
 
+import re
+
 from unabridged.core.model.messages import Json, value_text
 
 STARTS_A_SUBAGENT, ENDS_A_SUBAGENT = "invoke_agent", "complete_task"
 """The CLI's tools. Only a subagent has the second."""
+
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 
 
 def call_id(name: str, earlier_namesakes: int) -> str:
@@ -23,4 +27,10 @@ def response_text(response: Json) -> str:
     """Values are unescaped, so that a search finds code as it was written."""
     if key := only_text(response):
         return str(response[key])
-    return "\n".join(f"{name}: {value_text(value)}" for name, value in response.items())
+    return "\n".join(f"{name}: {_unescaped(value)}" for name, value in response.items())
+
+
+def _unescaped(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    return re.sub(r"\\(.)", lambda found: _ESCAPED.get(found[1], found[0]), value_text(value))

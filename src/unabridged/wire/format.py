@@ -157,6 +157,8 @@ class Format(ABC):
     """Whether some of its servers insist that the user and the model take turns."""
     pairs_by_order = False
     """Whether the call that a result answers depends on the items before it."""
+    takes_one_for_a_list = False
+    """Whether a history of one item may be given as that item."""
     first_event = ""
     """The type of the event that opens a stream, which a host must get only once."""
 

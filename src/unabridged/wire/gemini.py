@@ -61,6 +61,7 @@ class Gemini(Format):
     splits_replies = True
     alternates = True
     pairs_by_order = True
+    takes_one_for_a_list = True
 
     # The fields beside the history
 
@@ -268,8 +269,8 @@ def _media(part: Json) -> Media | None:
     # The provider takes both alphabets of base64, and Google's Python SDK writes the rarer.
     data = string(given.get("data")).replace("-", "+").replace("_", "/")
     source = string(field(given, "fileUri")) or f"data:{media_type};base64,{data}"
-    # A response can refer to a part by its name, and then needs that part.
-    can_go = not field(given, "displayName")
+    # A response can refer to a part by its name, and a signature must stay on its part.
+    can_go = not (field(given, "displayName") or field(part, "thoughtSignature"))
     if media_type.startswith("image/"):
         return Media("image", source, can_go)
     return Media("audio" if media_type.startswith("audio/") else "document", source, can_go)

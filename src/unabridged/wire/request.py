@@ -64,7 +64,7 @@ class Request:
     unchanged: int = 0
     """How many leading entries are the very objects that the previous request had there."""
     item_starts: list[int] = field(default_factory=list)
-    """Where each item lies in the body. Empty if the history is one string."""
+    """Where each item lies in the body. Empty if the history is not a list."""
     raw_fields: dict[str, bytes] = field(default_factory=dict)
     carriers: list[int] = field(default_factory=list)
     """The positions of the messages that carry configuration."""
@@ -227,6 +227,9 @@ def _read_object(request: Request, previous: Request, scanner: Scanner) -> int:
         if format.splits_replies and body.startswith(b'"', start):
             item = format.user_item(scanner.value())
             request.items = [Item(encode(item), format.read(item))]
+        elif format.takes_one_for_a_list and body.startswith(b"{", start):
+            item = scanner.value()
+            request.items = [Item(encode(item), format.read_any(item))]
         else:
             shared = _read_history(request, previous, scanner)
         request.span = (start, scanner.at)

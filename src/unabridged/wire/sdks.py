@@ -79,7 +79,7 @@ class GoogleSdk(Sdk):
         body = {name: value for name, value in arguments.items() if name != "config"}
         body["contents"] = self._contents(body.get("contents") or [])
         if system := field(config, "systemInstruction"):
-            parts = [part for each in self._contents(system) for part in each["parts"]]
+            parts = [part for each in self._contents(system) for part in each.get("parts") or ()]
             body["systemInstruction"] = {"parts": parts}
         # The SDK itself declares and runs those that are functions or MCP sessions.
         tools = field(config, "tools") or ()
@@ -146,7 +146,8 @@ def sdk_for(format: Format) -> Sdk:
 
 def _role_of_part(value: object) -> str:
     """Empty for what is a whole item already."""
-    if field(value, "parts") is not None:
+    # A reply that was cut off while the model thought has no parts.
+    if field(value, "parts") is not None or field(value, "role"):
         return ""
     return "model" if field(value, "functionCall") else "user"
 
