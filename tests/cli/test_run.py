@@ -59,6 +59,16 @@ def test_any_command_gets_base_urls_and_its_exit_code_is_passed_on(provider, hom
     assert not list((home / "launches").iterdir())
 
 
+def test_a_command_on_bedrock_is_told_first_that_nothing_can_be_signed(provider, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", os.environ["ANTHROPIC_BASE_URL"])
+    done = run("""
+print("started", file=sys.stderr)
+post(os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] + "/model/m/converse", {})
+""")
+    assert done.stderr.index("aws sso login") < done.stderr.index("started")
+    assert "Converse" in done.stderr
+
+
 def test_the_last_line_counts_the_sessions_of_a_launch_and_names_the_latest(provider):
     (line,) = run("ask('one', 'a'); ask('two', 'b'); ask('three', 'a')").stderr.splitlines()
     assert line.startswith("unabridged: 3 requests in 2 sessions, ")

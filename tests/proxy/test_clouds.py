@@ -1,5 +1,6 @@
 """Claude on Bedrock, Vertex and Foundry, and OpenAI's models on Azure."""
 
+import base64
 import json
 import time
 from contextlib import closing
@@ -119,6 +120,24 @@ def test_counts_probes_and_listings_are_not_turns(start):
     assert rig.store.sessions() == told(rig) == []
 
 
+def test_bedrock_counts_the_view(start):
+    rig = start(budget="12k")
+    host = host_on(rig, INVOKE)
+    *_, last = host.work(9)
+    whole = json.dumps(host.fields | {"messages": host.history}).encode()
+    count = {"input": {"invokeModel": {"body": base64.b64encode(whole).decode()}}, "other": 1}
+    path, before = INVOKE.replace("invoke", "count-tokens"), rig.store.session("work")
+    assert rig.post(path, count, host.headers).status == 200
+    sent = json.loads(rig.provider.exchanges[-1].raw)
+    counted = json.loads(base64.b64decode(sent["input"]["invokeModel"]["body"]))
+    assert counted["messages"][0] == last.body["messages"][0] != host.history[0]
+    assert (sent["other"], rig.store.session("work").tip) == (1, before.tip)
+    for unread in (b'{"input": {"converse": {}}}', b'{"input": {"invokeModel": {"body": "a"}}}'):
+        rig.post(path, unread, host.headers)
+        assert rig.provider.exchanges[-1].raw == unread
+    assert told(rig) == []
+
+
 # Bedrock's stream
 
 
@@ -177,6 +196,22 @@ def test_each_view_is_signed_again_also_for_a_second_try(start, path):
     assert len(rig.store.sessions()) == 1
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", f"/gateway/bedrock{STREAM}", HELLO),
+        ("POST", "/guardrail/g/version/1/apply", b"{}"),
+        ("GET", "/inference-profiles?type=SYSTEM_DEFINED&maxResults=9", b""),
+    ],
+)
+def test_whatever_was_signed_with_our_credentials_arrives_signed(start, method, path, body):
+    rig = start()
+    rig.post(path, body, aws.signed(rig.url + path, body, method=method), method)
+    forged = aws.signed(rig.url + path, body, method=method, secret="a guess")
+    assert rig.post(path, body, forged, method).status == 403
+    assert [(each.path, each.signed_by) for each in rig.provider.exchanges] == [(path, aws.KEY)]
+
+
 def test_a_caller_without_the_credentials_is_lent_no_signature(start, monkeypatch):
     rig = start()
     url = rig.url + INVOKE
@@ -199,7 +234,7 @@ def test_a_caller_without_the_credentials_is_lent_no_signature(start, monkeypatc
     assert "authorization" not in rig.provider.exchanges[0].headers
 
 
-def test_a_secret_url_lends_the_hosts_profile_for_calls_of_a_model_only(start, user):
+def test_a_secret_url_lends_the_hosts_profile_only_to_call_and_list_models(start, user):
     (user / ".aws").mkdir(parents=True)
     (user / ".aws/credentials").write_text(aws.profile("work"))
     rig, login = start(), signing.Login.of({"AWS_PROFILE": "work", **aws.NO_LOOK_UP})
@@ -213,6 +248,9 @@ def test_a_secret_url_lends_the_hosts_profile_for_calls_of_a_model_only(start, u
         return rig.provider.exchanges[-1].signed_by
 
     assert signer(INVOKE) == aws.OTHER_KEY
+    assert signer("/inference-profiles", method="GET") == aws.OTHER_KEY
+    assert signer("/inference-profiles") is None
+    assert signer("/inference-profiles/..", method="GET") is None
     assert signer(INVOKE, service="s3") is None
     assert signer(INVOKE, method="DELETE") is None
     for path in ("/async-invoke", "/model/../invoke", "/guardrail/model/m/invoke"):
@@ -276,6 +314,9 @@ def test_our_own_calls_follow_the_routes_rules(start, monkeypatch, path, handove
         (f"https://shed.openai.azure.com{AZURE}", "eyJ0", "metered"),
         (f"https://us-east5-aiplatform.googleapis.com{VERTEX}m:rawPredict", "ya29.c.a", "metered"),
         (f"https://aiplatform.googleapis.com{VERTEX}m:rawPredict", "ya29.a0", "google_login"),
+        ("https://aiplatform.eu.rep.googleapis.com/v1/m:generateContent", "ya29.c.a", "metered"),
+        ("https://aiplatform.googleapis.com/v1/chat/completions", "ya29.a0", "google_login"),
+        ("https://aiplatform.googleapis.com/v1/m?access_token=ya29.a0", "", "google_login"),
         (f"https://bedrock-runtime.eu-west-3.amazonaws.com.test{INVOKE}", "key", "unknown"),
     ],
 )

@@ -118,6 +118,44 @@ def test_snake_case_and_a_missing_role_read_as_camel_case_does():
     assert read(body)[1:] == ("Be brief.", ["read"], 9)
 
 
+def test_a_history_of_one_item_may_be_that_item():
+    def read(contents):
+        return split(FORMATS["gemini"], json.dumps({"contents": contents}).encode()).messages
+
+    assert read({"role": "user", "parts": {"text": "Read them."}}) == read([ASKED])
+
+
+def test_text_deep_in_a_result_is_found_as_it_was_written(start):
+    rig, code = start(), 'def sow():\n\tprint("a\\n")\nwater(sow)'
+    contents = [ASKED, *step([call("x")], [result({"result": {"content": [{"text": code}]}})])]
+    assert rig.post(PLAIN, {"contents": contents}, SESSION).status == 200
+    assert code in logged(rig)[2].text
+    assert len(cli_json("grep", "water", "--session", "work")["hits"]) == 1
+
+
+def test_a_signed_image_is_never_replaced_by_words(start):
+    rig, image = start(budget="10k"), {"mimeType": "image/png", "data": "AAAA"}
+    drawn = {"role": "model", "parts": [{"inlineData": image, "thoughtSignature": "c2ln"}] * 12}
+    rig.post(PLAIN, {"contents": [ASKED, drawn, ASKED]}, SESSION)
+    sent = rig.provider.exchanges[-1].body["contents"]
+    assert [each for each in sent if each["role"] == "model"] in ([], [drawn])
+
+
+def test_a_context_takes_a_reply_with_no_parts():
+    contents = ["Hi.", types.Content(role="model"), prose(30_000)]
+    with Context("gemini", budget="12k") as context:
+        sent = context.prepare({"model": "m", "contents": contents}).request["contents"]
+    assert len(json.dumps(sent)) < len(contents[2])
+    assert [types.Content(**each).role for each in sent] == ["user", "model", "user"]
+
+
+def test_a_tuned_model_on_vertex_is_managed(start):
+    rig, path = start(), "/v1/projects/p/locations/l/endpoints/42:streamGenerateContent?alt=sse"
+    assert rig.post(path, {"contents": [ASKED]}, SESSION).status == 200
+    assert (rig.store.session("work").last_turn.model, len(logged(rig))) == ("42", 2)
+    assert find_route(path).unstreamed_url(path, "42").endswith("/endpoints/42:generateContent")
+
+
 @pytest.mark.parametrize(
     ("response", "key"),
     [

@@ -42,7 +42,7 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
         from unabridged.engine.engine import Engine
         from unabridged.proxy import peers
         from unabridged.proxy.server import LOOPBACK, listening
-        from unabridged.proxy.signing import Login
+        from unabridged.proxy.signing import signing_warning
         from unabridged.proxy.upstreams import Upstreams
         from unabridged.wire.clouds import AWS_URL
 
@@ -50,10 +50,9 @@ def serve(given_upstreams: tuple[str, ...], port: int, **given: Any) -> None:
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)
     click.get_current_context().with_resource(lines)
 
-    has_key = os.environ.get("AWS_BEARER_TOKEN_BEDROCK")
-    may_sign = not has_key and any(map(AWS_URL.match, upstreams.urls.values()))
-    if may_sign and (problem := Login.of(os.environ).problem()):
-        click.echo(f"unabridged: only callers with an API key will work, since {problem}", err=True)
+    may_sign = any(map(AWS_URL.match, upstreams.urls.values()))
+    if may_sign and (warning := signing_warning(os.environ)):
+        click.echo(f"unabridged: {warning}", err=True)
     guests = peers.can_be_told(LOOPBACK)
 
     async def run(engine: Engine) -> None:

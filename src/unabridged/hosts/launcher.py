@@ -20,6 +20,7 @@ from unabridged.present.calls import on_own_thread
 from unabridged.proxy import peers
 from unabridged.proxy.launch_folder import launch_folder, writing
 from unabridged.proxy.loading import loading_the_proxy
+from unabridged.proxy.signing import signing_warning
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.service.state import LOOPBACK, PREFIX
 from unabridged.store import Store
@@ -33,7 +34,8 @@ _BASE_URLS = {
     "GOOGLE_GEMINI_BASE_URL": "https://generativelanguage.googleapis.com",
 }
 # These have no default, since a program may give its region or resource in code.
-_CLOUD_URLS = (*CLOUD_URLS, "AZURE_OPENAI_ENDPOINT", "GOOGLE_VERTEX_BASE_URL")
+_OF_SDKS = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AZURE_OPENAI_ENDPOINT", "GOOGLE_VERTEX_BASE_URL")
+_CLOUD_URLS = (*CLOUD_URLS, *_OF_SDKS)
 
 
 def run(
@@ -129,6 +131,9 @@ def _prepare(host: Host | None, launch: Launch) -> None:
             environment[name] = launch.route(environment.get(name) or default)
         for name in filter(environment.get, _CLOUD_URLS):
             environment[name] = launch.route(environment[name])
+        may_sign = any("BEDROCK" in name for name in filter(environment.get, _CLOUD_URLS))
+        if may_sign and (warning := signing_warning(environment)):
+            launch.warnings.append(warning)
         return
     launch.version = launch.read_version()
     if launch.version.split(".")[:2] not in [version.split(".")[:2] for version in host.tested]:

@@ -32,11 +32,11 @@ from unabridged.proxy.launch_folder import LaunchFolder, launch_folder, writing
 from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
-from unabridged.proxy.signing import CannotSign, Login, signature_to_renew
+from unabridged.proxy.signing import CannotSign, Login, is_lent_for, signature_of
 from unabridged.proxy.upstreams import MANAGED, Upstreams
 from unabridged.service.state import LOOPBACK as LOOPBACK
 from unabridged.service.state import PREFIX
-from unabridged.wire.clouds import AWS_URL, BEDROCK_PATH, is_unmanaged_on_bedrock
+from unabridged.wire import clouds
 from unabridged.wire.codings import TOO_LARGE, decode_request
 from unabridged.wire.logins import for_login
 from unabridged.wire.network import Target
@@ -122,7 +122,7 @@ class Proxy:
         body = await _read_body(request)
         scope = replace(self._scopes.base, user=user)
         target = await self._signed_again(request, target, headers, body)
-        if is_unmanaged_on_bedrock(path, body):
+        if clouds.is_unmanaged_on_bedrock(path, body):
             route, told = None, self._scopes.of_headers(scope, headers)
             self._engine.notices.tell_once(told, _UNMANAGED, target.upstream)
         prepared, warning = None, ""
@@ -144,7 +144,8 @@ class Proxy:
         self, request: web.BaseRequest, target: Target, headers: dict[str, str], body: bytes
     ) -> Target:
         login, rest = self._upstreams.lender(request.raw_path.removeprefix(MANAGED))
-        if not (given := signature_to_renew(request.method, rest, headers)):
+        given = signature_of(request.method, headers)
+        if not given or (login and not is_lent_for(request.method, rest)):
             return target
         if not login:
             login, url = Login.of(os.environ), f"http://{request.host}{request.raw_path}"
@@ -153,7 +154,7 @@ class Proxy:
                     "this request was not signed with the proxy's own AWS credentials. Give both "
                     "the same ones, as with `aws configure export-credentials --format env`"
                 )
-        if named := AWS_URL.match(target.url):
+        if named := clouds.AWS_URL.match(target.url):
             given = given._replace(region=named["region"])
         return replace(target, sign=partial(login.sign, given))
 
@@ -197,12 +198,15 @@ class Proxy:
     ) -> _Preparation:
         try:
             body = decode_request(body, headers.get("content-encoding", "").strip().lower())
-            prepared = self._engine.prepare(scope, route, body, headers, target)
+            inner = clouds.unwrapped(body) if route.is_wrapped else body
+            prepared = self._engine.prepare(scope, route, inner, headers, target)
+            if route.is_wrapped and prepared.is_changed:
+                prepared = replace(prepared, body=clouds.wrapped(prepared.body, body))
             return prepared, prepared.warning
         except Refused:
             raise
         except Unreadable as reason:
-            if not isinstance(reason, HeldHistory):
+            if not isinstance(reason, HeldHistory) and not route.is_wrapped:
                 text = f"a request could not be read, and went upstream whole: {reason}"
                 self._engine.notices.tell(self._scopes.of_headers(scope, headers), text)
             return None, ""
@@ -243,7 +247,7 @@ async def _read_body(request: web.BaseRequest) -> bytes:
 def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
     format = error_format(request.raw_path, request.headers)
     body = format.error_body(message := f"unabridged: {message}", status)
-    if BEDROCK_PATH.search(request.raw_path):
+    if clouds.BEDROCK_PATH.search(request.raw_path):
         # AWS's clients read this, and Anthropic's the rest.
         body["message"] = message
     return web.Response(status=status, text=json.dumps(body), content_type="application/json")

@@ -1,7 +1,7 @@
 """Signing a request to Bedrock again. AWS's signature covers the host and the body.
 
-Only a call of a model is signed, only if its caller had signed it, and only for the user's own
-host. That is one to which we gave a secret URL, or else one that signed with the same credentials.
+A request is signed only if its caller had signed it. One that did so with our own credentials
+gains nothing by ours. A host to which we gave a secret URL may only call and list models.
 """
 
 import functools
@@ -28,9 +28,11 @@ _AUTHORIZATION = re.compile(
     r"AWS4-HMAC-SHA256 Credential=([^/]+)/\d{8}/([a-z0-9-]+)/(bedrock(?:-mantle)?)/aws4_request,"
     r" ?SignedHeaders=([^,]+), ?Signature=([0-9a-f]{64})"
 )
-_MODEL_CALL = re.compile(
-    r"/model/(?!\.|%2[Ee])[^/]+/(?:invoke(?:-with-response-stream)?|converse(?:-stream)?|count-tokens)"
-    r"|(?:/anthropic|/openai)?/v1/(?:messages(?:/count_tokens)?|chat/completions|responses)"
+_LENT_FOR = re.compile(
+    r"POST /model/(?!\.|%2[Ee])[^/]+/(?:invoke(?:-with-response-stream)?|converse(?:-stream)?)"
+    r"|POST /model/(?!\.|%2[Ee])[^/]+/count-tokens"
+    r"|POST (?:/anthropic|/openai)?/v1/(?:messages(?:/count_tokens)?|chat/completions|responses)"
+    r"|GET /(?:inference-profiles|foundation-models|v1/models)(?:/(?!\.|%2[Ee])[^/]+)?"
 )
 _PAYLOAD_HASH = "x-amz-content-sha256"
 _OF_THE_SIGNATURE = ("authorization", "date", "x-amz-date", "x-amz-security-token", _PAYLOAD_HASH)
@@ -45,8 +47,9 @@ class CannotSign(PlainError):
 
 
 class Signature(NamedTuple):
-    """A caller's, as its Authorization header states it."""
+    """A caller's: the request's method, and what its Authorization header states."""
 
+    method: str
     key_id: str
     region: str
     service: str
@@ -54,11 +57,15 @@ class Signature(NamedTuple):
     value: str
 
 
-def signature_to_renew(method: str, path: str, headers: Mapping[str, str]) -> Signature | None:
-    """`path` is what follows the upstream's URL. Header names are in lower case."""
+def signature_of(method: str, headers: Mapping[str, str]) -> Signature | None:
+    """Header names are in lower case."""
     found = _AUTHORIZATION.fullmatch(headers.get("authorization", ""))
-    is_a_call = method == "POST" and _MODEL_CALL.fullmatch(path.partition("?")[0])
-    return Signature(*found.groups()) if found and is_a_call else None
+    return Signature(method, *found.groups()) if found else None
+
+
+def is_lent_for(method: str, path: str) -> bool:
+    """`path` is what follows the secret URL."""
+    return bool(_LENT_FOR.fullmatch(f"{method} {path.partition('?')[0]}"))
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Login:
         signed = {name: headers.get(name, "") for name in given.header_names.split(";")}
         if _PAYLOAD_HASH in signed:
             signed[_PAYLOAD_HASH] = hashlib.sha256(body).hexdigest()
-        request = _request(url, signed, body)
+        request = _request(given.method, url, signed, body)
         request.context["timestamp"] = stamp = headers.get("x-amz-date", "")
         with suppress(ValueError):
             age = time.time() - datetime.strptime(stamp, "%Y%m%dT%H%M%S%z").timestamp()
@@ -97,7 +104,8 @@ class Login:
         kept = [(name, value) for name, value in headers if name.lower() not in _OF_THE_SIGNATURE]
         # AWS wants its own headers signed. Any other might be changed on the way.
         own = {name: value for name, value in kept if name.lower().startswith("x-amz")}
-        request = _request(url, own | {_PAYLOAD_HASH: hashlib.sha256(body).hexdigest()}, body)
+        signed = own | {_PAYLOAD_HASH: hashlib.sha256(body).hexdigest()}
+        request = _request(given.method, url, signed, body)
         self._auth(given).add_auth(request)
         return [*(each for each in kept if each[0] not in own), *request.headers.items()]
 
@@ -108,10 +116,18 @@ class Login:
         return SigV4Auth(credentials, given.service, given.region)
 
 
-def _request(url: str, headers: Mapping[str, str], body: bytes) -> Any:
+def signing_warning(environment: Mapping[str, str]) -> str:
+    """For where we cannot tell beforehand whether the callers will sign."""
+    if environment.get("AWS_BEARER_TOKEN_BEDROCK"):
+        return ""
+    problem = Login.of(environment).problem()
+    return problem and f"only callers with an API key will work, since {problem}"
+
+
+def _request(method: str, url: str, headers: Mapping[str, str], body: bytes) -> Any:
     from botocore.awsrequest import AWSRequest
 
-    return AWSRequest("POST", url, headers, body)
+    return AWSRequest(method, url, headers, body)
 
 
 @functools.lru_cache(16)

@@ -70,7 +70,8 @@ class Upstreams:
         return secrets.token_hex(16)
 
     def expected(self) -> str:
-        return "it must start with " + ", ".join(f"/{name}/" for name in self.urls)
+        starts = ", ".join(f"/{name}/" for name in self.urls)
+        return f"it must start with {starts or 'the base URL that the host was given'}"
 
     def _has(self, name: str) -> bool:
         return name in self.urls

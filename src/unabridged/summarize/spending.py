@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 from unabridged.core.settings.table import Settings
 from unabridged.store import Store
 from unabridged.store.events import Billing, BillingEvent
-from unabridged.wire.clouds import AWS_URL, AZURE_URL, VERTEX_CLAUDE_URL
+from unabridged.wire.clouds import AWS_URL, AZURE_URL, VERTEX_URL
 from unabridged.wire.network import is_loopback
 
 # Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
@@ -31,10 +31,8 @@ METERED = (
     "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
     "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
 )
-# These are paid by the token only with an API key.
-_METERED_GEMINI = re.compile(
-    r"https://(?:generativelanguage|(?:[\w-]+-)?aiplatform)\.googleapis\.com/[^?]*enerateContent"
-)
+# This is paid by the token only with an API key.
+_METERED_GEMINI = re.compile(r"https://generativelanguage\.googleapis\.com/[^?]*enerateContent")
 # A service account's token opens with ya29.c.
 _GOOGLE_LOGIN = re.compile(r"\bya29\.(?!c\.)")
 _ROUTE = re.compile(r"/(?:messages|chat/completions|responses|models/[^/]+:\w+)$")
@@ -76,11 +74,10 @@ def billing_of(url: str, headers: Mapping[str, str], model: str) -> Billing:
     """Header names are in lower case."""
     if not url:
         return "unseen"
-    is_googles = "enerateContent" in url or "awPredict" in url
-    if is_googles and _GOOGLE_LOGIN.search(headers.get("authorization", "")):
+    if any(map(_GOOGLE_LOGIN.search, (url, *headers.values()))):
         return "google_login"
     # A cloud sells no subscription, though its tokens look like one's.
-    if any(cloud.match(url) for cloud in (AWS_URL, AZURE_URL, VERTEX_CLAUDE_URL)):
+    if any(cloud.match(url) for cloud in (AWS_URL, AZURE_URL, VERTEX_URL)):
         return "metered"
     signs = {**headers, "model": model}
     if any(re.search(sign, signs.get(name, "")) for name, sign in _SUBSCRIPTION):

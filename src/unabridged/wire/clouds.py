@@ -1,9 +1,12 @@
 """The clouds' addresses. Their paths are in `routes.py`."""
 
+import base64
+import json
 import re
 from dataclasses import replace
 
 from unabridged.wire.network import Target
+from unabridged.wire.request import Unreadable
 
 VERTEX = "https://aiplatform.googleapis.com"
 """Stands for every region too, since each request's path names its own."""
@@ -13,9 +16,7 @@ AWS_URL = re.compile(
     r"\.(?:(?:vpce\.)?amazonaws\.com|api\.aws)(?:/|$)"
 )
 AZURE_URL = re.compile(r"https://[\w-]+\.(?:openai|services\.ai|cognitiveservices)\.azure\.com/")
-VERTEX_CLAUDE_URL = re.compile(
-    r"https://(?:[\w-]+-)?aiplatform\.(?:\w+\.rep\.)?googleapis\.com/[^?]*/publishers/anthropic/"
-)
+VERTEX_URL = re.compile(r"https://(?:[\w-]+-)?aiplatform\.(?:\w+\.rep\.)?googleapis\.com/")
 BEDROCK_PATH = re.compile(
     r"/model/[^?]+/(?:(?:invoke|converse)(?:-with-response-stream|-stream)?|count-tokens)(?:\?|$)"
 )
@@ -35,3 +36,18 @@ def is_unmanaged_on_bedrock(path: str, body: bytes) -> bool:
     if not found or "/count-tokens" in found[0]:
         return False
     return "/converse" in found[0] or b'"anthropic_version"' not in body
+
+
+def unwrapped(count: bytes) -> bytes:
+    """The request that Bedrock is asked to count."""
+    try:
+        return base64.b64decode(json.loads(count)["input"]["invokeModel"]["body"])
+    except (ValueError, TypeError, LookupError, RecursionError):
+        raise Unreadable from None
+
+
+def wrapped(request: bytes, count: bytes) -> bytes:
+    """That count, of another request."""
+    fields = json.loads(count)
+    fields["input"]["invokeModel"]["body"] = base64.b64encode(request).decode()
+    return json.dumps(fields).encode()

@@ -28,6 +28,8 @@ class Route:
     """Set where the path itself asks for a stream: the suffix that asks for none."""
     query: str = ""
     """A `NAME=VALUE` that the query must hold."""
+    is_wrapped: bool = False
+    """Whether the request lies inside the body, in base64."""
     model: str = ""
     """The one that a request's path names. `find_route` fills it in."""
 
@@ -46,12 +48,22 @@ class Route:
         return f"{path}?{query}" if query else path
 
 
-_GEMINI = "/models/{model}:generateContent"
-_GEMINI_STREAM = "/models/{model}:streamGenerateContent"
 _BEDROCK = "/model/{model}/invoke"
 _BEDROCK_STREAM = "/model/{model}/invoke-with-response-stream"
 _VERTEX = "/publishers/anthropic/models/{model}:rawPredict"
 _VERTEX_STREAM = "/publishers/anthropic/models/{model}:streamRawPredict"
+
+
+def _gemini(model: str) -> list[Route]:
+    format = FORMATS["gemini"]
+    whole, stream = f"{model}:generateContent", f"{model}:streamGenerateContent"
+    return [
+        Route(whole, "turn", format),
+        Route(stream, "turn", format, unstreamed=whole, query="alt=sse"),
+        Route(stream, "turn", format, JsonArray, unstreamed=whole),
+        Route(f"{model}:countTokens", "side", format),
+    ]
+
 
 # The first that fits a path wins.
 ROUTES = (
@@ -59,6 +71,7 @@ ROUTES = (
     Route("/messages/count_tokens", "side", FORMATS["anthropic"]),
     Route(_BEDROCK, "turn", FORMATS["anthropic"]),
     Route(_BEDROCK_STREAM, "turn", FORMATS["anthropic"], AwsEventStream, unstreamed=_BEDROCK),
+    Route("/model/{model}/count-tokens", "side", FORMATS["anthropic"], is_wrapped=True),
     Route(_VERTEX.format(model="count-tokens"), "side", FORMATS["anthropic"]),
     Route(_VERTEX, "turn", FORMATS["anthropic"]),
     Route(_VERTEX_STREAM, "turn", FORMATS["anthropic"], unstreamed=_VERTEX),
@@ -67,10 +80,9 @@ ROUTES = (
     Route("/responses", "turn", FORMATS["responses"]),
     Route("/responses/input_tokens", "side", FORMATS["responses"]),
     Route("/responses/compact", "compaction", FORMATS["responses"]),
-    Route(_GEMINI, "turn", FORMATS["gemini"]),
-    Route(_GEMINI_STREAM, "turn", FORMATS["gemini"], unstreamed=_GEMINI, query="alt=sse"),
-    Route(_GEMINI_STREAM, "turn", FORMATS["gemini"], JsonArray, unstreamed=_GEMINI),
-    Route("/models/{model}:countTokens", "side", FORMATS["gemini"]),
+    *_gemini("/models/{model}"),
+    # A tuned model, on Vertex.
+    *_gemini("/endpoints/{model}"),
 )
 
 

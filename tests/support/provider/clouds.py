@@ -65,7 +65,7 @@ def check_signature(exchange):
         or headers.get("x-amz-content-sha256", payload) != payload
         or any(name.startswith("x-amz-") and name not in signed for name in headers)
         or region != AWS_REGION
-        or service != ("bedrock" if "/model/" in exchange.path else "bedrock-mantle")
+        or service != ("bedrock-mantle" if "/v1/" in exchange.path else "bedrock")
     ):
         raise Refusal("signature", "The request signature we calculated does not match.", 403)
     exchange.signed_by = key
