@@ -20,9 +20,9 @@ def context(day):
     return f"<session_context>\nToday's date is {day}.\n{folders}\n</session_context>"
 
 
-def begun(rig, task="Never water at noon."):
+def begun(rig, task="Never water at noon.", agent="GeminiCLI-tui/0.72.0/test-model"):
     host = rig.host("gemini", session="")
-    host.headers["User-Agent"] = "GeminiCLI-tui/0.72.0/test-model"
+    host.headers["User-Agent"] = agent
     host.history.append(user(context("Monday"), task))
     host.promises.typed.append(task)
     host.work(2, 300)
@@ -35,8 +35,11 @@ def without_tools(host, contents, answer):
     assert host.rig.post(host.path, {"contents": contents}, host.headers).status == 200
 
 
-def test_a_resume_on_another_day_and_an_errand_leave_one_straight_log(start):
-    host = begun(rig := start())
+@pytest.mark.parametrize(
+    "agent", ["GeminiCLI/0.72.0/m", "CloudCodeVSCode/0.72.0 (aidev_client; proxy_client=geminicli)"]
+)
+def test_a_resume_on_another_day_and_an_errand_leave_one_straight_log(start, agent):
+    host = begun(rig := start(), agent=agent)
     without_tools(host, [*host.history, user("Who should speak next?")], "user")
     without_tools(host, [user("Which model is best?")], "pro")
     host.history[0] = user(context("Tuesday"), "Never water at noon.")

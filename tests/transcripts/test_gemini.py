@@ -114,16 +114,23 @@ def test_the_checkpoint_has_its_checks_edits_and_answers_and_none_of_its_own_tex
     asked = calls("q", name="ask_user", questions=[{"question": "Which pump?"}])
     edit = calls("e", name="replace", file_path="/garden/pump.py", old_string="a", new_string="b")
     attached = ("\n--- Content from referenced files ---", "medlar", "\n--- End of content ---")
+    note = "\n<system_note>\nThe user has explicitly selected quince.\n</system_note>\n"
     path = save(
         *OPENING,
-        row("u2", "user", "See @notes", *attached, "<hook_context>sloe</hook_context>"),
+        row("u2", "user", "See @notes", note, *attached, "<hook_context>sloe</hook_context>"),
         row("g3", "gemini", toolCalls=asked + edit),
         row("r2", "user", result("q", '{"answers":{"0":"The red one"}}', "ask_user")),
         row("r3", "user", result("e", "Successfully modified file", "replace")),
         row("g4", "gemini", "Changed."),
+        row("u3", "user", "Please continue."),
+        row("g5", "gemini", "That is all."),
     )
     text = cli("checkpoint", path).stdout
     for wanted in ('m1 user: "Never water at noon."', '"See @notes"', "The red one", "test_flow"):
         assert wanted in text
     assert "pump.py" in text.partition("## Files Modified")[2]
-    assert [word for word in ("medlar", "sloe", "session_context") if word in text] == []
+    assert [
+        word
+        for word in ("medlar", "sloe", "quince", "Please continue", "session_context")
+        if word in text
+    ] == []

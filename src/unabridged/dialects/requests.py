@@ -27,6 +27,7 @@ _HOSTS = {
     "opencode": "opencode",
     "pi/": "pi",
     "GeminiCLI": "gemini",
+    "CloudCodeVSCode": "gemini",  # Gemini CLI in VS Code's terminal
 }
 NAME_NO_SESSION = ("", "gemini")
 """The hosts whose requests have no session's id."""

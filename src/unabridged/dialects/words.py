@@ -69,12 +69,18 @@ _HOST_OPENINGS = (
     "I ran the following shell command:\n```",
     "System: Potential loop detected.",
     "[System: You ",
+    "### [System Note: Conversation History Truncated]",
     "You have stopped calling tools without finishing.",
     "You have exceeded the maximum number of turns. You have one final chance",
     "You have exceeded the time limit. You have one final chance",
 )
 # A person could open with these too, so they are the host's only where nothing follows.
-_HOST_SENTENCES = ("Continue from where you left off.", "Tool loaded.", OPENCODE_SUMMARY_PROMPT)
+_HOST_SENTENCES = (
+    "Continue from where you left off.",
+    "Tool loaded.",
+    "Please continue.",
+    OPENCODE_SUMMARY_PROMPT,
+)
 # Gemini CLI's summary is whatever the model wrote, which may open with its reasoning.
 _SNAPSHOT = re.compile(r"<(?:scratchpad|state_snapshot)>|.*</state_snapshot>\W{0,10}\Z", re.DOTALL)
 THANKS_FOR_A_SUMMARY = "Got it. Thanks for the additional context!"
@@ -108,7 +114,7 @@ _CONTEXT_TAGS = (
     # OpenCode
     "system-update skill_content "
     # Gemini CLI
-    "session_context hook_context loaded_context "
+    "session_context hook_context loaded_context system_note "
     # Our own, which one proxy would get from another
     "project-briefing project-rules "
     # Cline and Cursor
