@@ -121,10 +121,33 @@ def test_gemini_is_routed_by_its_login_and_a_google_account_is_left_alone(
     file = write(user / ".gemini/.env", f"# mine\n{env}\n")
     before = tree(user / ".gemini")
     cli("install", "gemini", "--yes")
-    found = Service.here().upstream_of(file.read_text().rpartition("=")[2].strip())
+    found = Service.here().upstream_of(file.read_text().rpartition("=")[2].strip('"\n'))
     assert found.startswith(leads_to) if leads_to else not found
     cli("uninstall", "--yes")
     assert tree(user / ".gemini") == before
+
+
+@pytest.mark.parametrize(
+    "line", ["\ufeff{}={}\r\n", 'export {}="{}"  # work\n', "{}: {}\n", "{} = `{}`\n"]
+)
+def test_geminis_own_base_url_is_followed_and_given_back_in_its_place(user, line):
+    line = line.format("GOOGLE_GEMINI_BASE_URL", "https://own.invalid")
+    write(user / ".env", "OTHER=1\n")
+    file = write(user / ".gemini/.env", text := f"{line}export GEMINI_API_KEY=k\n")
+    cli("install", "gemini", "--yes")
+    (url,) = re.findall(r"https?://[\w.:/]+", file.read_text())
+    assert Service.here().upstream_of(url) == "https://own.invalid"
+    file.write_bytes(file.read_bytes() + b"LATER=1\n")
+    cli("uninstall", "--yes")
+    assert file.read_bytes().decode() == text + "LATER=1\n"
+
+
+@pytest.mark.parametrize("sandbox", ["docker", {"enabled": True}, {"enabled": False}])
+def test_gemini_in_its_sandbox_is_given_no_url_that_it_cannot_reach(user, sandbox):
+    write(user / ".gemini/settings.json", json.dumps({"tools": {"sandbox": sandbox}}))
+    file = write(user / ".gemini/.env", "GEMINI_API_KEY=k\n")
+    cli("install", "gemini", "--yes")
+    assert ("BASE_URL" in file.read_text()) == (sandbox == {"enabled": False})
 
 
 def test_nothing_changes_without_a_yes(user, config):

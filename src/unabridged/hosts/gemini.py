@@ -15,6 +15,8 @@ from unabridged.actions.calls import tool_definitions
 from unabridged.config.importing import parse_jsonc
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
+from unabridged.hosts.install import entries
+from unabridged.hosts.install.changes import remove_empty
 from unabridged.hosts.launch import (
     SERVER_NAME,
     SKILL,
@@ -27,6 +29,7 @@ from unabridged.hosts.launch import (
     skill_files,
 )
 from unabridged.service.state import LOOPBACK
+from unabridged.store.files import PARTIAL, whole_file
 from unabridged.transcripts.gemini import file_with_summary
 from unabridged.transcripts.places import gemini_folder
 from unabridged.transcripts.shapes import dig, string
@@ -38,28 +41,31 @@ _SUBCOMMANDS = re.compile(
 _API = "https://generativelanguage.googleapis.com"
 _BY_KEY, _VERTEX = "gemini-api-key", "vertex-ai"
 _LOGIN_SETTING = ("security", "auth", "selectedType")
-_ENV_LINE = re.compile(r"""(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*["']?([^\s"'#]*)""")
+_IGNORE_SETTING = ("advanced", "ignoreLocalEnv")
+_EXTENSION, _POLICY = "extensions/unabridged", "policies/unabridged-while-running.toml"
+_IN_A_SANDBOX = "its sandbox may not reach this machine's loopback"
 
 
 def prepare(launch: Launch) -> None:
     environment, folder = launch.environment, gemini_folder(launch.environment)
+    _clear_up(folder)
     if launch.arguments and _SUBCOMMANDS.fullmatch(launch.arguments[0]):
         launch.calls_a_model = False
     if not launch.calls_a_model:
         return
     users, projects = (_settings(each) for each in (folder, Path(".gemini")))
     chosen = string(projects, *_LOGIN_SETTING) or string(users, *_LOGIN_SETTING)
-    env_files = [*_env_files(Path.cwd(), folder)][:1]
-    # A project's file counts only if the user trusts the project, which the CLI alone knows.
-    own = [each for each in env_files if each.parent in (folder, folder.parent)]
-    variables = _variables(env_files) | environment
+    is_ignored = dig(projects, *_IGNORE_SETTING) or dig(users, *_IGNORE_SETTING)
+    env_file = _env_file(folder, bool(is_ignored) or "--ignore-env" in launch.arguments)
+    variables = _variables(env_file) | environment
     login = chosen or _implied_login(variables)
     name, url, reason = _base_url(login, variables)
-    if variables.get(name) and name not in _variables(own) | environment:
-        reason = f"{env_files[0]} sets {name}; export that to use it"
-    sandbox = variables.get("GEMINI_SANDBOX") or dig(users, "tools", "sandbox")
-    if {"-s", "--sandbox"} & {*launch.arguments} or (sandbox and sandbox not in ("0", "false")):
-        reason = "its sandbox may not reach this machine's loopback"
+    # A project's file counts only if the user trusts the project, which the CLI alone knows.
+    is_own = env_file.parent.resolve() in (folder.resolve(), folder.parent.resolve())
+    if variables.get(name) and name not in environment and not is_own:
+        reason = f"{env_file} sets {name}; export that to use it"
+    if {"-s", "--sandbox"} & {*launch.arguments} or _has_sandbox(variables, users):
+        reason = _IN_A_SANDBOX
     if reason:
         launch.warnings.append(f"Gemini CLI will bypass the proxy, and nothing is stored: {reason}")
         return
@@ -82,16 +88,27 @@ def _settings(folder: Path) -> Json:
     return {}
 
 
-def _env_files(start: Path, folder: Path) -> Iterator[Path]:
-    """The CLI reads only the first."""
-    for each in (start, *start.parents, folder.parent):
-        yield from filter(Path.is_file, (each / ".gemini/.env", each / ".env"))
+def _env_file(folder: Path, ignores_local: bool) -> Path:
+    """The CLI reads only the first that it finds."""
+    home = folder.parent.resolve()
+    for each in (Path.cwd(), *Path.cwd().parents, home):
+        names = [".gemini/.env"] if ignores_local and each != home else [".gemini/.env", ".env"]
+        if found := next(filter(os.path.exists, (each / name for name in names)), None):
+            return found
+    return folder / ".env"
 
 
-def _variables(files: list[Path]) -> dict[str, str]:
+def _variables(file: Path) -> Json:
     with suppress(OSError):
-        return dict(_ENV_LINE.findall("".join(f.read_text(errors="replace") for f in files)))
+        return entries.parse(file, file.read_text("utf-8", errors="replace"))
     return {}
+
+
+def _has_sandbox(variables: Mapping[str, str], settings: Json) -> bool:
+    chosen = variables.get("GEMINI_SANDBOX") or dig(settings, "tools", "sandbox")
+    if isinstance(chosen, dict):
+        chosen = chosen.get("enabled")
+    return bool(chosen) and chosen not in ("0", "false")
 
 
 def _implied_login(variables: Mapping[str, str]) -> str:
@@ -146,17 +163,21 @@ def _hooks(*options: str) -> Json:
 @contextmanager
 def _extension(launch: Launch, folder: Path, server: str) -> Iterator[None]:
     """The same for every launch. In a CLI that no launch has started, it does nothing."""
-    extension, policy = folder / "extensions/unabridged", folder / "policies/unabridged.toml"
+    extension, policy = folder / _EXTENSION, folder / _POLICY
+    mark = extension / f"{launch.folder.name}.launch"
+    suffixes = {each.suffix for each in extension.glob("*")} - {PARTIAL}
+    if suffixes and mark.suffix not in suffixes:
+        raise LaunchError(f"{extension} is in the way of the extension that run adds; rename it")
     manifest = {"name": "unabridged", "version": "1.0.0", "mcpServers": {server: _server()}}
     hooks = {event: [hook] for event, hook in _hooks().items()}
     # An extension cannot approve its own tools.
     names = json.dumps([f"mcp_{server}_{tool['name']}" for tool in tool_definitions()])
     rule = f'toolName = {names}\ndecision = "allow"\npriority = 1\n'
     files = {
+        mark: os.fsencode(launch.folder),
         extension / "gemini-extension.json": json.dumps(manifest).encode(),
         extension / "hooks/hooks.json": json.dumps({"hooks": hooks}).encode(),
-        policy: f"[[rule]]\n{rule}".encode(),
-        extension / f"{launch.folder.name}.launch": os.fsencode(launch.folder),
+        policy: f"# Removed when the last `unabridged run` ends.\n[[rule]]\n{rule}".encode(),
     }
     if launch.settings.skill and not launch.is_installed:
         files |= {extension / name: content for name, content in skill_files("skills").items()}
@@ -165,19 +186,28 @@ def _extension(launch: Launch, folder: Path, server: str) -> Iterator[None]:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists() or path.read_bytes() != content:
-                path.write_bytes(content)
+                # Another launch may be reading it.
+                with whole_file(path, durable=False) as draft:
+                    draft.write_bytes(content)
     except OSError as error:
         raise LaunchError(f"cannot write {error.filename}: {error.strerror}") from None
     try:
         yield
     finally:
         with suppress(OSError):
-            launches = {Path(os.fsdecode(f.read_bytes())) for f in extension.glob("*.launch")}
-            if not any(each.exists() for each in launches - {launch.folder}):
-                policy.unlink(missing_ok=True)
-                shutil.rmtree(extension)
-                for each in made:
-                    each.rmdir()
+            # Of two launches that end together, the later to get here sees that both have.
+            mark.write_bytes(b"")
+        _clear_up(folder)
+        remove_empty(made)
+
+
+def _clear_up(folder: Path) -> None:
+    """Removes the extension if launches made it and all have ended, even by being killed."""
+    with suppress(OSError):
+        launches = [mark.read_bytes() for mark in (folder / _EXTENSION).glob("*.launch")]
+        if launches and not any(map(os.path.exists, launches)):
+            (folder / _POLICY).unlink(missing_ok=True)
+            shutil.rmtree(folder / _EXTENSION)
 
 
 def set_up(setup: Setup) -> None:
@@ -185,11 +215,13 @@ def set_up(setup: Setup) -> None:
 
     file, env_file = setup.folder / "settings.json", setup.folder / ".env"
     settings, hidden = setup.read(file), setup.folder.parent / ".env"
-    variables = _variables([*filter(Path.is_file, [env_file])]) | dict(os.environ)
+    variables = setup.read(env_file) | dict(os.environ)
     login = string(settings, *_LOGIN_SETTING) or _implied_login(variables)
     name, url, setup.bypass = _base_url(login, variables)
     if name and getproxies().keys() & {"http", "https"} and not proxy_bypass(LOOPBACK):
         setup.bypass = f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
+    elif name and _has_sandbox(variables, settings):
+        setup.bypass = _IN_A_SANDBOX
     elif name in os.environ:
         setup.bypass = f"your shell sets {name}; move it to {env_file}"
     elif name and hidden.exists() and not setup.read(env_file):

@@ -1,4 +1,4 @@
-"""Our entries in a file of the user's: JSON (with comments), TOML, or the lines of an .npmrc.
+"""Our entries in a file of the user's: JSON (with comments), TOML, or lines as in .npmrc and .env.
 
 The text is edited where it must be and nowhere else. It is then read again, and an edit that
 changed anything but our entry is refused. Everything here raises ValueError.
@@ -23,6 +23,9 @@ from unabridged.core.model.messages import Json
 Keys = Sequence[str | int]
 _BOM = "\ufeff"
 _JSON_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|[\w.+-]+|\S)', re.DOTALL)
+_LINE = re.compile(
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([\w-]+)(?:[ \t]*=|:[ \t])[ \t]*["'`]?([^\s"'`#]*).*\n?"""
+)
 
 
 def text_of(content: bytes | None) -> str:
@@ -213,12 +216,18 @@ def _json_without(text: str, tokens: Sequence[re.Match[str]], member: _Member) -
 
 
 def _parse_lines(text: str) -> Json:
-    return dict(re.findall(r"(?m)^[ \t]*([\w-]+)[ \t]*=[ \t]*(\S*)", text))
+    return dict(_LINE.findall(text))
 
 
 def _line_drafts(text: str, keys: Keys, value: Any) -> Iterator[str]:
-    text = re.sub(rf"(?m)^[ \t]*{re.escape(str(keys[0]))}[ \t]*=.*\n?", "", text)
-    yield text if value is None else _with_lines(text, f"{keys[0]}={value}\n")
+    """Of several lines for one key, the last counts."""
+    lines = [line for line in _LINE.finditer(text) if line[1] == keys[0]]
+    if value is None:
+        yield _LINE.sub(lambda line: "" if line[1] == keys[0] else line[0], text)
+    elif lines:
+        yield text[: lines[-1].start(2)] + value + text[lines[-1].end(2) :]
+    else:
+        yield _with_lines(text, f"{keys[0]}={value}\n")
 
 
 class _Format(NamedTuple):
