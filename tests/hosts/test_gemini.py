@@ -55,7 +55,8 @@ class Gemini:
             terminal.type("/compress")
             terminal.wait_for("compressed from")
             terminal.type("/quit")
-            terminal.wait_for("To resume this session" if how.get("direct") else "unabridged: ")
+            is_launched = not (how.get("direct") or self.bench.plain_names)
+            terminal.wait_for("unabridged: " if is_launched else "To resume this session")
         assert not any(each.error for each in self.bench.provider.exchanges[before:])
 
     def shell(self, command):
