@@ -122,15 +122,9 @@ def test_the_checkpoint_has_its_checks_edits_and_answers_and_none_of_its_own_tex
         row("r2", "user", result("q", '{"answers":{"0":"The red one"}}', "ask_user")),
         row("r3", "user", result("e", "Successfully modified file", "replace")),
         row("g4", "gemini", "Changed."),
-        row("u3", "user", "Please continue."),
-        row("g5", "gemini", "That is all."),
     )
     text = cli("checkpoint", path).stdout
     for wanted in ('m1 user: "Never water at noon."', '"See @notes"', "The red one", "test_flow"):
         assert wanted in text
     assert "pump.py" in text.partition("## Files Modified")[2]
-    assert [
-        word
-        for word in ("medlar", "sloe", "quince", "Please continue", "session_context")
-        if word in text
-    ] == []
+    assert [word for word in ("medlar", "sloe", "quince", "session_context") if word in text] == []

@@ -78,7 +78,6 @@ _HOST_OPENINGS = (
 _HOST_SENTENCES = (
     "Continue from where you left off.",
     "Tool loaded.",
-    "Please continue.",
     OPENCODE_SUMMARY_PROMPT,
 )
 # Gemini CLI's summary is whatever the model wrote, which may open with its reasoning.
