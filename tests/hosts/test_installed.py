@@ -140,7 +140,7 @@ def outgrows_and_recalls(host, files=7):
 @pytest.mark.parametrize(
     "host",
     [
-        pytest.param(name, marks=[pytest.mark.main_scenario] * (name in ("claude", "codex")))
+        pytest.param(name, marks=pytest.mark.main_scenario) if name == "claude" else name
         for name in HOSTS
     ],
     indirect=True,

@@ -1,10 +1,11 @@
 """Requests captured from real hosts, and real sessions sent request by request."""
 
 import json
+from itertools import cycle
 
 import pytest
 
-from tests.support.host import every_protocol, prose, sent_text
+from tests.support.host import prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
@@ -86,8 +87,15 @@ def test_captures_are_revised_under_a_small_budget(start, first):
     assert any("<checkpoint>" in sent_text(exchange) for exchange in rig.provider.exchanges)
 
 
-@every_protocol
-@pytest.mark.parametrize("path", SESSIONS, ids=lambda path: path.name)
+# Each session takes seconds, so it runs in Gemini's protocol and in one of the other three.
+@pytest.mark.parametrize(
+    ("path", "protocol"),
+    [
+        pytest.param(path, protocol, id=f"{path.name}-{protocol}")
+        for path, other in zip(SESSIONS, cycle(("anthropic", "chat", "responses")))
+        for protocol in (other, "gemini")
+    ],
+)
 def test_a_real_session_keeps_every_promise(start, protocol, path):
     from unabridged.transcripts import read_transcript
     from unabridged.transcripts.repair import sendable
