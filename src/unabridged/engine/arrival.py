@@ -85,8 +85,8 @@ class Arrival:
         if kind := requests.kind_by_fields(self.request.fields, self.is_opening):
             return kind
         kind = requests.request_kind(self.headers, self.request.system, self.request.messages)
-        is_errand = self.origin.host in requests.TURNS_HAVE_TOOLS and not self.request.tool_names
-        return "side" if kind == "turn" and is_errand else kind
+        lacks_tools = self.origin.host in requests.TURNS_HAVE_TOOLS and not self.request.tool_names
+        return "side" if kind == "turn" and lacks_tools else kind
 
     @property
     def _is_probe(self) -> bool:

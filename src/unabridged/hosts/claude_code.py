@@ -18,7 +18,6 @@ from unabridged.hosts import claude_clouds as clouds
 from unabridged.hosts import claude_settings as user
 from unabridged.hosts.launch import (
     PLUGINS,
-    SERVER_NAME,
     SKILL,
     Host,
     Launch,
@@ -27,6 +26,7 @@ from unabridged.hosts.launch import (
     plugin_files,
     skill_files,
 )
+from unabridged.present.mcp import SERVER_NAME
 from unabridged.proxy.signing import Login
 from unabridged.service import Service
 from unabridged.service.state import LOOPBACK

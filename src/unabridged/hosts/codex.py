@@ -18,17 +18,17 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.core.text import decoded
 from unabridged.hosts.launch import (
-    SERVER_NAME,
     SKILL,
     Host,
     Launch,
     LaunchError,
     Setup,
     own_command,
+    proxy_in_the_way,
     shell_line,
     skill_files,
 )
-from unabridged.service.state import LOOPBACK
+from unabridged.present.mcp import SERVER_NAME
 from unabridged.wire.logins import API, BY_LOGIN, CHATGPT, CHATGPT_PATH
 
 # These call no model from the process that we start.
@@ -317,10 +317,8 @@ def set_up(setup: Setup) -> None:
 
 def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
     """Only the user's own URLs, since a copy of an administrator's would hide a later change."""
-    from urllib.request import getproxies, proxy_bypass
-
-    if getproxies().keys() & {"http", "all"} and not proxy_bypass(LOOPBACK):
-        setup.bypass = f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
+    if detour := proxy_in_the_way("http", "all"):
+        setup.bypass = detour
         return {}
     system = _merge(
         *(setup.read(_SYSTEM / f"{name}.toml") for name in ("config", "managed_config"))

@@ -18,17 +18,17 @@ from unabridged.core.model.messages import Json
 from unabridged.hosts.install import entries
 from unabridged.hosts.install.changes import remove_empty
 from unabridged.hosts.launch import (
-    SERVER_NAME,
     SKILL,
     Host,
     Launch,
     LaunchError,
     Setup,
     own_command,
+    proxy_in_the_way,
     shell_line,
     skill_files,
 )
-from unabridged.service.state import LOOPBACK
+from unabridged.present.mcp import SERVER_NAME
 from unabridged.store.files import PARTIAL, whole_file
 from unabridged.transcripts.gemini import file_with_summary
 from unabridged.transcripts.places import gemini_folder
@@ -211,15 +211,13 @@ def _clear_up(folder: Path) -> None:
 
 
 def set_up(setup: Setup) -> None:
-    from urllib.request import getproxies, proxy_bypass
-
     file, env_file = setup.folder / "settings.json", setup.folder / ".env"
     settings, hidden = setup.read(file), setup.folder.parent / ".env"
     variables = setup.read(env_file) | dict(os.environ)
     login = string(settings, *_LOGIN_SETTING) or _implied_login(variables)
     name, url, setup.bypass = _base_url(login, variables)
-    if name and getproxies().keys() & {"http", "https"} and not proxy_bypass(LOOPBACK):
-        setup.bypass = f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
+    if name and (detour := proxy_in_the_way("http", "https")):
+        setup.bypass = detour
     elif name and _has_sandbox(variables, settings):
         setup.bypass = _IN_A_SANDBOX
     elif name in os.environ:

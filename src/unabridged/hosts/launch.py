@@ -19,10 +19,10 @@ from unabridged.core.secrets.urls import checked_upstream
 from unabridged.core.settings.table import Settings
 from unabridged.proxy.signing import Login
 from unabridged.service import Service
+from unabridged.service.state import LOOPBACK
 
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"
-SERVER_NAME = "ctx"
 
 
 class LaunchError(Exception):
@@ -36,6 +36,15 @@ def own_command(module: str, *arguments: str) -> list[str]:
 
 def shell_line(command: list[str]) -> str:
     return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+
+
+def proxy_in_the_way(*schemes: str) -> str:
+    """Why a host that reads the proxy variables of these schemes cannot reach us, if so."""
+    from urllib.request import getproxies, proxy_bypass
+
+    if getproxies().keys() & schemes and not proxy_bypass(LOOPBACK):
+        return f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
+    return ""
 
 
 def skill_files(folder: str) -> dict[str, bytes]:

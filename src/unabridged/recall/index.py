@@ -20,17 +20,6 @@ _BATCH_BYTES = 200_000
 _MOST_WORDS = 64
 
 
-def find_passages(store: Store, query: str, where: Filter, limit: int) -> list[Passage]:
-    """Those with any word of the query; the best first, on any branch.
-
-    It only reads, so it finds nothing that `catch_up` has not seen, and nothing in a damaged index.
-    """
-    try:
-        return store.search.passages(where, telling_words(query), limit)
-    except StoreError:
-        return []
-
-
 def search_passages(
     store: Store, query: str, where: Filter, limit: int, needs: Needs
 ) -> list[Passage]:
