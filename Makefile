@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 SAMPLE := build/synthetic-session.jsonl
 export HOST_INSTALLS ?= $(CURDIR)/.hosts
 
-.PHONY: demo docs test lint test-shared test-hosts test-model test-wheels lock
+.PHONY: demo docs test lint test-shared test-postgres test-hosts test-model test-wheels lock
 
 demo: $(SAMPLE)
 	$(BIN)/unabridged replay $(SAMPLE) --budget 24k
@@ -27,7 +27,12 @@ lint: $(READY)
 # SHARED_INPUT names a folder with transcripts/ and captures/ in it.
 test-shared: $(READY)
 	@test -d "$(SHARED_INPUT)/transcripts" || { echo "set SHARED_INPUT; see docs/contributing.md"; exit 2; }
-	SHARED_INPUT="$(abspath $(SHARED_INPUT))" $(PYTEST) -m shared
+	SHARED_INPUT="$(abspath $(SHARED_INPUT))" $(PYTEST) -m "shared and not postgres"
+
+# With SHARED_INPUT, it also runs the gateway's tests on real sessions.
+POSTGRES_TESTS = postgres$(if $(SHARED_INPUT),, and not shared)
+test-postgres: $(READY)
+	SHARED_INPUT="$(abspath $(SHARED_INPUT))" tests/with_postgres.sh $(PYTEST) -m "$(POSTGRES_TESTS)"
 
 HOST_TESTS ?= hosts
 test-hosts: $(READY)

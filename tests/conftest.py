@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.host import PROTOCOLS  # noqa: E402
+from tests.support.postgres import Server  # noqa: E402
 from tests.support.rig import Rig  # noqa: E402
 from unabridged.store import open_store  # noqa: E402
 
@@ -62,3 +63,16 @@ def protocol(request):
 def store(home):
     with closing(open_store(home)) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with closing(Server()) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """Of an empty database. A test that uses it is marked `postgres`."""
+    with postgres_server.database() as url:
+        yield url

@@ -25,6 +25,7 @@ from unabridged.store.records import (
     RequestTraits,
     Session,
     SystemSection,
+    Token,
     Told,
 )
 from unabridged.store.search import Filter, IndexEntry, Passage
@@ -341,3 +342,20 @@ def test_the_whole_index_can_be_counted(store):
     for batch in store.search.unindexed(["one", "two"], 1000):
         store.search.add({body: [IndexEntry(0, 4, 1, 100, "task")] for body in batch})
     assert store.search.count_passages(None, [["task"], ["other"]], 10) == (2, [2, 0])
+
+
+def test_a_user_has_one_token_until_it_is_revoked(store):
+    first, second = Token("ada", "hash-1", 1.0), Token("ada", "hash-2", 2.0)
+
+    assert [store.tokens.add(first), store.tokens.add(second)] == [True, False]
+    assert store.tokens.all() == [first]
+    assert [store.tokens.revoke("ada"), store.tokens.revoke("ada")] == [True, False]
+    assert store.tokens.add(second)
+
+
+def test_users_are_listed_by_the_names_that_they_were_given(store):
+    for name in ("b/../c", "..", "uid 7"):
+        store.of_user(name).rules.add(Rule("project", "Be brief.", 1.0, "", 0))
+
+    assert store.users() == ["..", "b/../c", "uid 7"]
+    assert store.rules.of("project") == []

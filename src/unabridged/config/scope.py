@@ -24,6 +24,8 @@ class Scope:
     """Where `run` or `serve` was started. The service has no such folder."""
     session: str = ""
     """Where one proxy serves many hosts: the session whose host is to hear of the request."""
+    is_remote: bool = False
+    """The caller is on another machine: `project` is only a name, and no file here is theirs."""
 
     @classmethod
     def local(cls, settings: Config | None = None, folder: Path | str | None = None) -> "Scope":

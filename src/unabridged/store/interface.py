@@ -17,7 +17,15 @@ from unabridged.core.summaries.tree import Summary
 from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.outline import Column, Heading, RevisionHeading, Whereabouts
-from unabridged.store.records import Content, Listed, MessageRow, ModelFact, Proposal, Session
+from unabridged.store.records import (
+    Content,
+    Listed,
+    MessageRow,
+    ModelFact,
+    Proposal,
+    Session,
+    Token,
+)
 from unabridged.store.search import Filter, Found, IndexEntry, Needs, Passage, Unindexed
 
 E = TypeVar("E", bound=Event)
@@ -189,6 +197,19 @@ class Rules(Protocol):
     def drop(self, project: str, number: int) -> None: ...
 
 
+class Tokens(Protocol):
+    """Who may call a gateway. They are kept in the local user's store, for all users."""
+
+    def all(self) -> list[Token]:
+        """By user."""
+
+    def add(self, token: Token) -> bool:
+        """False if that user has one."""
+
+    def revoke(self, user: str) -> bool:
+        """False if that user has none. Their sessions stay."""
+
+
 class Transfer(Protocol):
     """A session as the plain rows of `transfer.py`: what an export holds and an import stores."""
 
@@ -276,6 +297,9 @@ class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):
     def rules(self) -> Rules: ...
 
     @property
+    def tokens(self) -> Tokens: ...
+
+    @property
     def transfer(self) -> Transfer: ...
 
     @property
@@ -284,6 +308,10 @@ class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):
     @property
     def is_temporary(self) -> bool:
         """If so, no other process sees it, and it ends when it is closed."""
+
+    @property
+    def is_shared(self) -> bool:
+        """If so, it is a server that proxies on other machines may be using."""
 
     @property
     def location(self) -> str:
@@ -295,6 +323,9 @@ class Store(Sessions, Logs, BetweenTurns, Observations, Protocol):
 
     def of_user(self, user: str) -> "Store":
         """Each user of a shared proxy has a store of their own. The local user has no name."""
+
+    def users(self) -> list[str]:
+        """In order, every name under which `of_user` has stored something. It may list others."""
 
     def close(self) -> None:
         """Also closes what `of_user` gave."""

@@ -1,5 +1,6 @@
 """What the store holds. Field names are the stored format; see `codec.py`."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -186,6 +187,19 @@ class ModelFact(NamedTuple):
     fact: str
     value: float
     expires: float
+
+
+class Token(NamedTuple):
+    """What is kept of a user's token for a gateway."""
+
+    user: str
+    hash: str
+    created: float
+
+
+def token_hash(token: str) -> str:
+    """A token is random, so a quick hash guards it as well as a slow one."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 class Listed(NamedTuple):

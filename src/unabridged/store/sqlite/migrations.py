@@ -255,6 +255,8 @@ CREATE INDEX messages_by_version ON messages (session, touched);
 -- A hash of the id of each session that was forgotten, so that no import brings it back unasked.
 CREATE TABLE forgotten (hash TEXT PRIMARY KEY) WITHOUT ROWID;
 
+CREATE TABLE tokens (name TEXT PRIMARY KEY, hash TEXT NOT NULL, created REAL NOT NULL);
+
 DROP TABLE projects;
 CREATE TABLE rules (
     number INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -8,9 +8,9 @@ from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 from unabridged.core.editing.annotations import Annotation
-from unabridged.core.model.messages import stable_hash
 from unabridged.core.model.view import Patch, Revision
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.codec import (
@@ -26,11 +26,12 @@ from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Proposal, Session
 from unabridged.store.sqlite.contents import WITH_CONTENTS, save_contents
-from unabridged.store.sqlite.database import USERS, Database
+from unabridged.store.sqlite.database import FILE_NAME, USERS, Database
 from unabridged.store.sqlite.outline import SqliteOutline
 from unabridged.store.sqlite.packing import unpacked
 from unabridged.store.sqlite.rules import SqliteRules
 from unabridged.store.sqlite.search import SqliteSearch
+from unabridged.store.sqlite.tokens import SqliteTokens
 from unabridged.store.sqlite.transfer import SqliteTransfer
 from unabridged.store.sqlite.upkeep import SqliteUpkeep
 
@@ -52,11 +53,13 @@ _MESSAGE_OF_M = ", ".join(f"m.{name}" for name in MessageRow._fields)
 
 
 class SqliteStore:
+    is_shared = False
+
     def __init__(self, folder: Path | None) -> None:
         self.database = database = Database(folder)
         self.search, self.outline = SqliteSearch(database), SqliteOutline(database)
         self.transfer, self.upkeep = SqliteTransfer(database), SqliteUpkeep(database)
-        self.rules = SqliteRules(database)
+        self.rules, self.tokens = SqliteRules(database), SqliteTokens(database)
         self.folder, self.is_temporary = folder, folder is None
         self.location = str(database.path or "")
         self._lock = threading.Lock()
@@ -67,9 +70,14 @@ class SqliteStore:
             return self
         with self._lock:
             if user not in self._of_users:
-                folder = self.folder / USERS / stable_hash(user) if self.folder else None
+                name = quote(user, safe="").replace(".", "%2E")
+                folder = self.folder / USERS / name if self.folder else None
                 self._of_users[user] = SqliteStore(folder)
             return self._of_users[user]
+
+    def users(self) -> list[str]:
+        files = self.folder.glob(f"{USERS}/*/{FILE_NAME}") if self.folder else ()
+        return sorted({*self._of_users, *(unquote(file.parent.name) for file in files)})
 
     def close(self) -> None:
         for store in (self, *self._of_users.values()):

@@ -1,0 +1,23 @@
+"""The tokens of a gateway's users."""
+
+from unabridged.store.records import Token
+from unabridged.store.sqlite.database import Database
+
+
+class SqliteTokens:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def all(self) -> list[Token]:
+        found = self.database.rows("SELECT name, hash, created FROM tokens ORDER BY name")
+        return [Token(*row) for row in found]
+
+    def add(self, token: Token) -> bool:
+        sql = (
+            "INSERT INTO tokens (name, hash, created) VALUES (?, ?, ?) "
+            "ON CONFLICT DO NOTHING RETURNING 1"
+        )
+        return bool(self.database.rows(sql, *token))
+
+    def revoke(self, user: str) -> bool:
+        return bool(self.database.rows("DELETE FROM tokens WHERE name = ? RETURNING 1", user))
