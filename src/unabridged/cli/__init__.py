@@ -17,6 +17,7 @@ _OWN = {
     "serve": ("serve",),
     "replay": ("replay",),
     "panel": ("panel",),
+    "token": ("token",),
 }
 
 

@@ -31,6 +31,12 @@ def json_option() -> click.Option:
     return click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
 
 
+def store_option() -> click.Option:
+    """Its value, `store`, is for `config.store_place`."""
+    meaning = "A gateway's PostgreSQL database. Default: UNABRIDGED_STORE, else this machine's."
+    return click.Option(["--store"], metavar="URL", help=meaning)
+
+
 def take_config(given: dict[str, Any], *, traces: bool = True) -> Config:
     """Removes the settings' flags from `given`. With `verbose`, the trace goes to stderr."""
     config = load_config({name: given.pop(name, None) for name in TABLE}, Path.cwd())

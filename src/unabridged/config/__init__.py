@@ -8,6 +8,7 @@ from unabridged.config.places import (
     launches_folder,
     mirror_file,
     mirrors_folder,
+    store_place,
     user_file,
 )
 from unabridged.config.prompts import read_prompt
@@ -24,5 +25,6 @@ __all__ = [
     "mirror_file",
     "mirrors_folder",
     "read_prompt",
+    "store_place",
     "user_file",
 ]

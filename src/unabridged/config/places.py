@@ -1,10 +1,29 @@
 """Where the data and the user's settings live."""
 
 import os
+import re
 from pathlib import Path
 
 from unabridged.core.model.messages import stable_hash
-from unabridged.core.settings.table import Settings
+from unabridged.core.settings.table import SettingError, Settings
+
+# PostgreSQL would take the rest of a password with a bare @ or / for a host, and repeat it.
+_STORE_URL = re.compile(r"(?!.*%(?![0-9a-fA-F]{2}))postgres(?:ql)?://(?:[^@/\s]*@)?[^@\s]*")
+
+
+def store_place(given: str | None = None) -> Path | str:
+    """The URL of `--store` or UNABRIDGED_STORE, else the data folder. No file can set it."""
+    url = (os.environ.get("UNABRIDGED_STORE") or None) if given is None else given
+    if url is None:
+        return data_folder()
+    if not (_STORE_URL.fullmatch(url) and url.isprintable()):
+        # The text is not repeated: it may hold a password.
+        raise SettingError(
+            f"{'UNABRIDGED_STORE' if given is None else '--store'} takes a PostgreSQL URL such as "
+            "postgresql://USER@HOST/DATABASE; within a password or name, write @ as %40, "
+            "/ as %2F, % as %25 and a space as %20"
+        )
+    return url
 
 
 def data_folder() -> Path:
