@@ -1,16 +1,11 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
+from tests.support.rig import cli
 from unabridged.actions import ACTIONS, CTX_COMMANDS
-from unabridged.cli import main
-from unabridged.config import store_place
+from unabridged.config import load_config, store_place
 from unabridged.store.records import token_hash
-
-
-def cli(*arguments):
-    return CliRunner().invoke(main, arguments, catch_exceptions=False)
 
 
 def test_a_token_is_printed_alone_and_only_its_hash_is_kept(home, store):
@@ -24,17 +19,17 @@ def test_a_token_is_printed_alone_and_only_its_hash_is_kept(home, store):
 
 def test_a_second_token_needs_the_first_revoked(store):
     first = cli("token", "create", "ann").stdout.strip()
-    again = cli("token", "create", "ann")
-    assert (again.exit_code, again.stdout) == (1, "")
+    assert cli("token", "create", "ann", fails=True).stdout == ""
     assert store.tokens.all()[0].hash == token_hash(first)
-    assert [cli("token", "revoke", "ann").exit_code for _ in range(2)] == [0, 1]
+    cli("token", "revoke", "ann")
+    assert "has no token" in cli("token", "revoke", "ann", fails=True).stderr
     assert json.loads(cli("token", "list", "--json").stdout) == {"users": []}
     assert cli("token", "create", "ann").stdout.strip() not in ("", first)
 
 
 @pytest.mark.parametrize("name", ["", "Ann", "uid 0", "..", "a/b", "é", "a\n", "nul", "a" * 65])
 def test_a_name_that_could_collide_is_refused_and_makes_no_store(name, home):
-    assert "a user's name is" in cli("token", "create", name).stderr
+    assert "a user's name is" in cli("token", "create", name, fails=True).stderr
     assert not home.exists()
 
 
@@ -47,11 +42,11 @@ def test_the_store_is_the_flags_else_the_variables_and_never_a_files(home, monke
     monkeypatch.setenv("UNABRIDGED_STORE", "postgres:///one")
     assert store_place() == "postgres:///one"
     assert store_place("postgresql://ann:p%40@/two") == "postgresql://ann:p%40@/two"
-    assert cli("checkpoint", "none.jsonl").stderr.endswith("No such file or directory\n")
+    assert load_config({}, tmp_path).values() == {"summarizer": "none"}
     monkeypatch.delenv("UNABRIDGED_STORE")
     (tmp_path / "project/.unabridged.toml").write_text('store = "postgres:///one"')
     assert store_place() == home
-    assert cli("config").exit_code == 1
+    assert "store" in cli("config", fails=True).stderr
 
 
 @pytest.mark.parametrize(
@@ -66,6 +61,6 @@ def test_the_store_is_the_flags_else_the_variables_and_never_a_files(home, monke
     ],
 )
 def test_what_is_no_postgresql_url_is_refused_and_not_repeated(url):
-    refused = cli("token", "list", "--store", url)
-    assert refused.exit_code == 1 and "--store takes a PostgreSQL URL" in refused.stderr
+    refused = cli("token", "list", "--store", url, fails=True)
+    assert "--store takes a PostgreSQL URL" in refused.stderr
     assert "hunter2" not in refused.output

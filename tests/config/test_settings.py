@@ -69,6 +69,10 @@ def test_precedence(home, monkeypatch):
     ("content", "message"),
     [
         (b"budget = 64k", "needs straight quotes"),
+        (b'steering = "C:\\Users\\ann\\brief.md"', "backslashes needs single quotes"),
+        (b"steering = C:\\work\\brief.md", "backslashes needs single quotes"),
+        (b'mirror_dir = "C:\\temp\\new"', "backslashes needs single quotes"),
+        (b'mirror_dir = "D:\\"\r\n', "backslashes needs single quotes"),
         (b'summarizer = "dear-model"', "a project cannot set summarizer"),
         (b'[models.a]\nsummarizer_url = "https://a.example"', "cannot set summarizer_url"),
         (b'budgte = "64k"', "did you mean budget?"),

@@ -13,6 +13,7 @@ import click
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.arguments import read_value
+from unabridged.cli.guide import ENTRIES
 from unabridged.cli.options import json_option, setting_options, take_config
 from unabridged.cli.output import show_result
 from unabridged.config import Config, data_folder
@@ -48,12 +49,10 @@ def command_for(action: Action[Any]) -> click.Command:
         meaning = "A session's id, or its start. Default: the latest in this folder."
         parameters.append(click.Option(["--session"], metavar="ID", help=meaning))
     parameters += setting_options(action.settings)
+    entry = ENTRIES[action.name]
+    meaning = f"{entry.summary} {entry.details}" if action.is_tool else action.meaning
     return click.Command(
-        action.name,
-        callback=call,
-        params=[*parameters, json_option()],
-        help=action.meaning,
-        short_help=action.meaning.partition(". ")[0].rstrip(".") + ".",
+        action.name, callback=call, params=[*parameters, json_option()], help=meaning
     )
 
 
@@ -112,6 +111,6 @@ def _parameter(parameter: Parameter) -> click.Parameter:
         type=click.Choice(parameter.choices) if parameter.choices else parameter.type,
         is_flag=parameter.type is bool,
         default=parameter.default,
-        show_default=bool(parameter.default),
+        show_default=bool(parameter.default) and "Default" not in parameter.meaning,
         help=parameter.meaning,
     )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from unabridged.cli.options import refuse_other_store
 from unabridged.cli.output import show
 from unabridged.config import data_folder
 from unabridged.config.installation import HOSTS, read_installation
@@ -21,7 +22,7 @@ _hosts = click.argument(
 _yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
 
-@click.command(short_help="Put your coding agents behind the proxy for good.")
+@click.command()
 @_hosts
 @_yes
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
@@ -35,6 +36,7 @@ def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: 
     from unabridged.hosts.launch import host_named
     from unabridged.service.units import unit_for
 
+    refuse_other_store("install")
     chosen = names or installer.hosts_found()
     if not chosen and not read_installation().hosts:
         raise PlainError(f"no host was found; name the one to set up: {', '.join(HOSTS)}")
@@ -62,7 +64,7 @@ def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: 
     _offer_import(context, ask=not yes)
 
 
-@click.command(short_help="Take back what install did.")
+@click.command()
 @_hosts
 @_yes
 def uninstall(names: tuple[str, ...], yes: bool) -> None:

@@ -1,30 +1,38 @@
 """Flags made from the table of settings."""
 
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import click
 
-from unabridged.config import Config, load_config
+from unabridged.config import Config, data_folder, load_config, store_place
 from unabridged.core.settings.table import TABLE
 from unabridged.core.settings.values import SWITCH
 
+# The others work too, but would bury a command's own options in its help.
+_COMMON = ("budget", "mode", "summarizer_url", "verbose")
+
+
+class UnlistedOption(click.Option):
+    """Unlike a hidden one, a shell still completes it."""
+
+    def get_help_record(self, ctx: click.Context) -> None:
+        return None
+
 
 def setting_options(names: Collection[str] = TABLE) -> list[click.Parameter]:
-    return [
-        _option(name.replace("_", "-"), entry.metadata)
-        for name, entry in TABLE.items()
-        if name in names
-    ]
+    return [_option(name) for name in TABLE if name in names]
 
 
-def _option(flag: str, facts: Mapping[str, Any]) -> click.Option:
+def _option(name: str) -> click.Option:
+    flag, facts = name.replace("_", "-"), TABLE[name].metadata
+    option = click.Option if name in _COMMON else UnlistedOption
     meaning = f"{facts['meaning']} Default: {facts['default']}."
     if facts["kind"] is SWITCH:
-        return click.Option([f"--{flag}/--no-{flag}"], default=None, help=meaning)
-    return click.Option([f"--{flag}"], metavar=facts["kind"].metavar, help=meaning)
+        return option([f"--{flag}/--no-{flag}"], default=None, help=meaning)
+    return option([f"--{flag}"], metavar=facts["kind"].metavar, help=meaning)
 
 
 def json_option() -> click.Option:
@@ -35,6 +43,15 @@ def store_option() -> click.Option:
     """Its value, `store`, is for `config.store_place`."""
     meaning = "A gateway's PostgreSQL database. Default: UNABRIDGED_STORE, else this machine's."
     return click.Option(["--store"], metavar="URL", help=meaning)
+
+
+def refuse_other_store(command: str) -> None:
+    """Else its sessions would be in one store, and every other command would look in another."""
+    if store_place() != data_folder():
+        raise click.ClickException(
+            f"{command} keeps sessions on this machine, but UNABRIDGED_STORE names a database; "
+            "unset it. To use a gateway, point the agent at the gateway's address"
+        )
 
 
 def take_config(given: dict[str, Any], *, traces: bool = True) -> Config:

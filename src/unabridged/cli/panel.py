@@ -15,7 +15,7 @@ from unabridged.present import as_text
 from unabridged.store import open_store
 
 
-@click.command(short_help="Watch a session: its sizes, input, edits, settings, history and rules.")
+@click.command()
 @click.argument("page", type=click.Choice(PAGES), default=PAGES[0])
 @click.argument("revision", required=False)
 @click.option(

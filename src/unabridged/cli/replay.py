@@ -23,9 +23,7 @@ def open_transcript(path: Path) -> Transcript:
     return transcript
 
 
-@click.command(
-    params=[*setting_options(), json_option()], short_help="Run a saved session through the engine."
-)
+@click.command(params=[*setting_options(), json_option()])
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--html", metavar="OUT", help="Also write a page with the chart and each checkpoint.")
 def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from unabridged.actions.action import Caller
-from unabridged.cli.options import setting_options, take_config
+from unabridged.cli.options import refuse_other_store, setting_options, take_config
 from unabridged.cli.output import warn
 from unabridged.cli.tracing import logging_to
 from unabridged.config import data_folder
@@ -16,11 +16,7 @@ from unabridged.config.scope import Scope
 from unabridged.store import Store, open_store
 
 
-@click.command(
-    params=setting_options(),
-    short_help="Run a coding agent behind the proxy.",
-    context_settings={"allow_interspersed_args": False},
-)
+@click.command(params=setting_options(), context_settings={"allow_interspersed_args": False})
 @click.option(
     "--from",
     "source",
@@ -29,13 +25,11 @@ from unabridged.store import Store, open_store
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run(command: tuple[str, ...], source: str | None, **given: Any) -> None:
-    """Run opencode, pi, claude, codex, gemini or any other COMMAND behind the proxy.
-
-    For example: unabridged run --budget 64k -- claude --continue
-    """
+    """Run opencode, pi, claude, codex, gemini or any other COMMAND behind the proxy."""
     from unabridged.hosts import launcher
     from unabridged.hosts.launch import LaunchError
 
+    refuse_other_store("run")
     config = take_config(given, traces=False)
     if config.settings().verbose:
         _trace_to_a_file()
@@ -70,7 +64,7 @@ def _stored(source: str, store: Store) -> str:
     return Caller(store, Scope.local()).named(source).id
 
 
-@click.command(short_help="Serve the model's tools over MCP.")
+@click.command()
 def mcp() -> None:
     """Serve the model's tools over MCP, on standard input and output."""
     import asyncio

@@ -1,6 +1,7 @@
 """Reading settings from files, variables and flags."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -28,6 +29,7 @@ from unabridged.core.text import decoded
 
 PROJECT_FILE = ".unabridged.toml"
 USER, PROJECT = "user file", "project file"
+_BACKSLASH = r"a path with backslashes needs single quotes, as in steering = 'C:\notes\brief.md'"
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,19 @@ def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        hint = 'a value with a unit needs straight quotes, as in budget = "64k"'
-        raise SettingError(f"not valid TOML: {error}; {hint}") from None
+        raise SettingError(f"not valid TOML: {error}{_hint(text, str(error))}") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """For the line that the error names, if a common slip would explain it."""
+    lines, number = text.rstrip().split("\n"), re.search(r"at line (\d+)", error)
+    line = lines[min(int(number[1]), len(lines)) - 1] if number else lines[-1]
+    value = line.partition("=")[2].strip()
+    if "\\" in value.partition("#")[0] and not value.startswith("'"):
+        return f"; {_BACKSLASH}"
+    if value and not re.match(r"""["'[{]|(true|false|[\d.]+)\s*(#|$)""", value):
+        return '; text or a value with a unit needs straight quotes, as in budget = "64k"'
+    return ""
 
 
 def file_layer(source: str, path: Path, draft: str = "") -> Layer:
@@ -201,6 +214,9 @@ def _spelled(name: str, value: Any, folder: Path) -> str:
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     read = read_setting(name, value)
     if names_a_path(name, read):
+        # In double quotes, C:\temp is valid TOML, and holds a tab.
+        if re.search(r"[\b\t\n\f\r]", str(value)):
+            raise SettingError(f"{name} holds a control character; {_BACKSLASH}")
         # Unlike Path's methods, these do not raise for an unknown user or a loop of links.
         return os.path.realpath(folder / os.path.expanduser(str(read)))  # noqa: PTH111
     if kind_of(name) is SWITCH:
