@@ -358,6 +358,7 @@ def test_codex_is_left_alone_where_its_key_could_go_astray(user, tmp_path, monke
     system = write(tmp_path / "etc/config.toml", 'openai_base_url = "https://firm.invalid/v1"')
     assert "Codex is not routed" in cli("install", "codex", "--yes").stdout
     system.unlink()
+    monkeypatch.setenv("http_proxy", "")
     monkeypatch.setenv("HTTP_PROXY", "http://firm.invalid:3128")
     assert "NO_PROXY" in cli("install", "codex", "--yes").stdout
     assert not (user / ".codex/config.toml").exists()

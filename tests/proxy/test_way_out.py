@@ -195,6 +195,16 @@ def test_no_proxy_is_read_as_the_hosts_read_it(monkeypatch, excluded, url, is_di
     assert outbound_proxy(url) == (None if is_direct else "http://gate.test:3128")
 
 
+@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"])
+def test_an_empty_variable_does_not_hide_its_upper_case_twin(monkeypatch, variable):
+    monkeypatch.setenv(variable.lower(), "")
+    monkeypatch.setenv(variable, "gate.test:3128")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("NO_PROXY", "near.test")
+    assert outbound_proxy("https://far.test") == "http://gate.test:3128"
+    assert outbound_proxy("https://near.test") is None
+
+
 def test_a_connection_is_kept_alive(start):
     rig = start()
     rig.provider.gate = threading.Semaphore(0)

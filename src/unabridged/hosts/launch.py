@@ -20,6 +20,7 @@ from unabridged.core.settings.table import Settings
 from unabridged.proxy.signing import Login
 from unabridged.service import Service
 from unabridged.service.state import LOOPBACK
+from unabridged.wire.network import is_exempt, named_proxies
 
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"
@@ -40,9 +41,7 @@ def shell_line(command: list[str]) -> str:
 
 def proxy_in_the_way(*schemes: str) -> str:
     """Why a host that reads the proxy variables of these schemes cannot reach us, if so."""
-    from urllib.request import getproxies, proxy_bypass
-
-    if getproxies().keys() & schemes and not proxy_bypass(LOOPBACK):
+    if named_proxies().keys() & schemes and not is_exempt(LOOPBACK):
         return f"it would reach the service through your proxy; add {LOOPBACK} to NO_PROXY"
     return ""
 
