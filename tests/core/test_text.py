@@ -1,6 +1,6 @@
 import pytest
 
-from unabridged.core.text import decoded, printable
+from unabridged.core.text import decoded, filled, printable
 
 
 @pytest.mark.parametrize("text", ["", "a", "é", "ab", "日本語\r\n", "ab\0\0cd\0"])
@@ -23,3 +23,8 @@ def test_a_change_of_direction_is_shown(code):
 def test_right_to_left_text_and_emoji_stay_as_they_are():
     text = "שלום\u200f مرحبا\u061c می\u200cخواهم 👩\u200d💻 ❤\ufe0f"
     assert printable(text) == text
+
+
+def test_a_value_is_not_taken_for_a_template():
+    text = filled("{{path}} {{size}} {{other}}", path=r"C:\{{size}}", size="4k")
+    assert text == r"C:\{{size}} 4k {{other}}"

@@ -44,7 +44,5 @@ def short_count(tokens: float) -> str:
 
 
 def filled(template: str, **values: str) -> str:
-    """With each `{{name}}` replaced."""
-    for name, value in values.items():
-        template = template.replace("{{" + name + "}}", value)
-    return template.strip()
+    """With each `{{name}}` replaced. A value stays as it is, whatever it holds."""
+    return re.sub(r"\{\{(\w+)\}\}", lambda slot: values.get(slot[1], slot[0]), template).strip()
