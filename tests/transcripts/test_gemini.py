@@ -69,6 +69,16 @@ def test_the_last_row_of_a_message_counts_and_masking_does_not(save):
     assert [(each.usage.input, each.usage.output) for each in read.charges] == [(900, 10)]
 
 
+@pytest.mark.parametrize(
+    ("mime_type", "kind"),
+    [("image/png", "image"), ("audio/wav", "audio"), ("application/pdf", "document")],
+)
+def test_an_attachment_is_of_the_kind_that_its_type_names(save, mime_type, kind):
+    attachment = {"inlineData": {"mimeType": mime_type, "data": "AAAA"}}
+    (record,) = read_transcript(save(HEADER, row("u", "user", attachment))).records
+    assert [part.kind for part in record.message.parts] == [kind]
+
+
 def test_an_older_file_is_one_object_with_results_beside_their_calls(save):
     (made,) = calls("a", command="ls")
     reply = row("g", "gemini", toolCalls=[made | {"result": [result("a", "beds")]}])

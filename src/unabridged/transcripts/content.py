@@ -13,6 +13,7 @@ from unabridged.core.model.messages import (
     Role,
     Text,
     Thinking,
+    media_kind,
     value_text,
 )
 from unabridged.dialects.words import is_injected
@@ -122,11 +123,7 @@ def _media(block: Json) -> Media | None:
     source = _first(fields, "url", "uri", "image_url", "file_data", "file_url", "file_id")
     if (data := string(fields, "data")) and fields["type"] != "text":
         source = f"data:{mime};base64,{data}"
-    if not source:
-        return None
-    if "image" in kind or mime.startswith("image/"):
-        return Media("image", source)
-    return Media("audio" if mime.startswith("audio/") else "document", source)
+    return Media("image" if "image" in kind else media_kind(mime), source) if source else None
 
 
 def _first(fields: Json, *keys: str) -> str:

@@ -15,6 +15,7 @@ from unabridged.core.exact_json import read_json, write_json
 Role = Literal["system", "user", "assistant", "tool"]
 Json = dict[str, Any]
 TokenCounter = Callable[[str], int]
+MediaKind = Literal["image", "document", "audio"]
 
 COMPACTION = "compaction"
 """What a message carries when it holds the provider's own compaction item."""
@@ -71,11 +72,17 @@ class Call:
 
 @dataclass(frozen=True)
 class Media:
-    kind: Literal["image", "document", "audio"]
+    kind: MediaKind
     source: str
     """A `data:` URL, another URL or a file id."""
     is_content: bool = True
     """Whether text could stand instead."""
+
+
+def media_kind(mime_type: str) -> MediaKind:
+    if mime_type.startswith("image/"):
+        return "image"
+    return "audio" if mime_type.startswith("audio/") else "document"
 
 
 @dataclass(frozen=True)
