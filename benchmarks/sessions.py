@@ -18,5 +18,5 @@ def build_ledger(messages: Sequence[Message], root: str) -> Ledger:
     reader, ledger = FactReader(root), Ledger(root)
     for number, message in enumerate(messages, 1):
         size = len(message.text) + sum(len(call.arguments) for call in message.calls)
-        ledger.add(number, reader.read(number, message), size // 4)
+        ledger.add(number, reader.read(message), size // 4)
     return ledger

@@ -85,7 +85,7 @@ class FactReader:
         """An independent reader in the same state."""
         return copy.deepcopy(self)
 
-    def read(self, number: int, message: Message) -> list[Fact]:
+    def read(self, message: Message) -> list[Fact]:
         if message.role == "assistant":
             return self._step(message)
         facts = self._result(message) if message.role == "tool" else self._user(message)

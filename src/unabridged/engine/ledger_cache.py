@@ -79,7 +79,7 @@ class LedgerCache:
         is_due = len(self._read) % _MESSAGES_BETWEEN_COPIES == 0
         copy = self._reader.copy() if is_due else None
         try:
-            facts = self._reader.read(body.message, message)
+            facts = self._reader.read(message)
             self._ledger.add(body.message, facts, body.tokens)
         except Exception:
             # A failure halfway must not leave a ledger that looks whole.

@@ -129,7 +129,7 @@ def _stop(store: Store, found: Whereabouts) -> Stop | None:
         read[number] = read_body(store, session.id, number, _live_variant(session, number))[0]
     reader, ledger = FactReader(session.project), Ledger(session.project)
     for number in sorted(read):
-        ledger.add(number, reader.read(number, mask_message(read[number])), 0)
+        ledger.add(number, reader.read(mask_message(read[number])), 0)
     handovers = (each for _, each in store.search.handovers([session.id]) if each.last in held)
     last = read.get(session.tip)
     has_ended_its_turn = bool(last and last.role == "assistant" and not last.calls)

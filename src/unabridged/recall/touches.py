@@ -73,7 +73,7 @@ def _in_steps(store: Store, log: Log, file: WantedFile, replies: set[int]) -> It
         )
         if reply not in replies:
             continue
-        for fact in reader.read(number, read_message(store, log, number)[0]):
+        for fact in reader.read(read_message(store, log, number)[0]):
             if isinstance(fact, Touched) and (
                 file.is_at(root, fact.path) or file.is_at(root, fact.moved_from)
             ):

@@ -25,7 +25,7 @@ class Session:
 
     def add(self, new, tokens=100):
         self.last += 1
-        self.ledger.add(self.last, self.reader.read(self.last, new), tokens)
+        self.ledger.add(self.last, self.reader.read(new), tokens)
         return self.last
 
     def user(self, *texts):
