@@ -36,7 +36,7 @@ def _answer(call: Json) -> Json:
     try:
         scope = Scope.local(read_config({}, folder), folder)
         with closing(open_store(data_folder(), create=False)) as store:
-            return tool_result(call, store, folder, partial(Caller, store, scope, in_host=True))
+            return tool_result(call, partial(Caller, store, scope, in_host=True))
     except PlainError as error:
         return text_result(encodable(str(error)), is_error=True)
 

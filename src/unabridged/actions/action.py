@@ -174,7 +174,7 @@ class Caller:
         if self.confined:
             return [self._own()]
         sessions = self.store.sessions()
-        return same_project(self._own(), sessions) if self.restriction() else sessions
+        return same_project(self._own(), sessions, self.scope) if self.restriction() else sessions
 
     def _own(self) -> Session:
         if session := self.store.session(self.session_id or ""):

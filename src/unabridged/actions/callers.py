@@ -2,34 +2,33 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
-from unabridged.actions.action import ActionError
-from unabridged.config.projects import project_of
+from unabridged.actions.action import ActionError, Caller
 from unabridged.core.model.identity import is_unique
 from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import is_recall
 from unabridged.recall.originals import read_body
 from unabridged.recall.reach import projects_of
-from unabridged.store import Store
 
 # Long enough for the user to approve the call.
 _PENDING_SECONDS = 3600
 
 
 def session_of_call(
-    store: Store, folder: Path, name: str, arguments: Mapping[str, Any], call_id: str = ""
+    host: Caller, name: str, arguments: Mapping[str, Any], call_id: str = ""
 ) -> str | None:
     """The session whose last reply holds this call. None if the proxy has not seen it yet.
 
-    Any model can write the same arguments, so only a random id leads out of `folder`'s project.
+    Any model can write the same arguments, so only a random id leads out of the host's project.
+    A remote host that names none may be in any of its user's.
     """
-    projects, here = projects_of(store.sessions()), project_of(str(folder))
+    store, scope = host.store, host.scope
+    projects, here = projects_of(store.sessions(), scope), scope.project_of(scope.project)
     found = []
     for session_id, number, variant in store.awaiting_results(time.time() - _PENDING_SECONDS):
         calls = read_body(store, session_id, number, variant)[0].calls
-        if projects.get(session_id) != here:
+        if here and projects.get(session_id) != here:
             calls = tuple(call for call in calls if call_id and is_unique(call))
         if any(call.id == call_id if call_id else _is(call, name, arguments) for call in calls):
             found.append(session_id)

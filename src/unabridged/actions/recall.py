@@ -90,7 +90,7 @@ def run_grep(
         home, readable = caller.session(), caller.readable()
         sessions = [home] if scope == "session" else readable
         if scope == "project":
-            sessions = same_project(home, sessions)
+            sessions = same_project(home, sessions, caller.scope)
         names, home_id = [each.id for each in sessions], home.id
     else:
         readable = caller.readable()
@@ -105,9 +105,11 @@ def run_grep(
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
         file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
-    found = _with_projects(search(where, limit=limit), readable)
+    found = _with_projects(caller, search(where, limit=limit), readable)
     if scope == "session" and all(hit.partial for hit in found.hits) and not caller.confined:
-        others = [each.id for each in same_project(home, readable) if each.id != home_id]
+        others = [
+            each.id for each in same_project(home, readable, caller.scope) if each.id != home_id
+        ]
         elsewhere = search(
             replace(where, sessions=others), limit=MOST_COUNTED, takes_partial=not found.hits
         )
@@ -128,9 +130,9 @@ def has_home(caller: Caller, scope: str) -> bool:
     )
 
 
-def _with_projects(found: Hits, sessions: list[Session]) -> Hits:
+def _with_projects(caller: Caller, found: Hits, sessions: list[Session]) -> Hits:
     """Only all the sessions together tell which project a folder that is gone belonged to."""
-    projects = projects_of(sessions) if found.hits else {}
+    projects = projects_of(sessions, caller.scope) if found.hits else {}
     hits = [
         replace(hit, project=projects.get(hit.session, hit.project)) if hit.project else hit
         for hit in found.hits

@@ -22,6 +22,8 @@ def perform(
         match effect:
             case Tell(text, level):
                 notices.tell(scope, text, level, session.id)
+            case WriteMirror() if scope.is_remote:
+                pass
             case WriteMirror(path, text):
                 problem = _write_mirror(path, text)
                 if problem and problem != session.mirror_problem:

@@ -51,13 +51,14 @@ def load(
     rules = past = None
     if scope.has_project_memory(settings) and arrival.kind == "turn" and not arrival.is_small_task:
         try:
-            rules = read_rules(store, log, arrival)
+            rules = read_rules(store, log, arrival, scope)
             past = None if source else read_past(store, log, arrival, scope)
         except Exception as error:
             # Damage to another session must not cost this one its turn.
             problems.append(f"the project's past could not be read: {type(error).__name__}")
 
-    mirror = session.system_section.mirror
+    # An imported session may name a file.
+    mirror = "" if scope.is_remote else session.system_section.mirror
     return Inputs(
         log=log,
         source=source,
@@ -71,7 +72,7 @@ def load(
         system_section=section,
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
         compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
-        has_command=_has_command(),
+        has_command=not scope.is_remote and _has_command(),
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),

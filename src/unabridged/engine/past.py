@@ -9,7 +9,7 @@ from itertools import islice
 from math import log as logarithm
 from math import sqrt
 
-from unabridged.config.projects import branch_of, project_of
+from unabridged.config.projects import branch_of
 from unabridged.config.scope import LOCAL_USER, Scope
 from unabridged.core.ledger import Ledger
 from unabridged.core.ledger.phrases import is_bare, is_short
@@ -44,7 +44,9 @@ _BALANCE = 0.6
 """The closer a match is to chance, the more it must hold: this much, if it only just beats it."""
 
 
-def read_rules(store: Store, log: Log, arrival: Arrival) -> list[tuple[Rule, str]] | None:
+def read_rules(
+    store: Store, log: Log, arrival: Arrival, scope: Scope
+) -> list[tuple[Rule, str]] | None:
     """Each with its date. None on an ordinary tool turn, which has no cause to look."""
     messages = arrival.request.messages
     reply = next((each for each in reversed(messages) if each.role == "assistant"), None)
@@ -53,7 +55,7 @@ def read_rules(store: Store, log: Log, arrival: Arrival) -> list[tuple[Rule, str
         return None
     # A model wrote the text that names a subagent's folder.
     session = (log.session.parent and store.session(log.session.parent)) or log.session
-    rules = store.rules.of(encodable(project_of(session.project)))
+    rules = store.rules.of(encodable(scope.project_of(session.project)))
     return [(each, _date(each.created)) for each in rules]
 
 
@@ -73,7 +75,7 @@ def read_past(store: Store, log: Log, arrival: Arrival, scope: Scope) -> Past | 
     is_first = arrival.is_opening and arrival.is_human_turn and not arrival.summary
     if not is_first or own.parent or own.inherited or arrival.identities[-1] in log.identities:
         return None
-    if not (earlier := _of_project(own, store.outline.whereabouts())):
+    if not (earlier := _of_project(own, store.outline.whereabouts(), scope)):
         return None
     branch = branch_at(own, arrival, scope)
     here = (
@@ -86,13 +88,13 @@ def read_past(store: Store, log: Log, arrival: Arrival, scope: Scope) -> Past | 
     return Past(len(earlier), stop, list(islice(quotes, _MOST_QUOTES)))
 
 
-def _of_project(own: Session, everyone: Sequence[Whereabouts]) -> list[Whereabouts]:
+def _of_project(own: Session, everyone: Sequence[Whereabouts], scope: Scope) -> list[Whereabouts]:
     """One stand-in for each folder spares working out the project of each session."""
     traces: dict[str, set[str]] = {}
     for each in everyone:
         traces.setdefault(each.folder, set()).update(each.traces)
     folders = [replace(own, id=f, project=f, traces=tuple(found)) for f, found in traces.items()]
-    ours = {each.project for each in same_project(own, folders)}
+    ours = {each.project for each in same_project(own, folders, scope)}
     return [each for each in everyone if each.folder in ours and each.id != own.id]
 
 

@@ -39,8 +39,8 @@ class Scopes:
         self._store, self._notices, self._many_hosts = store, notices, many_hosts
         self.base = base if many_hosts else replace(base, started_in=base.project)
         self._config, self._lock = LiveConfig(base.settings), threading.Lock()
-        self._places: dict[str, _Place] = {}
-        """By session, the least recently used first."""
+        self._places: dict[tuple[str, str], _Place] = {}
+        """By user and session, the least recently used first."""
 
     def of_request(self, given: Scope, arrival: Arrival) -> Scope:
         # A side request can quote anything, so only a turn settles the session's folder.
@@ -49,24 +49,27 @@ class Scopes:
     def of_headers(
         self, given: Scope, headers: Mapping[str, str], stated: str = "", settles: bool = False
     ) -> Scope:
-        if given.user != self.base.user:
+        user = given.user
+        if user != self.base.user and not given.is_remote:
             # Another user may not have us read the settings of any folder that they name.
-            return replace(self.of_session(""), user=given.user)
-        place = self._place(sender := origin(headers))
+            return replace(self.of_session(self.base, ""), user=user)
+        place = self._place(user, sender := origin(headers))
         folder = named_folder(headers) or place.folder or (stated if settles else "")
         if sender.session:
-            self._keep(sender.session, _Place(folder, place.main_session))
-        scope, problems = self._scope(folder or stated, place.main_session)
+            self._keep((user, sender.session), _Place(folder, place.main_session))
+        scope, problems = self._scope(given, folder or stated, place.main_session)
         for text, file in problems:
             self._notices.tell_once(scope, text, file)
         return scope
 
-    def of_session(self, session: str, folder: str = "") -> Scope:
+    def of_session(self, given: Scope, session: str, folder: str = "") -> Scope:
         """For a tool or a command. `folder` serves while the session has none."""
-        place = self._place(Origin(session=session))
-        return self._scope(place.folder or folder, place.main_session)[0]
+        place = self._place(given.user, Origin(session=session))
+        return self._scope(given, place.folder or folder, place.main_session)[0]
 
-    def _scope(self, folder: str, main_session: str) -> tuple[Scope, list[Problem]]:
+    def _scope(self, given: Scope, folder: str, main_session: str) -> tuple[Scope, list[Problem]]:
+        if given.is_remote:
+            return replace(given, project=folder), []
         if not _is_here(folder):
             folder = self.base.project
         config, problems = self._config.of(folder := os.path.normpath(folder))
@@ -77,26 +80,28 @@ class Scopes:
             scope = replace(scope, wants_project_memory=False)
         return scope, problems
 
-    def _keep(self, session: str, place: _Place) -> None:
+    def _keep(self, session: tuple[str, str], place: _Place) -> None:
         with self._lock:
             self._places.pop(session, None)
             self._places[session] = place
             if len(self._places) > _MOST_KEPT:
                 del self._places[next(iter(self._places))]
 
-    def _place(self, origin: Origin) -> _Place:
-        own = self._known_place(origin.session)
+    def _place(self, user: str, origin: Origin) -> _Place:
+        own = self._known_place(user, origin.session)
         if own and own.folder:
             return own
         return (
-            self._known_place(origin.parent) or own or _Place("", origin.parent or origin.session)
+            self._known_place(user, origin.parent)
+            or own
+            or _Place("", origin.parent or origin.session)
         )
 
-    def _known_place(self, name: str) -> _Place | None:
-        if (place := self._places.get(name)) or not name:
+    def _known_place(self, user: str, name: str) -> _Place | None:
+        if (place := self._places.get((user, name))) or not name:
             return place
         with suppress(StoreError):
-            if session := self._store.of_user(self.base.user).session(name):
+            if session := self._store.of_user(user).session(name):
                 has_folder = session.project != self.base.stored_project
                 return _Place(session.project if has_folder else "", session.parent or name)
         return None

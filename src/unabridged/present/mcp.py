@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from unabridged.actions.action import ActionError, Caller
@@ -12,7 +12,6 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.core.text import encodable
 from unabridged.present.calls import call_tool
-from unabridged.store import Store
 
 SERVER_NAME = "ctx"
 INSTRUCTIONS = (
@@ -41,13 +40,17 @@ def tool_list() -> Json:
 
 
 def tool_result(
-    call: Json, store: Store, folder: Path, caller_for: Callable[[str], Caller], session: str = ""
+    call: Json,
+    caller_for: Callable[[str], Caller],
+    session: str = "",
+    working: Callable[[str], AbstractContextManager[object]] = nullcontext,
 ) -> Json:
-    """It can wait for a reply to be logged, so it needs a thread. `folder` is the host's."""
+    """It needs a thread: it can wait for a reply to be logged, and then for `working`."""
     name, arguments = call["name"], dict(call.get("arguments") or {})
     try:
-        session = session or _session(store, folder, name, arguments, call.get("_meta") or {})
-        return text_result(call_tool(caller_for(session), name, arguments))
+        session = session or _session(caller_for(""), name, arguments, call.get("_meta") or {})
+        with working(name):
+            return text_result(call_tool(caller_for(session), name, arguments))
     except PlainError as error:
         return text_result(encodable(str(error)), is_error=True)
 
@@ -56,22 +59,29 @@ def text_result(text: str, *, is_error: bool = False) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": is_error}
 
 
-def _session(
-    store: Store, folder: Path, name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]
-) -> str:
+def _session(host: Caller, name: str, arguments: Mapping[str, Any], meta: Mapping[str, Any]) -> str:
     """Only the host writes `meta`."""
     if supplied := next((meta[key] for key in _SESSION_KEYS if meta.get(key)), None):
         return str(supplied)
     call_id = str(meta.get(_CALL_KEY) or "")
     deadline = time.time() + _STREAM_SECONDS
     while True:
-        streaming = store.awaits_a_reply(time.time() - 5 * _STREAM_SECONDS)
-        if found := session_of_call(store, folder, name, arguments, call_id):
+        streaming = host.store.awaits_a_reply(time.time() - 5 * _STREAM_SECONDS)
+        if found := session_of_call(host, name, arguments, call_id):
             return found
         if not streaming or time.time() > deadline:
-            raise ActionError(
-                "this conversation has not gone through the unabridged proxy as a session of "
-                f"{folder}; start the agent with `unabridged run`, or start `unabridged mcp` "
-                "in the folder that `unabridged status` shows"
-            )
+            raise ActionError(_not_found(host))
         time.sleep(0.1)
+
+
+def _not_found(host: Caller) -> str:
+    if host.scope.is_remote:
+        return (
+            "the gateway has not seen this call in a conversation of yours; the user can give the "
+            "tools the X-Unabridged-Session or X-Unabridged-Project of the model's requests"
+        )
+    return (
+        "this conversation has not gone through the unabridged proxy as a session of "
+        f"{host.folder}; start the agent with `unabridged run`, or start `unabridged mcp` "
+        "in the folder that `unabridged status` shows"
+    )

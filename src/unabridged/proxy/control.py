@@ -2,13 +2,14 @@
 
 import hmac
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
 from unabridged.actions import ACTIONS, CTX_COMMANDS
-from unabridged.actions.action import Caller
 from unabridged.actions.calls import tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.actions.results import as_json
@@ -21,13 +22,12 @@ from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.dialects.requests import named_folder, origin
+from unabridged.dialects.requests import named_folder
 from unabridged.engine.engine import Engine
 from unabridged.engine.importing import stored_id
 from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text
 from unabridged.present.calls import call_tool, on_own_thread, run_action, run_line
-from unabridged.present.mcp import tool_result
 from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.lifecycle import Lifecycle
@@ -77,14 +77,15 @@ class Control:
     async def handle(self, request: web.BaseRequest) -> web.Response:
         self._check_token(request)
         name = request.path.removeprefix(PREFIX)
-        if name == "mcp" and request.method != "POST":
-            raise Refused("this server opens no stream and keeps no session", 405)
+        if name == "mcp":
+            mcp.check_method(request)
         headers = {name.lower(): value for name, value in request.headers.items()}
         answer: Json | None = {}
         try:
             body = dict(await request.json())
             if name == "mcp":
-                call = partial(self._call_tool, headers)
+                engine, scopes = self._engine, self._scopes
+                call = partial(mcp.call_tool, engine, scopes, scopes.base, request, nullcontext)
                 answer = await on_own_thread(partial(mcp.answer, body, call))
             elif name == "retire" and self._life:
                 await self._life.retire(body["version"])
@@ -107,24 +108,13 @@ class Control:
         if not any(hmac.compare_digest(given, f"Bearer {each}".encode()) for each in tokens):
             raise Refused("this route needs the launch's token", 401)
 
-    def _caller(self, folder: str, session: str, flags: dict[str, str] | None = None) -> Caller:
-        # An empty id finds nothing; a plugin must never be given "the latest" session.
-        engine, scope = self._engine, self._scopes.of_session(session, folder)
-        store = engine.store.of_user(scope.user)
-        return Caller(store, scope, session, in_host=True, flags=flags or {}, engine=engine)
-
-    def _call_tool(self, headers: dict[str, str], call: Json) -> Json:
-        folder = named_folder(headers)
-        host = self._caller(folder, "")
-        session = origin(headers).session
-        return tool_result(call, host.store, host.folder, partial(self._caller, folder), session)
-
     def _answer(self, name: str, body: Json, folder: str) -> Json:
         session = body.get("session") or ""
         if name == "command" and body.get("transcript"):
             store = self._engine.store.of_user(self._scopes.base.user)
             session = stored_id(store, Path(body["transcript"])) or session
-        caller = self._caller(folder, session, body.get("flags"))
+        caller = mcp.caller_in_host(self._engine, self._scopes, self._scopes.base, folder, session)
+        caller = replace(caller, flags=body.get("flags") or {})
         engine, scope = self._engine, caller.scope
         match name:
             case "route":

@@ -5,16 +5,19 @@ on its command line, which every user can read, and agents print their environme
 """
 
 import os
+import re
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 from unabridged.config.scope import LOCAL_USER
 
 Endpoint = tuple[str, int]
+"""Over IPv6 two more numbers follow."""
 
 _UNKNOWN = "another user"
 _LSOF = "/usr/sbin/lsof" if sys.platform == "darwin" else "lsof"
@@ -37,15 +40,16 @@ def user_of(client: Endpoint, server: Endpoint) -> str:
 
 def can_be_told(address: str) -> bool:
     """Whether this system can say who holds a socket. It is tried on a connection to ourselves."""
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
     with (
-        socket.create_server((address, 0)) as server,
-        socket.create_connection(server.getsockname()) as client,
+        socket.create_server((address, 0), family=family) as server,
+        socket.create_connection(server.getsockname()[:2]) as client,
     ):
         return user_of(client.getsockname(), server.getsockname()) == LOCAL_USER
 
 
 def owners_by_proc(client: Endpoint, server: Endpoint) -> Iterator[int]:
-    for table, prefix in _TABLES.items():
+    for table, prefix in ({"tcp6": b""} if ":" in server[0] else _TABLES).items():
         ends = [_as_listed(prefix, client), _as_listed(prefix, server)]
         with suppress(OSError), Path("/proc/net", table).open() as lines:
             for line in (each for each in lines if ends[0] in each):
@@ -56,7 +60,7 @@ def owners_by_proc(client: Endpoint, server: Endpoint) -> Iterator[int]:
 
 
 def _as_listed(prefix: bytes, endpoint: Endpoint) -> str:
-    words = memoryview(prefix + socket.inet_aton(endpoint[0])).cast("I")
+    words = memoryview(prefix + ip_address(endpoint[0]).packed).cast("I")
     return "".join(f"{word:08X}" for word in words) + f":{endpoint[1]:04X}"
 
 
@@ -71,5 +75,5 @@ def owners_by_lsof(client: Endpoint, server: Endpoint) -> Iterator[int]:
         for line in done.stdout.decode(errors="replace").splitlines():
             if line.startswith("u"):
                 owner = int(line[1:])
-            elif line == "n{}:{}->{}:{}".format(*client, *server):
+            elif re.sub(r"[][]", "", line) == "n{}:{}->{}:{}".format(*client[:2], *server[:2]):
                 yield owner

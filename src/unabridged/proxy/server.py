@@ -1,21 +1,22 @@
-"""The proxy's way in. `Proxy.handle` takes every request through the same steps:
+"""The proxy's way in. Every request takes the same steps:
 
-1. Check the caller, and find the upstream that the path names.
-2. If the path is a route that we read, have the engine prepare the request, on a thread.
-3. Relay it (`relay.py`), and the answer back. The reply is then logged (`recorder.py`).
+1. A door says who is calling, as a `Visit`: `LocalDoor` for this machine, or `gateway.py`.
+2. `Proxy.forward` finds the upstream that the path names.
+3. If the path is a route that we read, the engine prepares the request, on a thread.
+4. It is relayed (`relay.py`), and the answer back. The reply is then logged (`recorder.py`).
 """
 
 import asyncio
-import json
 import logging
 import os
 import socket
 import sys
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeVar
 from weakref import WeakKeyDictionary
 
 import aiohttp
@@ -30,6 +31,7 @@ from unabridged.proxy import peers
 from unabridged.proxy.control import Control
 from unabridged.proxy.launch_folder import LaunchFolder, launch_folder, writing
 from unabridged.proxy.lifecycle import Lifecycle
+from unabridged.proxy.limits import Visit
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.signing import CannotSign, Login, is_lent_for, signature_of
@@ -60,103 +62,43 @@ _Preparation = tuple[Prepared | None, str]
 """The prepared request, or None if it goes as it came, and a warning for the host."""
 
 
-class Proxy:
+_Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+T = TypeVar("T")
+
+
+class LocalDoor:
+    """For programs on this machine. The system says whose they are."""
+
     def __init__(
-        self,
-        engine: Engine,
-        scopes: Scopes,
-        upstreams: Upstreams,
-        client: aiohttp.ClientSession,
-        control: Control,
-        others: Others,
-        life: Lifecycle | None,
+        self, proxy: "Proxy", base: Scope, control: Control, others: Others, life: Lifecycle | None
     ) -> None:
-        self._engine, self._upstreams, self._client = engine, upstreams, client
-        self._scopes, self._control, self._others, self._life = scopes, control, others, life
+        self._proxy, self._base, self._control = proxy, base, control
+        self._others, self._life = others, life
         self._users: WeakKeyDictionary[asyncio.Transport, str] = WeakKeyDictionary()
-        self.recorder = Recorder(engine)
+        proxy.on_route = self._note
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if not self._life:
-            return await self._answer(request)
+            return await self._proxy.answering(request, self._answer)
         with self._life.serving():
-            response = await self._answer(request)
+            response = await self._proxy.answering(request, self._answer)
         # So that the host's next request reaches our successor.
         if self._life.is_retired:
             response.force_close()
         return response
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        path, life = request.raw_path, self._life
-        try:
-            _check_caller(request)
-            if life and request.path == f"{PREFIX}health":
-                return await life.health(request)
-            if path.startswith(f"{MANAGED}/") or not request.path.startswith(PREFIX):
-                return await self._forward(request, await self._user(request.transport))
-            # The service's token lasts, and a host could once have sent it to a squatter.
-            if life:
-                await self._user(request.transport)
-            await self.recorder.wait()
-            return await self._control.handle(request)
-        except Refused as refusal:
-            return _error(request, str(refusal), refusal.status)
-        except CannotSign as reason:
-            return _error(request, str(reason), 403)
-        except Exception as error:
-            scope = self._scopes.base
-            fault = self._engine.notices.report_fault(scope, error, "the request failed")
-            return _error(request, fault, 500)
-
-    async def _forward(self, request: web.BaseRequest, user: str) -> web.StreamResponse:
-        path = request.raw_path.removeprefix(MANAGED)
-        if not (target := self._upstreams.resolve(path)):
-            raise Refused(f"no upstream serves this path; {self._upstreams.expected()}", 404)
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        target, route = for_login(target, headers), None
-        if request.method == "POST":
-            self._upstreams.requests += 1
-            route = find_route(path) if path == request.raw_path else None
-        if self._life and route and (host := origin(headers).host):
-            self._life.service.note_request(host)
-        body = await _read_body(request)
-        scope = replace(self._scopes.base, user=user)
-        target = await self._signed_again(request, target, headers, body)
-        if clouds.is_unmanaged_on_bedrock(path, body):
-            route, told = None, self._scopes.of_headers(scope, headers)
-            self._engine.notices.tell_once(told, _UNMANAGED, target.upstream)
-        prepared, warning = None, ""
-        if route:
-            prepared, warning = await self._prepare(scope, route, body, headers, target)
-        if prepared:
-            scope = prepared.scope
-        else:
-            scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
-        relay = Relay(self._engine, scope, self._client, self.recorder, request, target, body)
-        try:
-            return await relay.run(prepared, warning)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            message = f"no answer from {target.upstream}: {cause_of(error)}"
-            self._engine.notices.tell(scope, message)
-            return _error(request, message, 502)
-
-    async def _signed_again(
-        self, request: web.BaseRequest, target: Target, headers: dict[str, str], body: bytes
-    ) -> Target:
-        login, rest = self._upstreams.lender(request.raw_path.removeprefix(MANAGED))
-        given = signature_of(request.method, headers)
-        if not given or (login and not is_lent_for(request.method, rest)):
-            return target
-        if not login:
-            login, url = Login.of(os.environ), f"http://{request.host}{request.raw_path}"
-            if not await asyncio.to_thread(login.has_made, given, url, headers, body):
-                raise CannotSign(
-                    "this request was not signed with the proxy's own AWS credentials. Give both "
-                    "the same ones, as with `aws configure export-credentials --format env`"
-                )
-        if named := clouds.AWS_URL.match(target.url):
-            given = given._replace(region=named["region"])
-        return replace(target, sign=partial(login.sign, given))
+        _check_caller(request)
+        if self._life and request.path == f"{PREFIX}health":
+            return await self._life.health(request)
+        if is_for_upstream(request):
+            scope = replace(self._base, user=await self._user(request.transport))
+            return await self._proxy.forward(request, Visit(scope))
+        # The service's token lasts, and a host could once have sent it to a squatter.
+        if self._life:
+            await self._user(request.transport)
+        await self._proxy.recorder.wait()
+        return await self._control.handle(request)
 
     async def _user(self, connection: asyncio.Transport | None) -> str:
         if self._others == "unchecked":
@@ -170,21 +112,106 @@ class Proxy:
             raise Refused("only the user who started this proxy may call it", 403)
         return self._users[connection]
 
-    async def _prepare(
-        self, scope: Scope, route: Route, body: bytes, headers: dict[str, str], target: Target
-    ) -> _Preparation:
+    def _note(self, host: str) -> None:
         self._control.launch.restore()
+        if self._life and host:
+            self._life.service.note_request(host)
+
+
+class Proxy:
+    def __init__(
+        self, engine: Engine, scopes: Scopes, upstreams: Upstreams, client: aiohttp.ClientSession
+    ) -> None:
+        self._engine, self._scopes = engine, scopes
+        self._upstreams, self._client = upstreams, client
+        self.recorder = Recorder(engine)
+        self.on_route: Callable[[str], None] = lambda host: None
+        """Hears of each request to a route that we read."""
+        self.on_prepared: Callable[[float], None] = lambda seconds: None
+
+    async def answering(self, request: web.BaseRequest, answer: _Handler) -> web.StreamResponse:
+        """Whatever `answer` raises becomes an error in the caller's protocol."""
+        try:
+            return await answer(request)
+        except Refused as refusal:
+            return _error(request, str(refusal), refusal.status)
+        except CannotSign as reason:
+            return _error(request, str(reason), 403)
+        except Exception as error:
+            scope = self._scopes.base
+            fault = self._engine.notices.report_fault(scope, error, "the request failed")
+            return _error(request, fault, 500)
+
+    async def forward(self, request: web.BaseRequest, visit: Visit) -> web.StreamResponse:
+        if request.headers.get("Upgrade", "").lower() == "websocket":
+            raise Refused("WebSockets are not supported; send the request over HTTP", 426)
+        path = request.raw_path.removeprefix(MANAGED)
+        if not (target := self._upstreams.resolve(path)):
+            raise Refused(f"no upstream serves this path; {self._upstreams.expected()}", 404)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        target, route = for_login(target, headers), None
+        if request.method == "POST":
+            self._upstreams.requests += 1
+            route = find_route(path) if path == request.raw_path else None
+        if route:
+            self.on_route(origin(headers).host)
+        body, scope = await read_body(request, visit), visit.scope
+        target = await self._signed_again(request, scope, target, headers, body)
+        if clouds.is_unmanaged_on_bedrock(path, body):
+            route, told = None, await asyncio.to_thread(self._scopes.of_headers, scope, headers)
+            self._engine.notices.tell_once(told, _UNMANAGED, target.upstream)
+        prepared, warning = None, ""
+        if route:
+            started = time.monotonic()
+            prepared, warning = await self._prepare(visit, route, body, headers, target)
+            self.on_prepared(time.monotonic() - started)
+        if prepared:
+            scope = prepared.scope
+        else:
+            scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
+        relay = Relay(self._engine, scope, self._client, self.recorder, request, target, body)
+        try:
+            return await relay.run(prepared, warning)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            message = f"no answer from {target.upstream}: {cause_of(error)}"
+            self._engine.notices.tell(scope, message)
+            return _error(request, message, 502)
+
+    async def _signed_again(
+        self,
+        request: web.BaseRequest,
+        scope: Scope,
+        target: Target,
+        headers: dict[str, str],
+        body: bytes,
+    ) -> Target:
+        login, rest = self._upstreams.lender(request.raw_path.removeprefix(MANAGED))
+        given = signature_of(request.method, headers)
+        if not given or (login and not is_lent_for(request.method, rest)):
+            return target
+        if scope.is_remote:
+            raise CannotSign("a gateway signs nothing for AWS; use a Bedrock API key")
+        if not login:
+            login, url = Login.of(os.environ), f"http://{request.host}{request.raw_path}"
+            if not await asyncio.to_thread(login.has_made, given, url, headers, body):
+                raise CannotSign(
+                    "this request was not signed with the proxy's own AWS credentials. Give both "
+                    "the same ones, as with `aws configure export-credentials --format env`"
+                )
+        if named := clouds.AWS_URL.match(target.url):
+            given = given._replace(region=named["region"])
+        return replace(target, sign=partial(login.sign, given))
+
+    async def _prepare(
+        self, visit: Visit, route: Route, body: bytes, headers: dict[str, str], target: Target
+    ) -> _Preparation:
         # The host can be back before its last reply is in the log.
         await self.recorder.wait(origin(headers).session)
-        work = asyncio.get_running_loop().run_in_executor(
-            None, self._call_engine, scope, route, body, headers, target
-        )
-        try:
-            return await asyncio.shield(work)
-        except asyncio.CancelledError:
-            # The host has hung up, but a thread cannot be stopped.
-            work.add_done_callback(self._abandon)
-            raise
+        async with visit.thread:
+            work = asyncio.get_running_loop().run_in_executor(
+                None, self._call_engine, visit, route, body, headers, target
+            )
+            return await to_the_end(work, self._abandon)
 
     def _abandon(self, work: asyncio.Future[_Preparation]) -> None:
         """While a session waits for a reply, the host's retry cannot join it."""
@@ -194,10 +221,11 @@ class Proxy:
                 self._engine.end_without_reply(prepared)
 
     def _call_engine(
-        self, scope: Scope, route: Route, body: bytes, headers: dict[str, str], target: Target
+        self, visit: Visit, route: Route, body: bytes, headers: dict[str, str], target: Target
     ) -> _Preparation:
+        scope, coding = visit.scope, headers.get("content-encoding", "").strip().lower()
         try:
-            body = decode_request(body, headers.get("content-encoding", "").strip().lower())
+            body = decode_request(body, coding, visit.decoded)
             inner = clouds.unwrapped(body) if route.is_wrapped else body
             prepared = self._engine.prepare(scope, route, inner, headers, target)
             if route.is_wrapped and prepared.is_changed:
@@ -216,6 +244,23 @@ class Proxy:
             )
 
 
+async def to_the_end(
+    work: asyncio.Future[T],
+    if_unwanted: Callable[[asyncio.Future[T]], object] = asyncio.Future.exception,
+) -> T:
+    """A thread cannot be stopped, so a request counts until it ends, even if the host hangs up."""
+    try:
+        return await asyncio.shield(work)
+    except asyncio.CancelledError:
+        work.add_done_callback(if_unwanted)
+        await asyncio.wait([work])
+        raise
+
+
+def is_for_upstream(request: web.BaseRequest) -> bool:
+    return request.raw_path.startswith(f"{MANAGED}/") or not request.path.startswith(PREFIX)
+
+
 def _check_caller(request: web.BaseRequest) -> None:
     """A web page can reach loopback, directly or through a name that it controls."""
     host = request.headers.get("Host", LOOPBACK).lower()
@@ -224,23 +269,27 @@ def _check_caller(request: web.BaseRequest) -> None:
     from_a_page = (
         "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none"
     )
-    if from_a_page or (name if port.isdigit() else host) not in _OWN_NAMES:
+    reached = request.get_extra_info("sockname", [LOOPBACK])[0]
+    if from_a_page or (name if port.isdigit() else host) not in (*_OWN_NAMES, reached):
         raise Refused("only local programs may call this proxy, at 127.0.0.1 or localhost", 403)
-    if request.headers.get("Upgrade", "").lower() == "websocket":
-        raise Refused("WebSockets are not supported; send the request over HTTP", 426)
 
 
-async def _read_body(request: web.BaseRequest) -> bytes:
+async def read_body(request: web.BaseRequest, visit: Visit) -> bytes:
     if (request.content_length or 0) > MAX_BODY_BYTES:
         raise Refused(TOO_LARGE, 413)
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
     chunks, size = [], 0
-    async for chunk in request.content.iter_any():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > MAX_BODY_BYTES:
-            raise Refused(TOO_LARGE, 413)
+    try:
+        async with asyncio.timeout(visit.upload_seconds):
+            async for chunk in request.content.iter_any():
+                visit.hold(len(chunk))
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                    raise Refused(TOO_LARGE, 413)
+    except TimeoutError:
+        raise Refused(f"the body did not arrive in {visit.upload_seconds} seconds", 408) from None
     return b"".join(chunks)
 
 
@@ -250,7 +299,8 @@ def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
     if clouds.BEDROCK_PATH.search(request.raw_path):
         # AWS's clients read this, and Anthropic's the rest.
         body["message"] = message
-    return web.Response(status=status, text=json.dumps(body), content_type="application/json")
+    headers = {"Retry-After": "1"} if status in (429, 503) else {}
+    return web.json_response(body, status=status, headers=headers)
 
 
 @asynccontextmanager
@@ -271,39 +321,54 @@ async def listening(
     """
     others: Others = "refused" if private else "apart" if guests else "unchecked"
     scopes = Scopes(engine.store, engine.notices, scope, many_hosts=bool(life))
+    async with AsyncExitStack() as stack:
+        with writing():
+            launch = launch or stack.enter_context(launch_folder())
+        control = Control(engine, scopes, upstreams, launch, life)
+        proxy = await stack.enter_async_context(proxying(engine, scopes, upstreams))
+        door = LocalDoor(proxy, scopes.base, control, others, life)
+        listener = socket.create_server((LOOPBACK, port)) if isinstance(port, int) else port
+        site = await stack.enter_async_context(serving(door.handle, listener))
+        if life:
+            life.site = site
+        with writing():
+            control.announce(site.name)
+        yield control
+
+
+@asynccontextmanager
+async def proxying(engine: Engine, scopes: Scopes, upstreams: Upstreams) -> AsyncIterator[Proxy]:
     engine.scope_of = scopes.of_request
     async with AsyncExitStack() as stack:
         # While a thread reads a long history, the loop waits this long each time it wants to run.
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(0.001)
-        with writing():
-            launch = launch or stack.enter_context(launch_folder())
-        control = Control(engine, scopes, upstreams, launch, life)
-        client = await stack.enter_async_context(open_client())
-        _http_logger.addFilter(_without_the_request)
-        proxy = Proxy(engine, scopes, upstreams, client, control, others, life)
+        proxy = Proxy(engine, scopes, upstreams, await stack.enter_async_context(open_client()))
         # So that a call in flight is counted, and the last reply logged, before the store closes.
         stack.push_async_callback(asyncio.to_thread, engine.jobs.close)
         stack.push_async_callback(proxy.recorder.wait)
         stack.callback(asyncio.create_task(_release_idle_sessions(engine)).cancel)
-        server = web.Server(
-            proxy.handle,
-            handler_cancellation=True,
-            auto_decompress=False,
-            access_log=None,
-            logger=_http_logger,
-            max_field_size=2**16,
-        )
-        runner = web.ServerRunner(server, shutdown_timeout=1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        listener = socket.create_server((LOOPBACK, port)) if isinstance(port, int) else port
-        await (site := web.SockSite(runner, listener)).start()
-        if life:
-            life.site = site
-        with writing():
-            control.announce(f"http://{LOOPBACK}:{runner.addresses[0][1]}")
-        yield control
+        yield proxy
+
+
+@asynccontextmanager
+async def serving(handle: _Handler, listener: socket.socket) -> AsyncIterator[web.BaseSite]:
+    _http_logger.addFilter(_without_the_request)
+    server = web.Server(
+        handle,
+        handler_cancellation=True,
+        auto_decompress=False,
+        access_log=None,
+        logger=_http_logger,
+        max_field_size=2**16,
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await (site := web.SockSite(runner, listener, backlog=socket.SOMAXCONN)).start()
+        yield site
+    finally:
+        await runner.cleanup()
 
 
 async def _release_idle_sessions(engine: Engine) -> None:

@@ -26,6 +26,8 @@ class Upstreams:
     """By name. The one with no name takes every other path."""
     requests: int = 0
     """How many POST requests have come for them."""
+    finds_local_proxies: bool = True
+    """Whether to look in the data folder for another proxy of ours that is an upstream."""
     _lent: dict[str, tuple[str, Login]] = field(default_factory=dict, repr=False)
     """By a secret name: an upstream, and the login that signs for whoever knows that name."""
 
@@ -96,7 +98,8 @@ class Upstreams:
         if base.endswith("/v1") and rest.startswith("/v1/"):
             rest = rest.removeprefix("/v1")
         url = base + rest
-        if is_a_proxy(origin := "/".join(base.split("/")[:3])):
+        origin = "/".join(base.split("/")[:3])
+        if self.finds_local_proxies and is_a_proxy(origin):
             url = origin + MANAGED + url.removeprefix(origin)
         return in_its_region(Target(url_without_keys(base), url))
 

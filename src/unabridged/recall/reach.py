@@ -5,19 +5,26 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from unabridged.config.projects import project_of
+from unabridged.config.scope import Scope
 from unabridged.recall.gone_folders import reunited
 from unabridged.store.records import Session
 
 
-def same_project(own: Session, sessions: Sequence[Session]) -> list[Session]:
+def same_project(
+    own: Session, sessions: Sequence[Session], scope: Scope | None = None
+) -> list[Session]:
     """Those of `sessions` that share a project with `own`, itself included."""
-    projects = projects_of([own, *sessions])
+    projects = projects_of([own, *sessions], scope)
     return [each for each in sessions if projects[each.id] == projects[own.id]]
 
 
-def projects_of(sessions: Sequence[Session]) -> dict[str, str]:
-    """By id. A subagent has its parent's, since a model wrote the text that names its folder."""
-    by_id, project = {each.id: each for each in sessions}, functools.cache(project_of)
+def projects_of(sessions: Sequence[Session], scope: Scope | None = None) -> dict[str, str]:
+    """By id. A subagent has its parent's, since a model wrote the text that names its folder.
+
+    With no scope, the folders are this machine's.
+    """
+    by_id = {each.id: each for each in sessions}
+    project = functools.cache(scope.project_of if scope else project_of)
     projects = {}
     traces: dict[str, set[str]] = defaultdict(set)
     for session in sessions:
@@ -28,7 +35,7 @@ def projects_of(sessions: Sequence[Session]) -> dict[str, str]:
         # Sessions that name no folder have nothing in common.
         projects[session.id] = project(first.project) or f"session {first.id}"
         traces[projects[session.id]].update(session.traces if first is session else ())
-    if not any(traces.values()):
+    if not any(traces.values()) or (scope and scope.is_remote):
         return projects
     names = reunited(traces, Counter(projects.values()))
     return {session: names[folder] for session, folder in projects.items()}

@@ -21,18 +21,24 @@ TOO_LARGE = f"the request is larger than {MAX_BODY_BYTES // 2**20} MB"
 _FILES = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
 
 
-def decode_request(body: bytes, coding: str) -> bytes:
+def decode_request(
+    body: bytes, coding: str, count: Callable[[int], None] = lambda size: None
+) -> bytes:
+    """`count` hears of each piece as it is made, and may refuse it."""
     if coding in ("", "identity"):
         return body
     if coding not in _FILES:
         raise Unreadable(f"content coding {coding}")
+    decoded = io.BytesIO()
     try:
-        decoded: bytes = _FILES[coding](io.BytesIO(body)).read(MAX_BODY_BYTES + 1)  # type: ignore[operator]
+        file = _FILES[coding](io.BytesIO(body))  # type: ignore[operator]
+        while piece := file.read(2**20):
+            count(decoded.write(piece))
+            if decoded.tell() > MAX_BODY_BYTES:
+                raise Refused(f"{TOO_LARGE} once decompressed", 413)
     except DECODING_ERRORS as error:
         raise Unreadable(str(error)) from None
-    if len(decoded) > MAX_BODY_BYTES:
-        raise Refused(f"{TOO_LARGE} once decompressed", 413)
-    return decoded
+    return decoded.getvalue()
 
 
 def stream_decoder(coding: str) -> Callable[[bytes], bytes]:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.results import Result
-from unabridged.config.projects import project_of
 from unabridged.core.model.rules import MOST_CHARACTERS, MOST_TOKENS, Rule
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import encodable, preview, printable
@@ -48,8 +47,8 @@ def project_for(caller: Caller) -> str:
     """That of its session, and else of its folder. A host's session may not be stored yet."""
     session_id = caller.session_id or ""
     if session_id and (not caller.in_host or caller.store.version(session_id)):
-        return encodable(projects_of(caller.store.sessions())[caller.session().id])
-    return encodable(project_of(caller.scope.project))
+        return encodable(projects_of(caller.store.sessions(), caller.scope)[caller.session().id])
+    return encodable(caller.scope.project_of(caller.scope.project))
 
 
 def facts_of(store: Store, rule: Rule) -> RuleFacts:

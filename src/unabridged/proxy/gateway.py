@@ -1,0 +1,123 @@
+"""The door for users on other machines. Each has a token, and a share of the replica."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from aiohttp import web
+
+from unabridged.config import Config
+from unabridged.config.scope import Scope
+from unabridged.engine.engine import Engine
+from unabridged.engine.scopes import Scopes
+from unabridged.present.calls import on_own_thread
+from unabridged.proxy import mcp
+from unabridged.proxy.limits import Limits, Shares, Visit, refuse_past
+from unabridged.proxy.metrics import Metrics
+from unabridged.proxy.server import (
+    Proxy,
+    is_for_upstream,
+    proxying,
+    read_body,
+    serving,
+    to_the_end,
+)
+from unabridged.proxy.tokens import Users
+from unabridged.proxy.upstreams import Upstreams
+from unabridged.service.state import PREFIX
+from unabridged.wire.request import Refused
+
+_MOST_TOOL_BYTES = 2**20
+_DRAINING_CHECK_SECONDS = 0.05
+
+
+class Gateway:
+    def __init__(self, engine: Engine, scopes: Scopes, proxy: Proxy, limits: Limits) -> None:
+        self._engine, self._scopes, self._proxy = engine, scopes, proxy
+        self.users, self._shares = Users(engine.store), Shares(limits)
+        self._metrics = Metrics(engine.totals, self._shares, self.users)
+        proxy.on_prepared = self._metrics.preparing.observe
+        self._is_draining = False
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        # Probes and scrapers have no token.
+        if request.path == f"{PREFIX}health":
+            response: web.StreamResponse = self._health(asks_if_alive="alive" in request.query)
+        elif request.path == f"{PREFIX}metrics":
+            response = self._metrics.page()
+        else:
+            response = await self._proxy.answering(request, self._answer)
+            route = "model" if is_for_upstream(request) else "tools"
+            self._metrics.requests.labels(route, response.status).inc()
+            if "X-Unabridged-Warning" in response.headers:
+                self._metrics.warnings.inc()
+        if self._is_draining:
+            response.force_close()
+        return response
+
+    def _health(self, *, asks_if_alive: bool) -> web.Response:
+        """A replica stays ready without its database: requests go on, and all would be alike."""
+        is_ready = self.users.were_read and not self._is_draining
+        state = "ok" if is_ready else "draining" if self._is_draining else "starting"
+        database = "up" if self.users.is_current else "down"
+        answer = {"status": state, "alive": True, "ready": is_ready, "database": database}
+        return web.json_response(answer, status=200 if is_ready or asks_if_alive else 503)
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        user = await self.users.named_by(request.headers.get("X-Unabridged-Token", ""))
+        if is_for_upstream(request):
+            most, answer = self._shares.limits.body, self._proxy.forward
+        elif request.path == f"{PREFIX}mcp":
+            most, answer = _MOST_TOOL_BYTES, self._answer_a_tool
+        else:
+            raise Refused(f"a gateway serves only health, metrics and mcp under {PREFIX}", 404)
+        refuse_past(most, request.content_length or 0)
+        with self._shares.visit(replace(self._scopes.base, user=user), most) as visit:
+            return await answer(request, visit)
+
+    async def _answer_a_tool(self, request: web.BaseRequest, visit: Visit) -> web.StreamResponse:
+        mcp.check_method(request)
+        share = self._shares.of_user[visit.scope.user]
+        working = partial(self._shares.working, share)
+        call = partial(mcp.call_tool, self._engine, self._scopes, visit.scope, request, working)
+        body = await read_body(request, visit)
+        await self._proxy.recorder.wait()
+        try:
+            async with share.tool_calls:
+                work = on_own_thread(lambda: mcp.answer(dict(json.loads(body)), call))
+                answer = await to_the_end(asyncio.ensure_future(work))
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            raise Refused("not an MCP message", 400) from None
+        return web.Response(status=202) if answer is None else web.json_response(answer)
+
+    async def drain(self, site: web.BaseSite) -> None:
+        self._is_draining = True
+        await site.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._shares.limits.drain_seconds):
+                while self._shares.requests:
+                    await asyncio.sleep(_DRAINING_CHECK_SECONDS)
+
+
+@asynccontextmanager
+async def replica(
+    engine: Engine, config: Config, upstreams: Upstreams, listener: socket.socket, limits: Limits
+) -> AsyncIterator[None]:
+    """Serves on `listener`, and drains at the end. `config` is the operator's."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(limits.threads))
+    base = Scope("", "", config.without_project(), is_remote=True)
+    scopes = Scopes(engine.store, engine.notices, base, many_hosts=False)
+    upstreams.finds_local_proxies = False
+    async with AsyncExitStack() as stack:
+        proxy = await stack.enter_async_context(proxying(engine, scopes, upstreams))
+        gateway = Gateway(engine, scopes, proxy, limits)
+        stack.callback(asyncio.create_task(gateway.users.keep_fresh()).cancel)
+        await gateway.users.read_again()
+        site = await stack.enter_async_context(serving(gateway.handle, listener))
+        stack.push_async_callback(gateway.drain, site)
+        yield
