@@ -6,6 +6,7 @@ from pathlib import Path
 
 from unabridged.config.aliases import ALIASES, COMMANDS
 from unabridged.core.settings.table import TABLE
+from unabridged.summarize.spending import METERED
 
 _BLOCK = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -47,8 +48,12 @@ def commands():
     yield table(("There", "Here"), rows)
 
 
+def metered():
+    yield ",\n".join(code(url.removeprefix("https://")) for url in METERED) + "\n"
+
+
 def fresh(text):
-    makers = {maker.__name__: maker for maker in (settings, options, commands)}
+    makers = {maker.__name__: maker for maker in (settings, options, commands, metered)}
     return _BLOCK.sub(lambda block: "\n".join([block[1], *makers[block[2]](), block[3]]), text)
 
 
