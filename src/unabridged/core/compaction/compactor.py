@@ -167,6 +167,7 @@ class Compactor:
         messages = [entry.logged.message for entry in shown]
         cuts = safe_cuts(messages)
         positions: set[int] = set()
+        # What a host said in system messages stays, the newest first, in a tenth of the room.
         prose = self.limits.room // 10
         for position in reversed(carriers(messages, head, cut)):
             message = messages[position]
