@@ -1,11 +1,13 @@
 """The examples in the docs, run against a live session."""
 
+import json
 import re
 import shlex
 from pathlib import Path
 
 import pytest
 
+from examples.synthetic_session import session
 from tests.support.provider import Reply
 from tests.support.rig import cli
 from unabridged.cli import main
@@ -53,6 +55,20 @@ def test_the_commands_run(user, start, page):
             for _ in range(21):
                 host.step("It listens on port 8443.")
         assert cli(name, *arguments).stdout.strip()
+
+
+@pages_with("console")
+def test_commands_that_are_shown_with_their_output_are_understood(page):
+    for line in re.findall(r"^\$ unabridged (.*)", "".join(blocks(page, "console")), re.M):
+        name, *arguments = shlex.split(line, comments=True)
+        assert main.get_command(None, name).make_context(name, arguments)
+
+
+def test_the_readme_shows_a_real_checkpoint(user):
+    Path("demo.jsonl").write_text("\n".join(map(json.dumps, session())))
+    printed = cli("checkpoint", "demo.jsonl", "--checkpoint-tokens", "450").stdout
+    (shown,) = re.findall(r"^## Goal\n.*?(?=^```)", PAGES[0].read_text("utf-8"), re.M | re.S)
+    assert [part for part in shown.split("…\n") if part not in printed] == []
 
 
 @pages_with("toml")
