@@ -18,7 +18,7 @@ from unabridged.dialects.requests import working_folder
 from unabridged.engine.engine import Engine
 from unabridged.engine.past import branch_at
 from unabridged.store import open_store
-from unabridged.store.sqlite.rules import SqliteRules
+from unabridged.store.sql.rules import SqlRules
 from unabridged.wire.routes import find_route
 
 RULE = "Open every PR as a draft"
@@ -276,8 +276,8 @@ def test_a_rule_added_or_dropped_is_told_with_the_next_human_message(rig, protoc
     host = rig.host(protocol).say("Sow the carrots.")
     host.step("sown")
     cli("remember", RULE)
-    reads, read = [], SqliteRules.of
-    monkeypatch.setattr(SqliteRules, "of", lambda *given: reads.append(given) or read(*given))
+    reads, read = [], SqlRules.of
+    monkeypatch.setattr(SqlRules, "of", lambda *given: reads.append(given) or read(*given))
     assert RULE not in sent_text(host.finish())
     assert not reads
     assert RULE in sent_text(host.say("And the beans.").finish())

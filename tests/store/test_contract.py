@@ -1,4 +1,4 @@
-"""What every store must do, through its interface alone. A new one is a row of `OPENERS`."""
+"""What every store must do, through its interface alone."""
 
 from contextlib import closing
 from dataclasses import fields, replace
@@ -30,13 +30,43 @@ from unabridged.store.records import (
 )
 from unabridged.store.search import Filter, IndexEntry, Passage
 
-OPENERS = {"sqlite": open_store, "temporary": lambda folder: open_store(None)}
+POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 
 
-@pytest.fixture(params=OPENERS)
-def store(request, home):
-    with closing(OPENERS[request.param](home)) as opened:
+@pytest.fixture(params=["sqlite", "temporary", POSTGRES])
+def opened(request, home):
+    if request.param == "postgres":
+        place = request.getfixturevalue("postgres_url")
+    else:
+        place = home if request.param == "sqlite" else None
+    with closing(open_store(place)) as opened:
         yield opened
+
+
+@pytest.fixture
+def store(opened):
+    """Where users share tables, another has the same ids, and must be neither seen nor touched."""
+    if not opened.is_shared:
+        yield opened
+        return
+    decoy = opened.of_user("decoy")
+    for name in ("s", "other"):
+        commit(decoy, everything(conversation(decoy, "task", "reply", name=name)))
+        decoy.add_event(name, events.ChargeEvent("a", "m", Usage(1)), 9)
+        decoy.annotate(name, Annotation(0, "pin", "user", 1))
+        decoy.propose(name, Proposal("reset"))
+    decoy.lease("s", "heal", 99)
+    decoy.rules.add(Rule("/a", "tabs", 7, "retired", 3))
+
+    def held():
+        rows = [decoy.transfer.rows(name) for name in ("s", "other")]
+        return rows, decoy.log("s"), decoy.rules.of("/a"), decoy.upkeep.leased(50)
+
+    assert found_by(decoy, "third") == {3}
+    before = held()
+    yield opened.of_user("tester")
+    assert held() == before
+    assert decoy.search.count_passages(None, [["third"]], 9) == (4, [1])
 
 
 def content_of(text):
@@ -180,7 +210,8 @@ def test_a_commit_that_another_has_built_on_cannot_be_taken_back(store):
     assert store.log("s") == latest
 
 
-def test_users_with_one_session_id_stay_apart(store):
+def test_users_with_one_session_id_stay_apart(opened):
+    store = opened
     ann, bob = store.of_user("ann"), store.of_user("bob")
     conversation(ann, "tulips")
     conversation(bob, "roses")
@@ -353,7 +384,8 @@ def test_a_user_has_one_token_until_it_is_revoked(store):
     assert store.tokens.add(second)
 
 
-def test_users_are_listed_by_the_names_that_they_were_given(store):
+def test_users_are_listed_by_the_names_that_they_were_given(opened):
+    store = opened
     for name in ("b/../c", "..", "uid 7"):
         store.of_user(name).rules.add(Rule("project", "Be brief.", 1.0, "", 0))
 

@@ -1,4 +1,4 @@
-"""Where sessions are kept. `interface.py` says what a store does; `sqlite/` is one that does it."""
+"""Where sessions are kept. `interface.py` says what a store does; `opening.py` picks one."""
 
 from unabridged.store.errors import Conflict, StoreError
 from unabridged.store.interface import Store

@@ -5,7 +5,15 @@ from typing import Literal
 from unabridged.core.errors import PlainError
 
 Cause = Literal[
-    "locked", "no locks", "not a store", "damaged", "full", "read-only", "cannot open", "other"
+    "locked",
+    "no locks",
+    "not a store",
+    "damaged",
+    "full",
+    "read-only",
+    "cannot open",
+    "unreachable",
+    "other",
 ]
 
 

@@ -335,10 +335,6 @@ class Storage(Protocol):
     """A store seen from outside, which works when it is missing, damaged or of another format."""
 
     @property
-    def name(self) -> str:
-        """What the names of its files start with."""
-
-    @property
     def latest_format(self) -> int: ...
 
     @property
@@ -349,12 +345,20 @@ class Storage(Protocol):
     def size(self) -> int:
         """In bytes."""
 
-    def others_can_read(self) -> bool: ...
-
     def format(self, *, refuse_newer: bool = False) -> int: ...
 
     def migrate(self) -> Path | None:
-        """All steps or none. Returns the backup that it made first, if it had anything to do."""
+        """All steps or none. Returns the backup that it made first, if it made one."""
+
+
+class StoreFiles(Storage, Protocol):
+    """A store that is kept in a folder, with the copies that lie beside it."""
+
+    @property
+    def name(self) -> str:
+        """What the names of its files start with."""
+
+    def others_can_read(self) -> bool: ...
 
     def is_off_limits(self, path: Path) -> bool:
         """Whether only the database may open it: a file in use, a journal, other users' stores."""

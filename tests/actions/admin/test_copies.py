@@ -16,8 +16,8 @@ from tests.support.rig import cli, cli_json
 from tests.support.shared import shared_paths
 from unabridged.core.editing.annotations import Annotation
 from unabridged.store import open_store
-from unabridged.store.sqlite.packing import unpacked
-from unabridged.store.sqlite.transfer import TABLES
+from unabridged.store.sql.packing import unpacked
+from unabridged.store.sql.transfer import TABLES
 
 
 def stored(home, name):

@@ -1,1 +1,1 @@
-"""The store as one SQLite file. All SQL is in this package."""
+"""The store as one SQLite file."""

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from unabridged.core.text import encodable
+from unabridged.store.codec import dump
 from unabridged.store.errors import Cause, StoreError
 from unabridged.store.files import BACKUPS, file_identity, locked_folder, whole_file
 from unabridged.store.mounts import place_of
+from unabridged.store.sql.database import Statement, insertions
 from unabridged.store.sqlite.migrations import MIGRATIONS, name_of, title_of
 
 FILE_NAME = "store.db"
@@ -26,7 +28,6 @@ _STILL_BUSY_SECONDS = 0.02
 _MIGRATION_SECONDS = 60
 # The statements of one turn come closer together than this, and share one look at the files.
 _TRUSTED_SECONDS = 0.01
-_ROWS_A_STATEMENT = 500
 # By SQLite's primary result code. An extended one, such as SQLITE_BUSY_SNAPSHOT, has a third word.
 _CAUSES: dict[str, Cause] = {
     "SQLITE_BUSY": "locked",
@@ -45,6 +46,9 @@ class Database:
     that no other process can read. Every transaction checks for that; a lone statement does so
     unless there has just been a check.
     """
+
+    races = ()
+    changed_summaries = "?2 IS NOT NULL"
 
     def __init__(
         self, folder: Path | None, migrations: Sequence[str] = MIGRATIONS, *, migrate: bool = True
@@ -88,15 +92,26 @@ class Database:
         with self._using():
             yield from self._connection.execute(sql, _bindable(parameters))
 
+    def read_together(self, statements: Sequence[Statement]) -> list[list[Any]]:
+        with self.transaction(write=False):
+            return [self.rows(sql, *parameters) for sql, parameters in statements]
+
     def insert(
-        self, table: str, columns: str, rows: Sequence[Sequence[object]], ending: str = ""
-    ) -> None:
-        # Few statements, since all sessions wait meanwhile.
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            some = rows[start : start + _ROWS_A_STATEMENT]
-            marks = ", ".join([f"({', '.join('?' * len(some[0]))})"] * len(some))
-            sql = f"INSERT INTO {table} ({columns}) VALUES {marks} {ending}"
-            self.rows(sql, *chain.from_iterable(some))
+        self,
+        table: str,
+        columns: str,
+        rows: Sequence[Sequence[object]],
+        ending: str = "",
+        marks: str = "",
+    ) -> list[Any]:
+        statements = insertions(table, columns, rows, ending, marks)
+        return [row for sql, values in statements for row in self.rows(sql, *values)]
+
+    def lock(self, name: str) -> None:
+        """There is only one writer at a time."""
+
+    def version_after(self, version: int) -> int:
+        return max(version + 1, time.time_ns())
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
@@ -256,7 +271,10 @@ class Database:
 
 def _bindable(parameters: Sequence[object]) -> list[object]:
     """SQLite takes only UTF-8. A message's exact bytes are stored beside its text."""
-    return [encodable(each) if isinstance(each, str) else each for each in parameters]
+    return [
+        encodable(each) if isinstance(each, str) else dump(each) if type(each) is list else each
+        for each in parameters
+    ]
 
 
 def _check_library() -> None:

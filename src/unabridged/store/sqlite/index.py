@@ -5,9 +5,9 @@ Turns never write to it, and nothing else in the store depends on it.
 
 import sqlite3
 from contextlib import suppress
-from typing import Any, Protocol
 
 from unabridged.store.errors import StoreError
+from unabridged.store.sql.database import Readable
 
 _TABLES = (
     """
@@ -26,15 +26,11 @@ CREATE TABLE passages (
 _PARTS_OF_SEARCH = ("search_data", "search_idx", "search_docsize", "search_config")
 
 
-class Connection(Protocol):
-    def rows(self, sql: str, *parameters: object) -> list[Any]: ...
-
-
-def has_index(database: Connection) -> bool:
+def has_index(database: Readable) -> bool:
     return bool(database.rows("SELECT 1 FROM sqlite_master WHERE name = 'passages'"))
 
 
-def empty_index(database: Connection) -> None:
+def empty_index(database: Readable) -> None:
     """Puts new tables in the place of whatever is there. The caller holds a transaction."""
     with suppress(StoreError, sqlite3.DatabaseError):
         database.rows("DROP TABLE IF EXISTS search")

@@ -2,7 +2,8 @@
 
 import json
 
-from unabridged.store.sqlite.packing import content_name, unpacked
+from unabridged.store.sql.completing import title_from
+from unabridged.store.sql.packing import content_name, unpacked
 
 FORMAT_1 = """
 CREATE TABLE sessions (
@@ -150,13 +151,12 @@ CREATE TABLE annotations (
 );
 """
 
-# What rows from before format 3 lack. An import is completed likewise, whatever wrote its export.
-# `chosen` is a condition on `session`.
-COMPLETE_ROWS = (
+# What rows from before format 3 lack. `sql/completing.py` does the same for an import.
+_COMPLETE_ROWS = (
     """
-UPDATE messages SET relayed = 1 WHERE {chosen} AND role = 'assistant' AND (session, parent) IN (
+UPDATE messages SET relayed = 1 WHERE role = 'assistant' AND (session, parent) IN (
     SELECT session, iif(key = '', parent, number) FROM events JOIN messages USING (session)
-    WHERE {chosen} AND kind = 'request' AND json_valid(detail)
+    WHERE kind = 'request' AND json_valid(detail)
         AND number = json_extract(detail, '$.message')
         AND json_extract(detail, '$.mode') IS NOT 'imported'
 );
@@ -167,21 +167,21 @@ UPDATE revisions SET revision = json_set(revision, '$.kind',
         WHEN 'edit' THEN 'edit' WHEN 'undo' THEN 'undo' WHEN 'reset' THEN 'reset'
         WHEN 'withheld' THEN 'withhold' WHEN 'switched off' THEN 'switch off'
         WHEN 'new system section' THEN 'system section' ELSE 'cut' END
-) WHERE {chosen} AND json_valid(revision) AND json_type(revision, '$.kind') IS NULL;
+) WHERE json_valid(revision) AND json_type(revision, '$.kind') IS NULL;
 """,
     """
 UPDATE events SET detail = json_insert(detail, '$.human_turn', json(iif((
     SELECT role = 'user' FROM messages m
     WHERE m.session = events.session AND number = json_extract(detail, '$.message')
 ), 'true', 'false')), '$.mode', '')
-WHERE {chosen} AND kind = 'request' AND json_valid(detail)
+WHERE kind = 'request' AND json_valid(detail)
     AND (json_type(detail, '$.human_turn') IS NULL OR json_type(detail, '$.mode') IS NULL);
 """,
     """
 UPDATE events SET detail = json_insert(detail,
     '$.cache_read', 0, '$.cache_write', 0, '$.fallback', json('false'),
     '$.error', iif(json_extract(detail, '$.failed'), 'failed', '')
-) WHERE {chosen} AND kind = 'model_call' AND json_valid(detail)
+) WHERE kind = 'model_call' AND json_valid(detail)
     AND json_type(detail, '$.error') IS NULL;
 """,
     """
@@ -193,11 +193,11 @@ UPDATE sessions SET last_turn = json_set(last_turn, '$.title', json(coalesce((
         AND title_of(CAST(text AS BLOB)) != json_quote('')
     ORDER BY number LIMIT 1
 ), json_quote(''))))
-WHERE id IN (SELECT session FROM messages WHERE {chosen})
+WHERE id IN (SELECT session FROM messages)
     AND json_valid(last_turn) AND json_type(last_turn, '$.title') IS NULL;
 """,
 )
-_COMPLETE_ALL = "".join(COMPLETE_ROWS).format(chosen="TRUE")
+_COMPLETE_ALL = "".join(_COMPLETE_ROWS)
 _NAME_OF_OLD = "name_of(old.protocol, CAST(old.text AS BLOB), CAST(old.wire AS BLOB))"
 
 FORMAT_3 = f"""
@@ -282,8 +282,5 @@ def name_of(protocol: str, text: bytes | None, wire: bytes | None) -> str:
 
 
 def title_of(text: bytes) -> str:
-    """For the statements above: the title that a user message with this text gives, as JSON."""
-    from unabridged.core.model.messages import Message, Text
-    from unabridged.dialects.titles import opening_title
-
-    return json.dumps(opening_title([Message("user", (Text(text.decode(errors="replace")),))]))
+    """For the statements above, as JSON."""
+    return json.dumps(title_from(text))

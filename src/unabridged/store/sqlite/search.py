@@ -2,27 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from unabridged.core.summaries.tree import Summary
-from unabridged.store.codec import dump, parse
+from unabridged.store.codec import dump
 from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Needs, Passage, Unindexed
-from unabridged.store.sqlite.contents import WITH_CONTENTS
+from unabridged.store.sql.search import FILTER, SqlSearch, filter_values
 from unabridged.store.sqlite.database import Database
 from unabridged.store.sqlite.index import empty_index, has_index
-from unabridged.store.sqlite.packing import unpacked
 
 # A session's passages lie in a few stretches of the index, and a search passes over the rest.
 _STRETCH = 2048
 _JOIN = "CROSS JOIN messages m ON m.session = b.session AND number = message"
 _IN_SESSIONS = "b.session IN (SELECT value FROM json_each(?1))"
-# Recall's own traffic repeats what it found, so it is searched only when asked for by tool.
-_WHERE = (
-    "?2 IN ('', role) AND created >= ?4 AND created < ?5 AND number <= ?6 AND "
-    "CASE ?3 WHEN '' THEN NOT recalled ELSE instr(lower(tools), lower(' ' || ?3 || ' ')) END"
-)
-
-
-def _conditions(where: Filter) -> tuple[object, ...]:
-    return where.role, where.tool, where.since, where.until, where.last
 
 
 def _quoted(spelling: str) -> str:
@@ -34,9 +23,8 @@ def _any_spelling(word: Sequence[str]) -> str:
     return f"({' OR '.join(map(_quoted, word))})"
 
 
-class SqliteSearch:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+class SqliteSearch(SqlSearch):
+    database: Database
 
     def passages(
         self, where: Filter, words: Sequence[Sequence[str]], limit: int, needs: Needs = "any"
@@ -57,12 +45,12 @@ class SqliteSearch:
             f"-bm25(search) * weight / {PROSE} AS score FROM search "
             "CROSS JOIN passages p ON p.id = search.rowid "
             f"CROSS JOIN bodies b ON b.content = p.content {_JOIN} "
-            f"WHERE search MATCH ?7 AND +{_IN_SESSIONS} AND {_WHERE} "
+            f"WHERE search MATCH ?7 AND +{_IN_SESSIONS} AND {FILTER} "
             f"AND (?9 = '[]' OR search.rowid / {_STRETCH} IN "
             f"(SELECT value / {_STRETCH} FROM json_each(?9))) "
             "ORDER BY score DESC, created DESC, message DESC, p.id DESC LIMIT ?8"
             ") best CROSS JOIN contents c ON c.id = content ORDER BY score DESC",
-            *(dump(where.sessions), *_conditions(where), query, limit, dump(firsts)),
+            *(dump(where.sessions), *filter_values(where), query, limit, dump(firsts)),
         )
         return [
             Passage._make((*place, (text or b"").decode(errors="replace"), weight == PROSE, score))
@@ -95,39 +83,13 @@ class SqliteSearch:
             dump(sessions),
         )
 
-    def around(self, passage: Passage, before: int, after: int) -> tuple[str, str]:
-        before, length = min(before, passage.start), len(passage.text.encode())
-        data = self.database.value(
-            f"SELECT substr(CAST(text AS BLOB), ?, ?) FROM {WITH_CONTENTS} "
-            "WHERE session = ? AND message = ? AND variant = ?",
-            *(passage.start - before + 1, before + length + after),
-            *(passage.session, passage.message, passage.variant),
-        )
-        sides = (data or b"")[:before], (data or b"")[before + length :]
-        return sides[0].decode(errors="ignore"), sides[1].decode(errors="ignore")
-
     def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
         if not has_index(self.database):
             with self.database.transaction():
                 # Another process may have made it while we waited for the lock.
                 if not has_index(self.database):
                     empty_index(self.database)
-        lacking = self.database.rows(
-            f"SELECT DISTINCT content FROM bodies b {_JOIN} WHERE {_IN_SESSIONS} AND NOT recalled "
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE content = b.content) ORDER BY content",
-            dump(sessions),
-        )
-        sql = "SELECT id, name, protocol, wire FROM contents WHERE id = ?"
-        batch, room = [], size
-        for (body,) in lacking:
-            for *row, wire in self.database.rows(sql, body):
-                batch.append(Unindexed._make((*row, unpacked(wire))))
-                room -= len(batch[-1].wire)
-            if room <= 0:
-                yield batch
-                batch, room = [], size
-        if batch:
-            yield batch
+        yield from super().unindexed(sessions, size)
 
     def add(self, entries: Mapping[Unindexed, Sequence[IndexEntry]]) -> None:
         with self.database.transaction():
@@ -162,17 +124,8 @@ class SqliteSearch:
         sql = (
             "SELECT b.session, message, variant, role, tools, CAST(text AS BLOB) "
             f"FROM bodies b {_JOIN} CROSS JOIN contents c ON c.id = b.content "
-            f"WHERE b.session = ?1 AND {_WHERE} ORDER BY message DESC"
+            f"WHERE b.session = ?1 AND {FILTER} ORDER BY message DESC"
         )
         for session in where.sessions:
-            for row in self.database.scan(sql, session, *_conditions(where)):
+            for row in self.database.scan(sql, session, *filter_values(where)):
                 yield Found(*row)
-
-    def handovers(self, sessions: Sequence[str]) -> list[tuple[str, Summary]]:
-        found = self.database.rows(
-            "SELECT session, summary FROM summaries "
-            "WHERE session IN (SELECT value FROM json_each(?)) "
-            "AND json_extract(summary, '$.is_handover') ORDER BY session, number DESC",
-            dump(sessions),
-        )
-        return [(session, parse(Summary, text)) for session, text in found]

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from unabridged.core.model.rules import Rule
-from unabridged.store.sqlite.database import Database
+from unabridged.store.sql.database import Database
 
 _COLUMNS = "project, words, created, session, message"
 
 
-class SqliteRules:
+class SqlRules:
     def __init__(self, database: Database) -> None:
         self.database = database
 
@@ -18,14 +18,15 @@ class SqliteRules:
 
     def add(self, rule: Rule) -> Rule:
         with self.database.transaction():
+            self.database.lock("rules")
             kept = self.of(rule.project)
             if same := next((each for each in kept if each.words == rule.words), None):
                 if same.created > rule.created or same == replace(rule, number=same.number):
                     return same
                 self.drop(same.project, same.number)
-            sql = f"INSERT INTO rules ({_COLUMNS}) VALUES (?, ?, ?, ?, ?) RETURNING number"
             values = rule.project, rule.words, rule.created, rule.session, rule.message
-            return replace(rule, number=self.database.value(sql, *values))
+            ((number,),) = self.database.insert("rules", _COLUMNS, [values], "RETURNING number")
+            return replace(rule, number=number)
 
     def drop(self, project: str, number: int) -> None:
         self.database.rows("DELETE FROM rules WHERE project = ? AND number = ?", project, number)

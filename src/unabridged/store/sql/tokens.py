@@ -1,10 +1,10 @@
 """The tokens of a gateway's users."""
 
 from unabridged.store.records import Token
-from unabridged.store.sqlite.database import Database
+from unabridged.store.sql.database import Database
 
 
-class SqliteTokens:
+class SqlTokens:
     def __init__(self, database: Database) -> None:
         self.database = database
 

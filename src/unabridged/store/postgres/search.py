@@ -1,0 +1,142 @@
+"""Search, by a GIN index of terms. PostgreSQL's own ranks ignore rarity, so this computes BM25."""
+
+import hashlib
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from unabridged.core.text import encodable
+from unabridged.store.postgres.database import Database
+from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Needs, Passage, Unindexed
+from unabridged.store.sql.contents import WITH_CONTENTS
+from unabridged.store.sql.database import Whole, among
+from unabridged.store.sql.search import FILTER, SqlSearch, filter_values, in_batches
+
+# A tsvector has no later position. No passage has nearly so many terms.
+_MOST_TERMS = 16_383
+_SCAN_BYTES = 1_000_000
+_MESSAGES = "JOIN messages m ON m.session = b.session AND number = message"
+# With the constants of SQLite's FTS5. A spelling of several terms counts once in a passage.
+_RANKED = f"""
+WITH whole AS MATERIALIZED (
+    SELECT count(*)::float8 AS total, avg(term_count)::float8 AS usual FROM passages
+), spellings AS MATERIALIZED (
+    SELECT spelling, first, greatest(ln((total - holding + 0.5) / (holding + 0.5)), 1e-6) AS rarity
+    FROM whole, unnest(?9::text[]::tsquery[], ?10::text[]) AS given (spelling, first),
+        LATERAL (SELECT count(*) AS holding FROM passages WHERE terms @@ spelling) counted
+), best AS (
+    SELECT p.content, b.session, message, variant, role, start, length, first_line, weight,
+        created, p.id, weight / {PROSE}.0::float8 * (
+            SELECT sum(rarity * times * 2.2 / (times + 1.2 * (0.25 + 0.75 * term_count / usual)))
+            FROM unnest(ts_filter(setweight(terms, 'A', ?10::text[]), '{{a}}'))
+            JOIN spellings ON first = lexeme AND terms @@ spelling,
+            LATERAL (
+                SELECT CASE numnode(spelling) WHEN 1 THEN cardinality(positions) ELSE 1 END AS times
+            ) counted
+        ) AS score
+    FROM whole, passages p JOIN bodies b ON b.content = p.content {_MESSAGES}
+    WHERE terms @@ ?7::tsquery AND b.session {among("?1")} AND {FILTER}
+    ORDER BY score DESC, created DESC, message DESC, p.id DESC, b.session LIMIT ?8
+)
+SELECT session, message, variant, role, start, first_line,
+    (SELECT substr(text, start + 1, length) FROM contents WHERE id = content), weight, score
+FROM best ORDER BY score DESC, created DESC, message DESC, id DESC, session"""
+_COUNTED = """
+WITH chosen AS NOT MATERIALIZED (SELECT terms FROM passages {where})
+SELECT (SELECT count(*) FROM chosen), ARRAY(
+    SELECT (SELECT count(*) FROM (SELECT FROM chosen WHERE terms @@ word LIMIT ?2) holding)
+    FROM unnest(?1::text[]::tsquery[]) WITH ORDINALITY AS given (word, place) ORDER BY place
+)"""
+
+
+class PostgresSearch(SqlSearch):
+    database: Database
+
+    def passages(
+        self, where: Filter, words: Sequence[Sequence[str]], limit: int, needs: Needs = "any"
+    ) -> list[Passage]:
+        if not words:
+            return []
+        if needs == "phrase":
+            words = [[" ".join(" ".join(spellings) for spellings in words)]]
+        query = (" | " if needs == "any" else " & ").join(map(self._any_spelling, words))
+        spellings = [self._lexemes(each) for word in words for each in word]
+        found = self.database.rows(
+            _RANKED,
+            *(list(where.sessions), *filter_values(where), Whole(query), limit),
+            [Whole(" <-> ".join(lexemes)) for lexemes in spellings],
+            [lexemes[0] for lexemes in spellings],
+        )
+        return [
+            Passage._make((*place, text.decode(errors="replace"), weight == PROSE, score))
+            for *place, text, weight, score in found
+        ]
+
+    def count_passages(
+        self, sessions: Sequence[str] | None, words: Sequence[Sequence[str]], most: int
+    ) -> tuple[int, list[int]]:
+        where, given = "", [[Whole(self._any_spelling(word)) for word in words], most]
+        if sessions is not None:
+            where = f"WHERE content IN (SELECT content FROM bodies WHERE session {among('?3')})"
+            given.append(list(sessions))
+        ((total, counts),) = self.database.rows(_COUNTED.format(where=where), *given)
+        return total, counts
+
+    def add(self, entries: Mapping[Unindexed, Sequence[IndexEntry]]) -> None:
+        # An empty passage marks a body with nothing to find as done.
+        rows = {
+            body.id: [self._row(body, each) for each in of_body or [IndexEntry(0, 0, 1, 0, "")]]
+            for body, of_body in entries.items()
+        }
+        with self.database.transaction():
+            # Another replica may have indexed a body meanwhile, or deleted it.
+            self.database.lock("index")
+            lacking = self.database.rows(
+                f"SELECT id FROM contents c WHERE id {among()} AND NOT EXISTS "
+                "(SELECT FROM passages WHERE content = c.id) ORDER BY name FOR KEY SHARE",
+                list(rows),
+            )
+            self.database.insert(
+                "passages",
+                "content, start, length, first_line, weight, term_count, terms",
+                [row for (id,) in sorted(lacking) for row in rows[id]],
+                marks="?, ?, ?, ?, ?, ?, ?::tsvector",
+            )
+
+    def empty(self) -> None:
+        self.database.rows("DELETE FROM passages")
+
+    def newest_first(self, where: Filter) -> Iterator[Found]:
+        # In batches, so that a caller who stops early has read little and holds no connection.
+        found = self.database.rows(
+            "SELECT content, b.session, message, variant, role, tools, length(text) "
+            f"FROM {WITH_CONTENTS} {_MESSAGES} WHERE b.session {among('?1')} AND {FILTER} "
+            "ORDER BY array_position(?1, b.session), message DESC, variant DESC",
+            *(list(where.sessions), *filter_values(where)),
+        )
+        sql = f"SELECT id, text FROM contents WHERE id {among()}"
+        for batch in in_batches(found, _SCAN_BYTES):
+            texts = dict(self.database.rows(sql, [row[0] for row in batch]))
+            yield from (Found._make((*row, texts[id])) for id, *row, _ in batch if id in texts)
+
+    def _row(self, body: Unindexed, entry: IndexEntry) -> tuple[object, ...]:
+        terms, positions = entry.terms.split()[:_MOST_TERMS], defaultdict(list)
+        for position, term in enumerate(terms, 1):
+            positions[term].append(str(position))
+        vector = " ".join(f"{self._lexeme(term)}:{','.join(at)}" for term, at in positions.items())
+        return body.id, *entry[:-1], len(terms), vector
+
+    def _any_spelling(self, word: Sequence[str]) -> str:
+        return f"({' | '.join(' <-> '.join(self._lexemes(spelling)) for spelling in word)})"
+
+    def _lexemes(self, spelling: str) -> list[str]:
+        return [self._lexeme(term) for term in spelling.split() or [""]]
+
+    def _lexeme(self, term: str) -> str:
+        """A hash of the user and the term.
+
+        So a search reads no other user's entries, nothing is taken for syntax or is too long,
+        and the index, which never drops a key, keeps no word of what has been forgotten.
+        """
+        named = encodable(f"{self.database.owner} {term}").encode()
+        return b64encode(hashlib.blake2b(named, digest_size=6).digest()).decode()

@@ -1,0 +1,200 @@
+"""The connections to the server, and failing fast while it is away."""
+
+import atexit
+import logging
+import selectors
+import threading
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import psycopg
+from psycopg.types.numeric import Int8BinaryDumper
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from unabridged.store.errors import Cause, StoreError
+from unabridged.store.postgres.url import location_of, read_url
+
+MOST_CONNECTIONS = 10
+_QUEUE_SECONDS = 5
+# How often a caller that waits for a connection looks whether the server has gone.
+_GLANCE_SECONDS = 0.1
+# A failure that took longer is not tried again while a caller waits.
+_QUICK_SECONDS = 0.5
+# The URL can override these.
+_DEFAULTS = {
+    "application_name": "unabridged",
+    "connect_timeout": "3",
+    "keepalives_idle": "30",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+}
+# By SQLSTATE, or else by its class.
+_CAUSES: dict[str, Cause] = {
+    "08": "unreachable",
+    "57": "unreachable",
+    "25006": "read-only",
+    "3F000": "not a store",
+    "40": "locked",
+    "42501": "cannot open",
+    "53100": "full",
+    "55P03": "locked",
+    "57014": "locked",
+    "XX001": "damaged",
+    "XX002": "damaged",
+}
+# What the library logs of an error can quote stored text. Each is raised as a StoreError anyway.
+logging.getLogger("psycopg").setLevel(logging.ERROR)
+
+
+class Silence(psycopg.OperationalError):
+    pass
+
+
+class Connection(psycopg.Connection[Any]):
+    """Gives up on a server that says nothing. By itself, libpq would wait for ever."""
+
+    patience = 5.0
+
+    def wait(self, gen: Generator[Any, Any, Any], *given: Any, **named: Any) -> Any:
+        try:
+            return super().wait(self._watched(gen), *given, **named)
+        except Silence:
+            self.pgconn.finish()
+            raise
+
+    def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """psycopg resumes this several times a second, with what the socket is ready for."""
+        heard = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self.patience:
+                    raise Silence("the server does not answer")
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            return end.value
+
+    def was_dropped(self) -> bool:
+        """A server says nothing on an idle connection, except that it is closing it."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.fileno(), selectors.EVENT_READ)
+            return bool(selector.select(0))
+
+
+class Server:
+    """One pool for all users."""
+
+    def __init__(self, url: str) -> None:
+        self._parameters = _DEFAULTS | read_url(url) | {"client_encoding": "UTF8"}
+        self.location = location_of(self._parameters)
+        self._lent: set[Connection] = set()
+        self._failure: psycopg.Error | None = None
+        """Why the server is taken to be away."""
+        self._watching = threading.Lock()
+        """Held by the thread that waits for a silent server, so that no caller has to."""
+        connect = self._connect
+
+        class Pooled(Connection):
+            @classmethod
+            def connect(cls, *given: Any, **named: Any) -> Self:
+                return connect()  # type: ignore[return-value]
+
+        self._pool: ConnectionPool[Connection] = ConnectionPool(
+            connection_class=Pooled,
+            min_size=0,
+            max_size=MOST_CONNECTIONS,
+            # The next caller asks again. The pool's own tries would come ever more seldom.
+            reconnect_timeout=0,
+            open=True,
+        )
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        self._pool.close(timeout=_QUICK_SECONDS)
+
+    @contextmanager
+    def connection(self) -> Iterator[Connection]:
+        try:
+            connection = self._take()
+            self._lent.add(connection)
+            try:
+                yield connection
+            finally:
+                self._lent.discard(connection)
+                # The pool would roll back too, but would keep a connection's failure to itself.
+                with suppress(psycopg.Error):
+                    connection.rollback()
+                if connection.closed:
+                    # The others are likely to be dead as well.
+                    self._pool.drain()
+                self._pool.putconn(connection)
+        except psycopg.Error as error:
+            if isinstance(error, Silence):
+                self._wait_in_background(error)
+            raise self._explained(error) from None
+
+    def _take(self) -> Connection:
+        if self._failure and not self._watching.locked():
+            self._connect().close()
+        deadline = time.monotonic() + _QUEUE_SECONDS
+        while not (failure := self._failure):
+            with suppress(PoolTimeout):
+                connection = self._pool.getconn(_GLANCE_SECONDS)
+                if not connection.was_dropped():
+                    return connection
+                connection.close()
+                self._pool.putconn(connection)
+            if time.monotonic() > deadline:
+                raise StoreError(f"all connections to {self.location} are busy", "locked", "busy")
+        raise self._explained(failure)
+
+    def _connect(self) -> Connection:
+        began = time.monotonic()
+        try:
+            connection = Connection.connect(
+                psycopg.conninfo.make_conninfo(**self._parameters),
+                autocommit=True,
+                cursor_factory=psycopg.RawCursor,
+            )
+            # A pooler lets us in even if it has no server.
+            connection.execute("SELECT 1")
+        except psycopg.Error as error:
+            if time.monotonic() - began > _QUICK_SECONDS:
+                self._wait_in_background(error)
+            elif not self._lent:
+                # Otherwise the server may only be at its limit of connections.
+                self._failure = error
+            raise
+        # One type for all integers, so that a statement is prepared once.
+        connection.adapters.register_dumper(int, Int8BinaryDumper)
+        self._failure = None
+        return connection
+
+    def _wait_in_background(self, failure: psycopg.Error) -> None:
+        def watch() -> None:
+            try:
+                while self._failure and not self._pool.closed:
+                    try:
+                        self._connect().close()
+                    except psycopg.Error:
+                        time.sleep(_GLANCE_SECONDS)
+            finally:
+                self._watching.release()
+
+        self._failure = failure
+        if self._watching.acquire(blocking=False):
+            threading.Thread(target=watch, daemon=True).start()
+
+    def _explained(self, error: psycopg.Error) -> StoreError:
+        state, code = error.sqlstate or "", type(error).__name__
+        cause = _CAUSES.get(state) or _CAUSES.get(state[:2], "other")
+        if not state and isinstance(error, psycopg.OperationalError):
+            cause = "unreachable"
+        # Later lines, and any complaint about a value, can quote stored text.
+        reason = code if isinstance(error, psycopg.DataError) else str(error).partition("\n")[0]
+        return StoreError(f"cannot use the store {self.location}: {reason}", cause, code)

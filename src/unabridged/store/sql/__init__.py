@@ -1,0 +1,1 @@
+"""What is the same in both databases: the statements that read and write sessions."""
