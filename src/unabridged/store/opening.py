@@ -40,4 +40,6 @@ def storage_at(place: Path | str) -> Storage:
 
 def _need_the_extra() -> None:
     if not (find_spec("psycopg") and find_spec("psycopg_pool")):
-        raise StoreError("PostgreSQL needs an extra; install unabridged again as 'unabridged[gateway]'")
+        raise StoreError(
+            "PostgreSQL needs an extra; install unabridged again as 'unabridged[gateway]'"
+        )
