@@ -179,7 +179,7 @@ def _heading(title: str, report: Report | ReplayReport, counts: Mapping[str, int
     if not report.requests:
         notes.append(
             "No request of this session has been answered through the proxy, as with one that "
-            "was imported, so it has no sizes or cost."
+            "was imported, so it has no sizes or savings."
         )
     return Section(title, notes=notes)
 

@@ -6,7 +6,12 @@ from collections.abc import Callable
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.editing.blocks import outline
 from unabridged.core.model.messages import full_text
-from unabridged.core.model.notes import ANNOTATIONS, NOTE, RULES, USERS_WORDS, inside, tag_of
+from unabridged.core.model.notes import (
+    NOTE,
+    inside,
+    role_of_note,
+    tag_of,
+)
 from unabridged.core.model.view import Note, Revision, Shown, make_view, message_address
 from unabridged.core.summaries.tree import Summary, roots
 from unabridged.core.text import preview
@@ -29,7 +34,6 @@ from unabridged.store import Store
 from unabridged.store.log import Log
 
 Mask = Callable[[str], str]
-_NOTE_ROLES = {ANNOTATIONS: ANNOTATIONS, USERS_WORDS: "quotes", RULES: "rules"}
 _MEMORY = r"</project-(rules|briefing)>"
 
 
@@ -43,11 +47,9 @@ def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
         if isinstance(entry, Shown):
             message = entry.logged.message
             address, role, text = entry.logged.address, str(message.role), full_text(message)
-        elif (tag := tag_of(entry)) == NOTE:
-            address, role, text = names[id(entry)], "note", inside(entry)
         else:
-            role = _NOTE_ROLES.get(tag, "checkpoint")
-            address, text = f"r{turn.revision}", inside(entry)
+            address = names[id(entry)] if tag_of(entry) == NOTE else f"r{turn.revision}"
+            role, text = role_of_note(entry), inside(entry)
         shortened = isinstance(entry, Shown) and entry.patch is not None
         added = re.findall(_MEMORY, entry.notice_text) if isinstance(entry, Shown) else []
         marks = "".join(f"[with the {name}] " for name in added)

@@ -8,13 +8,8 @@ from unabridged.actions.action import Caller
 from unabridged.core.editing.blocks import shown_parts
 from unabridged.core.model.messages import Message, Role, part_text
 from unabridged.core.model.notes import (
-    NOTE,
-    NOTICE,
-    RECENT_STEPS,
-    RULES,
-    USERS_WORDS,
     inside,
-    tag_of,
+    role_of_note,
 )
 from unabridged.core.model.view import (
     Keep,
@@ -28,14 +23,6 @@ from unabridged.core.model.view import (
 )
 from unabridged.recall.originals import read_body
 from unabridged.store import Store
-
-_NOTE_ROLES = {
-    NOTE: "note",
-    NOTICE: "notice",
-    RECENT_STEPS: "recent",
-    USERS_WORDS: "quotes",
-    RULES: "rules",
-}
 
 
 def read_view(
@@ -78,10 +65,7 @@ def _read_logged(
 
 
 def role_of(entry: Shown | Note) -> str:
-    if isinstance(entry, Shown):
-        return entry.logged.message.role
-    tag = tag_of(entry)
-    return _NOTE_ROLES.get(tag, tag) or "note"
+    return entry.logged.message.role if isinstance(entry, Shown) else role_of_note(entry)
 
 
 def read_text(caller: Caller, session: str, entry: Shown | Note) -> str:

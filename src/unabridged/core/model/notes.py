@@ -10,6 +10,13 @@ NOTE, NOTICE, USERS_WORDS = "context-note", "context-notice", "earlier-user-word
 POINTER, BRIEFING, RULES = "recalled-record", "project-briefing", "project-rules"
 AGENT, TOOL, USER = "the agent, not the user", "a tool, not the user", "the user, earlier"
 
+_ROLES = {
+    NOTE: "note",
+    NOTICE: "notice",
+    RECENT_STEPS: "recent",
+    USERS_WORDS: "quotes",
+    RULES: "rules",
+}
 _TAGS = "|".join(
     (CHECKPOINT, RECENT_STEPS, ANNOTATIONS, NOTE, NOTICE, USERS_WORDS, POINTER, BRIEFING, RULES)
 )
@@ -36,6 +43,12 @@ def edit_note(text: str, count: TokenCounter, of: str = "", author: str = AGENT)
 def tag_of(note: Note) -> str:
     opening = re.match(r"<([a-z-]+)", note.text)
     return opening[1] if opening else ""
+
+
+def role_of_note(note: Note) -> str:
+    """What a listing of the view calls it."""
+    tag = tag_of(note)
+    return _ROLES.get(tag, tag) or "note"
 
 
 def inside(note: Note) -> str:
