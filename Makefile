@@ -4,6 +4,8 @@ READY := .venv/ready
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 SAMPLE := build/synthetic-session.jsonl
 export HOST_INSTALLS ?= $(CURDIR)/.hosts
+# Tests start hundreds of processes, each of which would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test lint test-shared test-postgres test-hosts test-model test-wheels lock
 

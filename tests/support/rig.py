@@ -75,7 +75,9 @@ class Rig:
 
     @contextmanager
     def _spawn(self):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]
+        # A stated window spares each new process the second that it takes to look the model up.
+        settings = {"window": "1m"} | self.settings if "budget" in self.settings else self.settings
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         command = [sys.executable, "-m", "unabridged", "serve", "--port=0", *flags]
         with subprocess.Popen([*command, "--upstream", self.upstream], stdout=subprocess.PIPE) as p:
             try:
