@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the committed tree as a user would, outside the checkout, and runs replay, serve and run.
+# Installs the committed tree as a user would, outside the checkout, and tries the main commands.
 #   tests/install.sh wheel|git [PYTHON]
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -56,4 +56,13 @@ proxy=$!
 trap 'kill "$server" "$proxy"; rm -rf "$work"' EXIT
 read -r listening <&4
 OPENAI_BASE_URL=$(grep -o 'http://127[0-9.:]*' <<< "$listening" | head -1)/v1 python ask.py
-echo "Installed from $1: replay, serve and run work."
+
+# With no service manager on its PATH, `install` registers nothing with this machine.
+mkdir user
+as_user() { env -i HOME="$work/user" PATH="$work/venv/bin" unabridged "$@"; }
+trap 'kill "$server" "$proxy"; as_user uninstall --yes > /dev/null; rm -rf "$work"' EXIT
+as_user install codex pi --yes > /dev/null
+[ "$(as_user status 2>&1 | grep -c 'routed; no request yet')" = 2 ]
+as_user uninstall --yes > /dev/null
+[ ! -e user/.codex/config.toml ] && [ ! -e user/.pi/agent/extensions/unabridged ] || exit 1
+echo "Installed from $1: replay, serve, run and install work."
