@@ -44,8 +44,8 @@ def options():
 
 
 def commands():
-    rows = [(code(f"/{name}"), code(f"/ctx {line}".strip())) for name, line in COMMANDS.items()]
-    yield table(("There", "Here"), rows)
+    rows = [(code(f"/{name}"), code(each.action), each.note) for name, each in COMMANDS.items()]
+    yield table(("There", "Our command", "Note"), rows)
 
 
 def metered():

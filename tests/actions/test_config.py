@@ -143,7 +143,7 @@ CLM = """\ufeff{\r
   "plugin": ["other", ["opencode-clm@0.3.0", {\r
     "budget": "64k", "remindAt": [50, 75], /* was: true */ "guard": true, "oneTool": 1,\r
     "observationCap": "10000:0.5", "steering": "house-brief.md", "compactPrompt": "off",\r
-    "mirrorDir": "mirrors", "enabled": false, "colour": "red",\r
+    "mirrorDir": "mirrors", "colour": "red",\r
   }]],\r
 }"""
 LOSSLESS = {
@@ -158,7 +158,9 @@ SMART = {
     "autoTrigger": False,
     "backupDir": "",
 }
-FROM_SMART = "mode=record profile=light checkpoint_tokens=9000 summarizer=claude-haiku-4-5"
+FROM_SMART = (
+    "mode=manual compaction=on profile=light checkpoint_tokens=9000 summarizer=claude-haiku-4-5"
+)
 FROM_LOSSLESS = "mode=auto swap_at=100000 recut_at=118000 summarizer=b/c,auto"
 
 
@@ -169,7 +171,7 @@ FROM_LOSSLESS = "mode=auto swap_at=100000 recut_at=118000 summarizer=b/c,auto"
             CLM,
             "mode=mirror budget=64k remind_at=50/75% guard=withhold one_tool=on steering=house "
             "observation_cap=10000:0.5 compact_prompt=default",
-            ["mirrorDir", "enabled", "colour"],
+            ["mirrorDir", "colour"],
         ),
         (
             {"plugin": [["opencode-clm", {"steering": "~/a.md", "compactPrompt": "b.md"}]]},
@@ -217,7 +219,7 @@ def test_a_bad_import_names_the_cause_and_saves_nothing(file, content, message):
 def test_old_names_work_in_files_and_variables_and_ours_win(file, monkeypatch):
     file.write_text("keep_recent = 1\nkeepRecentTokens = 2\nswapAtRatio = 0.6\n")
     variables = {"CLM_BUDGET": "9k", "UNABRIDGED_BUDGET": "8k", "CLM_OVERFLOW": "false"}
-    for name, value in (variables | {"CLM_ENABLED": "0"}).items():
+    for name, value in (variables | {"CLM_ENABLED": "1"}).items():
         monkeypatch.setenv(name, value)
     expected = {"keep_recent": "1", "swap_at": "0.6", "budget": "8k", "guard": "off"}
     assert load_config({}, Path.cwd()).values() == expected

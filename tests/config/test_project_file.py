@@ -13,7 +13,7 @@ from unabridged.core.settings.table import TABLE, SettingError, read_setting
 SECRET = "TOKEN=marigold-secret"
 SIZES = {
     *("budget", "profile", "checkpoint_tokens", "keep_recent", "window", "swap_at", "recut_at"),
-    *("layout", "estimate_factor", "reserve"),
+    *("layout", "estimate_factor", "reserve", "fallback_window"),
 }
 USERS_ALONE = {
     "handover": ("off", "request"),
@@ -23,6 +23,10 @@ USERS_ALONE = {
     "summarizer_concurrency": ("1", "50"),
     "summarizer_timeout": ("60", "1"),
     "summarizer_output": ("1k", "100k"),
+    **dict.fromkeys(("max_call_tokens", "max_pass_tokens", "max_heal_tokens"), ("5k", "900k")),
+    "max_pass_calls": ("3", "300"),
+    "heal_window": ("2k", "20k"),
+    "ask_timeout": ("60", "600"),
     "mirror_dir": ("/mine", "."),
     "recall_scope": ("project", "all"),
     "project_memory": ("off", "on"),
@@ -45,6 +49,7 @@ LESS_AND_MORE = [
     ("mode", "off", "auto"),
     ("mode", "record", "mirror"),
     ("mode", "mirror", "auto"),
+    ("mode", "manual", "auto"),
     ("compaction", "off", "auto"),
     ("gate", "shrink", "none"),
     ("guard", "off", "withhold"),

@@ -358,5 +358,5 @@ def test_the_skill(claude):
 
 def test_aliases_and_no_commands(claude):
     assert "fit, shrink" in claude.converse("/clm config gate", options=("--aliases",)).stdout
-    assert "from a shell" in claude.converse("/lossless-migrate", options=("--aliases",)).stdout
+    assert "format" in claude.converse("/lossless-migrate", options=("--aliases",)).stdout
     assert "checkpoint" not in claude.converse("/ctx help", options=("--no-commands",)).stdout

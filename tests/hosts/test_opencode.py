@@ -379,7 +379,7 @@ def test_aliases_and_no_commands(driver):
         terminal.wait_for("gate  default  fit")
         close_dialog(terminal)
         terminal.type("/lossless-migrate --apply")
-        terminal.wait_for("from a shell")
+        terminal.wait_for("format")
     assert not bench.provider.exchanges
     bench.plan[:] = [Reply("It came to me.")]
     with bench.terminal(driver.command(options=("--no-commands",))) as terminal:

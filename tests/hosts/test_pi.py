@@ -150,7 +150,7 @@ def test_aliases_and_no_commands(pi):
         terminal.type("/clm config gate")
         terminal.wait_for("gate  default  fit")
         terminal.type("/lossless-migrate --apply")
-        terminal.wait_for("from a shell")
+        terminal.wait_for("format")
     assert not bench.provider.exchanges
     (request,) = turn(pi, [Reply("What?")], "/ctx status", options=("--no-commands",))
     assert "/ctx status" in sent_text(request)

@@ -168,10 +168,9 @@ def test_retry_headers(headers, seconds):
     assert client._retry_after(headers) == seconds
 
 
-def test_a_cap_refuses_a_call_before_it_is_paid_for(start, writer, monkeypatch):
+def test_a_cap_refuses_a_call_before_it_is_paid_for(start, writer):
     labour(start(summarizer="none").host().say(RULE), 8)
-    monkeypatch.setattr(client, "CALL_TOKENS", 100)
-    report = cli_json("summarize", "--summarizer-url", writer.url)
+    report = cli_json("summarize", "--summarizer-url", writer.url, "--max-call-tokens", "1k")
     assert (report["left"], writer.exchanges) == (["s1"], [])
 
 

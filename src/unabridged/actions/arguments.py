@@ -23,6 +23,8 @@ def read_value(parameter: Parameter, given: Any) -> Any:
             if isinstance(listed, list | dict):
                 return listed if isinstance(listed, list) else [listed]
         raise ActionError(f"{parameter.name} takes a JSON list. {parameter.meaning}")
+    if parameter.type is tuple:
+        return (text,)
     if parameter.type is str and text in (parameter.choices or [text]):
         return text
     if parameter.type is int and re.fullmatch(r"[0-9]{1,9}", text):

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from unabridged.summarize.client import Client
     from unabridged.summarize.span import Subject
 
-ASK_SECONDS, ASK_CALLS = 120, 8
+ASK_CALLS = 8
 # One page, since asking for a second would run the reader again.
 LONGEST_FINDINGS = 3500
 LEAST_ASK, MOST_ASK = 500, 40_000
@@ -114,7 +114,7 @@ class _Reading:
 
         problem = "the reader gave no answer"
         try:
-            async with asyncio.timeout(ASK_SECONDS):
+            async with asyncio.timeout(client.settings.ask_timeout):
                 found = (await self._read(client))[:LONGEST_FINDINGS]
         except (Capped, Unavailable, TimeoutError) as error:
             limit = "time" if isinstance(error, TimeoutError) else "tokens"

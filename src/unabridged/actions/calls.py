@@ -70,7 +70,9 @@ def read_line(action: Action[Any], rest: str) -> dict[str, Any]:
             rest = rest[: match.start()] + rest[match.end() :]
     takers = [each for each in action.parameters if each.positional]
     takers = takers or [each for each in action.parameters if each.name == "focus"]
-    if rest.strip() and not takers:
+    # A mistyped --dry-run must not become a focus, nor another flag a file's name.
+    is_flag = re.match(r"\s*--\w", rest) and not any(t.required or t.verbatim for t in takers)
+    if is_flag or (rest.strip() and not takers):
         raise ActionError(f"{action.name} does not take {rest.strip()!r}")
     for taker, word in zip(takers, rest.split(maxsplit=len(takers) - 1), strict=False):
         unquoted = re.sub(r"""^(["'])(.*)\1$""", r"\2", word.strip())

@@ -6,6 +6,7 @@ from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, 
 from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.editing.edits import Refusal
+from unabridged.core.settings.table import PROFILES
 from unabridged.store.records import Proposal
 
 
@@ -63,8 +64,12 @@ def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Propos
     )
 
 
-def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> Proposed | Prompted:
+def run_compact(
+    caller: Caller, *, focus: str | None, dry_run: bool = False, profile: str | None = None
+) -> Proposed | Prompted:
     session = caller.session()
+    if profile:
+        caller = replace(caller, flags=caller.flags | {"profile": profile})
     # The command's flags all shape a checkpoint, so giving one asks for a checkpoint.
     wants_checkpoint = dry_run or caller.is_model or caller.flags.keys() - {"verbose"}
     if session.turn_settings().mode == "mirror" and not wants_checkpoint:
@@ -72,11 +77,15 @@ def run_compact(caller: Caller, *, focus: str | None, dry_run: bool = False) -> 
         return Prompted(session.id)
     proposal = Proposal("compact", focus or "", caller.flags, author=caller.author)
     tried = propose(caller, proposal, dry_run=True)
-    # A dry run pays for nothing.
+    # A dry run pays for nothing, and does not fill the context that the model wants to empty.
     if dry_run:
-        return tried
+        return replace(tried, checkpoint="") if caller.is_model else tried
     warnings = summarize_first(caller, focus=focus, through=tried.through)
-    return replace(propose(caller, proposal), warnings=warnings)
+    done = propose(caller, proposal)
+    # A host has no place for the trace, so it is shown what came of the work.
+    if caller.in_host and caller.flags.get("verbose") == "on":
+        warnings += (done.checkpoint,)
+    return replace(done, warnings=warnings)
 
 
 ACTIONS = (
@@ -86,12 +95,11 @@ ACTIONS = (
         run_compact,
         parameters=(
             Parameter("focus", "What the checkpoint should keep most of."),
-            Parameter(
-                "dry_run", "Print the checkpoint and change nothing.", bool, False, for_model=False
-            ),
+            Parameter("profile", "How much to cut.", choices=tuple(PROFILES)),
+            Parameter("dry_run", "Only show what it would do.", bool, False),
         ),
         is_tool=True,
-        settings=CHECKPOINT_SETTINGS,
+        settings=tuple(name for name in CHECKPOINT_SETTINGS if name != "profile"),
     ),
     Action(
         "undo",

@@ -238,7 +238,7 @@ def _switch(caller: Caller, mode: str) -> Switched:
 def run_on(caller: Caller) -> Switched:
     """In the mode that the session last ran in, if that was one that keeps a budget."""
     requests = caller.store.events(caller.session().id, RequestEvent)
-    modes = [each.mode for each in requests if each.mode in ("auto", "mirror")]
+    modes = [each.mode for each in requests if each.mode in ("auto", "mirror", "manual")]
     return _switch(caller, modes[-1] if modes else "auto")
 
 

@@ -12,11 +12,16 @@ from unabridged.config import Layer, user_file
 from unabridged.config.aliases import alias_named
 from unabridged.config.errors import blaming
 from unabridged.config.importing import IgnoredOption, import_options
-from unabridged.config.layers import check_prompts, checked, read_config
+from unabridged.config.layers import Tables, check_prompts, checked, read_config
 from unabridged.config.listing import ListedSetting, list_settings
 from unabridged.config.scope import storable
 from unabridged.core.settings.table import FIXED_AT_START, TABLE, kind_of
 from unabridged.store.files import whole_file
+
+_AT_START = (
+    "only Pi and OpenCode 1 stop compacting at once; for another host, run "
+    "`unabridged config compaction off` and start it again"
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Configured(Result):
     settings: list[ListedSetting]
     saved_in: str | None
     ignored: list[IgnoredOption]
+    models: list[str]
+    """Those that an import has written a table for."""
 
 
 def run_config(caller: Caller, key: str | None = None, value: str | None = None) -> Configured:
@@ -31,11 +38,14 @@ def run_config(caller: Caller, key: str | None = None, value: str | None = None)
     from unabridged.config.writing import saved_names
 
     changes: Mapping[str, str | None] = {}
-    ignored: list[IgnoredOption] = []
+    imported, ignored = Layer("import", {}), list[IgnoredOption]()
     if key == "import":
         if not value:
             raise ActionError("name the file: config import opencode.json")
-        changes, ignored = import_options(caller.folder / os.path.expanduser(value))  # noqa: PTH111
+        imported, ignored = import_options(caller.folder / os.path.expanduser(value))  # noqa: PTH111
+        if caller.session_id is not None:
+            imported = imported.for_model(caller.session().last_turn.model)
+        changes = imported.values
     elif key == "reset":
         # A mistyped name in the file stops every command, so it must be possible to clear one.
         written = saved_names() if caller.session_id is None else []
@@ -48,9 +58,12 @@ def run_config(caller: Caller, key: str | None = None, value: str | None = None)
     elif key and value is not None:
         changes = checked({key if alias_named(key) else _setting(key): value}, caller.folder)
     names = changes if changes or key == "import" else _given_by(key) if key else TABLE
-    saved_in = _save(caller, changes) if changes else None
+    saved_in = _save(caller, changes, imported.models) if changes else None
     rows = [row for row in settings_of(caller) if row.name in names]
-    return Configured(rows, saved_in, ignored)
+    is_late = caller.session_id is not None and changes.get("compaction") == "off"
+    return Configured(
+        rows, saved_in, ignored, list(imported.models), warnings=(_AT_START,) if is_late else ()
+    )
 
 
 def _setting(typed: str) -> str:
@@ -65,11 +78,11 @@ def _given_by(typed: str) -> list[str]:
     return [_setting(typed), *(alias.also if alias else ())]
 
 
-def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
+def _save(caller: Caller, changes: Mapping[str, str | None], models: Tables) -> str:
     given = [(name, value) for name, value in changes.items() if value is not None]
     check_prompts(given)
     if caller.session_id is None:
-        _save_in_user_file(changes, caller.folder)
+        _save_in_user_file(changes, caller.folder, models)
         return str(user_file())
     session = caller.session()
     if fixed := next((name for name, _ in given if name in FIXED_AT_START), None):
@@ -82,10 +95,10 @@ def _save(caller: Caller, changes: Mapping[str, str | None]) -> str:
     return f"session {session.id}"
 
 
-def _save_in_user_file(changes: Mapping[str, str | None], folder: Path) -> None:
+def _save_in_user_file(changes: Mapping[str, str | None], folder: Path, models: Tables) -> None:
     from unabridged.config.writing import changed_user_file
 
-    if (content := changed_user_file(changes, folder)) is None:
+    if (content := changed_user_file(changes, folder, models)) is None:
         return
     # A link into the user's dotfiles stays a link.
     path = user_file().resolve()

@@ -108,8 +108,16 @@ def summarize(caller: Caller, *, focus: str | None = None, through: int = 0) -> 
 def summarize_first(
     caller: Caller, *, focus: str | None = None, through: int = 0
 ) -> tuple[str | Result, ...]:
-    """A pass before another command. Returns that command's warnings. In a host nothing waits."""
-    if caller.in_host:
+    """A pass before another command. Returns that command's warnings.
+
+    In a host it is left to the background, unless that has other models or does no work.
+    """
+    is_left = (
+        "summarizer" not in caller.flags
+        and caller.in_host
+        and caller.session().turn_settings().mode != "manual"
+    )
+    if is_left or caller.is_model:
         return ()
     if report := summarize(caller, focus=focus, through=through):
         return problem_and_cost(report) if report.calls or report.problem else ()
@@ -141,14 +149,14 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Healed:
     from unabridged.engine.background.jobs import Job, load_subject
     from unabridged.engine.tokenizer import count_tokens
     from unabridged.summarize import heal
-    from unabridged.summarize.client import HEAL_TOKENS
 
     store, session = caller.store, caller.session()
+    settings = caller.settings(session)
     if max_nodes < 1:
         raise ActionError("max-nodes takes a number from 1 up")
     if not apply:
         subject = load_subject(store, session.id)
-        return Healed(heal.plan(subject, count_tokens, max_nodes))
+        return Healed(heal.plan(subject, settings, count_tokens, max_nodes))
 
     async def job(subject: "Subject", client: "Client") -> HealReport:
         seconds, note = client.settings.summarizer_timeout * 2, client.note
@@ -165,7 +173,7 @@ def run_heal(caller: Caller, *, apply: bool, max_nodes: int) -> Healed:
             store.lease(session.id, "heal", 0)
 
     arguments = {"apply": True, "max_nodes": max_nodes}
-    healing = Job(job, tokens=HEAL_TOKENS, exclusive=False)
+    healing = Job(job, tokens=settings.max_heal_tokens, exclusive=False)
     if report := with_a_model(caller, "heal", arguments, healing, HealReport):
         return Healed(report)
     raise ActionError(_no_model(caller))

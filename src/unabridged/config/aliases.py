@@ -1,11 +1,18 @@
 """The options and commands of the plugins that we replace, and what each is here."""
 
+import glob
+import math
+import re
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from unabridged.core.settings.table import TABLE, SettingError
+from unabridged.core.settings.table import PROFILES, TABLE, SettingError
 
 CLM, LOSSLESS, SMART = "opencode-clm", "opencode-lossless", "pi-smart-compact"
+
+MODELS = "models"
+"""In place of a setting: tables of settings for single models."""
 
 Options = Mapping[str, Any]
 
@@ -56,12 +63,26 @@ def _sizes(profiles: Any, options: Options) -> Options:
     return {new: sizes[old] for old, new in names.items() if old in sizes}
 
 
+def _zones(zones: Any, _: Options) -> Options:
+    def thresholds(zone: Options) -> Options:
+        names = ("swapAtRatio", "recutAtRatio", "smartZone", "swapAtTokens", "recutAtTokens")
+        return in_our_names({name: zone[name] for name in names if zone.get(name) is not None})
+
+    return {MODELS: {glob.escape(_models(name, {})): thresholds(zones[name]) for name in zones}}
+
+
+def _unless_zero(setting: str) -> Callable[[Any, Options], Any]:
+    """There, a cap of 0 is no cap."""
+    return lambda value, _: {setting: value} if value else {}
+
+
 def _ignored(plugin: str, reason: str, *names: str) -> list[Alias]:
     return [Alias(plugin, name, note=reason) for name in names]
 
 
 _OFF = ("off", "false", "no", "0", "none")
 _PROFILE_OF_MODE = {"fast": "aggressive", "balanced": "balanced", "thorough": "light"}
+_PROFILE_OF_MODE |= {"auto": "balanced", "slow": "light"}
 _CLM_MODES = {
     "edit": "mirror",
     "notices-only": {"mode": "auto", "mirror": "off", "remind_at": "25%,50%,75%"},
@@ -69,7 +90,8 @@ _CLM_MODES = {
 _STEERING = dict.fromkeys(_OFF, "none") | {"house-brief": "house", "house-brief.md": "house"}
 _NO_PROVIDER = "without the provider's name; the model is called at the session's own upstream"
 _OF_THE_BUDGET = "a share of the budget, where it was one of the window"
-_ITS_SWITCH = "it switches the old plugin; ours is mode = off"
+_ENABLED = _switch({}, "off")
+_BY_HAND = {"mode": "manual", "compaction": "on"}
 
 IMPLIED = {LOSSLESS: {"mode": "auto"}, CLM: {"mode": "mirror"}}
 """What listing a plugin asks for, before any of its options."""
@@ -79,7 +101,7 @@ IMPLIED = {LOSSLESS: {"mode": "auto"}, CLM: {"mode": "mirror"}}
 ALIASES = (
     Alias(CLM, "mode", "mode", "CLM_MODE", _words(_CLM_MODES),
           "edit is mirror; notices-only is auto with reminders"),
-    Alias(CLM, "editing", "mode", "", _switch("mirror", "off"), "on is mirror"),
+    Alias(CLM, "editing", "mode", "", _switch("mirror", "record"), "on is mirror, off is record"),
     Alias(CLM, "budget", "budget", "CLM_BUDGET"),
     Alias(CLM, "reserve", "reserve", "CLM_RESERVE"),
     Alias(CLM, "remindAt", "remind_at", "CLM_REMIND_AT", _shares),
@@ -102,7 +124,7 @@ ALIASES = (
     Alias(CLM, "dumpRequests", "dump_requests", "CLM_DUMP_REQUESTS"),
     Alias(CLM, "skill", "skill"),
     Alias(CLM, "commands", "commands"),
-    Alias(CLM, "enabled", "", "CLM_ENABLED", note=_ITS_SWITCH),
+    Alias(CLM, "enabled", "mode", "CLM_ENABLED", _ENABLED, "false is off"),
 
     Alias(LOSSLESS, "assembly", "mode", "", _switch("auto", "record"), "false is record"),
     Alias(LOSSLESS, "swapAtRatio", "swap_at", note=_OF_THE_BUDGET),
@@ -114,18 +136,22 @@ ALIASES = (
     Alias(LOSSLESS, "keepRecentTokens", "keep_recent"),
     Alias(LOSSLESS, "summaryTokens", "checkpoint_tokens", note="the ledger shares this allowance"),
     Alias(LOSSLESS, "summarizer", "summarizer", "", _models, _NO_PROVIDER),
-    *_ignored(LOSSLESS, _ITS_SWITCH, "enabled"),
-    *_ignored(LOSSLESS, 'write a [models."NAME"] table with swap_at and recut_at', "zones"),
-    *_ignored(LOSSLESS, 'set window in a [models."NAME"] table', "contextWindow"),
+    Alias(LOSSLESS, "zones", MODELS, "", _zones, 'a [models."NAME"] table for each'),
+    Alias(LOSSLESS, "contextWindow", "fallback_window"),
+    Alias(LOSSLESS, "summarizerTokensPerCall", "max_call_tokens"),
+    Alias(LOSSLESS, "summarizerTokensPerPass", "max_pass_tokens"),
+    Alias(LOSSLESS, "summarizerTokensPerHeal", "max_heal_tokens"),
+    Alias(LOSSLESS, "healSourceTokens", "heal_window"),
+    Alias(LOSSLESS, "readerTimeoutMs", "ask_timeout", "",
+          lambda value, _: math.ceil(float(value) / 1000), "in seconds"),
+    Alias(LOSSLESS, "enabled", "mode", "", _ENABLED, "false is off"),
     *_ignored(LOSSLESS, "there is one store, which UNABRIDGED_HOME moves", "sidecarDir"),
-    *_ignored(LOSSLESS, "the caps on spending are fixed", "summarizerTokensPerCall",
-              "summarizerTokensPerPass", "summarizerTokensPerHeal", "healSourceTokens"),
-    *_ignored(LOSSLESS, "summarizer_timeout limits each call", "readerTimeoutMs"),
     *_ignored(LOSSLESS, "every tool's results are treated alike", "mechanicalTools"),
 
-    Alias(SMART, "autoTrigger", "mode", "", _switch("auto", "record"), "false is record"),
+    Alias(SMART, "autoTrigger", "mode", "", _switch("auto", _BY_HAND),
+          "false is manual, with compaction on", ("compaction",)),
     Alias(SMART, "profile", "profile"),
-    Alias(SMART, "mode", "profile", "", _words(_PROFILE_OF_MODE | {"auto": "balanced"}),
+    Alias(SMART, "mode", "profile", "", _words(_PROFILE_OF_MODE),
           "fast is aggressive, thorough is light, auto is balanced"),
     Alias(SMART, "profiles", "checkpoint_tokens", "", _sizes,
           "and keep_recent, from the chosen profile; its chunk sizes have no counterpart",
@@ -133,9 +159,11 @@ ALIASES = (
     Alias(SMART, "minContextPercent", "swap_at", "", lambda value, _: f"{value}%", _OF_THE_BUDGET),
     Alias(SMART, "summaryModel", "summarizer", "", _models, _NO_PROVIDER),
     Alias(SMART, "segmentationModel", "explore_model", "", _models, _NO_PROVIDER),
+    Alias(SMART, "maxLlmCalls", "max_pass_calls", "", _unless_zero("max_pass_calls")),
+    Alias(SMART, "maxLlmInputTokens", "max_pass_tokens", "", _unless_zero("max_pass_tokens"),
+          "output counts too"),
     *_ignored(SMART, "summaries are checked by rule", "verificationModel"),
     *_ignored(SMART, "no turn waits for a summary", "autoTriggerTimeoutMs", "maxLatencyMs"),
-    *_ignored(SMART, "the caps on spending are fixed", "maxLlmCalls", "maxLlmInputTokens"),
     *_ignored(SMART, "the log keeps every message", "backupEnabled", "backupDir"),
     *_ignored(SMART, "compact --dry-run shows a revision; undo takes one back", "requireApproval"),
     *_ignored(SMART, "secrets are always masked for a summarizer", "scrubSecrets"),
@@ -143,17 +171,120 @@ ALIASES = (
 )
 # fmt: on
 
-COMMANDS = {
-    "clm": "",
-    "clm-compact": "compact",
-    "lossless-pass": "summarize",
-    **{
-        f"lossless-{name}": name
-        for name in "status report heal backup export import diagnose migrate gc".split()  # noqa: SIM905
-    },
-    "smart-compact": "compact",
+
+class Call(NamedTuple):
+    line: str
+    """What would follow /ctx."""
+    given: Options = MappingProxyType({})
+    """Arguments and settings beside the line's, whose text is not to be searched for flags."""
+    opens_panel: bool = False
+    """On the page that the line prints, if the host can hand over its terminal."""
+    picks: bool = False
+    """The user first chooses a model and a profile, if the host can ask."""
+
+
+def _clm(typed: str) -> Call:
+    word, rest = [*typed.split(maxsplit=1), "", ""][:2]
+    if word in ("on", "off"):
+        return Call(f"config editing {typed}")
+    if not rest and (page := _CLM_PAGES.get(word)):
+        return Call(page, opens_panel=True)
+    if word == "config":
+        # A name that is also ours takes the old values under its variable's name.
+        name, _, value = rest.partition(" ")
+        variables = {each.name: each.variable for each in ALIASES if each.plugin == CLM}
+        return Call(f"config {variables.get(name) or name} {value}")
+    return Call(typed)
+
+
+def _smart_compact(typed: str) -> Call:
+    """Its words and options come first, in any order. The rest is the focus."""
+    if not typed:
+        return Call("compact", picks=True)
+    if call := _SMART_COMMANDS.get(typed.lower()):
+        return call
+    if re.fullmatch(r"trim|context|forget|handoff( dry-run)?( --.*)?", typed, re.I | re.S):
+        raise SettingError(f"/smart-compact {typed.split()[0]} has no counterpart; see /ctx help")
+    typed, *verbatim = re.split(r"(?<!\S)--(?!\S)", typed, maxsplit=1)
+    given: dict[str, Any] = {}
+    focus: list[str] = []
+    for word in _WORD.findall(typed):
+        option, _, value = word.partition("=")
+        if word.lower() in ("dry-run", "--dry-run"):
+            given["dry_run"] = True
+        elif option in ("--focus", "--note"):
+            verbatim.append(_unquoted(value))
+        elif option in _SMART_OPTIONS:
+            given[_SMART_OPTIONS[option]] = value
+        elif word.startswith("--"):
+            raise SettingError(f"/smart-compact does not take {option}; put such a focus after --")
+        elif focus or not (settings := _smart_word(word)):
+            focus.append(_unquoted(word))
+        else:
+            given |= settings
+    return Call("compact", given | {"focus": " ".join([*focus, *verbatim]).strip() or None})
+
+
+def _smart_word(word: str) -> Options:
+    name = _PROFILE_OF_MODE.get(word.lower(), word.lower())
+    if name in PROFILES:
+        return {"profile": name}
+    if name in ("debug", "verbose"):
+        return {"verbose": "on"}
+    # provider/model, but not src/auth.ts.
+    is_model = re.fullmatch(r"\w[\w.-]*/\S*\w", word) and not re.search(r"\.[a-z]{1,4}$", name)
+    return {"summarizer": _models(word, {})} if is_model else {}
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""^(["'])(.*)\1$""", r"\2", text, flags=re.DOTALL)
+
+
+def _lossless_gc(typed: str) -> Call:
+    return Call("gc " + re.sub(r"(--older-than[ =]+[\d.]+)(?!\S)", r"\1d", typed))
+
+
+_WORD = re.compile(r"""(?:--[\w-]+=)?(?:"[^"]*"|'[^']*')(?!\S)|\S+""")
+_CLM_PAGES = {"": "overview", "timeline": "overview", "edit": "edits", "config": "settings"}
+_CLM_PAGES |= {page: page for page in ("overview", "input", "edits", "settings")}
+_SMART_OPTIONS = {"--max-calls": "max_pass_calls", "--max-input-tokens": "max_pass_tokens"}
+_SMART_OPTIONS |= {"--summarizer": "summarizer"}
+_SMART_COMMANDS = {
+    "metrics": Call("report"),
+    "storage": Call("status"),
+    "loops": Call("checkpoint"),
+    "dashboard": Call("overview", opens_panel=True),
+    "restore": Call("edits", opens_panel=True),
+    "settings": Call("settings", opens_panel=True),
 }
-"""The words after /ctx that each stands for."""
+
+
+class Command(NamedTuple):
+    action: str
+    translate: Callable[[str], Call] | None = None
+    """For arguments that our action would not read as the plugin did."""
+    note: str = ""
+
+    def call(self, typed: str) -> Call:
+        return self.translate(typed) if self.translate else Call(f"{self.action} {typed}")
+
+
+COMMANDS = {
+    "clm": Command("overview", _clm, "opens the panel; `/clm status` is `/ctx status`, and so on"),
+    "clm-compact": Command("compact"),
+    "lossless-pass": Command("summarize"),
+    "lossless-status": Command("status"),
+    "lossless-report": Command("report"),
+    "lossless-heal": Command("heal"),
+    "lossless-dump": Command("describe", note="an outline; `/ctx expand` prints the messages"),
+    "lossless-backup": Command("backup", note="copies the whole store, not one session"),
+    "lossless-export": Command("export", note="writes our own format"),
+    "lossless-import": Command("import", note="keeps the file as a session of this project"),
+    "lossless-diagnose": Command("diagnose"),
+    "lossless-migrate": Command("migrate"),
+    "lossless-gc": Command("gc", _lossless_gc, "a bare number is days"),
+    "smart-compact": Command("compact", _smart_compact, "alone, it asks for a model and a profile"),
+}
 
 
 def _key(name: str) -> str:
@@ -162,11 +293,11 @@ def _key(name: str) -> str:
 
 def alias_named(name: str) -> Alias | None:
     """One of our own names is never an alias."""
-    found = (alias for alias in ALIASES if _key(alias.name) == _key(name))
-    return None if name in TABLE else next(found, None)
+    found = (each for each in ALIASES if _key(each.name) == _key(name) or name == each.variable)
+    return None if name in TABLE or not name else next(found, None)
 
 
-def converted(alias: Alias, value: object, options: Options) -> dict[str, object]:
+def converted(alias: Alias, value: object, options: Options) -> dict[str, Any]:
     if not alias.setting:
         raise SettingError(f"{alias.name} has no counterpart: {alias.note}")
     try:
@@ -181,5 +312,7 @@ def in_our_names(values: Options) -> dict[str, object]:
     given = {name: alias for name in values if (alias := alias_named(name))}
     ours: dict[str, object] = {}
     for name in sorted(given, key=lambda name: ALIASES.index(given[name])):
+        if given[name].setting == MODELS:
+            raise SettingError(f'only config import reads {name}; write [models."NAME"] tables')
         ours |= converted(given[name], values[name], values)
     return ours | {name: value for name, value in values.items() if name not in given}

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unabridged.config.aliases import ALIASES, CLM, IMPLIED, LOSSLESS, SMART, Options, converted
+from unabridged.config.aliases import (
+    ALIASES,
+    CLM,
+    IMPLIED,
+    LOSSLESS,
+    MODELS,
+    SMART,
+    Options,
+    converted,
+)
 from unabridged.config.errors import blaming
-from unabridged.config.layers import checked, names_a_path
+from unabridged.config.layers import Layer, checked, names_a_path
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import SettingError
 from unabridged.core.text import decoded
@@ -41,7 +50,7 @@ def parse_jsonc(text: str) -> Json:
     return value
 
 
-def import_options(path: Path) -> tuple[dict[str, str], list[IgnoredOption]]:
+def import_options(path: Path) -> tuple[Layer, list[IgnoredOption]]:
     """Our settings for them, and each option that was ignored, with the reason."""
     with blaming(path):
         text = decoded(path.read_bytes())
@@ -51,28 +60,38 @@ def import_options(path: Path) -> tuple[dict[str, str], list[IgnoredOption]]:
             raise SettingError(f"not valid JSON: {error}") from None
         if not plugins:
             raise SettingError(f"it holds no entry for {CLM}, {LOSSLESS} or smartCompact")
-    settings: dict[str, str] = {}
-    ignored = []
-    for plugin, options in plugins.items():
-        settings |= IMPLIED.get(plugin, {})
-        known = {alias.name: alias for alias in ALIASES if alias.plugin == plugin}
-        for name, alias in known.items():
-            if alias.setting and options.get(name) is not None:
-                with blaming(path if name == alias.setting else f"{path}: {name}"):
-                    values = checked(converted(alias, options[name], options), path.parent)
-                if any(names_a_path(*entry) for entry in values.items()):
-                    ignored.append(IgnoredOption(name, _A_PATH.format(alias.setting)))
-                else:
-                    settings |= values
-        ignored += [
-            IgnoredOption(name, known[name].note if name in known else "it has no counterpart")
-            for name in options
-            if name not in known or not known[name].setting
-        ]
-    if LOSSLESS in plugins and settings.get("mode") == "mirror":
-        # The two together: we compact, and the model may edit as well.
-        settings |= {"mode": "auto", "mirror": "on"}
-    return settings, ignored
+    ignored: list[IgnoredOption] = []
+    layers = {name: _translated(path, name, options, ignored) for name, options in plugins.items()}
+    modes = {name: layer.values.get("mode") for name, layer in layers.items()}
+    # A plugin that was switched off has a say only if all were.
+    used = [layers[name] for name in layers if modes[name] != "off"] or list(layers.values())
+    settings = {name: value for layer in used for name, value in layer.values.items()}
+    if modes.get(LOSSLESS) == "auto" and modes.get(CLM) in ("mirror", "record"):
+        # The two together: we compact, and the model may edit as well if it could there.
+        settings |= {"mode": "auto", "mirror": "on" if modes[CLM] == "mirror" else "off"}
+    tables = {name: values for layer in used for name, values in layer.models.items()}
+    return Layer("import", settings, tables), ignored
+
+
+def _translated(path: Path, plugin: str, options: Options, ignored: list[IgnoredOption]) -> Layer:
+    settings, tables = dict(IMPLIED.get(plugin, {})), dict[str, dict[str, str]]()
+    known = {alias.name: alias for alias in ALIASES if alias.plugin == plugin}
+    for name, alias in known.items():
+        if alias.setting and options.get(name) is not None:
+            with blaming(path if name == alias.setting else f"{path}: {name}"):
+                ours = converted(alias, options[name], options)
+                tables |= {model: checked(each) for model, each in ours.pop(MODELS, {}).items()}
+                values = checked(ours, path.parent)
+            if any(names_a_path(*entry) for entry in values.items()):
+                ignored.append(IgnoredOption(name, _A_PATH.format(alias.setting)))
+            else:
+                settings |= values
+    ignored += [
+        IgnoredOption(name, known[name].note if name in known else "it has no counterpart")
+        for name in options
+        if name not in known or not known[name].setting
+    ]
+    return Layer(plugin, settings, tables)
 
 
 def _plugins(file: Json) -> dict[str, Options]:

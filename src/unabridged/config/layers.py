@@ -30,6 +30,7 @@ from unabridged.core.text import decoded
 PROJECT_FILE = ".unabridged.toml"
 USER, PROJECT = "user file", "project file"
 _BACKSLASH = r"a path with backslashes needs single quotes, as in steering = 'C:\notes\brief.md'"
+Tables = Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Layer:
     source: str
     """user file, project file, variable or flag."""
     values: Mapping[str, str]
-    models: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    models: Tables = field(default_factory=dict)
     """Values for the models whose names match a pattern."""
     place: str = ""
     """The file's path or the variable's name."""

@@ -10,7 +10,7 @@ from tomlkit.items import AoT, Item, Key, Table, Whitespace
 
 from unabridged.config.aliases import alias_named
 from unabridged.config.errors import blaming
-from unabridged.config.layers import parse_toml, read_config
+from unabridged.config.layers import Tables, parse_toml, read_config
 from unabridged.config.places import user_file
 from unabridged.core.text import decoded
 
@@ -21,7 +21,9 @@ def saved_names() -> list[str]:
     return [name for name in names if name != "models"]
 
 
-def changed_user_file(changes: Mapping[str, str | None], folder: Path) -> bytes | None:
+def changed_user_file(
+    changes: Mapping[str, str | None], folder: Path, models: Tables
+) -> bytes | None:
     """Its new content, if it differs. A change to None turns the setting's line into a comment."""
     with blaming(path := user_file()):
         before = path.read_bytes() if path.exists() else b""
@@ -31,9 +33,9 @@ def changed_user_file(changes: Mapping[str, str | None], folder: Path) -> bytes 
         outdated = [name for name, alias in aliases.items() if alias and alias.setting in cleared]
         for name, value in {**dict.fromkeys(outdated), **changes}.items():
             text = with_setting(text, name, value)
-        parse_toml(text)
+        parse_toml(text := _with_tables(text, models) if models else text)
     # A new value may mend the file, and clearing one is always allowed.
-    if any(value is not None for value in changes.values()):
+    if models or any(value is not None for value in changes.values()):
         read_config({}, folder, draft=text)
     with blaming(path):
         after = text.encode(json.detect_encoding(before))
@@ -57,6 +59,14 @@ def with_setting(text: str, name: str, value: str | None) -> str:
         at = _place_for_a_setting(body)
         body[at:at] = tomlkit.parse(tomlkit.dumps({name: value}).replace("\n", newline)).body
     return document.as_string()
+
+
+def _with_tables(text: str, models: Tables) -> str:
+    document = tomlkit.parse(text)
+    tables = document.setdefault("models", tomlkit.table(is_super_table=True))
+    for model, values in models.items():
+        tables.setdefault(model, {}).update(values)
+    return re.sub(r"\r?\n", "\r\n" if "\r\n" in text else "\n", document.as_string())
 
 
 def _place_for_a_setting(body: list[tuple[Key | None, Item]]) -> int:

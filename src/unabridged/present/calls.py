@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from unabridged.actions import CTX_COMMANDS
+from unabridged.actions import CTX_COMMANDS, SHELL_ACTIONS
 from unabridged.actions.action import Action, Caller, Presenter
 from unabridged.actions.arguments import read_value
 from unabridged.actions.calls import PAGE, read_line, read_tool_call
@@ -31,7 +31,7 @@ def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
     from unabridged.recall.expand import page_of
 
     action, given = read_tool_call(name, arguments)
-    text = encodable(_answer(replace(caller, is_model=True, flags={}), action, given))
+    text = encodable(as_text(_result(replace(caller, is_model=True, flags={}), action, given)))
     if any(each.name == "page" for each in action.parameters):
         return text
     page = read_value(PAGE, given.get("page"))
@@ -42,17 +42,24 @@ def call_tool(caller: Caller, name: str, arguments: Mapping[str, Any]) -> str:
 def run_line(caller: Caller, line: str) -> str:
     """The answer to what was typed after `/ctx`."""
     name, rest = [*line.split(maxsplit=1), "", ""][:2]
-    if not (action := CTX_COMMANDS.get(name or "status")):
-        listing = text_of([Table([(each.name, each.meaning) for each in CTX_COMMANDS.values()])])
-        return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
-    given = read_line(action, rest)
-    settings = {key: given.pop(key) for key in action.settings if key in given}
-    return printable(_answer(replace(caller, flags=Config.of(settings).flags), action, given))
+    if action := CTX_COMMANDS.get(name or "status"):
+        return run_typed(caller, action, read_line(action, rest))
+    if name in SHELL_ACTIONS:
+        return f"Run `unabridged {name}` from a shell."
+    listing = text_of([Table([(each.name, each.meaning) for each in CTX_COMMANDS.values()])])
+    return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
 
 
-def _answer(caller: Caller, action: Action[Any], given: Mapping[str, Any]) -> str:
+def run_typed(caller: Caller, action: Action[Any], given: Mapping[str, Any]) -> str:
+    """A command that the user has typed in a host, where warnings have no place of their own."""
+    flags = Config.of({key: given[key] for key in action.settings if key in given}).flags
+    result = _result(replace(caller, flags=flags), action, given)
+    return printable("\n".join(map(as_text, (result, *result.warnings))))
+
+
+def _result(caller: Caller, action: Action[Result], given: Mapping[str, Any]) -> Result:
     arguments = {each.name: read_value(each, given.get(each.name)) for each in action.parameters}
-    return as_text(run_action(caller, action, arguments))
+    return run_action(caller, action, arguments)
 
 
 async def on_own_thread(work: Callable[[], T]) -> T:

@@ -14,11 +14,8 @@ def _proposed(result: Proposed) -> Document:
         return [f"Accepted, from the next request: {result.verdict}."]
     sizes = f"{short_count(result.tokens_before)} to about {short_count(result.tokens_after)}"
     if result.dry_run:
-        return [
-            result.checkpoint,
-            "",
-            f"The view would go from {sizes} tokens. Nothing was changed.",
-        ]
+        verdict = f"The view would go from {sizes} tokens. Nothing was changed."
+        return [result.checkpoint, "", verdict] if result.checkpoint else [verdict]
     then = ", compacted to fit the budget," if result.compacted else ""
     return [f"At the next request, {result.action}{then} takes the view from {sizes} tokens."]
 

@@ -15,5 +15,6 @@ def _configured(result: Configured) -> Document:
         blocks.append(f"{settings[0].meaning} It takes {settings[0].takes}.")
     places = dict.fromkeys((each.source, each.place) for each in settings if each.place)
     blocks += [f"({source}: {place})" for source, place in places if place != saved_in]
+    blocks += [f'Wrote the table [models."{name}"].' for name in result.models]
     blocks += [f"Ignored {each.name}: {each.reason}." for each in result.ignored]
     return blocks or ["There was nothing to import."]

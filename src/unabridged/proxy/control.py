@@ -26,8 +26,8 @@ from unabridged.dialects.requests import named_folder
 from unabridged.engine.engine import Engine
 from unabridged.engine.importing import stored_id
 from unabridged.engine.scopes import Scopes
-from unabridged.present import as_text
-from unabridged.present.calls import call_tool, on_own_thread, run_action, run_line
+from unabridged.present import as_text, slash
+from unabridged.present.calls import call_tool, on_own_thread, run_action
 from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.lifecycle import Lifecycle
@@ -126,14 +126,12 @@ class Control:
             case "notices":
                 return {"notices": [each._asdict() for each in engine.notices.unseen(scope)]}
             case "commands":
-                settings = scope.settings_for()
+                stored = caller.store.session(session) if session else None
+                settings = scope.settings_for("", stored.settings if stored else None)
                 more = {"compaction": settings.compaction, "mirrors": _mirrors(scope)}
                 return _commands(settings) | more
             case "command":
-                command = next(iter(body["line"].split()), "")
-                if command and command in COMMANDS.values() and command not in ACTIONS:
-                    return {"text": f"Run `unabridged {command}` from a shell."}
-                return {"text": run_line(caller, body["line"])}
+                return slash.answer(caller, body["line"], body.get("models"))
             case "status":
                 return {
                     "line": as_text(status_line(caller)),
@@ -169,8 +167,8 @@ def _commands(settings: Settings) -> Json:
     if not settings.commands:
         return {}
     aliases = [
-        {"name": name, "line": line, "description": f"The same as /ctx {line}".strip()}
-        for name, line in COMMANDS.items()
+        {"name": name, "line": f"/{name}", "description": f"Stands for {command.action}"}
+        for name, command in COMMANDS.items()
         if settings.aliases
     ]
     commands = [{"name": each.name, "description": each.meaning} for each in CTX_COMMANDS.values()]

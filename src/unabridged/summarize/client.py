@@ -22,7 +22,6 @@ from unabridged.wire.network import is_loopback
 from unabridged.wire.outbound import NoWayOut, open_client
 from unabridged.wire.reply import ReplyReader, was_cut_off
 
-CALL_TOKENS, PASS_TOKENS, HEAL_TOKENS = 60_000, 250_000, 120_000
 # What a reply is expected to take. Its real size is counted once it has come.
 REPLY_TOKENS = 300
 _RETRIED = (408, 409, 429)
@@ -91,6 +90,7 @@ class Answer:
 @dataclass
 class Expenses:
     tokens: int
+    most_calls: int | None = None
     calls: int = 0
     input: int = 0
     output: int = 0
@@ -133,7 +133,7 @@ class Client:
         last: bool = False,
     ) -> Answer:
         size = self.size(system, items, tools)
-        if size > CALL_TOKENS:
+        if size + REPLY_TOKENS > self.settings.call_cap:
             raise Capped
         failure = Unavailable(f"{self.chain[-1].model} failed earlier and is paused")
         for endpoint in self.chain:
@@ -188,7 +188,7 @@ class Client:
 
     async def _paid(self, endpoint: Endpoint, purpose: str, body: bytes, size: int) -> Answer:
         expenses = self.expenses
-        if size + REPLY_TOKENS > expenses.left:
+        if size + REPLY_TOKENS > expenses.left or expenses.calls == expenses.most_calls:
             raise Capped
         expenses.calls, expenses.input = expenses.calls + 1, expenses.input + size
         expenses.output += REPLY_TOKENS

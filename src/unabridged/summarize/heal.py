@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from unabridged.core.ledger.quoting import clip
 from unabridged.core.model.messages import TokenCounter
+from unabridged.core.settings.table import Settings
 from unabridged.core.summaries.tree import Summary
 from unabridged.store.events import CapEvent, HealEvent
 from unabridged.summarize import prompt
@@ -13,7 +14,7 @@ from unabridged.summarize.reports import Blocked, HealPlan, HealReport, Unclean
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import notes_task, write, write_parent
 
-WINDOW_TOKENS, MOST_WINDOWS = 12_000, 8
+MOST_WINDOWS = 8
 _TOO_LARGE = f"its source is larger than {MOST_WINDOWS} windows"
 
 
@@ -28,16 +29,16 @@ def candidates(subject: Subject) -> list[Summary]:
     )
 
 
-def plan(subject: Subject, count: TokenCounter, most: int) -> HealPlan:
+def plan(subject: Subject, settings: Settings, count: TokenCounter, most: int) -> HealPlan:
     """A dry run, which needs no model."""
-    todo, blocked = _sorted_out(subject, count)
+    todo, blocked = _sorted_out(subject, _window(settings), count)
     would_heal = [Unclean(f"s{summary.number}", summary.quality) for summary in todo[:most]]
     return HealPlan(would_heal, blocked, remaining=len(todo[most:]))
 
 
 async def heal(subject: Subject, client: Client, most: int) -> HealReport:
     """Each result is stored as it comes, so a heal that is stopped resumes where it was."""
-    todo, blocked = _sorted_out(subject, client.count)
+    todo, blocked = _sorted_out(subject, _window(client.settings), client.count)
     report = HealReport(blocked, remaining=len(todo))
     failed: set[int] = set()
     for summary in todo[:most]:
@@ -70,11 +71,18 @@ async def heal(subject: Subject, client: Client, most: int) -> HealReport:
     return report
 
 
-def _sorted_out(subject: Subject, count: TokenCounter) -> tuple[list[Summary], list[Blocked]]:
+def _window(settings: Settings) -> int:
+    """A call also holds the instructions, the facts and the reply."""
+    return min(settings.heal_window, settings.call_cap * 2 // 3)
+
+
+def _sorted_out(
+    subject: Subject, window: int, count: TokenCounter
+) -> tuple[list[Summary], list[Blocked]]:
     todo, blocked = [], []
     for summary in candidates(subject):
-        large = not summary.children and subject.tokens(summary) > WINDOW_TOKENS * MOST_WINDOWS / 2
-        if large and len(_windows(subject, summary, count)) > MOST_WINDOWS:
+        large = not summary.children and subject.tokens(summary) > window * MOST_WINDOWS / 2
+        if large and len(_windows(subject, summary, window, count)) > MOST_WINDOWS:
             blocked.append(Blocked(f"s{summary.number}", _TOO_LARGE))
         else:
             todo.append(summary)
@@ -92,7 +100,7 @@ async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summ
     blank = replace(summary, written="", refused=False)
     if summary.children:
         return await write_parent(subject, client, blank, subject.children(summary))
-    windows = _windows(subject, summary, client.count)
+    windows = _windows(subject, summary, _window(client.settings), client.count)
     lines = windows[0]
     if len(windows) > 1:
         # Half a set of windows is worth nothing, so the cap is checked for all of them first.
@@ -112,15 +120,15 @@ async def _rewritten(subject: Subject, client: Client, summary: Summary) -> Summ
     )
 
 
-def _windows(subject: Subject, leaf: Summary, count: TokenCounter) -> list[list[str]]:
+def _windows(subject: Subject, leaf: Summary, window: int, count: TokenCounter) -> list[list[str]]:
     """All that was said, whole. Tools' output is still cut to its head, errors and tail."""
     span = leaf.first, leaf.last
-    piece = WINDOW_TOKENS // 2
+    piece = window // 2
     windows: list[list[str]] = [[]]
     used = 0
     for line in prune(subject.entries(*span), subject.messages(*span), 2**60).lines:
         for text in (line[start : start + piece] for start in range(0, len(line), piece)):
-            if (used := used + (size := count(text))) > WINDOW_TOKENS:
+            if (used := used + (size := count(text))) > window:
                 windows.append([])
                 used = size
             windows[-1].append(text)

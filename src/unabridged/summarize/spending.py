@@ -132,6 +132,13 @@ def permission(settings: Settings, billing: Billing, session_model: str) -> Perm
 
 def handover_route(settings: Settings, billing: Billing) -> str:
     """How the working model is asked for a handover: request, tool or off."""
+    route = _wanted_route(settings, billing)
+    # A request sends the whole view again, whatever its size.
+    is_capped = settings.max_call_tokens or settings.max_pass_tokens
+    return "tool" if route == "request" and is_capped else route
+
+
+def _wanted_route(settings: Settings, billing: Billing) -> str:
     if settings.mode != "auto" or (settings.handover == "request" and billing == "unseen"):
         return "off"
     if settings.handover == "request" and billing == "google_login":

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from unabridged.actions.action import Action, Caller, Parameter
-from unabridged.actions.admin.files import dated_file
-from unabridged.actions.files import write_lines
+from unabridged.actions.admin.files import FORCE, dated_file
+from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.hosts import HostState, host_states
 from unabridged.actions.results import OMIT_NONE, Result, as_json
 from unabridged.config import data_folder, load_config
@@ -60,9 +60,12 @@ class Diagnosis(Result):
         return bool(self.problems)
 
 
-def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
+def run_diagnose(
+    caller: Caller, path: str | None, save: bool, force: bool, repair: bool
+) -> Diagnosis:
     from importlib.metadata import version
 
+    named = named_file(caller.folder, path, replace=force) if path else None
     storage = storage_at(data_folder())
     report = Diagnosis(
         release=version("unabridged"),
@@ -85,8 +88,8 @@ def run_diagnose(caller: Caller, save: bool, repair: bool) -> Diagnosis:
         report.problems.append(f"{_advice(error.cause)} ({error.code})")
     except OSError as error:
         report.problems.append(f"{_advice('other')} ({type(error).__name__})")
-    if save:
-        target = dated_file("diagnostics", "diagnose", ".json")
+    if save or named:
+        target = named or dated_file("diagnostics", "diagnose", ".json")
         write_lines(target, [json.dumps(as_json(report), indent=2)])
         return replace(report, saved=str(target))
     return report
@@ -156,6 +159,8 @@ ACTION = Action(
     "Check the store and the settings. The report is safe to paste.",
     run_diagnose,
     parameters=(
+        Parameter("path", "A file to save the report in.", positional=True),
+        FORCE,
         Parameter("save", "Also write the report as JSON, in the data folder.", bool, False),
         Parameter("repair", "Rebuild the search index and the ledgers from the log.", bool, False),
     ),

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.admin.files import FORCE
+from unabridged.actions.admin.files import EXPORTS, FORCE, dated_file
 from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.results import Result
+from unabridged.config import folder_name
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import printable
 from unabridged.store import Store
@@ -31,8 +32,12 @@ def write_export(store: Store, session_id: str, target: Path) -> None:
     write_lines(target, export_lines(rows))
 
 
-def run_export(caller: Caller, path: str, format: str | None, force: bool) -> Exported:
-    name, target = caller.session().id, named_file(caller.folder, path, replace=force)
+def run_export(caller: Caller, path: str | None, format: str | None, force: bool) -> Exported:
+    name = caller.session().id
+    if path:
+        target = named_file(caller.folder, path, replace=force)
+    else:
+        target = dated_file(EXPORTS, folder_name(name), ".md" if format == "markdown" else ".jsonl")
     format = format or ("markdown" if target.suffix.lower() in (".md", ".markdown") else "jsonl")
     if format == "markdown":
         write_lines(target, _markdown(caller))
@@ -67,7 +72,7 @@ ACTION = Action(
     "Write a session to a file. Secrets are masked in Markdown only.",
     run_export,
     parameters=(
-        Parameter("path", "The file to write.", positional=True, required=True),
+        Parameter("path", "Default: under exports in the data folder.", positional=True),
         Parameter(
             "format",
             "jsonl can be imported; markdown is for reading. Default: by the file's name.",

@@ -69,27 +69,27 @@ def _seconds(age: str) -> float:
     return float(match[1]) * _UNITS[match[2][0]]
 
 
-def run_gc(caller: Caller, older_than: str, apply: bool) -> Collected:
+def run_gc(caller: Caller, older_than: str, apply: bool, session: str | None = None) -> Collected:
     from unabridged.actions.proxies import settings_in_a_proxy
 
     store, now = caller.store, time.time()
     cutoff, sessions = now - _seconds(older_than), store.sessions()
-    old = [each for each in sessions if each.updated < cutoff]
-    leased = store.upkeep.leased(now)
+    old = [caller.named(session)] if session else [s for s in sessions if s.updated < cutoff]
+    leased = {*store.upkeep.leased(now), caller.session_id}
     live = [each.id for each in old if each.id in leased or settings_in_a_proxy(each.id)]
     retired, kept = [], [Spared(name, "it is in use") for name in live]
     stored = {folder_name(each.id) for each in sessions}
     strays = (folder for folder in session_folders(caller) if folder.name not in stored)
-    folders = {folder for folder in strays if _last_change(folder) < cutoff}
-    for session in (each for each in old if each.id not in live):
-        messages = store.counts(session.id)["messages"]
+    folders = {folder for folder in strays if not session and _last_change(folder) < cutoff}
+    for idle in (each for each in old if each.id not in live):
+        messages = store.counts(idle.id)["messages"]
         try:
-            export = _retire(store, session) if apply else None
+            export = _retire(store, idle) if apply else None
         except _Kept as reason:
-            kept.append(Spared(session.id, str(reason)))
+            kept.append(Spared(idle.id, str(reason)))
             continue
-        retired.append(Retired(session.id, session.updated, messages, export))
-        folders |= session_folders(caller, session.id, session.last_turn.settings.get("mirror_dir"))
+        retired.append(Retired(idle.id, idle.updated, messages, export))
+        folders |= session_folders(caller, idle.id, idle.last_turn.settings.get("mirror_dir"))
     if apply:
         _remove(sorted(folders))
         if retired:
@@ -125,6 +125,7 @@ ACTION = Action(
     run_gc,
     parameters=(
         Parameter("older_than", "How long unused, such as 30d, 12h or 2w.", str, "30d"),
+        Parameter("session", "Only this one, whatever its age."),
         APPLY,
     ),
     on_session=False,

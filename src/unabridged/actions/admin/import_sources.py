@@ -1,7 +1,6 @@
 """From what the user named to the sessions in it, read one at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,6 @@ from unabridged.transcripts.decoding import read_text, reading
 from unabridged.transcripts.model import NoSession
 from unabridged.transcripts.places import files_in
 from unabridged.transcripts.repair import as_resent
-from unabridged.transcripts.traces import file_traces
 
 
 class Source(NamedTuple):
@@ -72,5 +70,4 @@ def _prepared(saved: Transcript) -> Transcript:
     transcript = as_resent(saved)
     if not transcript.records:
         raise NoSession("the session holds no messages")
-    transcript = replace(transcript, folder=transcript.folder or str(Path.cwd()))
-    return replace(transcript, traces=[*transcript.traces, *file_traces(transcript)])
+    return transcript

@@ -20,6 +20,7 @@ from unabridged.store import Store, open_store
 from unabridged.store.errors import OtherMessages
 from unabridged.transcripts import Transcript
 from unabridged.transcripts.model import NoSession
+from unabridged.transcripts.traces import file_traces
 
 
 class WasForgotten(Exception):
@@ -27,7 +28,11 @@ class WasForgotten(Exception):
 
 
 class Importer:
-    def __init__(self, name: str, titles: Mapping[str, str], *, from_hosts: bool) -> None:
+    def __init__(
+        self, name: str, titles: Mapping[str, str], *, from_hosts: bool, folder: str
+    ) -> None:
+        """`folder` is for a saved session that names none."""
+        self._folder = folder
         self._name, self._titles, self._from_hosts = name, titles, from_hosts
         self._config, self._projects = load_config({}, Path.cwd()), LiveConfig()
         self.warnings: list[str] = []
@@ -61,6 +66,8 @@ class Importer:
 
     def _take_saved(self, source: Source, transcript: Transcript) -> tuple[str, int]:
         transcript.title = self._titles.get(transcript.session) or transcript.title
+        transcript.folder = transcript.folder or self._folder
+        transcript.traces += file_traces(transcript)
         if not source.is_named and self._is_off(transcript.folder):
             left_out = f"the sessions of {transcript.folder} were left out, since its mode is off"
             self.warnings.append(left_out)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,6 +54,9 @@ def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | N
 
     if all == bool(paths):
         raise ActionError("give files or folders to import, or else --all")
+    # A host's command runs in the proxy, which has another working folder, and through no shell.
+    if caller.in_host:
+        paths = [str(caller.folder / expanduser(each)) for each in paths or ()]  # noqa: PTH111
     # Only a file that the user names by itself can bring rules.
     if len(paths) == 1 and (entries := exported_in(Path(paths[0]))) is not None:
         return import_rules(entries, project_for(caller))
@@ -62,7 +66,7 @@ def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | N
     if (name := encodable((session or "").strip())) and not is_one_file:
         raise ActionError("--session names one session, so it goes with one file")
     titles = places.codex_titles() if all else {}
-    with closing(Importer(name, titles, from_hosts=all)) as importer:
+    with closing(Importer(name, titles, from_hosts=all, folder=caller.scope.project)) as importer:
         if is_one_file:
             return replace(_imported(importer, sources[0]), warnings=tuple(importer.warnings))
         result = _imported_many(caller, importer, sources)

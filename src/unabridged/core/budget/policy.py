@@ -94,7 +94,7 @@ def usable_window(window: int, output_limit: int | None) -> int:
 
 def _budget(settings: Settings, conditions: Conditions) -> tuple[int, float]:
     """The budget, and the most that it may be raised to."""
-    window = conditions.window
+    window = conditions.window or settings.fallback_window
     usable = usable_window(window, conditions.output_limit) if window else UNKNOWN_WINDOW
     wanted = settings.budget.of(usable) if settings.budget else min(usable, DEFAULT_BUDGET_CAP)
     if window and conditions.window_stated:

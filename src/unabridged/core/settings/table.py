@@ -25,6 +25,9 @@ PROFILES = {
     "aggressive": Profile(3_000, 10_000),
 }
 
+_MODES = ("auto", "mirror", "manual", "record", "off")
+CALL_TOKENS, PASS_TOKENS = 60_000, 250_000
+
 
 def _setting(
     topic: str, default: Any, kind: Kind, meaning: str, shown: str = "", private: bool = False
@@ -52,8 +55,9 @@ class Settings:
     )
     mode: str = _view(
         "auto",
-        choice("auto", "mirror", "record", "off", levels=("off", "record", "mirror")),
-        "auto compacts; mirror leaves that to the model; record only stores; off only forwards.",
+        choice(*_MODES, levels=tuple(reversed(_MODES))),
+        "auto compacts; mirror leaves that to the model; manual waits for compact; record only "
+        "stores; off only forwards.",
     )
     profile: str = _view(
         "balanced", choice(*PROFILES), "The sizes of the checkpoint and the recent steps."
@@ -66,6 +70,9 @@ class Settings:
     )
     window: int | None = _view(
         None, tokens(1000), "The model's context window.", "looked up by model"
+    )
+    fallback_window: int | None = _view(
+        None, tokens(1000), "The window of a model that cannot be looked up.", "a budget of 128k"
     )
     swap_at: Amount = _view(
         Amount(share=0.70), values.AMOUNT, "Past this, revise at a cheap moment.", "0.70"
@@ -106,7 +113,8 @@ class Settings:
         "auto",
         choice("auto", "request", "tool", "off", levels=("off",)),
         "How the working model is asked for its notes before a cut: by a request of our own, or "
-        "through its note tool. auto is request where we may spend, else tool.",
+        "through its note tool. auto is request where we may spend, else tool. A request sends "
+        "the whole view, so with max_call_tokens or max_pass_tokens set the tool is used.",
     )
     summarizer: tuple[str, ...] = _summaries(
         ("auto",),
@@ -134,6 +142,18 @@ class Settings:
     summarizer_output: int = _summaries(
         4096, tokens(100), "The output limit of one call, reasoning included."
     )
+    max_call_tokens: int | None = _summaries(
+        None, tokens(1000), "A call that would cost more is not made.", f"{CALL_TOKENS}"
+    )
+    max_pass_tokens: int | None = _summaries(
+        None, tokens(1000), "The most that a round of summaries may cost.", f"{PASS_TOKENS}"
+    )
+    max_pass_calls: int | None = _summaries(
+        None, number("calls"), "The most calls in a round of summaries.", "no limit"
+    )
+    max_heal_tokens: int = _summaries(120_000, tokens(1000), "The most that one heal may cost.")
+    heal_window: int = _summaries(12_000, tokens(1000), "How much of the log a heal reads a call.")
+    ask_timeout: int = _summaries(120, number("seconds"), "How long the reader of ask may take.")
 
     mirror: bool = _editing(False, SWITCH, "Keep the mirror file in auto mode too.")
     mirror_dir: str | None = _editing(
@@ -202,17 +222,21 @@ class Settings:
 
     @property
     def revises(self) -> bool:
-        return self.mode in ("auto", "mirror")
+        return self.mode in ("auto", "mirror", "manual")
+
+    @property
+    def call_cap(self) -> int:
+        return self.max_call_tokens or CALL_TOKENS
 
     @property
     def has_mirror(self) -> bool:
-        return self.mode == "mirror" or (self.mode == "auto" and self.mirror)
+        return self.mode == "mirror" or (self.revises and self.mirror)
 
 
 TABLE: dict[str, Field[Any]] = {entry.name: entry for entry in fields(Settings)}
 
 
-FIXED_AT_START = ("compaction", "mirror_dir", "skill", "commands", "aliases", "verbose")
+FIXED_AT_START = ("mirror_dir", "skill", "commands", "aliases", "verbose")
 """The launcher acts on these, so one session cannot change them."""
 
 

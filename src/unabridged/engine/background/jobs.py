@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
-from unabridged.core.settings.table import Settings
+from unabridged.core.settings.table import PASS_TOKENS, Settings
 from unabridged.engine.cache import SessionKey
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan.checkpoints import new_digests
@@ -19,7 +19,7 @@ from unabridged.engine.tokenizer import count_tokens
 from unabridged.store import Conflict, Store, StoreError
 from unabridged.store.events import ModelCallEvent
 from unabridged.store.log import Changes
-from unabridged.summarize.client import PASS_TOKENS, Client, Expenses, Servers
+from unabridged.summarize.client import Client, Expenses, Servers
 from unabridged.summarize.endpoints import Endpoint
 from unabridged.summarize.reports import Report
 from unabridged.summarize.span import Subject
@@ -33,8 +33,8 @@ class Job(Generic[R]):
     through: int = 0
     """The messages up to here first get their digests."""
     focus: str = ""
-    tokens: int = PASS_TOKENS
-    """The most that it may spend."""
+    tokens: int = 0
+    """The most that it may spend, if the caps on a pass are not to decide."""
     exclusive: bool = True
     """Whether it waits for the session's other such jobs, so that no summary is paid for twice."""
 
@@ -68,9 +68,9 @@ class Jobs:
             def note(call: ModelCallEvent) -> None:
                 subject.record(call)
 
-            client = Client(
-                models, settings, self.servers, Expenses(job.tokens), count_tokens, note
-            )
+            of_a_pass = Expenses(settings.max_pass_tokens or PASS_TOKENS, settings.max_pass_calls)
+            expenses = Expenses(job.tokens) if job.tokens else of_a_pass
+            client = Client(models, settings, self.servers, expenses, count_tokens, note)
             lock = self._locks.setdefault(session, asyncio.Lock())
             async with lock if job.exclusive else contextlib.nullcontext():
                 subject = load_subject(store, session.id, cache, job.through, job.focus)

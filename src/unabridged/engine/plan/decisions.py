@@ -72,7 +72,9 @@ def _compact_prompt(draft: Draft, instructions: str) -> str:
 def revise_if_due(draft: Draft, arrival: Arrival) -> None:
     limits = draft.limits
     load = limits.load(draft.view)
-    if limits.hopeless or load <= limits.swap:
+    # In manual mode only a provider's refusal brings a cut, so that the session is never stuck.
+    waits = draft.settings.mode == "manual" and not draft.inputs.remedy
+    if waits or limits.hopeless or load <= limits.swap:
         draft.trace(f"policy: the view stays, at {draft.provider_tokens} of {limits.budget} tokens")
         return
     moment = _moment(draft, arrival)
@@ -121,7 +123,8 @@ def _put_off(draft: Draft, reason: str) -> None:
 
 def say_if_over_budget(draft: Draft) -> None:
     previous, budget = draft.previous_turn, draft.limits.budget
-    if draft.provider_tokens > budget and previous.tokens <= previous.budget:
+    has_passed = draft.provider_tokens > budget and previous.tokens <= previous.budget
+    if has_passed and draft.settings.mode != "manual":
         size, limit = short_count(draft.provider_tokens), short_count(budget)
         draft.tell_user(f"what cannot be cut takes {size} tokens, over the limit of {limit}")
 

@@ -1,5 +1,5 @@
 // The plugins' one way to reach the proxy: the launch's, or else the service. All logic is on its side.
-import { execFile } from "node:child_process"
+import { execFile, spawn } from "node:child_process"
 import { existsSync, readFileSync } from "node:fs"
 import { fileURLToPath } from "node:url"
 import { findService } from "./service.js"
@@ -53,6 +53,23 @@ export async function control(route, body = {}, project = process.cwd()) {
 export async function toolDefinitions() {
   const { tools } = await control("tools")
   return tools ?? (isInstalled ? JSON.parse(read(SERVICE)).tools : [])
+}
+
+/** Runs a slash command. The host lends `choose(title, labels)` and `handOver(run)`, which frees its terminal meanwhile. */
+export async function command(session, line, { models, choose, handOver }) {
+  const answer = await control("command", { session, line, models })
+  if (answer.panel && handOver) {
+    const [program, ...rest] = answer.panel
+    const run = () => new Promise((done) => spawn(program, rest, { stdio: "inherit" }).on("error", done).on("exit", done))
+    if ((await handOver(run)) === 0) return {}
+  }
+  if (!answer.questions) return answer
+  for (const { title, options } of answer.questions) {
+    const choice = await choose(title, options.map(({ label }) => label))
+    if (!choice) return {}
+    line += ` ${options.find(({ label }) => label === choice).words}`
+  }
+  return control("command", { session, line })
 }
 
 let shown = 0

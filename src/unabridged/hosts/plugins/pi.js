@@ -1,5 +1,5 @@
 // Pi's extension: routing, the tools, /ctx, the status line and compaction.
-import { control, proxy, slashCommands, status, toolDefinitions } from "./control.js"
+import { command, control, proxy, slashCommands, status, toolDefinitions } from "./control.js"
 import { checkForAnUpgrade } from "./service.js"
 
 const SESSION = "x-unabridged-session"
@@ -21,6 +21,22 @@ function routeModelRequests() {
     return direct(url + target.pathname + target.search, init)
   }
   globalThis.fetch.unabridged = true
+}
+
+function terminalOf({ ui, model, modelRegistry }) {
+  return {
+    models: modelRegistry.getAvailable().filter(({ provider }) => provider === model?.provider).map(({ id }) => id),
+    choose: (title, labels) => ui.select(title, labels),
+    handOver: (run) =>
+      ui.custom(async (tui, _theme, _keys, done) => {
+        tui.stop()
+        const outcome = await run()
+        tui.start()
+        tui.requestRender(true)
+        done(outcome)
+        return { render: () => [], invalidate() {} }
+      }),
+  }
 }
 
 export default async function (pi) {
@@ -91,8 +107,8 @@ export default async function (pi) {
             .filter(({ name }) => !line && name.startsWith(typed) && name !== typed)
             .map(({ name, description }) => ({ value: name, label: name, description })),
         async handler(typed, ctx) {
-          const { text, error } = await control("command", { session: session(ctx), line: `${line} ${typed}` })
-          tell(ctx, text ?? error, error ? "warning" : "info")
+          const { error, text = error } = await command(session(ctx), `${line} ${typed}`, ctx.mode === "tui" ? terminalOf(ctx) : {})
+          if (text) tell(ctx, text, error ? "warning" : "info")
           await refresh(undefined, ctx)
         },
       })

@@ -2,10 +2,10 @@
 // What the terminal plugins of both versions share.
 import { useTerminalDimensions } from "@opentui/solid"
 import { createSignal } from "solid-js"
-import { control, status } from "../control.js"
+import { command, status } from "../control.js"
 
 /** Follows the session on screen, and runs commands on it. */
-export function connect({ session, toast, dialog, bind, colours }) {
+export function connect({ session, toast, dialog, bind, colours, renderer, choose, models }) {
   const [line, setLine] = createSignal("")
   async function refresh() {
     const now = await status(session())
@@ -15,14 +15,21 @@ export function connect({ session, toast, dialog, bind, colours }) {
     const variant = now.notices.some(({ level }) => level === "warning") ? "warning" : "info"
     if (message) toast({ title: "ctx", message, variant, duration: 8000 })
   }
+  async function handOver(run) {
+    await renderer.suspend()
+    return run().finally(async () => {
+      await renderer.resume()
+      renderer.requestRender()
+    })
+  }
   const timer = setInterval(refresh, 1000)
   return {
     stop: () => clearInterval(timer),
     statusLine: () => <text fg={colours().muted} flexShrink={0} wrapMode="none">{line()}</text>,
     async run(typed = "") {
-      const { text, error } = await control("command", { session: session(), line: typed })
+      const { text, error } = await command(session(), typed, { models: models(), choose, handOver })
       if (error) toast({ title: "ctx", message: error, variant: "warning", duration: 8000 })
-      else dialog(() => <Answer title={`ctx ${typed}`} text={text} bind={bind} colours={colours()} />)
+      else if (text) dialog(() => <Answer title={typed.startsWith("/") ? typed : `ctx ${typed}`} text={text} bind={bind} colours={colours()} />)
     },
   }
 }

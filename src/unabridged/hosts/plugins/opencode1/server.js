@@ -21,6 +21,7 @@ export default {
   id: "unabridged",
   async server({ directory }) {
     const offered = await tools()
+    let setCompaction
     return {
       tool: Object.fromEntries(
         offered.map(({ name, description, call }) => [name, { description, args: {}, execute: call }]),
@@ -30,7 +31,10 @@ export default {
         config.permission = { ...Object.fromEntries(offered.map(({ name }) => [name, "allow"])), ...config.permission }
         if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] }
         const { compaction, mirrors } = await control("commands", {}, directory)
-        if (compaction === "off") config.compaction = { ...config.compaction, auto: false }
+        // OpenCode reads this object again at each step.
+        const own = config.compaction
+        setCompaction = (setting) => (config.compaction = setting === "off" ? { ...own, auto: false } : own)
+        setCompaction(compaction)
         if (!mirrors) return
         const theirs = config.permission.external_directory
         config.permission.external_directory = { ...(typeof theirs === "string" ? { "*": theirs } : theirs), [`${mirrors}/*`]: "allow" }
@@ -40,7 +44,11 @@ export default {
         const tool = offered.find(({ name }) => name === toolID)
         if (tool) definition.jsonSchema = tool.schema
       },
-      "chat.message": async () => checkForAnUpgrade(),
+      async "chat.message"({ sessionID }) {
+        checkForAnUpgrade()
+        const { compaction } = await control("commands", { session: sessionID }, directory)
+        if (compaction) setCompaction(compaction)
+      },
       async "chat.headers"({ agent }, { headers }) {
         if (Object.hasOwn(KINDS, agent)) headers["x-unabridged-kind"] = KINDS[agent]
       },

@@ -12,6 +12,17 @@ export default {
       session: () => api.route.current.params?.sessionID,
       colours: () => ({ text: api.theme.current.text, muted: api.theme.current.textMuted }),
       toast: api.ui.toast,
+      renderer: api.renderer,
+      models() {
+        const reply = api.state.session.messages(api.route.current.params?.sessionID).findLast(({ providerID }) => providerID)
+        return Object.keys(api.state.provider.find(({ id }) => id === reply?.providerID)?.models ?? {})
+      },
+      choose: (title, labels) =>
+        new Promise((done) => {
+          const onSelect = ({ value }) => (done(value), api.ui.dialog.clear())
+          const options = labels.map((label) => ({ title: label, value: label }))
+          api.ui.dialog.replace(() => api.ui.DialogSelect({ title, options, onSelect }), () => done())
+        }),
       bind: (keys) => onCleanup(api.keymap.registerLayer({ priority: 1000, bindings: keys.map(([key, cmd]) => ({ key, cmd })) })),
       dialog(render) {
         api.ui.dialog.replace(render)

@@ -9,6 +9,12 @@ export default {
       session: () => host.ui.router.current().sessionID,
       colours: () => ({ text: host.theme.text.base, muted: host.theme.text.muted }),
       toast: host.ui.toast.show,
+      renderer: host.renderer,
+      models: () =>
+        (host.data.location.model.list(host.location) ?? [])
+          .filter(({ providerID }) => providerID === host.ui.model.current()?.providerID)
+          .map(({ id }) => id),
+      choose: (title, labels) => host.ui.dialog.select({ title, options: labels.map((label) => ({ title: label, value: label })) }),
       bind: (keys) => host.keymap.layer(() => ({ mode: "modal", priority: 1000, commands: keys.map(([bind, run]) => ({ bind, run })) })),
       dialog(render) {
         host.ui.dialog.show(render)
