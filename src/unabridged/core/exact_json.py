@@ -2,8 +2,8 @@
 
 import json
 import math
-import random
 import re
+import secrets
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ def write_json(value: object, **layout: Any) -> str:
         nonlocal mark
         if not isinstance(numeral, Numeral):
             raise TypeError(f"{type(numeral).__name__} is no JSON value")
-        mark = mark or random.SystemRandom().randbytes(16).hex()
+        mark = mark or secrets.token_hex(16)
         return mark + numeral.text
 
     text = json.dumps(value, ensure_ascii=False, default=marked, **layout)

@@ -62,9 +62,9 @@ _ENDINGS = tuple(
 )
 
 
-def split_passages(text: str, start: int = 0, end: int | None = None) -> Iterator[tuple[int, int]]:
-    """Where each starts and ends. They follow one another and cover the text between the two."""
-    end = len(text) if end is None else end
+def split_passages(text: str) -> Iterator[tuple[int, int]]:
+    """Where each starts and ends. They follow one another and cover the text."""
+    start, end = 0, len(text)
     while end - start > PASSAGE_CHARACTERS:
         earliest, latest = start + PASSAGE_CHARACTERS // 2, start + PASSAGE_CHARACTERS
         breaks = (at + len(b) for b in _BREAKS if (at := text.rfind(b, earliest, latest)) >= 0)
@@ -83,7 +83,7 @@ def readable(text: str) -> str:
 
 
 class _KnownTerms(dict[bytes, tuple[str, ...]]):
-    """The terms of each run of text. Most runs come again, and a look-up here is all they cost."""
+    """A cache of each word's terms. Most words come again, and then cost only a look-up."""
 
     def __missing__(self, run: bytes) -> tuple[str, ...]:
         found = tuple(chain.from_iterable(map(_word_terms, _words(run.decode()))))

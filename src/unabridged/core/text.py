@@ -43,6 +43,11 @@ def short_count(tokens: float) -> str:
     return f"{tokens / 1000:.1f}k" if tokens >= 1000 else f"{tokens:.0f}"
 
 
+def captured(match: re.Match[str]) -> str:
+    """For a pattern with a group in each alternative: the text of the one that matched."""
+    return match[match.lastindex or 0]
+
+
 def filled(template: str, **values: str) -> str:
     """With each `{{name}}` replaced. A value stays as it is, whatever it holds."""
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: values.get(slot[1], slot[0]), template).strip()

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from unabridged.core.ledger.facts import Noted
 from unabridged.core.ledger.files import resolve
-from unabridged.core.text import preview
+from unabridged.core.text import captured, preview
 from unabridged.dialects.shell import Command, place, succeeded
 
 _COMMIT = re.compile(
@@ -62,7 +62,7 @@ def git_notes(commands: list[Command], output: str, status: int | None) -> Itera
         yield Noted("tree restored")
     if run.keys() & {"status", "checkout", "switch", "pr"}:
         for found in _BRANCH.finditer(output):
-            yield Noted("branch", found[found.lastindex or 0])
+            yield Noted("branch", captured(found))
     if run.keys() & {"commit", "cherry-pick", "revert", "reset"}:
         yield from _history(commands, output, status)
     if "push" in run and not {"--dry-run", "-n"} & {*run["push"]}:

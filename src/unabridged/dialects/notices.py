@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from unabridged.core.ledger.facts import Noted, Notice
 from unabridged.core.model.messages import Message, json_object
+from unabridged.core.text import captured
 from unabridged.dialects import words
 from unabridged.dialects.tools import Action
 
@@ -103,10 +104,6 @@ _ENDED = re.compile(
 )
 
 
-def _captured(match: re.Match[str]) -> str:
-    return match[match.lastindex or 0].strip()
-
-
 def ended_task(name: str) -> Notice:
     return Notice("task", name, ended=True)
 
@@ -141,7 +138,7 @@ def _rule_files(text: str) -> Iterator[Notice]:
 
 def _notices(text: str) -> list[Notice]:
     if ended := _ENDED.match(text):
-        return [ended_task(_captured(ended))]
+        return [ended_task(captured(ended))]
     return [*modes(text), *_rule_files(text)]
 
 
@@ -149,7 +146,7 @@ def in_message(message: Message) -> Iterator[Notice | Noted]:
     """From a user or system message."""
     for text in words.hosts_texts(message):
         if skill := _SKILL.match(text):
-            yield Noted("skill", _captured(skill))
+            yield Noted("skill", captured(skill).strip())
         elif found := _notices(text):
             yield from found
         elif message.role == "system" and not text.startswith("<"):
@@ -177,12 +174,12 @@ def running_task(actions: list[Action], text: str) -> str:
         if action.kind == "poll" and "<status>running<" in text[:300]:
             return action.handle
         if action.kind in _STARTED and (started := _STARTED[action.kind].match(text)):
-            return _captured(started)
+            return captured(started)
     return ""
 
 
 def is_unasked(actions: list[Action], text: str) -> bool:
-    """Whether a command that was to run in the foreground says, as it could print, that it left."""
+    """Whether a foreground command says that it went to the background. It could print that."""
     asked = any(each.fields.get(key) for each in actions for key in _BACKGROUND_KEYS)
     # Codex's tools put a header of their own above the output.
     is_bare = text.startswith("Command ") or any(each.name.lower() == "bash" for each in actions)

@@ -48,6 +48,7 @@ def profile_of(upstream: str, model: str) -> Profile:
         if re.search(rf"(?:^|\.)(?:{hosts})$", host) or (models and re.search(models, model, re.I))
     ]
     matching.append(_SELF_HOSTED if _is_private(host) else Profile())
+    # It has each habit that any of them has.
     return Profile(*map(any, zip(*matching, strict=True)))
 
 

@@ -27,13 +27,7 @@ from unabridged.dialects.git import git_notes, worktrees
 from unabridged.dialects.paths import Spellings, is_windows
 from unabridged.dialects.powershell import is_powershell
 from unabridged.dialects.results import Outcome
-from unabridged.dialects.shell import (
-    SEARCHES,
-    UNKNOWN,
-    Command,
-    Script,
-    script_effects,
-)
+from unabridged.dialects.shell import SEARCHES, UNKNOWN, Command, Script, script_effects
 from unabridged.dialects.tools import Action
 from unabridged.dialects.verdicts import judge
 
@@ -92,15 +86,13 @@ class FactReader:
         return [self._spellings.respell(f) if isinstance(f, Touched) else f for f in facts]
 
     def _user(self, message: Message) -> list[Fact]:
+        facts: list[Fact] = []
+        is_output = message.text.startswith(("<observation>", "<returncode>"))
         if words.is_host_summary(message):
             self._expects_summary = words.OPENCODE_SUMMARY_PROMPT in words.blocks(message)
-            facts: list[Fact] = [Noted("host summary")]
-        elif message.text.startswith(("<observation>", "<returncode>")) and words.is_injected(
-            message.text
-        ):
+            facts.append(Noted("host summary"))
+        elif is_output and words.is_injected(message.text):
             return self._observation(message)
-        else:
-            facts = []
         for block in words.blocks(message):
             if block.startswith(words.INTERRUPTIONS):
                 facts.append(Noted("interrupted"))
@@ -150,12 +142,8 @@ class FactReader:
                 # The script's own names, such as its tools and their options, are needed again.
                 facts += _named(re.sub(r"\\[nt]", " ", call.arguments), "call")
             for action in pending.actions:
-                path = action.text(*tools.PATH_KEYS)
-                paths = (
-                    [c.path for c in tools.changes(action)] if action.kind == "patch" else [path]
-                )
                 text = "\n".join(tools.strings(action.fields))
-                facts += _named(text, "call", tuple(self._path(p) for p in paths if p))
+                facts += _named(text, "call", tuple(map(self._path, tools.paths(action))))
         return [Step(prose, tuple(labels)), *facts]
 
     def _path(self, path: str) -> str:
@@ -191,11 +179,7 @@ class FactReader:
             if self._root:
                 command = command.replace(f"{self._root}/", "")
             return f"`{preview(command, _LABEL_LENGTH)}`"
-        patched = (
-            [change.path for change in tools.changes(action)] if action.kind == "patch" else []
-        )
-        paths = [path for path in (*patched, action.text(*tools.PATH_KEYS)) if path]
-        places = [relative(self._root, self._path(path)) for path in paths]
+        places = [relative(self._root, self._path(path)) for path in tools.paths(action)]
         subject = [action.text(*_SUBJECT_KEYS), *(place for place in places if place != self._root)]
         if action.kind == "background" and not any(subject):
             subject = [action.text("task_name", "message", "prompt")]

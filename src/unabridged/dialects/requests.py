@@ -10,9 +10,11 @@ from urllib.parse import unquote
 
 from unabridged.core.model.cuts import head_length
 from unabridged.core.model.messages import COMPACTION, Json, Message, Opaque, Text, stable_hash
-from unabridged.core.text import encodable
+from unabridged.core.text import captured, encodable
 from unabridged.dialects.words import (
+    COMPACTION_PROMPTS,
     OPENCODE_SUMMARY_PROMPT,
+    SECOND_COMPACTION_PROMPT,
     blocks,
     is_host_summary,
     thanks_for_a_summary,
@@ -32,7 +34,7 @@ _HOSTS = {
 NAME_NO_SESSION = ("", "gemini")
 """The hosts whose requests have no session's id."""
 TURNS_HAVE_TOOLS = ("gemini",)
-"""The hosts that send part of the history on their errands, such as choosing a model."""
+"""The hosts whose side requests, such as for choosing a model, hold history but no tools."""
 
 # The header with the session's id, and the one with its parent's. The first row found wins:
 # Codex's subagents share `session-id`, and OpenCode's share `x-session-affinity`.
@@ -67,16 +69,6 @@ _KINDS_BY_SYSTEM: Mapping[str, Kind] = {
     "You are a context summarization": "compaction",
 }
 
-_COMPACTION_PROMPTS = (
-    "CRITICAL: Respond with TEXT ONLY",
-    "You MUST summarize the conversation above",
-    "You are performing a CONTEXT CHECKPOINT COMPACTION",
-    "Generate a new <state_snapshot>",
-    "A previous <state_snapshot> exists",
-)
-# Gemini CLI's second call follows the history with the first call's summary, and then this.
-_SECOND_PROMPT = "Critically evaluate the <state_snapshot>"
-
 _CREDENTIAL_HEADER = re.compile(
     r"(?:authorization|(?:api|subscription)-?key|(?:auth|access)-token)$"
 )
@@ -84,7 +76,7 @@ _WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
 _FOLDER = re.compile(
     r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)|Workspace Directories:\*\*\n  - ([^\n]+)"
 )
-# These put a repository's AGENTS.md and skills before it, and the others after.
+# These hosts state the folder after a repository's AGENTS.md and skills; the others, before them.
 _FOLDER_COMES_LAST = ("codex", "pi")
 _BRANCH = re.compile(r"\nCurrent branch: (?!HEAD\b)(\S+)")
 
@@ -156,10 +148,12 @@ def compaction_prompt(messages: Sequence[Message]) -> int | None:
         match message.parts:
             case [*_, Opaque(kind="compaction_trigger")]:
                 return position
-            case [Text(text)] if message.role == "user" and text.startswith(_SECOND_PROMPT):
+            case [Text(text)] if message.role == "user" and text.startswith(
+                SECOND_COMPACTION_PROMPT
+            ):
                 return position - 1 if position > 1 else None
             case [*_, Text(text)] if message.role == "user":
-                return position if text.lstrip().startswith(_COMPACTION_PROMPTS) else None
+                return position if text.lstrip().startswith(COMPACTION_PROMPTS) else None
         if message.role != "system":
             break
     return None
@@ -227,4 +221,4 @@ def _stated(pattern: re.Pattern[str], system: str, head: Sequence[Message]) -> l
     prompts = (m.text for m in head if m.role == "system")
     added = (text for m in head if m.role != "system" for text in blocks(m) if text[:1] == "<")
     found = (match for text in (system, *prompts, *added) for match in pattern.finditer(text))
-    return [encodable(match[match.lastindex or 0].strip()) for match in found]
+    return [encodable(captured(match).strip()) for match in found]

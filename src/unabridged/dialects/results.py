@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from unabridged.core.model.messages import Message, json_object
+from unabridged.core.text import captured
 from unabridged.dialects.tools import Action
 
 _CLAUDE_REFUSALS = ("The user doesn't want to ", "Permission for this tool use was denied. ")
@@ -98,7 +99,7 @@ def refusal(message: Message, actions: list[Action]) -> tuple[str, bool] | None:
     return typed, sure and not _STATUS.search(text[-_EDGE:])
 
 
-def outcome(message: Message, is_shell: bool, is_edit: bool = False) -> Outcome:
+def outcome(message: Message, is_shell: bool, is_edit: bool) -> Outcome:
     text = message.text
     if text.startswith("<untrusted_context"):
         text = _GEMINI_WRAPPING.sub("", text)
@@ -119,7 +120,7 @@ def outcome(message: Message, is_shell: bool, is_edit: bool = False) -> Outcome:
     output, status, _ = _unwrap(text)
     edges = text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"
     if found := _STATUS.search(edges):
-        status = int(found[found.lastindex or 0])
+        status = int(captured(found))
     lines = edges.strip().splitlines() or [""]
     aborted = any(_ABORTED.match(line) for line in (*lines[:2], *lines[-2:]))
     if status is None and message.is_error and not aborted:

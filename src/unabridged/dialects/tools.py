@@ -141,6 +141,16 @@ def strings(value: object, depth: int = 0) -> Iterator[str]:
             yield from strings(item, depth + 1)
 
 
+def qualified_name(namespace: str, name: str) -> str:
+    """Responses gives an MCP tool's server apart, where the other protocols put it in the name."""
+    return f"{namespace.rstrip('_')}__{name}" if namespace.startswith("mcp__") else name
+
+
+def _own_verb(name: str) -> str:
+    """Which of our tools a name stands for, if any."""
+    return own[1] if (own := _OWN_TOOL.search(name)) else ""
+
+
 def _by_shape(name: str, fields: Json) -> Kind:
     if any(text.lstrip().startswith(PATCH_START) for text in strings(fields)):
         return "patch"
@@ -156,7 +166,7 @@ def _by_shape(name: str, fields: Json) -> Kind:
 
 
 def _action(name: str, fields: Json) -> Action:
-    if _OWN_TOOL.search(name):
+    if _own_verb(name):
         return Action("recall", name, fields)
     short = re.split(r"__|[./]", name)[-1].lower()
     # Another server's tool may share a name with a host's; only the host's can speak for the user.
@@ -224,17 +234,21 @@ def changes(action: Action) -> list[Change]:
     return [c for c in found if c.old != c.new or not c.old or c.moved_from]
 
 
+def paths(action: Action) -> list[str]:
+    """The files that a call names."""
+    patched = [change.path for change in changes(action)] if action.kind == "patch" else []
+    return [path for path in (*patched, action.text(*PATH_KEYS)) if path]
+
+
 def is_recall(call: Call) -> bool:
     """Whether a call fetches from our own log."""
     if "ctx" not in call.name and "ctx" not in call.arguments and "unabr" not in call.arguments:
         return False
-    return any(
-        own[1] in _RECALL_VERBS
-        if (own := _OWN_TOOL.search(action.name))
-        else any(verb in _RECALL_VERBS for verb in _OWN_COMMAND.findall(action.command))
-        for action in actions(call)
-        if action.kind == "recall"
-    )
+    for action in actions(call):
+        verbs = [verb] if (verb := _own_verb(action.name)) else _OWN_COMMAND.findall(action.command)
+        if action.kind == "recall" and any(verb in _RECALL_VERBS for verb in verbs):
+            return True
+    return False
 
 
 def note_in(call: Call) -> str:
@@ -242,7 +256,7 @@ def note_in(call: Call) -> str:
     if not call.name.endswith("note") and not (call.name in CODE_MODE and "note" in call.arguments):
         return ""
     for action in actions(call):
-        if (own := _OWN_TOOL.search(action.name)) and own[1] == "note":
+        if _own_verb(action.name) == "note":
             if text := action.text("text"):
                 return text
             # A script may put the text in a variable first.
@@ -258,7 +272,7 @@ def own_tool(verb: str, tool_names: Sequence[str], system_text: str = "") -> str
     Code mode has no tool list; its callable tools are declared in the system text.
     """
     for name in tool_names:
-        if (own := _OWN_TOOL.search(name)) and own[1] == verb:
+        if _own_verb(name) == verb:
             return name
     has_scripts = any(name in CODE_MODE for name in tool_names)
     return f"tools.mcp__ctx__{verb}" if has_scripts and f"mcp__ctx__{verb}" in system_text else ""

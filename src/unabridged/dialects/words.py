@@ -21,16 +21,26 @@ _SUMMARIES = (
     "The conversation history before this point was compacted",
     "<conversation-checkpoint>",
 )
+COMPACTION_PROMPTS = (
+    "CRITICAL: Respond with TEXT ONLY",
+    "You MUST summarize the conversation above",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "Generate a new <state_snapshot>",
+    "A previous <state_snapshot> exists",
+)
+# Gemini CLI's second call follows the history with the first call's summary, and then this.
+SECOND_COMPACTION_PROMPT = "Critically evaluate the <state_snapshot>"
 INTERRUPTIONS = ("[Request interrupted", "<turn_aborted>")
 _ATTACHED_FILE = "Called the Read tool with the following input:"
 _HOST_OPENINGS = (
     *_SUMMARIES,
+    *COMPACTION_PROMPTS,
+    SECOND_COMPACTION_PROMPT,
     *INTERRUPTIONS,
     # Claude Code
     "## Context Usage\n\n**Model:**",
     "Base directory for this skill:",
     "Caveat: The messages below were generated",
-    "CRITICAL: Respond with TEXT ONLY",
     "Your task is to create a detailed summary of the conversation",
     "Result of calling the ",
     "Stop hook feedback:",
@@ -44,7 +54,6 @@ _HOST_OPENINGS = (
     "Message Type: FINAL_ANSWER\nTask name:",
     "Message Type: MESSAGE\nTask name:",
     "# AGENTS.md instructions",
-    "You are performing a CONTEXT CHECKPOINT COMPACTION",
     "Warning: apply_patch was requested via",
     "Warning: The maximum number of unified exec",
     # OpenCode
@@ -57,13 +66,9 @@ _HOST_OPENINGS = (
     "The following tool was executed by the user",
     "The previous request exceeded the provider's size limit",
     "Use the above message and context to generate a prompt",
-    "You MUST summarize the conversation above",
     # Pi
     "The following is a summary of a branch",
     # Gemini CLI
-    "Generate a new <state_snapshot>",
-    "A previous <state_snapshot> exists",
-    "Critically evaluate the <state_snapshot>",
     "Here is the user's editor context as a JSON object.",
     "Here is a summary of changes in the user's editor context",
     "I ran the following shell command:\n```",

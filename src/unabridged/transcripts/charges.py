@@ -54,8 +54,8 @@ def of_claude_code(records: Sequence[object]) -> Iterator[SavedCharge]:
         earlier = replies.get(reply)
         if usage.input and not (earlier and earlier.usage.output > usage.output):
             time = earlier.time if earlier else time
-            marks = name if len(name) >= _RANDOM_ID else (reply, time)
-            replies[reply] = _charge(marks, time, string(record, "message", "model"), usage)
+            identity = name if len(name) >= _RANDOM_ID else (reply, time)
+            replies[reply] = _charge(identity, time, string(record, "message", "model"), usage)
     yield from replies.values()
 
 
@@ -107,5 +107,5 @@ def _time(record: object) -> float | None:
     return seconds(dig(record, "timestamp"))
 
 
-def _charge(marks: object, time: float | None, model: str, usage: Usage) -> SavedCharge:
-    return SavedCharge(stable_hash(ascii(marks), str(usage.input)), time, model, usage)
+def _charge(identity: object, time: float | None, model: str, usage: Usage) -> SavedCharge:
+    return SavedCharge(stable_hash(ascii(identity), str(usage.input)), time, model, usage)

@@ -58,7 +58,8 @@ class _Codex(ItemReader):
                 if not self.transcript.session:
                     spawn = dig(payload, "source", "subagent", "thread_spawn")
                     self.transcript.parent = string(spawn, "parent_thread_id")
-                    self.note_remote(string(payload, "git", "repository_url"))
+                    remote = string(payload, "git", "repository_url")
+                    self.note_trace("remote", remote.rpartition("@")[2])  # Without its login.
                     self.transcript.branch = string(payload, "git", "branch")
                 self.note(dig(payload, "id"), dig(payload, "cwd"))
             case "token_usage_record", _:

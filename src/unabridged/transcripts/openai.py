@@ -3,11 +3,20 @@
 import re
 
 from unabridged.core.model.messages import Call, Json, Message, Role, Text, Thinking, full_text
+from unabridged.dialects.tools import qualified_name
 from unabridged.dialects.words import is_injected
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript
 from unabridged.transcripts.reader import SessionReader
-from unabridged.transcripts.shapes import ShapeError, dig, need_list, need_object, seconds, string
+from unabridged.transcripts.shapes import (
+    ShapeError,
+    dig,
+    need_list,
+    need_object,
+    need_string,
+    seconds,
+    string,
+)
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -101,8 +110,7 @@ class _MessageList(ItemReader):
     def messages(self, item: Json) -> list[Message]:
         found = super().messages(item)
         if item.get("is_demo"):
-            # A demonstration's commands never ran, so none of it may pass for a step of this
-            # session.
+            # A demonstration's commands never ran, so none of it may pass for a real step.
             return [content.as_reminder(content.message("user", full_text(one))) for one in found]
         return [content.as_observation(one) if self.is_output(one) else one for one in found]
 
@@ -141,9 +149,7 @@ def _reply_piece(item: Json) -> Message | None:
             text = "\n\n".join(part.text for part in parts if isinstance(part, Text))
             return Message("assistant", (), (Thinking(text, string(item, "encrypted_content")),))
         case "function_call" | "custom_tool_call":
-            name = item.get("name")
-            if (server := string(item, "namespace")).startswith("mcp__"):
-                name = f"{server.rstrip('_')}__{name}"
+            name = qualified_name(string(item, "namespace"), need_string(item.get("name")))
             arguments = item.get("arguments", item.get("input"))
         case _ if not kind.endswith("_call"):
             return None

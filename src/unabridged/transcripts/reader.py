@@ -56,10 +56,6 @@ class SessionReader(ABC):
         if value and (trace := f"{kind}:{value}") not in self.transcript.traces:
             self.transcript.traces.append(trace)
 
-    def note_remote(self, url: str) -> None:
-        """Without the credentials that a URL can hold."""
-        self.note_trace("remote", url.rpartition("@")[2])
-
     def add(self, *messages: Message) -> None:
         for message in messages:
             self.records.append(Record(message, self.time))

@@ -65,9 +65,6 @@ class Anthropic(Format):
             builder.carries += [f"output_config:{key}" for key in config]
         return [*entries, builder.entry(item, role)]
 
-    def text_block(self, text: str) -> Json:
-        return {"type": "text", "text": text}
-
     def write_call(self, holder: Json, key: str, arguments: str) -> None:
         is_nested = isinstance(holder[key], dict | list)
         holder[key] = read_json(arguments) if is_nested else arguments
@@ -157,7 +154,7 @@ class Anthropic(Format):
 
     def error_body(self, message: str, status: int) -> Json:
         kinds = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error"}
-        kind = (kinds | {413: "request_too_large"}).get(status, "api_error")
+        kind = "request_too_large" if status == 413 else kinds.get(status, "api_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
 

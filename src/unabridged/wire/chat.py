@@ -43,9 +43,6 @@ class Chat(Format):
             builder.carry_instructions()
         return [builder.entry(item, role, string(item.get("tool_call_id")))]
 
-    def text_block(self, text: str) -> Json:
-        return {"type": "text", "text": text}
-
     def with_notes(self, user: Json, *notes: str) -> Json:
         """They join the text itself: some servers take nothing but a string."""
         note = "\n\n".join(notes)

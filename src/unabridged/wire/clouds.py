@@ -47,7 +47,7 @@ def unwrapped(count: bytes) -> bytes:
 
 
 def wrapped(request: bytes, count: bytes) -> bytes:
-    """That count, of another request."""
+    """The body `count`, with `request` in place of the one that it held."""
     fields = json.loads(count)
     fields["input"]["invokeModel"]["body"] = base64.b64encode(request).decode()
     return json.dumps(fields).encode()

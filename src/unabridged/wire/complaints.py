@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from unabridged.core.text import captured
+
 UNAUTHORIZED = (401, 403)
 """The statuses with which a provider refuses the caller."""
 
 Cause = Literal["tokens", "bytes", "size", "thinking", "unknown", "fault", "passing", "other"]
-"""`size` is a mere hint of one of the first two. A `fault` is the server's own, as far as it says.
+"""`size` only hints at `tokens` or `bytes`. `fault` is an error that the server calls its own.
 
-What is `passing`, a wait or a login cures. `other` has nothing to do with the history.
+A wait or a login cures `passing`. `other` has nothing to do with the history.
 """
 
 
@@ -140,8 +142,7 @@ def _names(text: str, fields: Iterable[str]) -> bool:
 
 
 def _figure(pattern: re.Pattern[str], text: str) -> int:
-    match = pattern.search(text)
-    digits = match[match.lastindex or 0] if match else ""
+    digits = captured(match) if (match := pattern.search(text)) else ""
     return int(digits) if 0 < len(digits) < 10 else 0
 
 

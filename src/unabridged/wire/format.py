@@ -172,7 +172,7 @@ class Format(ABC):
         return str(given)
 
     def with_system(self, fields: Json, text: str) -> Json:
-        """The field that has this text added to such a system prompt."""
+        """The system prompt's field, with this text added to it."""
         return {self.system_key: self.appended(fields.get(self.system_key), text)}
 
     def output_limit(self, fields: Json) -> object:
@@ -201,11 +201,11 @@ class Format(ABC):
         """The messages in one item of the history."""
 
     def paired(self, entries: list[Entry], earlier: Iterable[Entry]) -> list[Entry]:
-        """For where a result does not name its call. `earlier` has the latest message first."""
+        """Gives a result its call's id, if it names none. `earlier` runs from the latest back."""
         return entries
 
-    @abstractmethod
-    def text_block(self, text: str) -> Json: ...
+    def text_block(self, text: str) -> Json:
+        return {"type": "text", "text": text}
 
     def user_item(self, text: str) -> Json:
         return {"role": "user", "content": text}

@@ -14,6 +14,7 @@ from unabridged.core.model.messages import (
     stable_hash,
 )
 from unabridged.core.model.usage import Usage
+from unabridged.dialects.tools import qualified_name
 from unabridged.wire.format import (
     LOADED,
     ROLES,
@@ -51,8 +52,10 @@ class Responses(Format):
     system_key = "instructions"
     splits_replies = True
     first_event = "response.created"
-    is_claude = False
-    """Gateways relay its signed thinking as reasoning items, still bound to their prefix."""
+
+    def __init__(self, is_claude: bool = False) -> None:
+        self.is_claude = is_claude
+        """Gateways relay its signed thinking as reasoning items, still bound to their prefix."""
 
     def for_model(self, model: str) -> Format:
         return _FOR_CLAUDE if "claude" in model.lower() else self
@@ -82,9 +85,7 @@ class Responses(Format):
                 builder.think(Thinking(text, sealed, self._is_bound(item, sealed)), (0,))
             case "function_call" | "custom_tool_call":
                 key = "arguments" if kind == "function_call" else "input"
-                name = string(item["name"])
-                if string(item.get("namespace")).startswith("mcp__"):
-                    name = f"{item['namespace'].rstrip('_')}__{name}"
+                name = qualified_name(string(item.get("namespace")), string(item["name"]))
                 is_sealed = bool(item.get("encrypted_function_args"))
                 call = Call(call_id, name, string(item.get(key)), caller(item), is_sealed)
                 builder.add(call, (0, key))
@@ -139,11 +140,7 @@ class Responses(Format):
         return body.get("status")
 
 
-class _ForClaude(Responses):
-    is_claude = True
-
-
-_FOR_CLAUDE = _ForClaude()
+_FOR_CLAUDE = Responses(is_claude=True)
 
 
 def _holds_content(output: object) -> bool:

@@ -4,10 +4,10 @@ import functools
 import re
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from typing import Literal
 from urllib.parse import quote, unquote
 
 from unabridged.core.model.messages import Json
+from unabridged.dialects.requests import Kind
 from unabridged.wire import FORMATS
 from unabridged.wire.format import Format
 from unabridged.wire.framing import AwsEventStream, Framing, JsonArray, ServerSentEvents
@@ -20,7 +20,7 @@ class Route:
 
     `{model}` stands where the path, and not the body, names the model.
     """
-    kind: Literal["turn", "compaction", "side"]
+    kind: Kind
     format: Format
     framing: type[Framing] = ServerSentEvents
     """Of a reply that is streamed."""

@@ -14,8 +14,8 @@ _SMALLEST_WINDOW = 2000
 def reported_input(usage: Usage, expected: float) -> int:
     """Some gateways add the cached tokens to a total that holds them already."""
     cached = usage.cache_read + usage.cache_write
-    readings = (usage.input - twice for twice in (usage.cache_read, cached))
-    possible = [usage.input, *(size for size in readings if size >= cached)]
+    corrected = (usage.input - usage.cache_read, usage.input - cached)
+    possible = [usage.input, *(size for size in corrected if size >= cached)]
     return min(possible, key=lambda size: abs(size - expected))
 
 
@@ -24,7 +24,7 @@ def is_plausible(counted: int, reported: int) -> bool:
 
 
 def calibrate(
-    known: Conditions, counted: int, reported: int, uncertain: Callable[[], int] = int
+    known: Conditions, counted: int, reported: int, uncertain: Callable[[], int]
 ) -> tuple[Conditions, int | None]:
     """Learns the provider's tokens for each of ours, and its window if it cuts in silence.
 
@@ -32,30 +32,32 @@ def calibrate(
     """
     if counted < 1000 or not reported:
         return known, None
-    factor, (before, reported_before) = known.factor, known.sample
+    factor, (counted_before, reported_before) = known.factor, known.sample
     varies = known.usage_varies or reported_before not in (0, reported)
     learned = replace(known, sample=(counted, reported), usage_varies=varies)
     is_like_a_window = reported < counted and reported % 1024 == 0
-    if reported_before and not varies and abs(counted - before) > 50 and not is_like_a_window:
-        # A figure that never moves undoes what it taught, unless the session began past the window.
+    is_constant = reported_before and not varies and abs(counted - counted_before) > 50
+    if is_constant and not is_like_a_window:
+        # The server reports a constant, so forget what was learned from it. A constant that looks
+        # like a window is different: the session may have been past that window from its start.
         return replace(learned, factor=1.0), None
 
-    then, reported_then = known.in_step
-    growth, rise = counted - then, reported - reported_then
-    if not then or growth < 0 or rise >= growth * factor / 4:
+    counted_then, reported_then = known.in_step
+    growth, rise = counted - counted_then, reported - reported_then
+    if not counted_then or growth < 0 or rise >= growth * factor / 4:
         learned = replace(learned, in_step=(counted, min(reported, round(counted * factor))))
     elif (certain := growth - uncertain()) > 0 and rise < certain * factor / 4:
         # The request has grown and the provider's count has not: it has left something out.
-        window, new = max(reported_then, reported), (counted - before) * factor
+        window, new = max(reported_then, reported), (counted - counted_before) * factor
         # Ollama may keep only half. Some servers report only what is new, and keep everything.
         is_full = reported > window * 0.45 and abs(reported - new) > new / 4
         is_sure = certain > max(2000, window * 0.15) and window >= _SMALLEST_WINDOW
         # One low figure may be a slip, so the reply before must have been out of step too.
-        return learned, window if is_full and is_sure and before > then else None
+        return learned, window if is_full and is_sure and counted_before > counted_then else None
 
     if not is_plausible(counted, reported):
         return learned, None
     ratio = reported / counted
-    is_confirmed = before and 1 / _STEP < ratio * before / reported_before < _STEP
+    is_confirmed = counted_before and 1 / _STEP < ratio * counted_before / reported_before < _STEP
     step = _CONFIRMED_STEP if is_confirmed else _STEP
     return replace(learned, factor=min(max(ratio, factor / step), factor * step)), None

@@ -16,10 +16,9 @@ def without_oldest_media(view: View, limits: Limits, count: TokenCounter) -> Vie
     for at, entry in enumerate(view):
         if not isinstance(entry, Shown):
             continue
-        target = limits.fixed + (limits.swap - limits.fixed) * 3 // 5
         message = entry.logged.message
         for index, part in enumerate(message.parts):
-            if load <= (target if at < read else limits.ceiling):
+            if load <= (limits.relieved if at < read else limits.ceiling):
                 break
             patch = entry.patch or Patch(message.content_hash, {}, 0)
             if isinstance(part, Media) and part.is_content and index not in patch.texts:

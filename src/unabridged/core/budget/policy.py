@@ -41,8 +41,9 @@ class Conditions:
     sample: tuple[int, int] = (0, 0)
     """The last request's size: by our count, and as the provider reported it."""
     in_step: tuple[int, int] = (0, 0)
-    """The same, of the last request whose reported size had grown along with ours."""
+    """The same two sizes, of the last request whose reported size had grown along with ours."""
     usage_varies: bool = False
+    """Whether the provider has reported more than one size. Some servers report a constant."""
 
 
 class Limits(NamedTuple):
@@ -67,6 +68,11 @@ class Limits(NamedTuple):
     def hopeless(self) -> bool:
         """The fixed part fills the window, so shortening the rest would only do harm."""
         return self.room < 500
+
+    @property
+    def relieved(self) -> int:
+        """The aim of taking out results or media: well under `swap`, so as not to be due soon."""
+        return self.fixed + (self.swap - self.fixed) * 3 // 5
 
     def weigh(self, tokens: int, media_bytes: int) -> int:
         """Large media weigh more than their tokens, so one budget bounds the bytes as well."""

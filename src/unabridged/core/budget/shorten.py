@@ -58,10 +58,8 @@ def shorten_text(
     if len(text) <= limit:
         return text
     last_line = first_line + text.count("\n", 0, -1)
-    opening, closing = (
-        f"\n[… cut from {len(text):,} characters",
-        f"; the whole text is {where} …]\n",
-    )
+    opening = f"\n[… cut from {len(text):,} characters"
+    closing = f"; the whole text is {where} …]\n"
     widest = f"; lines {last_line}-{last_line} are missing" if first_line and last_line > 1 else ""
     space = max(limit - len(opening + widest + closing), 0)
     # Head and tail shrink to make room for error lines, so search all that they may give up.
@@ -160,7 +158,8 @@ class Shortener:
                 saves += part_tokens(part, self.count) - self.count(texts[index])
         share = fair_share(list(sizes.values()), tokens - weight)
         # People put their request after a paste as often as before it.
-        head = cap.head_share if cap else 0.5 if message.role == "user" else Cap.head_share
+        usual_head = 0.5 if message.role == "user" else Cap.head_share
+        head = cap.head_share if cap else usual_head
         for index, part in parts.items():
             short, size = self._fit(
                 part, sizes[index], share, cap, head, logged.address, starts[index]

@@ -1,7 +1,7 @@
 """The text that stands in for old history.
 
-`write_checkpoint` offers lines in order of worth, so its body is also the order in which they are
-given up, from the bottom. A number beside a section is its ceiling, as a share of the allowance.
+`write_checkpoint` offers lines to a sheet in order of worth, so what its last calls offer is the
+first to be left out. A fraction in a call is that section's ceiling, as a share of the allowance.
 """
 
 from collections.abc import Collection, Sequence

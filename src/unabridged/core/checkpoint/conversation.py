@@ -5,7 +5,7 @@ from functools import cached_property
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.passages import answered, excerpt, passages
 from unabridged.core.checkpoint.sheet import Section
-from unabridged.core.ledger import between, phrases, position
+from unabridged.core.ledger import Ledger, between, last_address, phrases, position
 from unabridged.core.ledger.facts import Manner, Said
 from unabridged.core.ledger.quoting import CUT, clip, quote
 from unabridged.core.ledger.worth import Ranking, Sentence
@@ -35,7 +35,7 @@ def write_goal(manuscript: Manuscript) -> None:
     if not (latest := ledger.latest_request):
         return
     number, said = latest
-    opening = f"Latest request m{number}{_MANNERS[said.manner]}, {_status(manuscript)}:"
+    opening = f"Latest request m{number}{_MANNERS[said.manner]}, {_status(ledger)}:"
     # Conversation or the recent steps have the rest, so a small page does not say it twice.
     length = min(300, max(40, sheet.allowance // 12))
     for most in (40, length):
@@ -65,15 +65,14 @@ def _words(manuscript: Manuscript, number: int, said: Said, length: int) -> str:
     return quote(said.text, length, with_end=length != BRIEF)
 
 
-def _status(manuscript: Manuscript) -> str:
-    ledger = manuscript.ledger
-    last_step = ledger.steps[-1][0] if ledger.steps else 0
-    stops = [rows[-1][0] for kind in ("interrupted", "refused") if (rows := ledger.noted(kind))]
-    if max(stops, default=0) > max(manuscript.turn, last_step):
-        return f"stopped by the user at m{max(stops)}"
-    if last_step < manuscript.turn:
+def _status(ledger: Ledger) -> str:
+    last_step = last_address(ledger.steps)
+    stopped = max(last_address(ledger.noted(kind)) for kind in ("interrupted", "refused"))
+    if stopped > max(ledger.turn, last_step):
+        return f"stopped by the user at m{stopped}"
+    if last_step < ledger.turn:
         return "no reply yet"
-    if ledger.replies and ledger.replies[-1][0] == last_step:
+    if ledger.replies and last_address(ledger.replies) == last_step:
         return f"agent replied at m{last_step}"
     return "unfinished"
 
@@ -88,7 +87,8 @@ class Conversation:
     """Offers the conversation's lines to the sheet. Later calls add or lengthen, never shorten."""
 
     def __init__(self, manuscript: Manuscript) -> None:
-        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
+        self._manuscript = manuscript
+        self._ledger, self._sheet = manuscript.ledger, manuscript.sheet
         self._end = position(self._ledger.said, manuscript.through)
         self._lengths: dict[int, int] = {}
         """How much is shown of each message, by its index."""
@@ -108,19 +108,19 @@ class Conversation:
         said = self._ledger.said
         self._mark_gap()
         # The reader sees the head anyway, so what takes back its rules cannot wait.
-        above = [index for index in range(self._end) if said[index][0] in self._draft.head]
+        above = [index for index in range(self._end) if said[index][0] in self._manuscript.head]
         for index in above or [0]:
-            self._with_revisions(index, share)
+            self._with_amendments(index, share)
         for index in self._ranking.best_first():
-            if not self._with_revisions(index, share):
+            if not self._with_amendments(index, share):
                 break
         self._mark_gap()
         shown = len(self._lengths)
-        self._draft.floor = said[self._end - max(shown, 1)][0] if shown < self._end else 0
+        self._manuscript.floor = said[self._end - max(shown, 1)][0] if shown < self._end else 0
 
-    def _with_revisions(self, index: int, share: float) -> bool:
+    def _with_amendments(self, index: int, share: float) -> bool:
         """A rule is shown only after the later messages that may have changed it."""
-        later = (sentence.message for sentence in self._ranking.revisions(index))
+        later = (sentence.message for sentence in self._ranking.amendments(index))
         return all(self._user(each, BRIEF, share) for each in (*later, index))
 
     def _mark_gap(self) -> None:
@@ -135,8 +135,10 @@ class Conversation:
 
     def latest_message(self, share: float) -> None:
         """The newest message, in up to about a share of the page."""
+        if not self._end:
+            return
         longest = int(share * self._sheet.allowance * CHARACTERS_PER_TOKEN)
-        for length in (OPENING, longest // 4, longest // 2, longest) if self._end else ():
+        for length in (OPENING, longest // 4, longest // 2, longest):
             self._user(self._end - 1, length)
 
     def whole_messages(self, length: int, pasted: bool = False) -> None:
@@ -169,11 +171,9 @@ class Conversation:
         )
 
     def focus(self) -> None:
-        manuscript, said = self._draft, self._ledger.said
-        if manuscript.focus:
-            for index in manuscript.focused(
-                range(self._end - 1, -1, -1), lambda i: said[i][1].text
-            ):
+        said, newest_first = self._ledger.said, reversed(range(self._end))
+        if self._manuscript.focus:
+            for index in self._manuscript.focused(newest_first, lambda i: said[i][1].text):
                 self._user(index, TYPED)
 
     def constraints(self, share: float) -> None:
@@ -185,7 +185,7 @@ class Conversation:
 
         def offer(index: int, text: str) -> bool:
             number, said = self._ledger.said[index]
-            if number in self._draft.head or (index in self._lengths and text in shown):
+            if number in self._manuscript.head or (index in self._lengths and text in shown):
                 return True
             line = f"m{number} user (excerpt): {quote(text, 400)}"
             return self._sheet.put(Section.CONSTRAINTS, (index, said.text.find(text)), line, share)
@@ -194,26 +194,28 @@ class Conversation:
             return all(offer(each.message, each.text) for each in sentences)
 
         for index in sorted(self._lengths):
-            offer_all([each for each in self._ranking.revisions(index) if each.takes_back])
-        rules = [rule for rule in self._ledger.rules if rule.number <= self._draft.through]
+            offer_all([each for each in self._ranking.amendments(index) if each.takes_back])
+        rules = [rule for rule in self._ledger.rules if rule.number <= self._manuscript.through]
         latest = {rule.text: rule for rule in rules if rule.text not in shown}
         ranked = sorted(latest.values(), key=lambda rule: (-rule.confidence, -rule.number))
-        for rule in [*self._draft.focused(ranked, lambda rule: rule.text), *ranked][:_MOST_RULES]:
+        for rule in [*self._manuscript.focused(ranked, lambda rule: rule.text), *ranked][
+            :_MOST_RULES
+        ]:
             said = self._ledger.said
             first, end = position(said, rule.number - 1), position(said, rule.number)
             index = next(i for i in range(first, end) if rule.text in said[i][1].text)
-            if offer_all(self._ranking.revisions(index, rule.text)):
+            if offer_all(self._ranking.amendments(index, rule.text)):
                 offer(index, rule.text)
 
     def _user(self, index: int, length: int, share: float = 1.0) -> bool:
         number, said = self._ledger.said[index]
         if self._lengths.get(index, 0) >= min(length, len(said.text)):
             return True
-        words = _words(self._draft, number, said, length)
+        words = _words(self._manuscript, number, said, length)
         text = f"m{number} user{_MANNERS[said.manner]}: {words}"
         if said.question:
             text = f"  m{number} agent asked: {clip(said.question, 200)}\n{text}"
         if fits := self._sheet.put(Section.CONVERSATION, (number, index), text, share):
-            is_whole = words.count(CUT) == said.text.count(CUT) or number in self._draft.head
+            is_whole = words.count(CUT) == said.text.count(CUT) or number in self._manuscript.head
             self._lengths[index] = len(said.text) if is_whole else length
         return fits

@@ -6,14 +6,14 @@ from itertools import zip_longest
 
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Section, Sheet
-from unabridged.core.ledger import Ledger, between
+from unabridged.core.ledger import Ledger, between, last_address
 from unabridged.core.ledger.phrases import split_sentences
 from unabridged.core.ledger.quoting import CUT, line
 from unabridged.core.summaries.headings import LASTING, sections
 from unabridged.core.summaries.tree import Summary, roots
 
 OLDER_SHARE = 0.45
-"""With the newest note in it, the share of a checkpoint that older ones may fill the section to."""
+"""Older notes are added only while the whole section stays within this share of a checkpoint."""
 _SHORT_SUMMARY_TOKENS = 150
 _LONGEST_BULLET = 400
 _NO_HEADING = "Notes"
@@ -70,8 +70,7 @@ class Handovers:
 
 def _passing_headings(ledger: Ledger, note: Summary) -> tuple[str, ...]:
     """Its state is out of date once the agent has made later edits and reported on them."""
-    reported = ledger.replies[-1][0] if ledger.replies else 0
-    is_overtaken = between(ledger.files.changes, note.last, reported)
+    is_overtaken = between(ledger.files.changes, note.last, last_address(ledger.replies))
     return _BACKGROUND if is_overtaken else ("Next", "State", *_BACKGROUND)
 
 
@@ -79,7 +78,7 @@ class _Note:
     """A line for each heading, so that no stored text opens one. It grows by whole items."""
 
     def __init__(self, sheet: Sheet, summary: Summary, passing: Sequence[str] = ()) -> None:
-        """`passing` are the headings to show beside those that last."""
+        """`passing` are the headings to show besides those in `LASTING`."""
         self.summary, self._sheet, self._passing = summary, sheet, passing
         self.is_shown = False
         self._counts: dict[str, int] = {}

@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
@@ -47,12 +48,13 @@ def _by_name(names: list[str], total: int) -> list[str]:
 
 class Inventory:
     def __init__(self, manuscript: Manuscript) -> None:
-        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
+        self._manuscript = manuscript
+        self._ledger, self._sheet = manuscript.ledger, manuscript.sheet
         self._places: dict[str, tuple[Section, Place]] = {}
         """The files that have a line of their own."""
 
     def _ranked(self, files: list[File]) -> list[File]:
-        first = self._draft.focused(files, lambda file: file.path)
+        first = self._manuscript.focused(files, lambda file: file.path)
         return [*{file.path: file for file in (*first, *files)}.values()]
 
     def _own_line(self, section: Section, index: int, file: File, share: float) -> bool:
@@ -63,9 +65,9 @@ class Inventory:
         return fits
 
     def modified(self, own_share: float, share: float) -> bool:
-        """A line for each of the newest files, and the rest by folder. Whether all had room so.
+        """A line for each of the newest files, and the rest by folder. Returns whether that fits.
 
-        Else the rest go by name alone, first those that took the most work.
+        If not, the rest go by name alone, first those that took the most work.
         """
         files = self._ranked(self._ledger.files.newest("modified", "deleted", "reverted"))
         self._sheet.drop(Section.MODIFIED, _OTHER_FILES)
@@ -97,7 +99,7 @@ class Inventory:
         return work
 
     def read(self, share: float) -> None:
-        through = self._draft.through
+        through = self._manuscript.through
         files = [file for file in self._ledger.files.newest("read") if file.touches[-1] <= through]
         for index, file in enumerate(self._ranked(files)[:_FILES_READ_SHOWN]):
             self._own_line(Section.READ, index, file, share)
@@ -147,7 +149,7 @@ class Inventory:
 
     @cached_property
     def _ranked_names(self) -> list[str]:
-        ledger, manuscript = self._ledger, self._draft
+        ledger, manuscript = self._ledger, self._manuscript
         split = position(ledger.mentions, manuscript.through)
         recent = (name for _, named in ledger.mentions[split:] for name in named.names)
         above = (
@@ -160,8 +162,7 @@ class Inventory:
             for number, named in ledger.mentions[max(0, split - _MENTIONS_RANKED) : split]
             if not manuscript.is_handed_over(number)
         ]
-        newest = zip(reversed(ledger.files.by_path), range(_OPEN_FILES), strict=False)
-        open_files = {*(path for path, _ in newest), *manuscript.refetched}
+        open_files = {*islice(reversed(ledger.files.by_path), _OPEN_FILES), *manuscript.refetched}
         wanted = {
             *names_in(manuscript.focus),
             *(name.rpartition("/")[2] for name in manuscript.refetched),

@@ -19,16 +19,16 @@ _MOST_FOCUSED = 20
 class Manuscript:
     ledger: Ledger
     sheet: Sheet
-    through: int
-    previous: int
-    focus: str
-    refetched: Collection[str]
-    handovers: Sequence[Summary]
+    through: int = 0
+    previous: int = 0
+    focus: str = ""
+    refetched: Collection[str] = ()
+    handovers: Sequence[Summary] = ()
     """Those that stand in for the agent's replies and names, in the order of their spans."""
-    head: Collection[int]
+    head: Collection[int] = ()
     """The addresses of the messages that the reader sees whole above the checkpoint."""
     floor: int = 0
-    """If not all of the user's messages fit, the address from which on they do."""
+    """If only N of the user's messages fit, the agent's before the last N are left out too."""
 
     def is_handed_over(self, number: int) -> bool:
         return any(each.first <= number <= each.last for each in self.handovers)
@@ -41,12 +41,6 @@ class Manuscript:
         return sorted(
             {*telling, *(name.rpartition("/")[2].lower() for name in self.refetched)} - {""}
         )
-
-    @cached_property
-    def turn(self) -> int:
-        """The address of the latest request."""
-        latest = self.ledger.latest_request
-        return latest[0] if latest else 0
 
     def focused(self, items: Iterable[Item], text: Callable[[Item], str]) -> Iterator[Item]:
         """The first few items that mention the focus, or something that was fetched again."""

@@ -39,7 +39,7 @@ class Passage:
         return self.is_title or self.text.endswith(":")
 
 
-def words_in(text: str) -> frozenset[str]:
+def stems_in(text: str) -> frozenset[str]:
     """Cut to their stems, roughly, so that a repetition in other forms is not taken for news."""
     return frozenset(word[:7] for word in _WORD.findall(text.lower()))
 
@@ -50,7 +50,8 @@ def _rows(reply: str) -> Iterator[tuple[str, bool]]:
         if index % 2 == 0:
             yield from ((row, False) for row in _LINK.sub(r"\1", block).splitlines() if row.strip())
         elif len(block) <= _SHORT_CODE_BLOCK:
-            yield f"`{block.partition(chr(10))[2].strip() or block}`", True
+            _language, _, code = block.partition("\n")
+            yield f"`{code.strip() or block}`", True
         else:
             yield CUT, True
     if len(reply) > _SCANNED_CHARACTERS:
@@ -87,7 +88,7 @@ def passages(reply: str) -> tuple[Passage, ...]:
                 _CODE_OR_TABLE_WORTH if is_code or text.startswith("|") else phrases.worth(sentence)
             )
             kept = clip(sentence, _LONGEST_SENTENCE)
-            found.append(Passage(kept, worth, words_in(kept), under, is_item, is_title))
+            found.append(Passage(kept, worth, stems_in(kept), under, is_item, is_title))
         if text.endswith(":") and not (is_item or is_title):
             intro = len(found) - 1
     return tuple(found)

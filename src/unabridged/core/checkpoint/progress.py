@@ -1,16 +1,15 @@
 """What is done, under way and failing. It is judged on the whole log, recent steps included."""
 
 from collections import Counter
-from collections.abc import Sequence
 from itertools import islice, takewhile
 
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.ledger import Entry, Ledger, between, position
+from unabridged.core.ledger import Entry, Ledger, between, last_address, position
 from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Ran, Said, Step
 from unabridged.core.ledger.files import is_in_project, relative
-from unabridged.core.ledger.quoting import clip, line, quote
+from unabridged.core.ledger.quoting import clip, few, line, quote
 from unabridged.core.summaries.digests import describe_calls
 
 _MILESTONES = ("commit", "reset", "push", "pull request")
@@ -27,17 +26,12 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def _few(items: Sequence[str], most: int) -> str:
-    shown = ", ".join(clip(item, 120) for item in items[:most])
-    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
-
-
 def _edits_since(ledger: Ledger, number: int) -> str:
     changes = takewhile(lambda row: row[0] > number, reversed(ledger.files.changes))
     if any(is_in_project(ledger.root, path) for _, path in changes):
         return "edits since"
     # A pull or a stash may change nothing, and does not say.
-    may_have_moved = any(changed > number for changed, _ in ledger.noted("tree changed")[-1:])
+    may_have_moved = last_address(ledger.noted("tree changed")) > number
     return "files may have changed since" if may_have_moved else _UNCHANGED
 
 
@@ -60,11 +54,11 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
         number, check = failure.doubted_by
         return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
     most = 4 if detailed else 1
-    tests = _few(result.tests, most)
+    tests = few(result.tests, most)
     if result.tally:
         # The output may name only some of the tests, so the count is the runner's.
         tests = (
-            f"{result.tally}, such as {_few(result.tests[:most], most)}" if tests else result.tally
+            f"{result.tally}, such as {few(result.tests[:most], most)}" if tests else result.tally
         )
     causes = filter(None, (tests, result.detail if detailed else ""))
     state = _edits_since(ledger, failure.last)
@@ -75,8 +69,8 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
 def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
     """This turn's failures go in the section Blocked, and older ones in Open Loops."""
     ledger = manuscript.ledger
-    newest = ledger.checks.open[::-1]
-    failing = [f for f in newest if f.status == "failing" and (f.last > manuscript.turn) == current]
+    newest, turn = ledger.checks.open[::-1], ledger.turn
+    failing = [f for f in newest if f.status == "failing" and (f.last > turn) == current]
     if not current:
         failing += [f for f in newest if f.status != "failing" and _is_recent(ledger, f.last)]
     section = Section.BLOCKED if current else Section.LOOPS
@@ -101,7 +95,7 @@ def write_todos(manuscript: Manuscript, share: float) -> None:
             break
     if done := [task.text for task in todos.done if fresh or items]:
         for most in (2, 12):
-            text = f"m{todos.updated} todos marked completed: {_few(done[::-1], most)}"
+            text = f"m{todos.updated} todos marked completed: {few(done[::-1], most)}"
             manuscript.sheet.put(Section.DONE, (todos.updated,), text, share)
 
 
@@ -121,7 +115,7 @@ def write_uncommitted(manuscript: Manuscript, share: float) -> None:
     ledger = manuscript.ledger
     if commits := ledger.noted("commit"):
         since = commits[-1][0]
-        restored = max((number for number, _ in ledger.noted("tree restored")), default=0)
+        restored = last_address(ledger.noted("tree restored"))
         changes = ledger.files.changes[position(ledger.files.changes, max(since, restored)) :]
         counts = Counter(path for _, path in reversed(changes))
         # A file that was written and then deleted was most likely never committed.
@@ -129,7 +123,7 @@ def write_uncommitted(manuscript: Manuscript, share: float) -> None:
         kept = {file.path for file in ledger.files.newest("modified", "deleted")} - gone
         paths = (path for path in counts if path in kept and is_in_project(ledger.root, path))
         if names := [*dict.fromkeys(path.rpartition("/")[2] for path in paths)]:
-            text = f"Changed since the last commit seen (m{since}): {_few(names, 8)}"
+            text = f"Changed since the last commit seen (m{since}): {few(names, 8)}"
             manuscript.sheet.put(Section.IN_PROGRESS, (ledger.entries[-1].number + 1,), text, share)
 
 
@@ -206,7 +200,7 @@ def write_context(manuscript: Manuscript, share: float) -> None:
     skills = {name: f"{name} m{number}" for number, name in ledger.noted("skill")}
     texts = [
         "; ".join(place),
-        skills and f"Skills loaded earlier: {_few([*reversed(skills.values())], 6)}",
+        skills and f"Skills loaded earlier: {few([*reversed(skills.values())], 6)}",
         *(
             f"{_command(ledger, check.command, check)} {verb} m{n}, {_edits_since(ledger, n)}"
             for n, check, verb in islice(reversed(ledger.checks.last_runs.values()), 6)
@@ -232,7 +226,7 @@ def write_changes(manuscript: Manuscript, share: float) -> None:
         files and f"{_counted(files, 'file')} changed",
         _tally("failed checks", "fixed", errors, since),
         _tally("todos", "closed", todos, since),
-        manuscript.turn > since and f"a new request (m{manuscript.turn})",
+        ledger.turn > since and f"a new request (m{ledger.turn})",
     ]
     if summary := "; ".join(part for part in parts if part):
         manuscript.sheet.put(Section.CHANGES, (0,), f"After m{since}: {summary}.", share)

@@ -13,12 +13,12 @@ from unabridged.core.checkpoint.passages import (
     excerpt,
     opening,
     passages,
+    stems_in,
     with_context,
-    words_in,
 )
 from unabridged.core.checkpoint.progress import calls_of
 from unabridged.core.checkpoint.sheet import Section
-from unabridged.core.ledger import between, phrases
+from unabridged.core.ledger import between, last_address, phrases
 from unabridged.core.ledger.facts import Said
 
 _SCANNED_CHARACTERS_PER_TOKEN = 25
@@ -35,10 +35,11 @@ class Replies:
     """Every method offers more sentences; none takes one away."""
 
     def __init__(self, manuscript: Manuscript) -> None:
-        self._draft, self._ledger, self._sheet = manuscript, manuscript.ledger, manuscript.sheet
+        self._manuscript = manuscript
+        self._ledger, self._sheet = manuscript.ledger, manuscript.sheet
         self._steps = dict(self._ledger.steps)
         self._closing = dict(between(self._ledger.replies, 0, manuscript.through))
-        self._closed = self._ledger.replies[-1][0] if self._ledger.replies else 0
+        self._closed = last_address(self._ledger.replies)
         """The steps after this address are those of the unfinished turn."""
         self._with_calls: set[int] = set()
         self._chosen: dict[int, set[int]] = defaultdict(set)
@@ -51,9 +52,9 @@ class Replies:
                 address, step = before
                 self._show(address, answered(passages(step.text), said.text), calls=True)
 
-    def openings(self, most: int | None = None) -> None:
-        """Of the closing replies, newest first: a bare question looks unanswered."""
-        for number in self._last(most):
+    def openings(self) -> None:
+        """The opening of each closing reply, newest first, or its request would look unanswered."""
+        for number in self._last():
             if not self._show(number, opening(self._parts(number))):
                 return
 
@@ -61,38 +62,38 @@ class Replies:
         self._best(self._last(most), int(share * self._sheet.allowance))
 
     def focus(self) -> None:
-        matching = self._draft.focused(reversed(self._closing), self._closing.__getitem__)
-        for number in islice(matching, 6 if self._draft.focus else 2):
+        matching = self._manuscript.focused(reversed(self._closing), self._closing.__getitem__)
+        for number in islice(matching, 6 if self._manuscript.focus else 2):
             self._best([number], 150)
 
     def conclusions(self, tokens: int) -> None:
-        """From closing replies and from the midst of the work alike."""
-        self._best([n for n in self._recent if not self._draft.is_handed_over(n)], tokens)
+        """The most telling sentences, from closing replies and from the midst of the work alike."""
+        self._best([n for n in self._recent if not self._manuscript.is_handed_over(n)], tokens)
 
     def conclusions_beside_handovers(self, tokens: int) -> None:
         """A handover goes first, but room that nothing else wants may hold what it left out."""
-        self._best([n for n in self._recent if self._draft.is_handed_over(n)], tokens)
+        self._best([n for n in self._recent if self._manuscript.is_handed_over(n)], tokens)
 
     def steps(self, share: float, unfinished: bool = False) -> None:
         """The calls between the replies, newest first; or only those of the unfinished turn."""
-        after = self._closed if unfinished else self._draft.floor
+        after = self._closed if unfinished else self._manuscript.floor
         misses = 0
-        for number, step in reversed(between(self._ledger.steps, after, self._draft.through)):
-            if (step.text or step.calls) and not self._draft.is_handed_over(number):
+        for number, step in reversed(between(self._ledger.steps, after, self._manuscript.through)):
+            if (step.text or step.calls) and not self._manuscript.is_handed_over(number):
                 more = self._chosen[number] or opening(self._parts(number))
                 misses += not self._show(number, more, calls=True, share=share)
             if misses == _MISSES_BEFORE_STOPPING:
                 return
 
-    def _last(self, most: int | None) -> list[int]:
+    def _last(self, most: int | None = None) -> list[int]:
         closing = islice((number for number in self._recent if number in self._closing), most)
-        return [number for number in closing if not self._draft.is_handed_over(number)]
+        return [number for number in closing if not self._manuscript.is_handed_over(number)]
 
     @cached_property
     def _recent(self) -> list[int]:
         """The agent's messages, newest first. A long session costs no more than a full page."""
         found, left = [], self._sheet.allowance * _SCANNED_CHARACTERS_PER_TOKEN
-        steps = between(self._ledger.steps, self._draft.floor, self._draft.through)
+        steps = between(self._ledger.steps, self._manuscript.floor, self._manuscript.through)
         for number, step in reversed(steps):
             if left < 0:
                 break
@@ -125,7 +126,7 @@ class Replies:
         """Adds the sentence that tells most for its length, again and again."""
         if tokens <= 0:
             return
-        known, until = set(words_in(self._sheet.text())), self._sheet.used + tokens
+        known, until = set(stems_in(self._sheet.text())), self._sheet.used + tokens
 
         def value(age: int, number: int, index: int) -> float:
             parts, chosen = self._parts(number), self._chosen[number]

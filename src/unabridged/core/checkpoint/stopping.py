@@ -20,9 +20,9 @@ def where_it_stopped(
     """The ledger need hold only the session's last requests and its last steps."""
     if not (latest := ledger.latest_request):
         return ""
-    # A mark goes before each line.
+    # The mark that will go before each line counts too.
     sheet = Sheet(allowance, lambda text: count(_marked(text)))
-    manuscript = Manuscript(ledger, sheet, 0, 0, "", (), (), ())
+    manuscript = Manuscript(ledger, sheet)
     # Each with its address, its label and its text.
     lines = [(latest[0], f"Last request, m{latest[0]}", latest[1].text)]
     typed = [row for row in ledger.said if row[1].manner in ("typed", "plan")]
@@ -30,7 +30,7 @@ def where_it_stopped(
         number, fullest = max(typed, key=lambda row: len(row[1].text))
         if number < latest[0]:
             lines.append((number, f"An earlier request, m{number}", fullest.text))
-    # An older one tells of work that has been overtaken since.
+    # A handover from before these steps tells of work that has been overtaken since.
     if handover and handover.last >= ledger.entries[0].number:
         label = f"by the agent's notes s{handover.number}, as of m{handover.last}"
         lines += [

@@ -85,7 +85,7 @@ class Compactor:
         head = self._head(shown)
         opening = self._without_middle([self._in_head(entry) for entry in shown[:head]])
         if cut > len(opening):
-            through = max(through, _last_address(shown, cut))
+            through = max(through, _last_covered(shown, cut))
         if not through:
             return view, 0
         kept = opening + self._survivors(shown, head, cut) + shown[cut:]
@@ -263,8 +263,8 @@ class Compactor:
             limit = limit * 3 // 4
 
 
-def _last_address(shown: list[Shown], cut: int) -> int:
-    """Addresses do not always rise: a host can add an aside to an old message."""
+def _last_covered(shown: list[Shown], cut: int) -> int:
+    """Where the checkpoint ends. Addresses need not rise: hosts add asides to old messages."""
     last = max(entry.logged.number for entry in shown[:cut] if not entry.logged.is_aside)
     kept = [
         e.logged.number for e in shown[cut:] if not e.logged.is_aside and e.logged.number > last

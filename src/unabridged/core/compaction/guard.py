@@ -31,12 +31,9 @@ class Guard:
         return replace(changed, notice=False) if changed else entry
 
     def withhold(self, view: View, limits: Limits) -> View:
-        """Takes out results, oldest first.
-
-        It goes well under the limit, so as not to be due again soon.
-        """
+        """Takes out results, oldest first."""
         load = limits.load(view)
-        excess = load - (limits.fixed + (limits.swap - limits.fixed) * 3 // 5)
+        excess = load - limits.relieved
         # Unless the view is over the ceiling, spare the recent steps that a checkpoint would spare.
         older = load - limits.overhead - (limits.recent if load <= limits.ceiling else 0)
         view = list(view)

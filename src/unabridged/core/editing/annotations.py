@@ -106,12 +106,14 @@ def missing(annotations: Sequence[Annotation], view: View) -> list[Annotation]:
 
 def without_resolved(annotations: Sequence[Annotation], view: View) -> View:
     """Drops each list that names a resolved annotation. Its open ones then count as `missing`."""
-    still = {each.number for each in annotations}
-    return [
-        replace(entry, notice=False) if isinstance(entry, Shown) and outdated else entry
-        for entry in view
-        if not (outdated := _listed(entry) - still) or isinstance(entry, Shown)
-    ]
+    still_open = {each.number for each in annotations}
+    kept: View = []
+    for entry in view:
+        if _listed(entry) <= still_open:
+            kept.append(entry)
+        elif isinstance(entry, Shown):
+            kept.append(replace(entry, notice=False))
+    return kept
 
 
 def _listed(entry: Shown | Note) -> set[int]:

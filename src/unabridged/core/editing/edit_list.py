@@ -79,8 +79,7 @@ def _chosen(blocks: Sequence[Block], span: str) -> list[Block]:
     names = [block.name for block in blocks]
     chosen: list[Block] = []
     if first[0] == last[0] == "m":
-        # A range goes by address, since blocks may have been moved. It includes the notes within
-        # it.
+        # A range goes by address, since blocks may have been moved, and takes the notes within it.
         low, high = sorted((int(first[1:]), int(last[1:])))
         between: list[Block] | None = None
         for block in blocks:

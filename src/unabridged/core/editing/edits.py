@@ -13,6 +13,7 @@ from unabridged.core.model.notes import AGENT, TOOL, USER, edit_note
 from unabridged.core.model.validity import open_turn
 from unabridged.core.model.view import Note, Shown, View
 
+_MOST_SPANS = 8
 _GAP = "[Messages were removed here.]"
 _OTHER_QUESTION = "[The agent has edited this place: what the user says next followed {}.]"
 _THINKING = re.compile(r"\A\[thinking\]\n.*?\[end of thinking\]\s*", re.DOTALL)
@@ -160,7 +161,9 @@ class Editor:
             if entry.logged.message.role != "tool":
                 ordered += [each for each in waiting if isinstance(each, Shown)]
                 waiting = [each for each in waiting if isinstance(each, Note)]
-                ordered, waiting = (ordered, waiting) if inside else (ordered + waiting, [])
+                if not inside:
+                    ordered += waiting
+                    waiting = []
             ordered.append(entry)
         return ordered + sorted(waiting, key=lambda each: isinstance(each, Note))
 
@@ -246,17 +249,20 @@ def changes(blocks: Sequence[Block], pieces: Sequence[Piece]) -> str:
     return "; ".join(said)
 
 
-def _spans(blocks: Sequence[Block], chosen: set[Block], most: int = 8) -> str:
+def _spans(blocks: Sequence[Block], chosen: set[Block]) -> str:
     spans: list[list[Block]] = []
     for before, block in pairwise([None, *blocks]):
         if block and block in chosen:
-            if before in chosen and before and _number(before, 0) < _number(block, 2**31):
+            if before and before in chosen and _are_in_order(before.entry, block.entry):
                 spans[-1].append(block)
             else:
                 spans.append([block])
     names = [f"{span[0].name}-{span[-1].name}" if span[1:] else span[0].name for span in spans]
-    return ", ".join(names[:most]) + (" and more" if len(names) > most else "")
+    return ", ".join(names[:_MOST_SPANS]) + (" and more" if len(names) > _MOST_SPANS else "")
 
 
-def _number(block: Block, of_a_note: int) -> int:
-    return block.entry.logged.number if isinstance(block.entry, Shown) else of_a_note
+def _are_in_order(first: Shown | Note, second: Shown | Note) -> bool:
+    """A note has no address, and so fits anywhere in a range."""
+    if isinstance(first, Note) or isinstance(second, Note):
+        return True
+    return first.logged.number < second.logged.number

@@ -32,10 +32,6 @@ class Failure:
             return "unknown"
         return "not rerun" if self.doubted_by else "failing"
 
-    @property
-    def command(self) -> str:
-        return " && ".join(check.command for check in self.result.checks)
-
 
 def covers(wide: Check, narrow: Check) -> bool:
     """Whether `wide` checks everything that `narrow` does."""

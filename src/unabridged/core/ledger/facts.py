@@ -77,6 +77,10 @@ class Checked:
     """The runner's own count of what failed, if that is more than one."""
 
     @property
+    def command(self) -> str:
+        return " && ".join(check.command for check in self.checks)
+
+    @property
     def subject(self) -> str:
         """The tools that the verdict is about."""
         return (" and " if self.passed else " or ").join(dict.fromkeys(c.tool for c in self.checks))

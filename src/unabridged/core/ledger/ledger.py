@@ -50,6 +50,10 @@ def position(rows: Sequence[tuple[Any, ...]], number: int) -> int:
     return bisect_right(rows, number, key=itemgetter(0))
 
 
+def last_address(rows: Sequence[tuple[Any, ...]]) -> int:
+    return rows[-1][0] if rows else 0
+
+
 def between(rows: Sequence[Row], after: int, through: int) -> Sequence[Row]:
     return rows[position(rows, after) : position(rows, through)]
 
@@ -147,6 +151,11 @@ class Ledger:
     def latest_request(self) -> tuple[int, Said] | None:
         rows = (row for row in reversed(self.said) if row[1].manner not in ("answer", "setting"))
         return next(rows, None)
+
+    @property
+    def turn(self) -> int:
+        """The address of the latest request."""
+        return latest[0] if (latest := self.latest_request) else 0
 
     def request_behind(self, number: int) -> tuple[int, Said] | None:
         """The user's last message before an address that makes sense on its own."""

@@ -166,7 +166,7 @@ def rule_in(sentence: str) -> tuple[str, float] | None:
     plain = folded(sentence).lstrip('-*•"0123456789.) ')
     for category, confidence, pattern in _RULES:
         if pattern.search(plain):
-            return category, round(confidence - 0.3 * plain.endswith("?"), 1)
+            return category, round(confidence - 0.3, 1) if plain.endswith("?") else confidence
     return None
 
 
@@ -185,6 +185,7 @@ def is_bare(text: str) -> bool:
 def needs_referent(text: str) -> bool:
     """Whether a message means little without the reply before it."""
     opening = folded(text[:_SHORT_MESSAGE])
+    # The added character keeps the end of the opening from passing for the end of the message.
     return is_short(text) or any(
         (_RESPONSE.match(opening), _OPTION.search(opening), _ORDINAL.search(f"{opening}_"))
     )

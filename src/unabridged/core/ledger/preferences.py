@@ -148,8 +148,8 @@ class _Wording:
         """Zero unless the two agree."""
         shared = self.weights.keys() & other.weights.keys()
         cosine = sum(self.weights[term] * other.weights[term] for term in sorted(shared))
-        if self is other or (len(shared) >= _FEWEST_TERMS and cosine >= _ALIKE):
-            return 1 if self is other else cosine
+        if len(shared) >= _FEWEST_TERMS and cosine >= _ALIKE:
+            return cosine
         # On one day, a few shared words are more likely those of one task.
         is_apart = abs(self.latest.time - other.latest.time) > _DAY
         if not (self.says_how and other.says_how and is_apart):
@@ -160,7 +160,7 @@ class _Wording:
 
 
 def _subjects(sayings: Sequence[Saying]) -> dict[str, float]:
-    """Terms, such as `pnpm`, that mostly come up when the user says how to work, and how mostly.
+    """Terms, such as `pnpm`, that mostly come up when the user says how to work, with that share.
 
     One of these is all that two wordings of a preference need to share.
     """
@@ -197,7 +197,7 @@ def _agreeing(wordings: list[_Wording]) -> dict[_Wording, dict[_Wording, float]]
         shared = (term for term in wording.weights if len(holders[term]) > 1)
         rarest = sorted(shared, key=lambda term: len(holders[term]))[:_TERMS_LOOKED_UP]
         for other in dict.fromkeys(e for term in rarest for e in holders[term][:_OTHERS_A_TERM]):
-            if likeness := wording.likeness(other):
+            if other is not wording and (likeness := wording.likeness(other)):
                 found[wording][other] = found[other][wording] = likeness
     return found
 

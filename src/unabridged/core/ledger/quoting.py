@@ -1,6 +1,7 @@
 """Stored text made short, and safe to set among our own lines."""
 
 import re
+from collections.abc import Sequence
 
 from unabridged.core.secrets import without_split_secret
 from unabridged.core.text import encodable
@@ -45,6 +46,12 @@ def clip(text: str, length: int) -> str:
     if len(flat) <= length + 20 and len(text) <= 4 * length + 200:
         return flat
     return f"{_head(flat, length)} {CUT}"
+
+
+def few(items: Sequence[str], most: int, length: int = 120) -> str:
+    """`a, b and 3 more`."""
+    shown = ", ".join(clip(item, length) for item in items[:most])
+    return f"{shown} and {len(items) - most} more" if len(items) > most else shown
 
 
 def quote(text: str, length: int, with_end: bool = True) -> str:

@@ -123,10 +123,10 @@ def _failed_check(failure: Failure) -> FailedCheck:
     return FailedCheck(
         failure.id,
         f"m{failure.last}",
-        message=result.detail or f"{failure.command} failed",
+        message=result.detail or f"{result.command} failed",
         tool=result.checks[0].tool,
         files=list(result.files),
-        command=failure.command,
+        command=result.command,
         tests=list(result.tests),
         attempts=failure.attempts,
         status=failure.status,
@@ -135,15 +135,14 @@ def _failed_check(failure: Failure) -> FailedCheck:
 
 
 def open_loops(ledger: Ledger) -> list[OpenLoop]:
-    latest = ledger.latest_request
-    turn = latest[0] if latest else 0
+    turn = ledger.turn
     loops = [
         OpenLoop(
             failure.id,
             f"m{failure.last}",
             "bugfix" if failure.status == "failing" else "retry",
             "low" if failure.doubted_by else "high" if failure.last > turn else "normal",
-            f"{failure.command} failed: {failure.result.detail}".removesuffix(": "),
+            f"{failure.result.command} failed: {failure.result.detail}".removesuffix(": "),
             files=list(failure.result.files),
         )
         for failure in ledger.checks.open

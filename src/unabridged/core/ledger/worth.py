@@ -17,7 +17,7 @@ _STEM = 5
 _REPEATED_SHARE = 0.6
 # A word in no more sentences than this is rare enough to tie them together by itself.
 _RARE = 4
-_MOST_REVISIONS = 6
+_MOST_AMENDMENTS = 6
 
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+|\d+")
 _PLAIN_WORDS = (
@@ -165,7 +165,7 @@ class Ranking:
     def _replacing(self) -> list[Sentence]:
         return [each for sentences in self._sentences for each in sentences if each.replaces]
 
-    def revisions(self, index: int, rule: str = "") -> list[Sentence]:
+    def amendments(self, index: int, rule: str = "") -> list[Sentence]:
         """Later sentences that may change a rule of this message, or else any of its rules.
 
         They speak of the same thing, or are the next to take something back or to replace it.
@@ -190,7 +190,7 @@ class Ranking:
             shared += 2 if sentence.takes_back or sentence.replaces else 0
             return shared, sentence.amends, sentence.message, sentence.text
 
-        return sorted(found, key=likelihood, reverse=True)[:_MOST_REVISIONS]
+        return sorted(found, key=likelihood, reverse=True)[:_MOST_AMENDMENTS]
 
 
 def _first_and_last_after(sentences: list[Sentence], index: int) -> list[Sentence]:

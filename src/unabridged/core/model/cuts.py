@@ -10,7 +10,7 @@ INSTRUCTION = "instruction:"
 
 
 def head_length(messages: Sequence[Message]) -> int:
-    """A greeting or a compaction item before the first user message belongs to the head."""
+    """Up to the first reply to the user. A greeting or a compaction item is no such reply."""
     opening = next((at for at, each in enumerate(messages) if each.role == "user"), 0)
     if any(message.role == "tool" for message in messages[:opening]):
         opening = 0

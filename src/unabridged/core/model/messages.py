@@ -38,11 +38,13 @@ def json_object(text: str) -> Json:
         parsed = read_json(text)
     except (ValueError, RecursionError):
         return {}
-    level: list[Any] = [parsed] if isinstance(parsed, dict) else []
+    if not isinstance(parsed, dict):
+        return {}
+    level: list[Any] = [parsed]
     for _ in range(_DEEPEST_JSON):
         inside = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
         if not (level := [value for value in inside if isinstance(value, dict | list)]):
-            return parsed if isinstance(parsed, dict) else {}
+            return parsed
     return {}
 
 

@@ -29,7 +29,7 @@ def notice_patch(text: str, tokens: int) -> Patch:
 
 
 STALE = -1
-"""In place of a revision's number: written under a system prompt that we have since changed."""
+"""As `made_under`: the reply was written under a system prompt that we have since changed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +107,7 @@ class Revision:
     tokens_before: int = 0
     tokens_after: int = 0
     variants: dict[int, int] = field(default_factory=dict)
-    """The run that it saw at each address that has had more than one."""
+    """For each tool result whose call was run again, the variant that it was made with."""
 
     @property
     def restores(self) -> bool:
@@ -171,9 +171,11 @@ def view_tokens(view: Sequence[Shown | Note]) -> int:
 
 def active_revision(history: Sequence[Logged], revisions: Sequence[Revision]) -> Revision | None:
     """The newest revision made on this branch."""
-    # As a rule that is the newest of all, and ends near the end of the history.
-    if not revisions or _end_of(history, revisions[-1]):
-        return revisions[-1] if revisions else None
+    if not revisions:
+        return None
+    # As a rule it is the newest of all, which is found without a pass over the whole history.
+    if _end_of(history, revisions[-1]):
+        return revisions[-1]
     held = {logged.identity for logged in history}
     return next((revision for revision in reversed(revisions) if revision.tip in held), None)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from unabridged.core.ledger import Entry, Ledger, between
 from unabridged.core.ledger.facts import Checked, Fact, Noted, Said, Step, Touched
 from unabridged.core.ledger.phrases import needs_referent
-from unabridged.core.ledger.quoting import clip, line, quote
+from unabridged.core.ledger.quoting import clip, few, line, quote
 from unabridged.core.summaries.tree import Summary, roots
 
 SMALLEST_TOPIC = 6_000
@@ -38,8 +38,7 @@ def edited_files(ledger: Ledger, summary: Summary, most: int) -> str:
     """The files that a span changed most often, by name."""
     changes = between(ledger.files.changes, summary.first - 1, summary.last)
     counts = Counter(path.rpartition("/")[2] for _, path in changes)
-    names = ", ".join(clip(name, 80) for name, _ in counts.most_common(most))
-    return f"{names} and {len(counts) - most} more" if len(counts) > most else names
+    return few([name for name, _ in counts.most_common()], most, 80)
 
 
 def headline(ledger: Ledger, summary: Summary, length: int) -> str:

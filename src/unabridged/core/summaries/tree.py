@@ -25,7 +25,7 @@ class Summary:
     is_handover: bool = False
     """Whether the working model wrote it. It then stands beside the digests of its span."""
     variants: dict[int, int] = field(default_factory=dict)
-    """The run that it saw at each address that has had more than one."""
+    """For each tool result whose call was run again, the variant that it was made from."""
 
     @property
     def label(self) -> str:

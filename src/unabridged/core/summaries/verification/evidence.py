@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from unabridged.core.ledger import Ledger, between
+from unabridged.core.ledger import Ledger, between, last_address
 from unabridged.core.ledger.checks import Checks, Failure
 from unabridged.core.ledger.facts import Check, Checked, Touched
 from unabridged.core.ledger.phrases import closing_question, folded
@@ -76,7 +76,7 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
     turns = tuple(sorted(_turns(ledger, last), key=lambda turn: turn.number))
     known = [f"{ledger.root}/{path}" for path in sorted(files)]
     known += [f"{turn.prompt}\n{turn.text}" for turn in turns]
-    known += [f"{_command(result)}\n{result.detail}" for _, result in failing]
+    known += [f"{result.command}\n{result.detail}" for _, result in failing]
     known += [check.command for _, check in passes]
     whole = "\n".join([source, ledger.root, *known])
     text = folded(whole)
@@ -87,7 +87,7 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
     talk = [f"{s.text} {' '.join(s.calls)}" for _, s in between(ledger.steps, first - 1, last)]
     talk += [turn.text for turn in turns if turn.number >= first]
     topics = Counter(chain.from_iterable(sorted(stems(passage)) for passage in talk))
-    since = between(ledger.steps, turns[-1].number if turns else 0, last)
+    since = between(ledger.steps, last_address(turns), last)
     return Evidence(
         first,
         last,
@@ -109,7 +109,7 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
 def ground_truth(evidence: Evidence, characters: int) -> str:
     """What a summarizer is told beside the record, in whole lines."""
     lines = [
-        f"Failed at m{number} and not since passed: `{clip(mask_secrets(_command(result)), 80)}`"
+        f"Failed at m{number} and not since passed: `{clip(mask_secrets(result.command), 80)}`"
         for number, result in evidence.failing[-_ERRORS:]
         if number >= evidence.first
     ]
@@ -124,10 +124,6 @@ def _was_rerun(failure: Failure, ledger: Ledger, last: int) -> bool:
     steps = between(ledger.steps, failure.last, last - 1)[-_RECENT_STEPS:]
     calls = "\n".join(call for _, step in steps for call in step.calls if call.startswith("`"))
     return all(re.search(rf"{re.escape(c.command)}(?:`| [&|;2>])", calls) for c in failure.waiting)
-
-
-def _command(result: Checked) -> str:
-    return " && ".join(check.command for check in result.checks)
 
 
 def _turns(ledger: Ledger, last: int) -> Iterator[Exchange]:

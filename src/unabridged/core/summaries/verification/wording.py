@@ -23,7 +23,8 @@ _FILLER = (
 
 def words(text: str) -> str:
     """The words of a text, with a space on each side of every one."""
-    return f" {' '.join(_WORD.findall(folded(text).replace(chr(92) + 'n', ' ')))} "
+    found = _WORD.findall(folded(text).replace("\\n", " "))
+    return f" {' '.join(found)} "
 
 
 def distinct(text: str) -> str:
