@@ -121,9 +121,8 @@ def worktrees(commands: list[Command], output: str) -> Iterator[str]:
     """The checkouts that a script makes or lists."""
     for command in commands:
         if command.words[:3] == ["git", "worktree", "list"]:
-            yield from (
-                resolve("", folder) for folder in _WORKTREE.findall(output)[:_MOST_WORKTREES]
-            )
+            folders = _WORKTREE.findall(output)[:_MOST_WORKTREES]
+            yield from (resolve("", folder) for folder in folders)
             return
         if command.words[:3] == ["git", "worktree", "add"] and "fatal: " not in output:
             pairs = pairwise(command.words[2:])

@@ -25,9 +25,9 @@ def answers(questions: list[Json], text: str) -> list[Said]:
     questions = questions[:_MOST_QUESTIONS]
     if isinstance(by_id := json_object(text).get("answers"), dict):
         # Gemini CLI's questions have no id, and go by their place.
-        names = (str(each.get("id", place)) for place, each in enumerate(questions))
         pairs = [
-            (_wording(q), _chosen(by_id.get(n))) for q, n in zip(questions, names, strict=True)
+            (_wording(question), _chosen(by_id.get(str(question.get("id", place)))))
+            for place, question in enumerate(questions)
         ]
     elif quoted := _quoted(questions, text):
         pairs = quoted
@@ -85,6 +85,7 @@ def _labelled(questions: list[Json], text: str) -> list[tuple[str, str]]:
 
 def late_answers(text: str) -> list[Said]:
     """Codex sends the answers to a question that it did not wait for as a user message."""
+    # They come as a list, and `json_object` reads only objects.
     items = json_object(f'{{"items": {text}}}').get("items")
     found = [
         Said(answer if isinstance(answer, str) else write_json(answer), "answer", _wording(item))

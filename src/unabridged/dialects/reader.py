@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from unabridged.core.ledger.facts import (
     Checked,
     Fact,
+    FileAction,
     Named,
     Noted,
     Notice,
@@ -27,7 +28,8 @@ from unabridged.dialects.git import git_notes, worktrees
 from unabridged.dialects.paths import Spellings, is_windows
 from unabridged.dialects.powershell import is_powershell
 from unabridged.dialects.results import Outcome
-from unabridged.dialects.shell import SEARCHES, UNKNOWN, Command, Script, script_effects
+from unabridged.dialects.shell import SEARCHES, UNKNOWN, Command, Script
+from unabridged.dialects.shell_effects import script_effects
 from unabridged.dialects.tools import Action
 from unabridged.dialects.verdicts import judge
 
@@ -294,9 +296,8 @@ class FactReader:
             kept = set(re.findall(r"\w+", change.new)) if earlier else set()
             removed = tuple(name for name, _ in earlier if name not in kept)
             source = change.moved_from and resolve(folder, change.moved_from)
-            yield Touched(
-                path, "deleted" if change.deleted else "modified", declared, removed, source
-            )
+            effect: FileAction = "deleted" if change.deleted else "modified"
+            yield Touched(path, effect, declared, removed, source)
 
     def _shell(self, pending: _Pending, ended: Outcome) -> Iterator[Fact]:
         status, commands = ended.status, pending.commands

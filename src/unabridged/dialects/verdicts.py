@@ -3,106 +3,20 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 from unabridged.core.ledger.facts import Check, Checked, Ran
-from unabridged.core.text import preview
+from unabridged.dialects import check_signs as signs
 from unabridged.dialects.checks import as_check
-from unabridged.dialects.shell import (
-    HARMLESS,
-    READERS,
-    SEARCHES,
-    Command,
-    edits_in_place,
-    pipelines,
-    succeeded,
-)
+from unabridged.dialects.shell import HARMLESS, READERS, SEARCHES, Command, pipelines, succeeded
+from unabridged.dialects.shell_effects import edits_in_place
 
-_SCANNED_CHARACTERS = 30_000
-_LONGEST_LINE = 500
 # A limit, since the ledger compares each check of a script with each check of earlier ones.
 _MOST_CHECKS = 50
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
-# Task runners put the task's name before each line.
-_LINE = r"^(?:\[[\w:.-]{1,40}\] )?[ \t]{0,12}"
-_FAILED_TEST = re.compile(
-    _LINE + r"(?:--- FAIL: (\S+)|(?:FAILED|ERROR) \S+?::(\S+)|(?:FAIL|ERROR): (\w+) \("
-    r"|test (\S+) \.\.\. FAILED"
-    r"|(?:[✕✖×●]|not ok \d+ -?|\(fail\)) (?!failing|\d+ problem|Console)(.+)"
-    r"|FAIL +\S+ > (.+)|rspec \S+ # (.+)|Failed (\S+) \[|(\S+ > .+) FAILED$"
-    r"|\d+\) (\w+::\w+|test .+))",
-    re.MULTILINE,
-)
-_PASSED_TEST = re.compile(r"--- PASS: (\S+)|::(\S+) PASSED|^test (\S+) \.\.\. ok", re.MULTILINE)
-_TESTS_FAILED = re.compile(
-    _LINE + r"(?:FAIL(?:\t|$)|FAILED \(|FAILURES!|(?:#|ℹ) fail [1-9])"
-    r"|\b[1-9]\d* (?:(?:tests? )?failed|failing|failures?|fail$)\b(?! (?!in |out |of |test)[a-z])"
-    r"|\b(?:Failures|Failed): +[1-9]",
-    re.MULTILINE,
-)
-_CODE_REJECTED = re.compile(
-    _LINE + r"(?:error(?:\[\w+\]| TS\d+): |error: could not compile|Found [1-9]\d* error"
-    r"|(?:BUILD|Build) FAIL|\*\* \w+ FAILED|[1-9]\d* issues?:|✖ \d+ problems? \([1-9]"
-    r"|\S+ (?:- )?error (?:TS|CS)\d+)",
-    re.MULTILINE,
-)
-_LINE_REJECTED = re.compile(
-    _LINE + r"(?:\S+\.\w+[:(]\d+(?:[:,]\d+)?\)?(?::| -) (?:fatal )?error\b|\S+\.go:\d+:\d+: )",
-    re.MULTILINE,
-)
-# Any program may print these, so they count only if nothing but checks could have.
-_SOMETHING_FAILED = re.compile(
-    _LINE + r"(?:FAIL(?:ED|URES?)?\b|panic: |Traceback \(most|error: |\[ERROR\]|npm (?:ERR!|error)"
-    r"|ELIFECYCLE|g?make(?:\[\d+\])?: \*\*\*|ERROR task failed)"
-    r"|\b[1-9]\d* errors?(?=[,)]| in | generated)|\bErrors: +[1-9]",
-    re.MULTILINE,
-)
-_FAILED_TASK = re.compile(
-    r"^(?:\[([\w:.-]{1,40})\] ERROR task failed|g?make: \*\*\* \[(?:\S+ )?([\w:.-]+)\]"
-    r"|.{0,30}(?:[Ss]cript|Recipe|run task) [`\"]([\w:.-]+)[`\"](?: failed| exited|: exit))",
-    re.MULTILINE,
-)
-_STARTED_TASK = re.compile(r"^(?:> \S+@\S+ (\S+)|\[([\w:.-]{1,40})\] \$ )", re.MULTILINE)
-# Lines that sum up a whole run, not one file or one test of it.
-_RUN_PASSED = r"BUILD SUCCESS|^Finished in [\d.]+m?s$"
-_TESTS_PASSED = re.compile(
-    _LINE + r"(?:ok\s+\S+\s+(?:[\d.]+s|\(cached\))|PASS$|OK(?: \(.*\))?$|Passed! |(?:#|ℹ) fail 0)"
-    r"|\b[1-9]\d* (?:passed|passing|pass$)|\b0 failures|test result: ok|(?:All|100%) tests passed"
-    rf"|{_RUN_PASSED}",
-    re.MULTILINE,
-)
-_CODE_ACCEPTED = re.compile(
-    _LINE + r"(?:Success: no issues|(?:Found )?0 (?:issues|errors)|Build succeeded|✓ built in"
-    rf"|All checks passed|Finished .{{1,60}} target\(s\))|{_RUN_PASSED}",
-    re.MULTILINE,
-)
-# These fail a run, and come before its count of passed tests.
-_COVERAGE_MISSED = re.compile(
-    r"coverage.{0,80}(?:not (?:reached|met)|does not meet|is below)|Coverage failure", re.IGNORECASE
-)
-_TALLY = re.compile(
-    r"(?<!expected )\b(?:failures|errors)=[1-9]\d{0,8}|\b(?:Failures|Failed|Errors): +[1-9]\d{0,8}"
-    r"|\b[1-9]\d{0,8} (?:(?:tests? )?failed|failing|failures?|errors?|issues?|fail)\b"
-    r"|(?<=[#ℹ] )fail [1-9]\d{0,8}"
-)
-# Cargo counts for each test binary, and gives no total.
-_CARGO_TALLY = re.compile(r"^test result: FAILED\. \d+ passed; (\d{1,9}) failed", re.MULTILINE)
-_NEVER_STARTED = re.compile(
-    r"\bcd:|Set-Location ?:|parse error near|syntax error near|ParserError|is not recognized as"
-)
-_NOTHING_RAN = re.compile(r"no tests (?:ran|to run|found)|Ran 0 tests", re.IGNORECASE)
-_TROUBLE = re.compile(r"\b(?:\w*error|fail\w*|exception|cannot|not found|denied)\b", re.IGNORECASE)
-_NO_TROUBLE = re.compile(r"\b0 (?:tests )?\w+|\w+:? +0\b|expected failures")
 _LINE_COUNT = re.compile(r"(?:-n ?|-|--lines=)(\d{1,9})")
 _STATUS_VARIABLE = re.compile(r"\$\?|\$LASTEXITCODE", re.IGNORECASE)
 # Programs that print what some earlier run may have left in a file.
 _REPLAYS = (*READERS, *SEARCHES, "sed", "awk", "curl", "gh")
 _SILENT = (*HARMLESS, "source", ".", "sleep", "rm", "cp", "mv", "touch", "ls", "pwd")
-_LOCATION = re.compile(
-    r"(?<![\w./@-])([\w./@-]{1,200}\.[A-Za-z]\w{0,5})(?:[:(]|\", line |:line )\d+"
-)
-_LIBRARY = re.compile(r"site-packages|node_modules|/usr/|/lib/python|/pkg/mod/|\.cargo/|^//")
-_CAUSE = re.compile(r"^E  |^\w*(?:Error|Exception)\b|^error\b|^panic: |^Expected|^assertion")
 # Killed, timed out or never started: the code was not judged.
 _NO_VERDICT = (124, 126, 127, 130, 137, 143)
 
@@ -128,41 +42,8 @@ class _Run:
     @property
     def may_run_tests(self) -> bool:
         does_all = self.check.is_task and self.task in ("", "check")
-        return (
-            self.check.kind == "test" or does_all or self.check.tool.startswith(("mvn", "gradle"))
-        )
-
-
-def _found(pattern: re.Pattern[str], text: str, most: int) -> tuple[str, ...]:
-    matches = islice(pattern.finditer(text), most)
-    return tuple(dict.fromkeys(preview(match[match.lastindex or 0], 120) for match in matches))
-
-
-def _detail(text: str, start: int) -> tuple[str, tuple[str, ...]]:
-    """The first lines that say where and why, and the files that they name."""
-    lines = [line.strip() for line in text[start:].splitlines()[:400] if line.strip()]
-    places = [
-        (line, found[1])
-        for line in lines
-        if (found := _LOCATION.search(line)) and not _LIBRARY.search(found[1])
-        if "warning" not in line.lower()
-    ]
-    where = places[0][0] if places else ""
-    why = next((line for line in lines if _CAUSE.search(line)), "")
-    if not where and not why:
-        why = next((line for line in lines if _TROUBLE.search(line)), "")
-    detail = " … ".join(preview(line, 160) for line in dict.fromkeys((where, why)) if line)
-    return detail, tuple(dict.fromkeys(path for _, path in places))[:5]
-
-
-def _tally(text: str) -> str:
-    """The counts of failures on the last line that has any."""
-    if len(parts := _CARGO_TALLY.findall(text)) > 1:
-        return f"{sum(map(int, parts))} failed"
-    lines = (_TALLY.findall(line) for line in reversed(text.splitlines()[-40:]))
-    counts = next(filter(None, lines), [])[:4]
-    total = sum(map(int, re.findall(r"\d+", " ".join(counts))))
-    return preview(", ".join(counts), 80) if total > 1 else ""
+        is_jvm_build = self.check.tool.startswith(("mvn", "gradle"))
+        return self.check.kind == "test" or does_all or is_jvm_build
 
 
 def _printed_status(commands: list[Command], lines: list[str]) -> int | None:
@@ -219,22 +100,24 @@ class _Trial:
         if len(testers) == 1 and has_output and testers in (failed, shown):
             sure = succeeded(self._commands, self._status, [testers[0].command])
         passed = [run for run in self._runs if run.command in sure or run in shown]
-        if self._text.count("\n") < 4 and _NOTHING_RAN.search(self._text):
+        if self._text.count("\n") < 4 and signs.NOTHING_RAN.search(self._text):
             return []
         judged = {*passed, *failed}
         ran = [run for run in self._runs if run not in judged and self._started(run, sure, failed)]
         found: list[tuple[int, Checked | Ran]] = []
         if passed:
-            tests = _found(_PASSED_TEST, self._text, 500)
-            found.append((passed[-1].place, Checked(_checks(passed), True, tests)))
+            tests = signs.found(signs.PASSED_TEST, self._text, 500)
+            found.append((passed[-1].place, Checked(tuple(r.check for r in passed), True, tests)))
         if failed:
-            found.append((failed[-1].place, self._failure(failed)))
+            has_tests = any(run.may_run_tests for run in failed)
+            failure = signs.failure(tuple(r.check for r in failed), self._text, has_tests)
+            found.append((failed[-1].place, failure))
         found += [(run.place, Ran((run.check,))) for run in ran]
         return [verdict for _, verdict in sorted(found, key=lambda row: row[0])]
 
     @cached_property
     def _names_failed_tests(self) -> bool:
-        return bool(_TESTS_FAILED.search(self._text) or _FAILED_TEST.search(self._text))
+        return signs.names_failed_tests(self._text)
 
     def _failed(self, suspects: list[_Run]) -> list[_Run]:
         """The fewest runs of which one surely failed."""
@@ -242,11 +125,11 @@ class _Trial:
         if self._is_replayed:
             return self._failed_by_status(suspects)
         has_tasks = any(run.check.is_task for run in suspects)
-        tasks = _found(_FAILED_TASK, text, 50) if has_tasks else ()
+        tasks = signs.found(signs.FAILED_TASK, text, 50) if has_tasks else ()
         if named := [r for r in suspects if any(f"{t}:".startswith(f"{r.task}:") for t in tasks)]:
             return named
         # A runner that announces its tasks did not get to one that it does not name.
-        started = _found(_STARTED_TASK, text, 200) if has_tasks else ()
+        started = signs.found(signs.STARTED_TASK, text, 200) if has_tasks else ()
         runners = {run.command.program for run in self._runs if run.task in started}
         suspects = [
             run
@@ -257,26 +140,19 @@ class _Trial:
             return []
         later = [other for place, other in self._others.items() if place > suspects[-1].place]
         if self._names_failed_tests and (testers := [r for r in suspects if r.may_run_tests]):
-            is_contradicted = later and self._passes_before_failing()
+            is_contradicted = later and signs.passes_before_failing(text)
             return [] if is_contradicted else testers
         # A later tool may be a linter that we do not know. Git and the program just built are not.
         may_lint = any(c.program != "git" and "/" not in c.words[0] for c in later)
-        if _CODE_REJECTED.search(text) or (_LINE_REJECTED.search(text) and not may_lint):
-            is_accepted = _CODE_ACCEPTED.search(text) or _TESTS_PASSED.search(text)
+        if signs.CODE_REJECTED.search(text) or (signs.LINE_REJECTED.search(text) and not may_lint):
+            is_accepted = signs.CODE_ACCEPTED.search(text) or signs.TESTS_PASSED.search(text)
             compilers = [run for run in suspects if not run.only_runs_tests]
             return [] if later and is_accepted else compilers or suspects
         is_alone = not self._others and len(suspects) == len(self._runs)
-        if is_alone and _SOMETHING_FAILED.search(text) and not self._ends_well(suspects[-1], text):
+        is_troubled = is_alone and signs.SOMETHING_FAILED.search(text)
+        if is_troubled and not signs.ends_well(suspects[-1].check, text):
             return suspects
         return self._failed_by_status(suspects)
-
-    def _passes_before_failing(self) -> bool:
-        """Whether a clean summary comes first, so that a later command printed the failure."""
-        summary = _TESTS_PASSED.search(self._text)
-        if not summary:
-            return False
-        before = self._text[: summary.end()] + self._text[summary.end() :].partition("\n")[0]
-        return not (_TESTS_FAILED.search(before) or _FAILED_TEST.search(before))
 
     def _failed_by_status(self, suspects: list[_Run]) -> list[_Run]:
         """The script's status is that of some command in its last `&&` list."""
@@ -296,10 +172,8 @@ class _Trial:
 
     def _is_innocent(self, command: Command) -> bool:
         """A silent program that fails says so, under its own name or an argument's."""
-        opening = self._text[:300]
-        return command.program in _SILENT and not any(
-            f"{word}: " in opening for word in command.words
-        )
+        complaints = (f"{word}: " in self._text[:300] for word in command.words)
+        return command.program in _SILENT and not any(complaints)
 
     def _shows_success(self, run: _Run) -> bool:
         rivals = [other for other in self._runs if other.may_run_tests == run.may_run_tests]
@@ -320,21 +194,7 @@ class _Trial:
                 continue
             elif command.program not in ("tail", "tee", "cat", "Out-String"):
                 return False  # It may have dropped the failures and kept a line of success.
-        return self._ends_well(run, "\n".join(lines))
-
-    def _ends_well(self, run: _Run, text: str) -> bool:
-        """Whether a line sums the run up as a success, and no trouble follows."""
-        summaries = [
-            *(_TESTS_PASSED if run.check.kind == "test" else _CODE_ACCEPTED).finditer(text)
-        ]
-        if not summaries or any(
-            p.search(text) for p in (_TESTS_FAILED, _CODE_REJECTED, _LINE_REJECTED)
-        ):
-            return False
-        if run.check.kind == "test" and _COVERAGE_MISSED.search(text):
-            return False
-        end = _NO_TROUBLE.sub("", text[text.rfind("\n", 0, summaries[-1].start() + 1) + 1 :])
-        return not (_TROUBLE.search(end) or _TALLY.search(end))
+        return signs.ends_well(run.check, "\n".join(lines))
 
     def _started(self, run: _Run, sure: set[Command], failed: list[_Run]) -> bool:
         if run.command.conditional:
@@ -347,13 +207,6 @@ class _Trial:
             if not self._is_innocent(last):
                 return went_through
         return True
-
-    def _failure(self, runs: list[_Run]) -> Checked:
-        text = self._text
-        first = _FAILED_TEST.search(text)
-        detail, files = _detail(text, first.start() if first and "--- FAIL" in first[0] else 0)
-        tests = _found(_FAILED_TEST, text, 20) if any(run.may_run_tests for run in runs) else ()
-        return Checked(_checks(runs), False, tests, detail, files, _tally(text))
 
 
 def _only_writes(command: Command) -> bool:
@@ -369,24 +222,19 @@ def _while_stashed(commands: list[Command]) -> set[Command]:
     return set()
 
 
-def _checks(runs: list[_Run]) -> tuple[Check, ...]:
-    return tuple(run.check for run in runs)
-
-
 def judge(commands: list[Command], output: str, status: int | None) -> list[Checked | Ran]:
     """What is known of a script's checks, in the order in which they ran."""
     checks = {command: check for command in commands if (check := as_check(command))}
     if not checks or len(checks) > _MOST_CHECKS or status in _NO_VERDICT:
         return []
-    if status and _NEVER_STARTED.search(output, 0, 200):
+    if status and signs.NEVER_STARTED.search(output, 0, 200):
         return []
     if _while_stashed(commands) & checks.keys():
         return [Ran(tuple(checks.values()))]
-    if len(output) > 2 * _SCANNED_CHARACTERS:
-        output = f"{output[:_SCANNED_CHARACTERS]}\n{output[-_SCANNED_CHARACTERS:]}"
-    lines = [line[:_LONGEST_LINE] for line in _COLOUR.sub("", output).splitlines()]
+    lines = signs.plain_lines(output)
     if (printed := _printed_status(commands, lines)) is not None:
-        commands, status = [*commands[:-2], last := replace(commands[-2], then="")], printed
+        last = replace(commands[-2], then="")
+        commands, status = [*commands[:-2], last], printed
         if check := as_check(last):
             checks[last] = check
     # What the script itself says, such as `echo OK`, is no evidence.

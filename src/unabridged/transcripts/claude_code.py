@@ -161,9 +161,8 @@ def _live(records: list[Json]) -> list[Json]:
         if belongs:
             live.add(index)
     # Keep damaged messages wherever their links point, so that they are counted as skipped.
-    live |= {
-        index for index, record in enumerate(records) if record.get("type") in _SPEAKERS
-    } - set(spoken)
+    messages = {index for index, record in enumerate(records) if record.get("type") in _SPEAKERS}
+    live |= messages - set(spoken)
     return [records[index] for index in sorted(live)]
 
 

@@ -220,7 +220,6 @@ class _Assembler(Assembler):
         super().__init__()
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[int, dict[str, list[str]]] = {}
-        self._usage: Json = {}
 
     def event(self, event: Json) -> None:
         match event.get("type"):

@@ -31,9 +31,8 @@ class Chat(Format):
         read_content(builder, item.get("content"), (0, "content"))
         for index, call in enumerate(item.get("tool_calls") or ()):
             kind, key = ("custom", "input") if "custom" in call else ("function", "arguments")
-            _read_call(
-                builder, string(call.get("id")), call[kind], (0, "tool_calls", index, kind, key)
-            )
+            place = (0, "tool_calls", index, kind, key)
+            _read_call(builder, string(call.get("id")), call[kind], place)
         if call := item.get("function_call"):
             _read_call(builder, "", call, (0, "function_call", "arguments"))
         _read_thinking(builder, item)
@@ -98,7 +97,6 @@ class _Assembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
-        self._usage: Json = {}
 
     def event(self, event: Json) -> None:
         self._usage = event.get("usage") or self._usage

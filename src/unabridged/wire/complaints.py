@@ -91,10 +91,8 @@ def read_complaint(status: int | None, error: str, fields: Iterable[str] = ()) -
     if is_page and (title := re.search("<title>([^<]+)", text)):
         text = title[1]
     if _OVERFLOW.search(text):
-        window = _figure(_WINDOW, text)
-        return Complaint(
-            "tokens", window if window >= 1000 else None, _figure(_TOKENS, text) or None
-        )
+        window, tokens = _figure(_WINDOW, text), _figure(_TOKENS, text)
+        return Complaint("tokens", window if window >= 1000 else None, tokens or None)
     # No wait makes room for a request that is larger than a whole minute's allowance.
     if (figures := _ALLOWANCE.search(text)) and int(figures[2]) > int(figures[1]):
         return Complaint("tokens", int(figures[1]), is_allowance=True)
@@ -132,13 +130,11 @@ def _implied_status(text: str) -> int:
 
 def _names(text: str, fields: Iterable[str]) -> bool:
     """A field whose name is also a common word counts only where it is written as a name."""
-    return any(
-        re.search(
-            rf"\b{re.escape(name)}" + (r"\b" if len(name) > 8 else r"(?:[`'\":\[]|\.\w)"), text
-        )
-        for name in fields
-        if name != "model"
-    )
+    for name in fields:
+        ending = r"\b" if len(name) > 8 else r"(?:[`'\":\[]|\.\w)"
+        if name != "model" and re.search(rf"\b{re.escape(name)}{ending}", text):
+            return True
+    return False
 
 
 def _figure(pattern: re.Pattern[str], text: str) -> int:

@@ -121,6 +121,7 @@ class Assembler(ABC):
         self.error: Json | None = None
         self.has_output = False
         """Some of the reply itself has come, beyond the events that open a stream."""
+        self._usage: Json = {}
 
     @abstractmethod
     def event(self, event: Json) -> None: ...

@@ -330,7 +330,6 @@ class _Assembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
         self._parts: list[Json] = []
-        self._usage: Json = {}
 
     def event(self, event: Json) -> None:
         # No event merely opens the stream, so a second try's cannot follow any.

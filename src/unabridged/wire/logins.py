@@ -17,6 +17,5 @@ def for_login(target: Target, headers: Mapping[str, str]) -> Target:
         return target
     base = CHATGPT if "chatgpt-account-id" in headers else API
     # As under `run`, the upstream is named without its ending.
-    return Target(
-        base.removesuffix(CHATGPT_PATH).removesuffix("/v1"), base + target.url[match.end() :]
-    )
+    upstream = base.removesuffix(CHATGPT_PATH).removesuffix("/v1")
+    return Target(upstream, base + target.url[match.end() :])

@@ -19,9 +19,8 @@ def read_content(builder: EntryBuilder, content: Any, place: Place) -> None:
                 builder.add(Text(string(block["text"])), (*here, "text"))
             case "image_url" | "input_image" | "computer_screenshot":
                 url = block.get("image_url") or block.get("file_id")
-                builder.add(
-                    Media("image", string(url["url"] if isinstance(url, dict) else url)), here
-                )
+                source = url["url"] if isinstance(url, dict) else url
+                builder.add(Media("image", string(source)), here)
             case "file" | "input_file":
                 file = block.get("file") or block
                 source = file.get("file_data") or file.get("file_url") or file.get("file_id")

@@ -191,7 +191,6 @@ class _Assembler(Assembler):
     def __init__(self) -> None:
         super().__init__()
         self._output: list[Json] = []
-        self._usage: Json = {}
 
     def event(self, event: Json) -> None:
         match event.get("type"):

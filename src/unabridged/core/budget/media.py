@@ -24,9 +24,8 @@ def without_oldest_media(view: View, limits: Limits, count: TokenCounter) -> Vie
             if isinstance(part, Media) and part.is_content and index not in patch.texts:
                 text = left_out(part, entry.logged.address)
                 saves = patch.saves + part_tokens(part, count) - count(text)
-                lighter = replace(
-                    entry, patch=Patch(patch.binds, {**patch.texts, index: text}, saves)
-                )
+                texts = {**patch.texts, index: text}
+                lighter = replace(entry, patch=Patch(patch.binds, texts, saves))
                 load -= limits.weight(entry) - limits.weight(lighter)
                 view[at] = entry = lighter
     return view

@@ -185,9 +185,8 @@ class Shortener:
         while limit < len(whole):
             where = f"{address}, see {self.recall}" if self.recall and limit > 1000 else address
             if isinstance(part, Call):
-                short: Part = replace(
-                    part, arguments=_shorten_arguments(part, limit, where, first_line + 1)
-                )
+                arguments = _shorten_arguments(part, limit, where, first_line + 1)
+                short: Part = replace(part, arguments=arguments)
             else:
                 short = Text(shorten_text(whole, limit, where, head, first_line))
             size = part_tokens(short, self.count)

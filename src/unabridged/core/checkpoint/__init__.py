@@ -111,7 +111,7 @@ def write_checkpoint(
     replies.steps(1.0)
     sheet.reserved = 0
     inventory.names(names_share)
-    replies.conclusions_beside_handovers(sheet.room)
+    replies.conclusions(sheet.room, handed_over=True)
     return sheet.finish()
 
 

@@ -165,10 +165,8 @@ class Conversation:
     @property
     def missing(self) -> int:
         """About how many characters of the user's are not shown."""
-        said = enumerate(self._ledger.said[: self._end])
-        return sum(
-            max(0, len(each.text) - self._lengths.get(index, 0)) for index, (_, each) in said
-        )
+        lengths = enumerate(len(said.text) for _, said in self._ledger.said[: self._end])
+        return sum(max(0, length - self._lengths.get(index, 0)) for index, length in lengths)
 
     def focus(self) -> None:
         said, newest_first = self._ledger.said, reversed(range(self._end))

@@ -151,11 +151,8 @@ class Inventory:
     def _ranked_names(self) -> list[str]:
         ledger, manuscript = self._ledger, self._manuscript
         split = position(ledger.mentions, manuscript.through)
-        recent = (name for _, named in ledger.mentions[split:] for name in named.names)
-        above = (
-            n for at, named in ledger.mentions[:20] if at in manuscript.head for n in named.names
-        )
-        visible = {*recent, *above, *ledger.files.removed_names}
+        above = [row for row in ledger.mentions[:20] if row[0] in manuscript.head]
+        visible = {name for _, named in (*above, *ledger.mentions[split:]) for name in named.names}
         now = position(ledger.steps, manuscript.through)
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
@@ -163,10 +160,8 @@ class Inventory:
             if not manuscript.is_handed_over(number)
         ]
         open_files = {*islice(reversed(ledger.files.by_path), _OPEN_FILES), *manuscript.refetched}
-        wanted = {
-            *names_in(manuscript.focus),
-            *(name.rpartition("/")[2] for name in manuscript.refetched),
-        }
+        refetched = (path.rpartition("/")[2] for path in manuscript.refetched)
+        wanted = {*names_in(manuscript.focus), *refetched}
         own = projects_own((named for _, named in mentions), ledger.files.homes) | wanted
-        own -= visible
+        own -= visible | ledger.files.removed_names
         return [name for name in rank(mentions, open_files, wanted) if name in own]

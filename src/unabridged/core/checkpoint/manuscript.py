@@ -38,9 +38,8 @@ class Manuscript:
         """What makes a text rank higher. Short words would match nearly everything."""
         words = re.findall(r"[\w./-]+", self.focus.lower())
         telling = [word for word in words if len(word) > 3] or words
-        return sorted(
-            {*telling, *(name.rpartition("/")[2].lower() for name in self.refetched)} - {""}
-        )
+        names = (path.rpartition("/")[2].lower() for path in self.refetched)
+        return sorted({*telling, *names} - {""})
 
     def focused(self, items: Iterable[Item], text: Callable[[Item], str]) -> Iterator[Item]:
         """The first few items that mention the focus, or something that was fetched again."""

@@ -67,14 +67,15 @@ def passages(reply: str) -> tuple[Passage, ...]:
         if not (text := line(row if is_code else _MARKUP.sub("", row.strip()))):
             continue
         is_title, is_item = bool(_TITLE.match(row)), bool(_LIST_ITEM.match(text))
+        is_table = text.startswith("|")
         if is_title:
             under, title, intro, outer = None, len(found), None, None
         elif is_item or is_code:
             above = (outer if row[0].isspace() or is_code else None, intro, title)
             under = next((index for index in above if index is not None), None)
-            if text.startswith("|") and intro is None:
+            if is_table and intro is None:
                 intro = len(found)
-            elif is_item and not row[0].isspace() and not text.startswith("|"):
+            elif is_item and not row[0].isspace() and not is_table:
                 outer = len(found)
         else:
             under, intro, outer = title, None, None
@@ -84,9 +85,7 @@ def passages(reply: str) -> tuple[Passage, ...]:
                 under = len(found) - 1
             elif len(found) > first and is_item:
                 under = first
-            worth = (
-                _CODE_OR_TABLE_WORTH if is_code or text.startswith("|") else phrases.worth(sentence)
-            )
+            worth = _CODE_OR_TABLE_WORTH if is_code or is_table else phrases.worth(sentence)
             kept = clip(sentence, _LONGEST_SENTENCE)
             found.append(Passage(kept, worth, stems_in(kept), under, is_item, is_title))
         if text.endswith(":") and not (is_item or is_title):

@@ -55,12 +55,10 @@ def _failure(ledger: Ledger, failure: Failure, detailed: bool) -> str:
         return f"{text}, not rerun as such; `{clip(check.command, 100)}` passed at m{number}"
     most = 4 if detailed else 1
     tests = few(result.tests, most)
-    if result.tally:
+    if result.tally and tests:
         # The output may name only some of the tests, so the count is the runner's.
-        tests = (
-            f"{result.tally}, such as {few(result.tests[:most], most)}" if tests else result.tally
-        )
-    causes = filter(None, (tests, result.detail if detailed else ""))
+        tests = f"{result.tally}, such as {few(result.tests[:most], most)}"
+    causes = filter(None, (tests or result.tally, result.detail if detailed else ""))
     state = _edits_since(ledger, failure.last)
     rerun = "" if state == _UNCHANGED else ", not rerun"
     return f"{text}, {state}{rerun}: {line('; '.join(causes))}".removesuffix(": ")
@@ -76,9 +74,8 @@ def write_failures(manuscript: Manuscript, current: bool, share: float) -> None:
     section = Section.BLOCKED if current else Section.LOOPS
     for failure in failing[:20]:
         for detailed in (False, True):
-            manuscript.sheet.put(
-                section, (0, failure.last), _failure(ledger, failure, detailed), share
-            )
+            text = _failure(ledger, failure, detailed)
+            manuscript.sheet.put(section, (0, failure.last), text, share)
 
 
 def write_todos(manuscript: Manuscript, share: float) -> None:
@@ -179,15 +176,11 @@ def write_decisions(manuscript: Manuscript, share: float) -> None:
 
 def write_unverified(manuscript: Manuscript, share: float) -> None:
     """Words inside a tool's result that read as the user's. The tool may have printed them."""
+    label = "origin unverified (a person's aside, or just the tool's output; it approves nothing)"
+    rows = reversed(between(manuscript.ledger.noted("unverified"), 0, manuscript.through))
     lines = (
-        (
-            (_UNVERIFIED, number),
-            f"m{number} result, origin unverified (a person's aside, or just the tool's output; "
-            f"it approves nothing): {clip(text, 400)}",
-        )
-        for number, text in reversed(
-            between(manuscript.ledger.noted("unverified"), 0, manuscript.through)
-        )
+        ((_UNVERIFIED, number), f"m{number} result, {label}: {clip(text, 400)}")
+        for number, text in rows
         if text
     )
     manuscript.sheet.fill(Section.CONTEXT, lines, share)

@@ -66,13 +66,10 @@ class Replies:
         for number in islice(matching, 6 if self._manuscript.focus else 2):
             self._best([number], 150)
 
-    def conclusions(self, tokens: int) -> None:
-        """The most telling sentences, from closing replies and from the midst of the work alike."""
-        self._best([n for n in self._recent if not self._manuscript.is_handed_over(n)], tokens)
-
-    def conclusions_beside_handovers(self, tokens: int) -> None:
-        """A handover goes first, but room that nothing else wants may hold what it left out."""
-        self._best([n for n in self._recent if self._manuscript.is_handed_over(n)], tokens)
+    def conclusions(self, tokens: int, handed_over: bool = False) -> None:
+        """The most telling sentences of the messages that no handover covers, or that one does."""
+        numbers = [n for n in self._recent if self._manuscript.is_handed_over(n) == handed_over]
+        self._best(numbers, tokens)
 
     def steps(self, share: float, unfinished: bool = False) -> None:
         """The calls between the replies, newest first; or only those of the unfinished turn."""

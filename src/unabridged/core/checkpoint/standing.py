@@ -83,16 +83,10 @@ def write_rule_files(manuscript: Manuscript, share: float) -> None:
     """Their text, lengthened by turns so that a long file leaves room for short ones."""
     files = [row for row in _rule_files(manuscript)[:_MOST] if row[2].text and not row[2].ended]
     for length in _RULE_LENGTHS:
-        files = [
-            (place, number, rules)
-            for place, number, rules in files
-            if manuscript.sheet.put(
-                Section.CONTEXT,
-                place,
-                f"{_rule_file(number, rules)}: {clip(rules.text, length)}",
-                share,
-            )
-        ]
+        for place, number, rules in list(files):
+            text = f"{_rule_file(number, rules)}: {clip(rules.text, length)}"
+            if not manuscript.sheet.put(Section.CONTEXT, place, text, share):
+                files.remove((place, number, rules))
 
 
 def write_plan(manuscript: Manuscript, share: float) -> None:

@@ -50,9 +50,8 @@ class Compactor:
             return new, new_through
         # No whole step can stay, so quote the last steps as text. Every provider accepts that.
         closed, closed_through = self._with_checkpoint(view, shown, len(shown), through)
-        closed = without_stale_thinking(
-            view, self._squeeze(closed + self._record(shown[cut:]), view)
-        )
+        closed = closed + self._record(shown[cut:])
+        closed = without_stale_thinking(view, self._squeeze(closed, view))
         if self._breaks_open_turn(new) or self.limits.load(closed) < self.limits.load(new):
             return closed, closed_through
         return new, new_through
@@ -265,12 +264,10 @@ class Compactor:
 
 def _last_covered(shown: list[Shown], cut: int) -> int:
     """Where the checkpoint ends. Addresses need not rise: hosts add asides to old messages."""
-    last = max(entry.logged.number for entry in shown[:cut] if not entry.logged.is_aside)
-    kept = [
-        e.logged.number for e in shown[cut:] if not e.logged.is_aside and e.logged.number > last
-    ]
-    before = (entry.logged.number for entry in shown[:cut])
-    return max(number for number in before if not kept or number < kept[0])
+    gone, kept = [e.logged for e in shown[:cut]], [e.logged for e in shown[cut:]]
+    last = max(each.number for each in gone if not each.is_aside)
+    later = [each.number for each in kept if not each.is_aside and each.number > last]
+    return max(each.number for each in gone if not later or each.number < later[0])
 
 
 def _checkpoint_place(kept: list[Shown], head: int) -> int:

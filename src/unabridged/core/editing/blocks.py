@@ -108,10 +108,8 @@ def shown_parts(entry: Shown) -> dict[int, Part]:
 
 def _block(entry: Shown, thinking: bool) -> Block:
     parts = shown_parts(entry).values()
-    thoughts = (
-        each.text for each in entry.logged.message.thinking if entry.thinking or not each.bound
-    )
-    thought = plain("\n".join(thoughts)) if thinking else ""
+    visible = (each for each in entry.logged.message.thinking if entry.thinking or not each.bound)
+    thought = plain("\n".join(each.text for each in visible)) if thinking else ""
     return Block(
         f"m{entry.logged.number}",
         entry,

@@ -182,12 +182,7 @@ class Editor:
                     if role == last_role == "assistant":
                         bridged.append(edit_note(_GAP, self.count))
                     elif (last_role, role) == ("assistant", "user"):
-                        # Without a note, an edit could make the user's "yes" seem to answer another
-                        # question.
-                        name = (
-                            earlier.logged.address if isinstance(earlier, Shown) else "other text"
-                        )
-                        bridged.append(edit_note(_OTHER_QUESTION.format(name), self.count))
+                        bridged.append(self._what_it_answered(earlier))
                     elif (last_role, role) == ("tool", "user") and self.alternates:
                         if not (stub := self._stub(earlier, present)):
                             text = entry.logged.message.text
@@ -199,6 +194,11 @@ class Editor:
         if last_role == "assistant" and self.outline.blocks[-1].role != "assistant":
             bridged.append(edit_note(_GAP, self.count))
         return bridged
+
+    def _what_it_answered(self, earlier: Shown | Note | None) -> Note:
+        """Without this, an edit could make the user's "yes" seem to answer another question."""
+        name = earlier.logged.address if isinstance(earlier, Shown) else "other text"
+        return edit_note(_OTHER_QUESTION.format(name), self.count)
 
     def _stub(self, reply: Shown | Note | None, present: set[int]) -> View:
         if not isinstance(reply, Shown) or reply.logged.number in present:

@@ -6,10 +6,8 @@ from unabridged.core.model.view import Note, Shown, View
 
 
 def unchanged_length(old: View, new: View) -> int:
-    return next(
-        (at for at, (before, after) in enumerate(zip(old, new, strict=False)) if before != after),
-        min(len(old), len(new)),
-    )
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((at for at, (before, after) in pairs if before != after), min(len(old), len(new)))
 
 
 def without_stale_thinking(old: View, new: View) -> View:

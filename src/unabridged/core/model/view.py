@@ -145,12 +145,9 @@ class Shown:
     def loses_thinking(self) -> bool:
         if self.thinking or self.logged.keeps_thinking:
             return False
-        message = self.logged.message
-        return (
-            message.has_signed_thinking
-            if self.logged.binds_thinking
-            else message.has_bound_thinking
-        )
+        if self.logged.binds_thinking:
+            return self.logged.message.has_signed_thinking
+        return self.logged.message.has_bound_thinking
 
     @property
     def media_bytes(self) -> int:
@@ -182,9 +179,8 @@ def active_revision(history: Sequence[Logged], revisions: Sequence[Revision]) ->
 
 def _end_of(history: Sequence[Logged], revision: Revision) -> int:
     """The position after the revision's tip; zero if the history does not hold the tip."""
-    return next(
-        (each.position + 1 for each in reversed(history) if each.identity == revision.tip), 0
-    )
+    ends = (each.position + 1 for each in reversed(history) if each.identity == revision.tip)
+    return next(ends, 0)
 
 
 def make_view(history: Sequence[Logged], revision: Revision | None) -> View:

@@ -112,11 +112,10 @@ def _is_proposed(name: str, passage: Passage) -> bool:
     if passage.is_hypothetical:
         return True
     # "State, Next" mixes the two, so there the wording decides.
-    lead = (
-        "" if passage.section.startswith("state") and HEADING.match(passage.lead) else passage.lead
-    )
+    is_mixed = passage.section.startswith("state") and HEADING.match(passage.lead)
+    lead = "" if is_mixed else folded(passage.lead)
     return bool(
-        _PLAN_BEFORE.search(before) or _PLAN_AFTER.match(after) or _PLAN_BEFORE.search(folded(lead))
+        _PLAN_BEFORE.search(before) or _PLAN_AFTER.match(after) or _PLAN_BEFORE.search(lead)
     )
 
 
