@@ -141,11 +141,6 @@ def strings(value: object, depth: int = 0) -> Iterator[str]:
             yield from strings(item, depth + 1)
 
 
-def qualified_name(namespace: str, name: str) -> str:
-    """Responses gives an MCP tool's server apart, where the other protocols put it in the name."""
-    return f"{namespace.rstrip('_')}__{name}" if namespace.startswith("mcp__") else name
-
-
 def _own_verb(name: str) -> str:
     """Which of our tools a name stands for, if any."""
     return own[1] if (own := _OWN_TOOL.search(name)) else ""

@@ -13,7 +13,6 @@ from unabridged.core.model.messages import (
     Role,
     Text,
     Thinking,
-    media_kind,
     value_text,
 )
 from unabridged.dialects.words import is_injected
@@ -123,7 +122,9 @@ def _media(block: Json) -> Media | None:
     source = _first(fields, "url", "uri", "image_url", "file_data", "file_url", "file_id")
     if (data := string(fields, "data")) and fields["type"] != "text":
         source = f"data:{mime};base64,{data}"
-    return Media("image" if "image" in kind else media_kind(mime), source) if source else None
+    if not source:
+        return None
+    return Media("image", source) if "image" in kind else Media.of_type(mime, source)
 
 
 def _first(fields: Json, *keys: str) -> str:

@@ -9,16 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from unabridged.core.model.messages import (
-    Call,
-    Json,
-    Media,
-    Message,
-    Part,
-    Text,
-    Thinking,
-    media_kind,
-)
+from unabridged.core.model.messages import Call, Json, Media, Message, Part, Text, Thinking
 from unabridged.core.model.usage import Usage
 from unabridged.dialects.gemini import call_id, response_text
 from unabridged.dialects.requests import summary_name, working_folder
@@ -259,7 +250,7 @@ def _part(part: Json) -> Part:
         return content.opaque(part | {"type": next(iter(part), "part")})
     kind = string(media, "mimeType")
     source = string(media, "fileUri") or f"data:{kind};base64,{string(media, 'data')}"
-    return Media(media_kind(kind), source)
+    return Media.of_type(kind, source)
 
 
 def _usage(row: Json) -> Usage:

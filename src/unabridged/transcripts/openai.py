@@ -3,7 +3,7 @@
 import re
 
 from unabridged.core.model.messages import Call, Json, Message, Role, Text, Thinking, full_text
-from unabridged.dialects.tools import qualified_name
+from unabridged.dialects.responses import qualified_name
 from unabridged.dialects.words import is_injected
 from unabridged.transcripts import content
 from unabridged.transcripts.model import Transcript

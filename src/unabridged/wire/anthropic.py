@@ -70,9 +70,9 @@ class Anthropic(Format):
         holder[key] = read_json(arguments) if is_nested else arguments
 
     def with_notice(self, item: Json, role: Role, notice: str) -> Json:
-        return (
-            self._inside_result(item, notice) if role == "tool" else self.with_notes(item, notice)
-        )
+        if role == "tool":
+            return self._inside_result(item, notice)
+        return self.with_notes(item, notice)
 
     def open_server_calls(self, before: set[str], items: Iterable[Json]) -> set[str]:
         blocks = [block for item in items for block in self.blocks(item.get("content"))]

@@ -13,16 +13,7 @@ from itertools import groupby
 from typing import Any
 
 from unabridged.core.exact_json import read_json
-from unabridged.core.model.messages import (
-    Call,
-    Json,
-    Media,
-    Role,
-    Text,
-    Thinking,
-    media_kind,
-    value_text,
-)
+from unabridged.core.model.messages import Call, Json, Media, Role, Text, Thinking, value_text
 from unabridged.core.model.usage import Usage
 from unabridged.dialects.gemini import call_id, only_text, response_text
 from unabridged.dialects.words import is_snapshot
@@ -280,7 +271,7 @@ def _media(part: Json) -> Media | None:
     source = string(field(given, "fileUri")) or f"data:{media_type};base64,{data}"
     # A response can refer to a part by its name, and a signature must stay on its part.
     can_go = not (field(given, "displayName") or field(part, "thoughtSignature"))
-    return Media(media_kind(media_type), source, can_go)
+    return Media.of_type(media_type, source, can_go)
 
 
 def _numbered(reply: Entry) -> Entry:

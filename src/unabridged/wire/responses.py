@@ -14,7 +14,7 @@ from unabridged.core.model.messages import (
     stable_hash,
 )
 from unabridged.core.model.usage import Usage
-from unabridged.dialects.tools import qualified_name
+from unabridged.dialects.responses import qualified_name
 from unabridged.wire.format import (
     LOADED,
     ROLES,

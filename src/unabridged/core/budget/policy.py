@@ -79,9 +79,9 @@ class Limits(NamedTuple):
         return max(tokens, media_bytes * (self.ceiling - self.fixed) // self.media_bytes)
 
     def weight(self, entry: Shown | Note) -> int:
-        return (
-            entry.tokens if isinstance(entry, Note) else self.weigh(entry.tokens, entry.media_bytes)
-        )
+        if isinstance(entry, Note):
+            return entry.tokens
+        return self.weigh(entry.tokens, entry.media_bytes)
 
     def load(self, view: View) -> int:
         """The size that is held against the limits: in our tokens, with large media weighted."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from unabridged.core.ledger import Ledger, phrases, position
+from unabridged.core.ledger import Ledger, between, phrases, position
 from unabridged.core.ledger.facts import Fact, Said, Step, Touched
 from unabridged.core.text import preview
 
@@ -44,10 +44,10 @@ def _signal(ledger: Ledger, through: int, number: int, fact: Fact) -> Damage | N
             sentences = phrases.typed_sentences(fact.text)
             if any(phrases.COMPLAINT.search(phrases.folded(s)) for s in sentences):
                 return Damage("complaint", number, preview(fact.text))
-            dropped = ledger.said[: position(ledger.said, through)][-_QUESTIONS_COMPARED:]
+            dropped = between(ledger.said, 0, through)[-_QUESTIONS_COMPARED:]
             return _repeated(number, fact.text, (said.text for _, said in dropped))
         case Step(calls=()):
-            replies = ledger.replies[: position(ledger.replies, through)][-_QUESTIONS_COMPARED:]
+            replies = between(ledger.replies, 0, through)[-_QUESTIONS_COMPARED:]
             return _repeated(number, fact.text, (text for _, text in replies))
     return None
 

@@ -159,7 +159,7 @@ class Ledger:
 
     def request_behind(self, number: int) -> tuple[int, Said] | None:
         """The user's last message before an address that makes sense on its own."""
-        earlier = reversed(self.said[: position(self.said, number - 1)])
+        earlier = reversed(between(self.said, 0, number - 1))
         rows = (row for row in earlier if row[1].manner in ("typed", "plan"))
         return next((row for row in rows if not is_bare(row[1].text)), None)
 

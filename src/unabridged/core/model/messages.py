@@ -15,7 +15,6 @@ from unabridged.core.exact_json import read_json, write_json
 Role = Literal["system", "user", "assistant", "tool"]
 Json = dict[str, Any]
 TokenCounter = Callable[[str], int]
-MediaKind = Literal["image", "document", "audio"]
 
 COMPACTION = "compaction"
 """What a message carries when it holds the provider's own compaction item."""
@@ -74,17 +73,17 @@ class Call:
 
 @dataclass(frozen=True)
 class Media:
-    kind: MediaKind
+    kind: Literal["image", "document", "audio"]
     source: str
     """A `data:` URL, another URL or a file id."""
     is_content: bool = True
     """Whether text could stand instead."""
 
-
-def media_kind(mime_type: str) -> MediaKind:
-    if mime_type.startswith("image/"):
-        return "image"
-    return "audio" if mime_type.startswith("audio/") else "document"
+    @classmethod
+    def of_type(cls, mime_type: str, source: str, is_content: bool = True) -> "Media":
+        if mime_type.startswith("image/"):
+            return cls("image", source, is_content)
+        return cls("audio" if mime_type.startswith("audio/") else "document", source, is_content)
 
 
 @dataclass(frozen=True)
