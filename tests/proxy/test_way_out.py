@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.provider import Raw
 from tests.support.rig import cli
-from unabridged.wire.network import outbound_proxy
 from unabridged.wire.outbound import open_client
+from unabridged.wire.proxy_variables import outbound_proxy
 
 PASSWORD = "hunter2-canary"
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Sow."}]}

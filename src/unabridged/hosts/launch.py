@@ -20,7 +20,7 @@ from unabridged.core.settings.table import Settings
 from unabridged.proxy.signing import Login
 from unabridged.service import Service
 from unabridged.service.state import LOOPBACK
-from unabridged.wire.network import is_exempt, named_proxies
+from unabridged.wire.proxy_variables import is_exempt, named_proxies
 
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"

@@ -12,7 +12,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from unabridged.wire.network import outbound_proxy
+from unabridged.wire.proxy_variables import outbound_proxy
 
 _CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
 _PROXY = "the proxy that HTTPS_PROXY, ALL_PROXY or HTTP_PROXY names"
