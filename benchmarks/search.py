@@ -1,13 +1,14 @@
 """How often `grep` answers a question about past sessions in five hits, beside plain BM25.
 
-    python benchmarks/search.py FOLDER
+    python benchmarks/search.py FOLDER [--store URL]
 
 FOLDER holds sessions/, questions.jsonl and sde-bench.json. The BM25 rows need `bm25s` and
-`pystemmer`, which the product does not.
+`pystemmer`, which the product does not. With `--store` only `grep` runs, on a scratch database
+in PostgreSQL, where it leaves the sessions under two users of its own.
 """
 
+import argparse
 import json
-import sys
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -109,22 +110,27 @@ def store_chats(store: Store, chats: dict[str, list[dict]]) -> None:
         log_whole(Transcript("chat", records), store, name)
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, url: str | None) -> None:
     questions = list(map(json.loads, (folder / "questions.jsonl").read_text().splitlines()))
     bench = json.loads((folder / "sde-bench.json").read_text())
     with (
         tempfile.TemporaryDirectory() as scratch,
-        closing(open_store(Path(scratch, "sessions"))) as sessions,
-        closing(open_store(Path(scratch, "chats"))) as chats,
+        closing(open_store(url or Path(scratch))) as store,
     ):
+        run = Path(scratch).name
+        sessions, chats = store.of_user(f"{run}-sessions"), store.of_user(f"{run}-chats")
         store_sessions(sessions, folder / "sessions")
         store_chats(chats, bench["chats"])
         print(f"{len(questions)} questions and {len(bench['queries'])} bug reports, {HITS} hits")
         print("| Search | Keyword | Paraphrase | Right session | Characters | Deciding chat |")
-        for name, contender in CONTENDERS.items():
+        for name, contender in ({"grep": ours} if url else CONTENDERS).items():
             scores = score_questions(contender(sessions), questions)
             print(f"| {name} | {scores} | {score_reports(contender(chats), bench['queries'])} |")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--store", metavar="URL")
+    arguments = parser.parse_args()
+    main(arguments.folder, arguments.store)

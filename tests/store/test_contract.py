@@ -1,7 +1,9 @@
 """What every store must do, through its interface alone."""
 
+import random
 from contextlib import closing
 from dataclasses import fields, replace
+from math import inf
 from typing import Literal
 
 import pytest
@@ -14,6 +16,7 @@ from unabridged.core.summaries.tree import Summary
 from unabridged.store import Conflict, events, open_store
 from unabridged.store.errors import OtherMessages
 from unabridged.store.log import Changes, Log
+from unabridged.store.outline import ZOOMS
 from unabridged.store.records import (
     BodyRow,
     Content,
@@ -382,6 +385,154 @@ def test_a_user_has_one_token_until_it_is_revoked(store):
     assert store.tokens.all() == [first]
     assert [store.tokens.revoke("ada"), store.tokens.revoke("ada")] == [True, False]
     assert store.tokens.add(second)
+
+
+def test_a_summary_that_was_rewritten_reaches_a_reader_of_the_old_one(store):
+    log = conversation(store, "task", "reply")
+    digests = [Summary(1, 1, 1, "One."), Summary(2, 2, 2, "Two.")]
+    seen = commit(store, Changes(log.session, summaries=digests))
+    store.update_summaries("s", [written := replace(digests[0], written="Notes.")])
+    assert store.log("s", seen).summaries == [written, digests[1]]
+
+
+def test_equal_bodies_in_one_commit_and_copied_ones_are_all_stored(store):
+    source = conversation(store, "task", "reply")
+    changes = saying(Log(Session("copy")), "task")
+    changes.bodies = {row: "s" for (row,) in source.bodies.values()}
+    changes.bodies |= {BodyRow(1, n, f"hash-{n}", 5, 0, 0): content_of("same") for n in (2, 3)}
+    store.commit(0, changes)
+    store.upkeep.erase(["s"])
+    texts = [store.content("copy", *place).text for place in ((1, 1), (2, 1), (1, 2), (1, 3))]
+    assert texts == ["task", "reply", "same", "same"]
+
+
+# Random, so that no database can compress it.
+LONG = random.Random(1).randbytes(6000).hex()
+ODD = {"control": "a\0b\x01 \x010\x01#\\u0000 é😀 %_'\"?", "long": LONG}
+
+
+@pytest.mark.parametrize("odd", ODD.values(), ids=ODD)
+def test_any_text_comes_back_exactly(store, odd):
+    broken = f"\ud800{odd}\udfff"
+    changes = saying(Log(Session(odd, parent=odd, project=odd, title=broken)), "task")
+    changes.messages = [changes.messages[0]._replace(tools=f" {odd} ")]
+    changes.bodies = dict.fromkeys(changes.bodies, content_of(odd))
+    changes.patches = [(1, notice_patch(broken, 5))]
+    changes.summaries = [Summary(1, 1, 1, broken, is_handover=True)]
+    changes.model_facts = [ModelFact(odd, odd, "window", 9000, 10)]
+    version = store.commit(0, changes)
+    session = replace(changes.session, version=version)
+    assert store.log(odd) == replace(Log(session).after(changes), session=session)
+    assert (store.sessions(), store.session(odd + "x")) == ([session], None)
+    assert store.content(odd, 1, 1) == content_of(odd)
+    assert store.model_facts(odd, odd, 1) == {"window": 9000}
+    assert [each.session for each in store.search.newest_first(Filter([odd]))] == [odd]
+    assert store.upkeep.adding_text([odd]) == {odd}
+
+    store.set_setting(odd, broken, broken)
+    store.add_event(odd, event := events.ErrorEvent(broken[:900]), 1)
+    store.update_summaries(odd, [written := replace(changes.summaries[0], written=broken)])
+    assert store.session(odd).settings == {broken: broken}
+    assert store.events(odd, events.ErrorEvent) == [event]
+    assert (store.log(odd).summaries, store.active_since(1)) == ([written], {odd})
+    assert store.lease(odd, "heal", 10)
+
+    rule = store.rules.add(Rule(odd, odd, 1, odd, 1))
+    assert (store.rules.add(rule), store.rules.of(odd)) == (rule, [rule])
+    other = store.of_user("ann")
+    other.transfer.add(odd, rows := store.transfer.rows(odd))
+    assert other.transfer.rows(odd) == rows
+
+
+def test_a_long_id_is_searched_and_erased_like_any_other(store):
+    conversation(store, "tulips", name=LONG)
+    store.rules.add(Rule("/a", "tabs", 1, LONG, 1))
+    store.upkeep.scrub()
+    (batch,) = store.search.unindexed([LONG], 1000)
+    store.search.add({batch[0]: [IndexEntry(0, 6, 1, 100, f"{LONG} " + "tulips " * 20_000)]})
+    (hit,) = store.search.passages(Filter([LONG]), [["tulips"]], 5)
+    assert hit.session == LONG
+    store.upkeep.erase([LONG])
+    assert store.upkeep.listed_sessions() == []
+
+
+def test_the_outline_reads_records_that_hold_any_text(store):
+    odd = "a\0\x01\\u0000😀\udce9"
+    log = Log(Session("s", title=odd, traces=(odd,)))
+    log = commit(store, saying(commit(store, saying(log, "task")), "reply", provisional=True))
+    commit(store, changes := everything(log))
+    store.add_event("s", events.BranchEvent("é😀\\u0000\x01"), 1)
+    assert store.outline.whereabouts() == [("s", "", "é😀\\u0000\x01", [odd])]
+    headings = store.outline.headings("s", [1, 2])
+    assert (headings[1].patch, headings[2].variant) == (changes.patches[0][1], 2)
+    assert (store.outline.branch("s", 3, 1), store.outline.branch("gone", 3)) == ([2, 3], [])
+    assert store.outline.revision("s", 1) == (changes.revisions[0], 3)
+    assert store.outline.revision_numbers("s") == [1]
+    assert [each.author for each in store.outline.revision_headings("s", [1])] == ["engine"]
+    assert store.outline.summaries("s") == changes.summaries
+
+
+@pytest.mark.parametrize("zoom", ZOOMS)
+def test_requests_are_drawn_from_events_or_else_from_the_messages(store, zoom):
+    conversation(store, "task", "answer", "more", "done")
+
+    def drawn():
+        columns = store.outline.columns("s", zoom, 10, inf)
+        return [(each.first, each.message, each.tokens, each.user_turns) for each in columns]
+
+    assert drawn() == [(1, 1, 5, 1), (2, 3, 15, 1)]
+    blank = {f.name: f.type() for f in fields(events.RequestEvent) if f.type in (int, str, bool)}
+    for message, tokens in ((1, 70), (3, 90)):
+        given = {"message": message, "tokens": tokens, "human_turn": True, "usage": Usage(1)}
+        store.add_event("s", events.RequestEvent(**blank | given), 1)
+    assert drawn() == [(1, 1, 70, 1), (2, 3, 90, 1)]
+    assert store.outline.epoch_start("s", 4) == 0
+
+
+def test_sessions_are_found_by_what_they_hold_and_await(store):
+    conversation(store, "task", name="new")
+    changes = saying(conversation(store, "task"), "call", provisional=True)
+    changes.messages = [changes.messages[0]._replace(tools=" Read ")]
+    commit(store, changes)
+    assert [session.id for session, _ in store.holding("id-task")] == ["new", "s"]
+    assert [session.id for session, _ in store.holding_key("task")] == ["s", "new"]
+    assert [each.id for each in store.unanswered("id-task", had_reply=False)] == ["new"]
+    assert [each.id for each in store.unanswered("id-task", had_reply=True)] == ["new", "s"]
+    assert (store.awaiting_results(0), store.awaits_a_reply(0)) == ([("s", 2, 1)], True)
+    assert [each.message for each in store.search.newest_first(Filter(["s"], tool="rEAD"))] == [2]
+
+
+def test_a_rare_word_outranks_a_common_one_and_a_phrase_keeps_its_order(store):
+    conversation(store, "red bed", "red red rose", "red hat", "old tulips", "red cap", "bed red")
+    found_by(store, "red")
+
+    def found(needs, *words):
+        hits = store.search.passages(Filter(["s"]), [[word] for word in words], 9, needs)
+        return [hit.message for hit in hits]
+
+    assert found("any", "red", "tulips")[:2] == [4, 2]
+    assert (found("all", "red", "bed"), found("phrase", "red", "bed")) == ([6, 1], [1])
+
+
+def test_upkeep_checks_rebuilds_and_remembers_what_was_forgotten(store):
+    log = conversation(store, "task", "answer")
+    conversation(store, "task", "answer", name="other")
+    found_by(store, "task")
+    upkeep = store.upkeep
+    assert (upkeep.sharing_replies("s"), upkeep.row_counts()["messages"]) == (["other"], 4)
+    assert upkeep.is_sound()
+    assert store.is_temporary or upkeep.index_is_sound()
+    upkeep.rebuild_text("s", lambda protocol, wire: "é\\x\0")
+    upkeep.rebuild_indexes()
+    assert store.content("s", 1, 1).text == "é\\x\0"
+    assert [upkeep.delete_unless_changed(log.session) for _ in range(2)] == [True, False]
+    upkeep.note_forgotten(["s", "other"])
+    assert (upkeep.was_forgotten("s"), upkeep.was_forgotten("other")) == (True, False)
+    assert upkeep.session_ids() == ["other"]
+
+
+def test_each_user_numbers_their_own_rules(store):
+    assert store.rules.add(Rule("/a", "spaces", 1)).number == 1
 
 
 def test_users_are_listed_by_the_names_that_they_were_given(opened):

@@ -17,7 +17,7 @@ from unabridged.store.sql.database import Statement, Whole, insertions
 # A plan is kept, and one made while a table was small must not scan it once it has grown.
 _ENTER = """SELECT set_config('unabridged.owner', ?1, true),
 set_config('search_path', 'unabridged', true), set_config('statement_timeout', ?2, true),
-set_config('idle_in_transaction_session_timeout', ?2, true),
+set_config('idle_in_transaction_session_timeout', '60s', true),
 set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"""
 _BEGIN: Statement = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
 _BEGIN_READING: Statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()
@@ -25,8 +25,8 @@ _COMMIT: Statement = "COMMIT", ()
 _MOST_WAITING = 500
 _SLOWEST_BYTES_A_SECOND = 1_000_000
 _DEADLOCK_TRIES = 3
-# The columns that statements compare with a name. Any other is stored whole.
-_NAMES = {"id", "session", "project", "upstream", "model", "fact", "identity", "key", "binds"}
+# The columns that are indexed by a name of any length. Any other is stored whole.
+_NAMES = {"id", "session", "project", "upstream", "model", "fact"}
 
 
 class _Transaction(threading.local):
@@ -41,7 +41,7 @@ class Database:
 
     def __init__(self, server: Server, user: str, seconds: float) -> None:
         """The server ends a statement that takes more than `seconds`."""
-        self.server, self._seconds = server, seconds
+        self.server, self.seconds = server, seconds
         # Never empty, which is how the setting reads when no user has been named.
         self.owner = Whole(f"@{user}")
         self._open = _Transaction()
@@ -117,7 +117,7 @@ class Database:
 
     def _flush(self, connection: Connection) -> list[Any]:
         batch, self._open.waiting = self._open.waiting, []
-        if self._seconds_for(batch) > self._seconds:
+        if self._seconds_for(batch) > self.seconds:
             batch.insert(int(batch[0] is _BEGIN), self._entry(batch))
         return self._send(connection, batch)[-1]
 
@@ -126,7 +126,7 @@ class Database:
 
     def _seconds_for(self, statements: Sequence[Statement]) -> float:
         size = sum(len(each) for _, given in statements for each in given if type(each) is bytes)
-        return self._seconds + size // _SLOWEST_BYTES_A_SECOND
+        return self.seconds + size // _SLOWEST_BYTES_A_SECOND
 
     def _send(self, connection: Connection, batch: Sequence[Statement]) -> list[list[Any]]:
         # A server that is only slow ends the statement before we give up on it.
@@ -138,22 +138,22 @@ class Database:
                 )
                 for sql, given in batch
             ]
-        return [
-            [self._restored(connection, row) for row in cursor.fetchall()]
-            if cursor.rownumber is not None
-            else []
-            for cursor in cursors
-        ]
 
-    def _restored(self, connection: Connection, row: tuple[Any, ...]) -> tuple[Any, ...]:
-        def restored(text: str) -> str:
-            if not text.startswith(dialect.SHORTENED):
-                return dialect.unescaped(text)
-            sql = "SELECT name FROM long_names WHERE key = chr(1) || ?"
-            found = self._send(connection, [self._entry([]), (sql, [text[1:]])])[-1]
-            return str(found[0][0]) if found else text
+        known: dict[str, str] = {}
 
-        return tuple(restored(v) if type(v) is str and dialect.ESCAPE in v else v for v in row)
+        def restored(value: object) -> object:
+            if type(value) is not str or dialect.ESCAPE not in value:
+                return value
+            if not value.startswith(dialect.SHORTENED):
+                return dialect.unescaped(value)
+            if value not in known:
+                sql = "SELECT name FROM long_names WHERE key = chr(1) || ?"
+                found = self._send(connection, [self._entry([]), (sql, [value[1:]])])[-1]
+                known[value] = found[0][0] if found else value
+            return known[value]
+
+        results = ([] if each.rownumber is None else each.fetchall() for each in cursors)
+        return [[tuple(map(restored, row)) for row in rows] for rows in results]
 
 
 def _for_column(column: str, value: object) -> object:

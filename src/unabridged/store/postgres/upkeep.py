@@ -9,8 +9,6 @@ from unabridged.store.records import Listed
 from unabridged.store.sql.database import among
 from unabridged.store.sql.upkeep import SqlUpkeep, adding_text, listed_sessions
 
-_VACUUM_SECONDS = 3600
-
 
 class PostgresUpkeep(SqlUpkeep):
     database: Database
@@ -45,9 +43,11 @@ class PostgresUpkeep(SqlUpkeep):
         sql = "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname = ?"
         tables = ", ".join(name for (name,) in self.database.rows(sql, "unabridged"))
         with self.database.server.connection() as connection:
-            connection.patience = _VACUUM_SECONDS
+            connection.patience = self.database.seconds
             # Giving the end of a file back would lock its table.
-            connection.execute(f"VACUUM (TRUNCATE false, INDEX_CLEANUP on) {tables}", prepare=False)
+            connection.execute(
+                f"VACUUM (ANALYZE, TRUNCATE false, INDEX_CLEANUP on) {tables}", prepare=False
+            )
 
     def back_up(self, target: Path) -> None:
         raise StoreError("a store in PostgreSQL is backed up with pg_dump --schema unabridged")

@@ -24,10 +24,10 @@ def complete_session(database: Database, session_id: str) -> None:
         found = database.rows(f"SELECT {key}, {column} FROM {table} WHERE {where}", session_id)
         return [(id, json.loads(text)) for id, text in found]
 
-    def fill_event(id: int, detail: Json, **lacking: object) -> None:
+    def fill_event(kind: str, id: int, detail: Json, **lacking: object) -> None:
         if lacking.keys() - detail.keys():
-            sql = "UPDATE events SET detail = ? WHERE id = ?"
-            database.rows(sql, Whole(dump(lacking | detail)), id)
+            sql = "UPDATE events SET detail = ? WHERE session = ? AND kind = ? AND id = ?"
+            database.rows(sql, Whole(dump(lacking | detail)), session_id, kind, id)
 
     sql = "SELECT number, parent, role, key FROM messages WHERE session = ? ORDER BY number"
     messages = database.rows(sql, session_id)
@@ -38,7 +38,7 @@ def complete_session(database: Database, session_id: str) -> None:
     for id, detail in records("events", "id", "detail", "session = ? AND kind = 'request'"):
         # Events are checked only once they are complete, so this may be no number.
         last = detail["message"] if isinstance(detail.get("message"), int) else 0
-        fill_event(id, detail, human_turn=last in users, mode="")
+        fill_event("request", id, detail, human_turn=last in users, mode="")
         if detail.get("mode") != IMPORTED and last in on_chain:
             answered.add(on_chain[last])
     if answered:
@@ -50,7 +50,9 @@ def complete_session(database: Database, session_id: str) -> None:
 
     for id, detail in records("events", "id", "detail", "session = ? AND kind = 'model_call'"):
         error = "failed" if detail.get("failed") else ""
-        fill_event(id, detail, cache_read=0, cache_write=0, fallback=False, error=error)
+        fill_event(
+            "model_call", id, detail, cache_read=0, cache_write=0, fallback=False, error=error
+        )
 
     for number, revision in records("revisions", "number", "revision", "session = ?"):
         if "kind" not in revision:

@@ -1,7 +1,7 @@
 """The tokens of a gateway's users."""
 
 from unabridged.store.records import Token
-from unabridged.store.sql.database import Database
+from unabridged.store.sql.database import Database, Whole
 
 
 class SqlTokens:
@@ -13,11 +13,10 @@ class SqlTokens:
         return [Token(*row) for row in found]
 
     def add(self, token: Token) -> bool:
-        sql = (
-            "INSERT INTO tokens (name, hash, created) VALUES (?, ?, ?) "
-            "ON CONFLICT DO NOTHING RETURNING 1"
-        )
-        return bool(self.database.rows(sql, *token))
+        ending = "ON CONFLICT DO NOTHING RETURNING 1"
+        return bool(self.database.insert("tokens", "name, hash, created", [token], ending))
 
     def revoke(self, user: str) -> bool:
-        return bool(self.database.rows("DELETE FROM tokens WHERE name = ? RETURNING 1", user))
+        return bool(
+            self.database.rows("DELETE FROM tokens WHERE name = ? RETURNING 1", Whole(user))
+        )
