@@ -116,7 +116,7 @@ class Context:
         with self._lock:
             engine, self._engine, self._closed = self._engine, None, True
             if engine:
-                engine.jobs.close()
+                engine.close()
                 engine.store.close()
 
     async def aprepare(self, request: Mapping[str, Any]) -> "Turn":

@@ -9,6 +9,7 @@ import pytest
 from unabridged.core.ledger.state import ledger_state
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan import matching
+from unabridged.engine.shelf import Shelf
 from unabridged.engine.stored import read_ledger, read_messages, whole_checkpoint
 from unabridged.wire.request import Request
 
@@ -80,12 +81,29 @@ def test_a_ledger_that_went_back_equals_one_read_afresh(start, kept_steps):
         )
 
 
-@pytest.mark.parametrize(("rounds", "kept"), [(1, 4), (3, 7)])
+@pytest.mark.parametrize(("rounds", "kept"), [(1, 8), (3, 20)])
 def test_histories_are_kept_for_as_many_sessions_as_take_turns(start, rounds, kept):
     rig = start()
-    hosts = [rig.host(session=f"s{number}").say(f"Task {number}.") for number in range(7)]
+    hosts = [rig.host(session=f"s{number}").say(f"Task {number}.") for number in range(20)]
     for host in hosts * rounds:
         host.step("fine")
     rig.drain()
-    rig.engine.release_idle_sessions()
-    assert sum(bool(each.request_bytes) for each in rig.engine.sessions.of_user("")) == kept
+    assert sum(bool(each.history) for each in rig.engine.sessions.of_user("")) == kept
+
+
+@pytest.mark.parametrize("size", [1, 400])
+def test_one_user_cannot_push_out_all_others(size):
+    shelf, gone = Shelf(most_bytes=1000), []
+    for key, user in enumerate(["ann", "bob", "cy", *["greedy"] * 500]):
+        shelf.put(key, user, size if user == "greedy" else 300, now=0)
+        gone += shelf.take_excess(user, most=10, now=0)
+    assert min(gone) == 3
+    assert len(shelf.of_user("greedy")) == min(10, 1000 // size)
+
+
+def test_many_users_together_stay_within_twice_the_limit():
+    shelf = Shelf(most_bytes=1000)
+    for user in "abcdefgh":
+        shelf.put(user, user, 600, now=0)
+        list(shelf.take_excess(user, most=10, now=0))
+    assert [user for user in "abcdefgh" if shelf.of_user(user)] == ["f", "g", "h"]

@@ -145,7 +145,7 @@ def attempt(protocol, body, previous):
 
 
 def summary(request):
-    raw = [each.raw for each in request.items]
+    raw = [bytes(request.raw(at)) for at in range(len(request.items))]
     derived = request.tool_definitions(), request.system, request.cache_seconds()
     return request.span, request.item_starts, raw, request.raw_fields, derived
 
@@ -162,7 +162,7 @@ def check_request(protocol, body, previous):
     assert summary(cold) == summary(warm)
     history = json.loads(body[slice(*warm.span)].decode("utf-8", "surrogatepass"))
     if isinstance(history, list):
-        joined = b"[%b]" % b",".join(each.raw for each in warm.items)
+        joined = b"[%b]" % b",".join(map(warm.raw, range(len(warm.items))))
         assert json.loads(joined.decode("utf-8", "surrogatepass")) == history
     pairs = zip(warm.entries, previous.entries if previous else (), strict=False)
     assert warm.unchanged == len(list(takewhile(lambda pair: pair[0] is pair[1], pairs)))

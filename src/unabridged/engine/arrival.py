@@ -1,6 +1,5 @@
 """A request as the engine sees it, before the log has been consulted."""
 
-import functools
 import shlex
 from collections.abc import Mapping
 from dataclasses import InitVar, dataclass, field
@@ -19,12 +18,22 @@ from unabridged.dialects.tools import has_shell, own_tool
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.records import Session
+from unabridged.wire.format import Entry
 from unabridged.wire.network import Target
 from unabridged.wire.request import Request
 from unabridged.wire.routes import Route
 
-# The system prompt and the tools come again with every request.
-_count_fixed = functools.lru_cache(64)(count_tokens)
+_MOST_COUNTS = 8192
+_counts: dict[int, int] = {}
+
+
+def _count_fixed(text: str) -> int:
+    """The system prompt and the tools come again with every request. Only their hashes are kept."""
+    if (count := _counts.get(hash(text))) is None:
+        if len(_counts) >= _MOST_COUNTS:
+            _counts.clear()
+        count = _counts[hash(text)] = count_tokens(text)
+    return count
 
 
 @dataclass(eq=False)
@@ -38,6 +47,8 @@ class Arrival:
     """The request whose parsed messages it shares. Their identities are not worked out again."""
     keys: list[str] = field(init=False)
     identities: list[str] = field(init=False)
+    reply: Entry | None = field(default=None, init=False)
+    """Of a turn that is logged late."""
 
     def __post_init__(self, previous: "Arrival | None") -> None:
         self.keys, self.identities = [], []
@@ -70,6 +81,11 @@ class Arrival:
     @cached_property
     def head(self) -> list[Message]:
         return self.request.messages[: head_length(self.request.messages)]
+
+    @property
+    def opening(self) -> str:
+        """The identity of its head, which every request of its conversation has."""
+        return self.identities[max(len(self.head) - 1, 0)].partition("+")[0]
 
     @cached_property
     def folder(self) -> str:

@@ -1,25 +1,26 @@
 """What a process keeps from one request to the next, so that each costs only what is new in it."""
 
+import re
 import threading
-from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from unabridged.core.model.view import Logged
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.ledger_cache import LedgerCache
 from unabridged.engine.plan import Inputs, Plan
+from unabridged.engine.shelf import Shelf
 from unabridged.store import Store
 from unabridged.store.log import Log
 
-_IDLE_SECONDS = 30 * 60
-_MOST_KEPT = 64
-_FEWEST_IN_USE = 4
-_REQUESTS_OF_A_SESSION = 3
-# Of request bodies. Parsed, each takes about four times its size.
-_MOST_BYTES = 96 * 2**20
+# For each user.
+_REQUEST_BYTES, _LOG_BYTES = 256 * 2**20, 64 * 2**20
+_FEWEST_REQUESTS, _FEWEST_IN_A_GATEWAY, _MORE_LOGS = 8, 256, 200
+_MOST_COMPARED = 12
+_FIRST_REPLY = re.compile(rb'"(?:role": ?"(?:assistant|model)|type": ?"(?:reasoning|\w+_call))"')
 
 
 class SessionKey(NamedTuple):
@@ -36,16 +37,14 @@ class CachedSession:
     """The latest turn's messages, as `log` knows them."""
     ledger_cache: LedgerCache = field(default_factory=LedgerCache)
     lock: threading.Lock = field(default_factory=threading.Lock)
-    last_used: float = 0
-    request_bytes: int = 0
+    has_lost_its_request: bool = False
+    """Whether the cache has let go of its latest request, to make room."""
     awaiting_reply: bool = False
     """While it is, a request that opens alike is another conversation, and not a retry."""
     handoff: str = ""
     """The session whose log it is to start from."""
     mirror_problem: str = ""
     background_work: Future[Any] | None = None
-    handovers_asked: dict[int, int] = field(default_factory=dict)
-    """How often, under the revision in force, which is the one key."""
     newest_summary_done: int = 0
     """The newest summary at the end of the last pass that left nothing undone."""
     unauthorized: list[tuple[Inputs, Plan]] = field(default_factory=list)
@@ -80,12 +79,35 @@ def _still_true(history: Sequence[Logged], old: Log | None, new: Log | None) -> 
     return history[: next((each.position for each in history if each.number in patched), None)]
 
 
+class Sender(NamedTuple):
+    """As much as tells conversations apart before a request is parsed."""
+
+    user: str
+    protocol: str
+    session: str
+    first_reply: bytes
+    """How it starts, if no header names the session."""
+
+
+def sender_of(user: str, protocol: str, session: str, body: bytes) -> Sender:
+    found = None if session else _FIRST_REPLY.search(body)
+    return Sender(user, protocol, session, body[found.end() : found.end() + 400] if found else b"")
+
+
 class SessionCache:
-    def __init__(self) -> None:
+    """Sessions' logs, which are small, and their latest requests, parsed, which are large.
+
+    No host says that a session is over. So the room for requests widens whenever a session comes
+    back to find its own gone, and narrows a little whenever one is let go.
+    """
+
+    def __init__(self, is_shared: bool) -> None:
+        self._fewest = _FEWEST_IN_A_GATEWAY if is_shared else _FEWEST_REQUESTS
+        self._room: float = self._fewest
         self._sessions: dict[SessionKey, CachedSession] = {}
-        """The least recently used first."""
-        self._taking_turns: deque[int] = deque([_FEWEST_IN_USE], maxlen=4 * _MOST_KEPT)
-        """For each recent request: how many sessions had one since its own session's last."""
+        self._requests: dict[Sender, dict[Arrival, SessionKey | None]] = {}
+        self._logs_kept: Shelf[SessionKey] = Shelf(_LOG_BYTES)
+        self._requests_kept: Shelf[tuple[Sender, Arrival]] = Shelf(_REQUEST_BYTES)
         self._lock = threading.Lock()
 
     def get(self, key: SessionKey) -> CachedSession | None:
@@ -93,51 +115,21 @@ class SessionCache:
 
     def of_user(self, user: str) -> list[CachedSession]:
         with self._lock:
-            return [session for key, session in self._sessions.items() if key.user == user]
-
-    @property
-    def in_use(self) -> int:
-        """No host says that a session is over, so this goes by how many have been taking turns."""
-        with self._lock:
-            return max(_FEWEST_IN_USE, *self._taking_turns)
+            return [self._sessions[key] for key in self._logs_kept.of_user(user)]
 
     def use(self, key: SessionKey, arrival: Arrival) -> CachedSession:
         with self._lock:
-            latest_first = [*reversed(self._sessions)]
-            self._taking_turns.append(latest_first.index(key) + 1 if key in self._sessions else 0)
-            session = self._sessions.pop(key, None) or CachedSession(key.id)
-            self._sessions[key] = session
-            session.last_used = arrival.time
+            session = self._sessions[key] = self._sessions.get(key) or CachedSession(key.id)
+            self._logs_kept.put(key, key.user, _log_bytes(session.log, arrival), arrival.time)
             if arrival.kind == "turn":
-                session.awaiting_reply, session.request_bytes = True, len(arrival.request.body)
+                self._room += session.has_lost_its_request
+                session.awaiting_reply, session.has_lost_its_request = True, False
         return session
 
-    def release(self, now: float) -> None:
-        """Lets go of idle sessions, and of the bulk of those that seem to be over."""
-        in_use = self.in_use
+    def closest(self, sender: Sender, body: bytes) -> Arrival | None:
+        """The next request of a conversation repeats nearly all the bytes of the last."""
         with self._lock:
-            size = 0
-            for rank, (key, session) in enumerate([*reversed(self._sessions.items())]):
-                size += session.request_bytes
-                if session.last_used < now - _IDLE_SECONDS or rank >= _MOST_KEPT:
-                    del self._sessions[key]
-                elif session.request_bytes and rank and (rank >= in_use or size > _MOST_BYTES):
-                    session.history, session.request_bytes = (), 0
-                    if rank >= in_use:
-                        session.ledger_cache = LedgerCache()
-
-
-class RequestCache:
-    """Recent requests, parsed. The next of the same conversation repeats nearly all their bytes."""
-
-    def __init__(self) -> None:
-        self._kept: list[tuple[tuple[str, ...], Arrival]] = []
-        """Each with its sender: a user, a protocol, and the session that its headers name."""
-        self._lock = threading.Lock()
-
-    def closest(self, sender: tuple[str, ...], body: bytes) -> Arrival | None:
-        with self._lock:
-            candidates = [arrival for of, arrival in self._kept if of == sender]
+            candidates = [*islice(reversed(self._requests.get(sender, {})), _MOST_COMPARED)]
         if len(candidates) < 2:
             return next(iter(candidates), None)
 
@@ -147,17 +139,44 @@ class RequestCache:
 
         return max(candidates, key=likeness)
 
-    def keep(self, sender: tuple[str, ...], arrival: Arrival, previous: Arrival | None) -> None:
+    def keep(
+        self, sender: Sender, arrival: Arrival, previous: Arrival | None, key: SessionKey | None
+    ) -> None:
         """It takes the place of a request that it continues, but not of another conversation's."""
-        continued = previous if previous and arrival.continues(previous) else None
         with self._lock:
-            self._kept = [each for each in self._kept if each[1] is not continued]
-            self._kept.append((sender, arrival))
+            alike = self._requests.setdefault(sender, {})
+            if previous and previous in alike and arrival.continues(previous):
+                del alike[previous]
+                self._requests_kept.remove((sender, previous))
+            alike[arrival] = key
+            size = len(arrival.request.body) + arrival.request.parsed_bytes()
+            self._requests_kept.put((sender, arrival), sender.user, size, arrival.time)
+            self._release(arrival.time, sender.user)
 
-    def release(self, now: float, sessions: int) -> None:
+    def release(self, now: float) -> None:
         with self._lock:
-            recent = [each for each in self._kept if each[1].time >= now - _IDLE_SECONDS]
-            self._kept = recent[-_REQUESTS_OF_A_SESSION * sessions :]
-            size = sum(len(arrival.request.body) for _, arrival in self._kept)
-            while size > _MOST_BYTES and len(self._kept) > 1:
-                size -= len(self._kept.pop(0)[1].request.body)
+            self._release(now, "")
+
+    def _release(self, now: float, user: str) -> None:
+        for sender, arrival in self._requests_kept.take_excess(user, int(self._room), now):
+            key = self._requests[sender].pop(arrival)
+            if not self._requests[sender]:
+                del self._requests[sender]
+            session = self._sessions.get(key) if key else None
+            if session and _is_of(session.history, arrival):
+                session.history, session.ledger_cache = (), LedgerCache()
+                session.has_lost_its_request = True
+                self._room = max(self._room - 1 / 8, self._fewest)
+        for key in self._logs_kept.take_excess(user, int(self._room) + _MORE_LOGS, now):
+            del self._sessions[key]
+
+
+def _is_of(history: Sequence[Logged], arrival: Arrival) -> bool:
+    messages = arrival.request.messages[: arrival.loggable]
+    return not history or (len(history) == len(messages) and history[-1].message is messages[-1])
+
+
+def _log_bytes(log: Log | None, arrival: Arrival) -> int:
+    """Roughly. A revision holds a checkpoint."""
+    messages = max(len(log.messages) if log else 0, len(arrival.keys))
+    return 10_000 + 800 * messages + 20_000 * len(log.revisions if log else ())

@@ -5,6 +5,7 @@ here, the request goes on: with less done to it, and with a warning.
 """
 
 import contextlib
+import copy
 import logging
 import threading
 import time
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from unabridged.config.scope import Scope
+from unabridged.core.model.messages import full_text
 from unabridged.dialects.requests import origin
 from unabridged.engine import lookup, upkeep
 from unabridged.engine.arrival import Arrival
@@ -20,18 +22,20 @@ from unabridged.engine.background.credentials import Credentials
 from unabridged.engine.background.jobs import Jobs
 from unabridged.engine.background.listings import Listings
 from unabridged.engine.background.schedule import Schedule
-from unabridged.engine.cache import CachedSession, RequestCache, SessionCache, SessionKey
+from unabridged.engine.backlog import Backlog
+from unabridged.engine.cache import CachedSession, SessionCache, SessionKey, sender_of
 from unabridged.engine.dumps import save_request
-from unabridged.engine.load import learn_window
 from unabridged.engine.notices import Notices
 from unabridged.engine.outcomes import commit_outcome, take_back_refused
-from unabridged.engine.plan import plan_logging_alone, plan_stored_view
+from unabridged.engine.plan import Plan, plan_late, plan_logging_alone, plan_stored_view
 from unabridged.engine.plan.answers import plan_reply
-from unabridged.engine.prepared import Prepared
-from unabridged.engine.recovery import keep_trial, next_trial
-from unabridged.engine.turn import take_turn
+from unabridged.engine.prepared import Prepared, Unlogged
+from unabridged.engine.recovery import keep_trial, next_trial, without_thinking
+from unabridged.engine.turn import NameTaken, Planner, take_turn
 from unabridged.store import Store, StoreError
 from unabridged.store.events import ErrorEvent
+from unabridged.store.log import Log
+from unabridged.store.records import Session
 from unabridged.wire.complaints import Complaint
 from unabridged.wire.network import NO_TARGET, Target
 from unabridged.wire.reply import Reply
@@ -41,6 +45,10 @@ from unabridged.wire.splice import splice
 
 logger = logging.getLogger("unabridged")
 _LAST_GOOD_VIEW = "the request went with the last good view"
+_MOST_COUNTED = 1000
+
+_Step = Callable[[Callable[..., Prepared], CachedSession, Scope], Prepared]
+"""It is given `take_turn`, with all but the planner filled in."""
 
 
 @dataclass
@@ -53,12 +61,21 @@ class Totals:
     sessions: dict[str, int] = field(default_factory=dict)
     """The user's own, without their subagents. Each with the number of its latest request."""
 
+    def add(self, session: Session) -> None:
+        self.requests += 1
+        self.tokens += session.last_turn.tokens
+        self.host_tokens += session.last_turn.host_tokens
+        if len(self.sessions) >= _MOST_COUNTED:
+            self.sessions.clear()
+        if not (session.parent and self.sessions):
+            self.sessions[session.parent or session.id] = self.requests
+
 
 class Engine:
     def __init__(self, store: Store, clock: Callable[[], float] = time.time) -> None:
         self.store, self._clock = store, clock
         self.notices, self.totals = Notices(), Totals()
-        self.sessions, self._requests = SessionCache(), RequestCache()
+        self.sessions, self._backlog = SessionCache(store.is_shared), Backlog()
         self.jobs, self.credentials = Jobs(), Credentials()
         self.schedule = Schedule(self.jobs, self.credentials, self.notices)
         self._listings = Listings()
@@ -80,29 +97,53 @@ class Engine:
         target: Target = NO_TARGET,
     ) -> Prepared:
         """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
-        sender = scope.user, route.format.name, origin(headers).session
-        previous = self._requests.closest(sender, body)
+        sender = sender_of(scope.user, route.format.name, origin(headers).session, body)
+        previous = self.sessions.closest(sender, body)
         request = split(route.format, body, previous.request if previous else None, route.model)
         arrival = Arrival(request, headers, self._clock(), route, target, previous)
-        self._requests.keep(sender, arrival, previous)
         try:
             scope = self.scope_of(scope, arrival)
-            return self._take_turn(self._find_session(arrival, scope), arrival, scope)
+            self._backlog.catch_up(scope.user, arrival)
+            prepared = self._in_its_session(arrival, scope, self._take_turn)
         except Exception as error:
-            return self._last_good_view(arrival, scope, error)
-        finally:
-            self.release_idle_sessions()
+            prepared = self._last_good_view(arrival, scope, error)
+        key = SessionKey(scope.user, prepared.session.id) if prepared.session else None
+        self.sessions.keep(sender, arrival, previous, key)
+        return prepared
 
-    def _find_session(self, arrival: Arrival, scope: Scope) -> CachedSession:
+    def _in_its_session(self, arrival: Arrival, scope: Scope, step: _Step) -> Prepared:
         store = self.store.of_user(scope.user)
-        self._recover_if_unseen(store, arrival, scope)
+        while True:
+            session, is_new = self._find_session(store, arrival, scope)
+            now = self._clock()
+            take = partial(take_turn, store, session, arrival, scope, now, self.notices)
+            try:
+                return step(partial(take, is_new=is_new), session, scope)
+            except NameTaken:
+                # It is the other process's, which may still be waiting for its reply.
+                continue
+            except Exception:
+                session.awaiting_reply = False
+                raise
 
-        def is_busy(session_id: str) -> bool:
+    def _find_session(
+        self, store: Store, arrival: Arrival, scope: Scope
+    ) -> tuple[CachedSession, bool]:
+        """With whether its name has just been made up."""
+        name = lookup.continued(store, arrival, scope)
+        if self._recover_if_unseen(store, arrival, scope, name):
+            name = lookup.continued(store, arrival, scope)
+
+        def is_busy(session_id: str, unless_cached: bool = False) -> bool:
             cached = self.sessions.get(SessionKey(scope.user, session_id))
-            return bool(cached and cached.awaiting_reply)
+            return cached.awaiting_reply if cached else unless_cached
 
-        with self._finding:
-            name = lookup.session_id(store, arrival, scope, is_busy)
+        is_new = False
+        with self._finding if self.handoff or not name else contextlib.nullcontext():
+            # A session that this process does not know may be waiting for its reply in another.
+            may_be_busy = partial(is_busy, unless_cached=store.is_shared)
+            if not (name := name or lookup.unanswered(store, arrival, scope, may_be_busy)):
+                name, is_new = lookup.unused_name(store, arrival, is_busy), True
             session = self.sessions.use(SessionKey(scope.user, name), arrival)
             is_first = arrival.kind == "turn" and arrival.is_opening and not arrival.origin.parent
             if self.handoff and is_first and not store.version(name):
@@ -110,34 +151,35 @@ class Engine:
                 # A request with no tools may be a small task of the host's, ahead of the real one.
                 if arrival.request.tool_names:
                     self.handoff = ""
-        return session
+        return session, is_new
 
-    def _recover_if_unseen(self, store: Store, arrival: Arrival, scope: Scope) -> None:
+    def _recover_if_unseen(self, store: Store, arrival: Arrival, scope: Scope, name: str) -> bool:
         # A subagent that inherits a summary starts from its parent's log instead.
         if not arrival.summary or arrival.origin.parent:
-            return
+            return False
         named = arrival.origin.session or (arrival.origin.host and arrival.summary_name)
-        is_on = scope.settings_for(arrival.request.model).mode != "off"
-        if named and is_on and not lookup.is_known(store, arrival, scope):
+        cached = self.sessions.get(SessionKey(scope.user, name))
+        if not named or (cached and cached.log) or (name and store.version(name)):
+            return False
+        if scope.settings_for(arrival.request.model).mode != "off":
             with self._reporting(scope, None, "the session starts at the host's summary"):
                 self.recover_history(named)
+        return True
 
-    def _take_turn(self, session: CachedSession, arrival: Arrival, scope: Scope) -> Prepared:
-        store = self.store.of_user(scope.user)
-        learn_window(store, arrival, scope)
-        take = partial(take_turn, store, session, arrival, scope, self._clock(), self.notices)
+    def _take_turn(
+        self, take: Callable[..., Prepared], session: CachedSession, scope: Scope
+    ) -> Prepared:
         try:
             prepared = take()
-        except StoreError:
+        except (StoreError, NameTaken):
             raise
         except Exception as error:
             # A fault in revising must not keep the conversation out of the log.
-            prepared = take(plan_logging_alone)
+            prepared = take(plan_logging_alone, is_new=False)
             warning = self._report(scope, session, error, _LAST_GOOD_VIEW)
             prepared = replace(prepared, warning=warning)
-        logger.debug(
-            "splice: %d bytes for the host's %d", len(prepared.body), len(arrival.request.body)
-        )
+        sizes = len(prepared.body), len(prepared.arrival.request.body)
+        logger.debug("splice: %d bytes for the host's %d", *sizes)
         return self._dumped(prepared)
 
     def _dumped(self, prepared: Prepared) -> Prepared:
@@ -158,38 +200,69 @@ class Engine:
         """From memory alone, since the store may be what failed."""
         session = lookup.among_cached(self.sessions.of_user(scope.user), arrival)
         warning = self._report(scope, session, error, _LAST_GOOD_VIEW)
-        body = arrival.request.body
+        body, plan = arrival.request.body, Plan(Log(Session("")), arrival.unlogged())
         if session and (log := session.log):
             with self._reporting(scope, session, "the request went unchanged"):
                 plan = plan_stored_view(arrival, log)
                 body = splice(arrival.request, plan.view, plan.system, plan.fields)
-        return Prepared(arrival, scope, body, session, warning=warning)
+        can_wait = isinstance(error, StoreError) and arrival.kind != "side"
+        unlogged = Unlogged(plan) if can_wait else None
+        return Prepared(arrival, scope, body, session, warning=warning, unlogged=unlogged)
 
     # How a request ended
 
     def record_reply(self, prepared: Prepared, reply: Reply) -> None:
         session, plan, scope = prepared.session, prepared.plan, prepared.scope
         if session and plan and prepared.is_turn:
-            self.totals.requests += 1
-            self.totals.tokens += prepared.state.tokens
-            self.totals.host_tokens += prepared.state.host_tokens
-            if not (plan.log.session.parent and self.totals.sessions):
-                self.totals.sessions[plan.log.session.parent or session.id] = self.totals.requests
-            with self._reporting(scope, session, "the reply will be logged from the next request"):
-                arrival, size, now = prepared.arrival, len(prepared.body), self._clock()
-                store = self.store.of_user(scope.user)
+            self.totals.add(plan.log.session)
+            arrival, size, now = prepared.arrival, len(prepared.body), self._clock()
+            store = self.store.of_user(scope.user)
+
+            def write() -> None:
                 commit_outcome(
                     store, session, lambda log: plan_reply(log, arrival, plan, size, reply, now)
                 )
+
+            with self._reporting(scope, session, "the reply will be logged later"):
+                try:
+                    write()
+                except StoreError:
+                    self._log_later(scope, arrival, len(arrival.request.body), write)
+                    raise
                 if session.unauthorized:
                     take_back_refused(store, session)
-        if session:
-            session.awaiting_reply = False
+        self._end(prepared, reply)
 
     def end_without_reply(self, prepared: Prepared) -> None:
-        """Stores nothing. The session stops waiting, so that the host's retry may join it."""
+        """Waits for no store. The session stops waiting, so that the host's retry may join it."""
+        self._end(prepared, None)
+
+    def _end(self, prepared: Prepared, reply: Reply | None) -> None:
         if prepared.session:
             prepared.session.awaiting_reply = False
+        if (unlogged := prepared.unlogged) and not unlogged.has_ended:
+            unlogged.has_ended, revision = True, unlogged.plan.revision
+            # A conversation's requests share their parsed messages, but not their bodies.
+            arrival = copy.copy(prepared.arrival)
+            arrival.request = replace(arrival.request, body=b"")
+            arrival.reply = reply.entries[0] if reply and reply.entries else None
+            planner = partial(plan_late, revision.number if revision else 0, reply)
+            write = partial(self._log_late, arrival, prepared.scope, planner)
+            size = 10_000 + sum(len(full_text(e.message)) for e in reply.entries) if reply else 0
+            self._log_later(prepared.scope, arrival, size, write)
+
+    def _log_later(
+        self, scope: Scope, arrival: Arrival, size: int, write: Callable[[], None]
+    ) -> None:
+        if not self._backlog.add(scope.user, arrival, size, write):
+            text = "too much waits for the store; this turn will be logged from the next request"
+            self.notices.tell(scope, text, logging.ERROR)
+
+    def _log_late(self, arrival: Arrival, scope: Scope, planner: Planner) -> None:
+        named = arrival.origin.session
+        if not (named and self.store.of_user(scope.user).upkeep.was_forgotten(named)):
+            logged = self._in_its_session(arrival, scope, lambda take, *_: take(planner))
+            self.end_without_reply(logged)
 
     def take_back(self, prepared: Prepared) -> None:
         """The provider refused the caller's credentials, so the request leaves no trace."""
@@ -206,11 +279,15 @@ class Engine:
                 take_back_refused(self.store.of_user(scope.user), session)
             if session.handoff and not session.log:
                 self.handoff, self.has_handed_off = session.handoff, False
+        if prepared.unlogged:
+            prepared.unlogged.has_ended = True
         self.end_without_reply(prepared)
 
     def retry(self, refused: Prepared, complaint: Complaint) -> Prepared | None:
         """Another view that may cure what the provider complains of. Nothing of it is stored."""
         scope = refused.scope
+        if refused.unlogged:
+            return without_thinking(refused, complaint)
         if refused.is_turn or refused.arrival.is_flattened:
             with self._reporting(scope, refused.session, "the provider's error was passed on"):
                 store = self.store.of_user(scope.user)
@@ -241,8 +318,12 @@ class Engine:
                     self._listings.refresh(store, scope.user, prepared.arrival, self._clock())
 
     def release_idle_sessions(self) -> None:
-        self.sessions.release(now := self._clock())
-        self._requests.release(now, self.sessions.in_use)
+        self.sessions.release(self._clock())
+
+    def close(self) -> None:
+        """Stops background work and logs what is waiting. The store must still be open."""
+        self.jobs.close()
+        self._backlog.close()
 
     @contextlib.contextmanager
     def _reporting(

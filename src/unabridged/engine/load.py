@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from unabridged.config.scope import Scope, storable
-from unabridged.core.settings.table import SettingError
+from unabridged.core.settings.table import SettingError, Settings
 from unabridged.engine import mirror_file, prompts
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
@@ -27,8 +27,13 @@ from unabridged.summarize.spending import billing_of, handover_route
 
 
 def load(
-    store: Store, cached: CachedSession, arrival: Arrival, scope: Scope, needed: Sequence[BodyRow]
+    store: Store,
+    cached: CachedSession,
+    arrival: Arrival,
+    scope: Scope,
+    needed: Sequence[BodyRow] | None,
 ) -> Inputs:
+    """`needed` is None until a plan has asked for more."""
     source = None
     if not (log := cached.refresh(store)):
         log = Log(new_session(store, cached.id, arrival, scope))
@@ -57,6 +62,10 @@ def load(
             # Damage to another session must not cost this one its turn.
             problems.append(f"the project's past could not be read: {type(error).__name__}")
 
+    damage: list[DamageEvent] | None = []
+    if log.revisions:
+        damage = None if needed is None else store.events(session.id, DamageEvent)
+    needed = needed or ()
     # An imported session may name a file.
     mirror = "" if scope.is_remote else session.system_section.mirror
     return Inputs(
@@ -67,8 +76,8 @@ def load(
         matched=cached.history,
         ledger_cache=cached.ledger_cache,
         originals=dict(zip(needed, read_messages(store, holder.id, needed), strict=True)),
-        damage=store.events(session.id, DamageEvent) if log.revisions else [],
-        model_facts=store.model_facts(arrival.target.upstream, model, arrival.time),
+        damage=damage,
+        model_facts=_model_facts(store, arrival, settings),
         system_section=section,
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
         compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
@@ -85,18 +94,17 @@ def load(
     )
 
 
-def learn_window(store: Store, arrival: Arrival, scope: Scope) -> None:
-    """Looking a model up takes a second, so it is done once, and before any session is locked."""
+def _model_facts(store: Store, arrival: Arrival, settings: Settings) -> dict[str, float]:
+    """Looking a model's window up takes a second, so it is stored."""
     model = arrival.request.model
-    if scope.settings_for(model).window:
-        return
     known = store.model_facts(arrival.target.upstream, model, arrival.time)
-    if known.keys() & {"window", "stated_window", "listed_window"}:
-        return
-    if (window := look_up_window(model)) is not None:
+    has_window = settings.window or known.keys() & {"window", "stated_window", "listed_window"}
+    if not has_window and (window := look_up_window(model)) is not None:
+        known["window"] = window
         # The turn's own write reports a store that fails.
         with contextlib.suppress(StoreError):
             store.learn(known_for_a_while(arrival, "window", window, arrival.time))
+    return known
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from unabridged.config.scope import Scope
-from unabridged.core.model.identity import is_unique
+from unabridged.core.model.identity import chain_on, is_unique
 from unabridged.core.model.messages import Message
 from unabridged.dialects.gemini import ENDS_A_SUBAGENT, STARTS_A_SUBAGENT
 from unabridged.engine.arrival import Arrival
@@ -29,29 +29,39 @@ IsBusy = Callable[[str], bool]
 """Whether a session's request is waiting for its reply."""
 
 
-def session_id(store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy) -> str:
-    """The session may be new, and is then stored only with its first turn."""
+def continued(store: Store, arrival: Arrival, scope: Scope) -> str:
+    """The session that the request names or goes on with, if any. A named one may be new."""
     if arrival.origin.session:
         return arrival.origin.session
     joined = (
-        _sharing_a_reply(store, arrival, scope)
+        _with_its_reply(store, arrival, scope)
+        or _sharing_a_reply(store, arrival, scope)
         or _with_its_summary(store, arrival, scope)
         or _with_a_kept_call(store, arrival, scope)
-        or _still_unanswered(store, arrival, scope, is_busy)
     )
-    if joined:
-        return joined.id
-    stem = name = arrival.identities[-1][:8]
+    return joined.id if joined else ""
+
+
+def unanswered(store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy) -> str:
+    """Two conversations can open alike.
+
+    So an opening joins a session only as the retry of a request that got no reply, and a second
+    request only if nothing has continued it.
+    """
+    for session in store.unanswered(arrival.opening, had_reply=not arrival.is_opening):
+        is_taken = arrival.is_opening and is_busy(session.id)
+        same_place = session.project == (arrival.folder or scope.stored_project)
+        if same_place and _is_same_caller(session, arrival) and not is_taken:
+            return session.id
+    return ""
+
+
+def unused_name(store: Store, arrival: Arrival, is_busy: IsBusy) -> str:
+    """Replicas that each log a part of one conversation choose the same, and so notice."""
+    stem = name = arrival.opening[:8]
     while store.version(name) or is_busy(name):
         name = f"{stem}-{secrets.token_hex(2)}"
     return name
-
-
-def is_known(store: Store, arrival: Arrival, scope: Scope) -> bool:
-    """Whether the store has the session of a request that follows the host's compaction."""
-    if arrival.origin.session:
-        return bool(store.version(arrival.origin.session))
-    return bool(_sharing_a_reply(store, arrival, scope) or _with_its_summary(store, arrival, scope))
 
 
 def new_session(store: Store, name: str, arrival: Arrival, scope: Scope) -> Session:
@@ -95,6 +105,14 @@ def among_cached(sessions: Iterable[CachedSession], arrival: Arrival) -> CachedS
             if reply and _is_same_caller(log.session, arrival):
                 return cached
     return None
+
+
+def _with_its_reply(store: Store, arrival: Arrival, scope: Scope) -> Session | None:
+    """For a turn that is logged late: another replica may have logged the next one by now."""
+    if not (reply := arrival.reply):
+        return None
+    holders = store.holding(chain_on(arrival.identities[-1].partition("+")[0], reply.key))
+    return _callers_own(holders, reply.message, arrival, scope, lambda *_: False)
 
 
 def _sharing_a_reply(store: Store, arrival: Arrival, scope: Scope) -> Session | None:
@@ -153,23 +171,6 @@ def _with_a_kept_call(store: Store, arrival: Arrival, scope: Scope) -> Session |
         return sum(sizes.get(each, 0) for each in kept) >= _UNGUESSABLE_TOKENS
 
     return _callers_own(store.holding_key(entry.key), entry.message, arrival, scope, has_its_text)
-
-
-def _still_unanswered(
-    store: Store, arrival: Arrival, scope: Scope, is_busy: IsBusy
-) -> Session | None:
-    """Two conversations can open alike.
-
-    So an opening joins a session only as the retry of a request that got no reply, and a second
-    request only if nothing has continued it.
-    """
-    opening = arrival.identities[max(len(arrival.head) - 1, 0)].partition("+")[0]
-    for session in store.unanswered(opening, had_reply=not arrival.is_opening):
-        is_taken = arrival.is_opening and is_busy(session.id)
-        same_place = session.project == (arrival.folder or scope.stored_project)
-        if same_place and _is_same_caller(session, arrival) and not is_taken:
-            return session
-    return None
 
 
 def _callers_own(

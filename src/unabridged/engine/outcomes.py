@@ -18,7 +18,7 @@ def commit_outcome(store: Store, session: CachedSession, plan: Callable[[Log], C
     with session.lock:
         for _ in range(MOST_TRIES):
             if not (log := session.refresh(store)):
-                raise StoreError(f"session {session.id} has been deleted")
+                return  # It has been forgotten meanwhile.
             changes = plan(log)
             with contextlib.suppress(Conflict):
                 version = store.commit(log.session.version, changes)

@@ -10,6 +10,15 @@ from unabridged.engine.plan import Inputs, Plan
 from unabridged.store.records import LastTurn
 
 
+@dataclass
+class Unlogged:
+    """Of a turn that went while the store was down. It is logged late, once it has ended."""
+
+    plan: Plan
+    """The last good view."""
+    has_ended: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     arrival: Arrival
@@ -26,11 +35,16 @@ class Prepared:
     """False for a trial, until it has worked."""
     tried: tuple[int, ...] = ()
     """The hashes of the bodies that the provider has refused for this request of the host's."""
+    unlogged: Unlogged | None = None
 
     @property
     def is_turn(self) -> bool:
         """Whether it was logged as part of its conversation, so that its reply is to be too."""
         return bool(self.plan and self.plan.changes and self.plan.history)
+
+    @property
+    def wants_reply(self) -> bool:
+        return self.is_turn or bool(self.unlogged)
 
     @property
     def is_called_for(self) -> bool:

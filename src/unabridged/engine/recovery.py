@@ -7,6 +7,7 @@ cures teaches nothing, and leaves no cut behind.
 import contextlib
 from dataclasses import replace
 
+from unabridged.core.model.view import Shown
 from unabridged.engine.effects import perform
 from unabridged.engine.notices import Notices
 from unabridged.engine.plan.inputs import Remedy
@@ -16,6 +17,7 @@ from unabridged.engine.turn import MOST_TRIES, take_turn
 from unabridged.store import Conflict, Store
 from unabridged.store.events import OverflowEvent
 from unabridged.wire.complaints import Complaint
+from unabridged.wire.splice import splice
 
 MOST_TRIALS = 7
 
@@ -48,6 +50,20 @@ def next_trial(
             )
             return replace(refused if is_doubtful and not refused.tried else trial, tried=tried)
     return None
+
+
+def without_thinking(refused: Prepared, complaint: Complaint) -> Prepared | None:
+    """For a turn while the store is down. Its thinking may be bound to another replica's view."""
+    if not refused.unlogged or refused.tried or complaint.cause not in ("thinking", "unknown"):
+        return None
+    plan = refused.unlogged.plan
+    view = [
+        replace(each, thinking=False) if isinstance(each, Shown) else each for each in plan.view
+    ]
+    body = splice(refused.arrival.request, view, plan.system, plan.fields)
+    return (
+        replace(refused, body=body, tried=(hash(refused.body),)) if body != refused.body else None
+    )
 
 
 def keep_trial(store: Store, trial: Prepared, now: float, notices: Notices) -> Prepared:

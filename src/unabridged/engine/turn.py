@@ -35,6 +35,12 @@ from unabridged.wire.splice import splice
 
 MOST_TRIES = 8
 
+Planner = Callable[[Arrival, Inputs, float], Plan]
+
+
+class NameTaken(Exception):
+    """Another process has just given a new session of its own the name that this one was to get."""
+
 
 def take_turn(
     store: Store,
@@ -43,27 +49,31 @@ def take_turn(
     scope: Scope,
     now: float,
     notices: Notices,
-    planner: Callable[[Arrival, Inputs, float], Plan] = plan_turn,
+    planner: Planner = plan_turn,
     remedy: Remedy | None = None,
+    is_new: bool = False,
 ) -> Prepared:
     """With a remedy it is a trial, which is only planned: see `recovery.py`."""
-    needed: list[BodyRow] = []
+    needed: list[BodyRow] | None = None
     with session.lock:
         for _ in range(MOST_TRIES):
             inputs = load(store, session, arrival, scope, needed)
+            if is_new and inputs.version:
+                raise NameTaken
             inputs = replace(inputs, remedy=remedy) if remedy else inputs
             try:
                 plan = planner(arrival, inputs, now)
                 if plan.changes and not remedy:
                     session.keep(plan, store.commit(inputs.version, plan.changes))
             except MessagesNeeded as lacking:
-                needed += lacking.bodies
+                needed = [*(needed or ()), *lacking.bodies]
                 continue
             except Conflict:
-                needed = []
+                needed = None
                 continue
             if not remedy:
                 perform(plan.effects, store, session, scope, notices)
-            body = splice(arrival.request, plan.view, plan.system, plan.fields)
+            request, view = arrival.request, plan.view
+            body = splice(request, view, plan.system, plan.fields) if view else request.body
             return Prepared(arrival, scope, body, session, inputs, plan, is_stored=not remedy)
     raise StoreError("other processes keep writing to this session")

@@ -1,4 +1,4 @@
-"""Logging each reply just after the host has it, so that the host does not wait for the store."""
+"""Logging each reply so that the host's next request finds it, at the least cost to the host."""
 
 import asyncio
 
@@ -6,7 +6,7 @@ from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.wire.reply import Reply, ReplyReader
 
-_LONGEST_WAIT_SECONDS = 5
+_LONGEST_WAIT_SECONDS, _LONGEST_HOLD_SECONDS = 5, 1
 
 
 class Recorder:
@@ -15,11 +15,16 @@ class Recorder:
         self._running: dict[asyncio.Task[None], str] = {}
         """Each with the session that its request's headers named, if any."""
 
-    def start(self, prepared: Prepared, reader: ReplyReader) -> None:
-        """The work begins when the caller next waits, so it can send the last bytes first."""
+    async def start(self, prepared: Prepared, reader: ReplyReader) -> None:
+        """The work begins when the caller next waits, so it can send the last bytes first.
+
+        On a shared store they wait for it, since the host's next call may reach another replica.
+        """
         task = asyncio.create_task(self._record_and_keep_up(prepared, reader))
         self._running[task] = prepared.arrival.origin.session
         task.add_done_callback(self._running.pop)
+        if self._engine.store.is_shared:
+            await asyncio.wait([task], timeout=_LONGEST_HOLD_SECONDS)
 
     async def wait(self, session: str = "") -> None:
         """Until the session's replies are logged. With no session named, any could be the one."""

@@ -87,7 +87,7 @@ class Relay:
         self._warning = warning
         try:
             async with self._answers:
-                if prepared and (prepared.is_turn or prepared.arrival.is_flattened):
+                if prepared and (prepared.wants_reply or prepared.arrival.is_flattened):
                     await self._try_until_accepted(prepared)
                 else:
                     await self._pass_on_unread(await self._send(prepared))
@@ -193,7 +193,7 @@ class Relay:
         *most, last = chunks[sent:] or [b""]
         for chunk in most:
             await self._write(answer, chunk)
-        self._record_if_whole(turn, reader)
+        await self._record_if_whole(turn, reader)
         await self._write(answer, last)
         return None
 
@@ -208,16 +208,16 @@ class Relay:
         if seen.error and not seen.has_output:
             return _Refusal(self._complaint(turn, None, json.dumps(seen.error)), answer, held)
         turn = await self._keep(turn)
-        self._record_if_whole(turn, reader)
+        await self._record_if_whole(turn, reader)
         await self._write(answer, held)
         async for chunk in answer.content.iter_any():
             with self._reading():
                 reader.feed(decode(chunk))
-            self._record_if_whole(turn, reader)
+            await self._record_if_whole(turn, reader)
             await self._write(answer, chunk)
         with self._reading():
             reader.close()
-        self._record_if_whole(turn, reader)
+        await self._record_if_whole(turn, reader)
         if seen.error:
             # It is too late for another try, but the next request can be smaller.
             complaint = self._complaint(turn, None, json.dumps(seen.error))
@@ -265,11 +265,12 @@ class Relay:
                 self._notices.report_fault(self._scope, error, "the answer was passed on unread")
             self._has_misread = True
 
-    def _record_if_whole(self, prepared: Prepared, reader: ReplyReader) -> None:
+    async def _record_if_whole(self, prepared: Prepared, reader: ReplyReader) -> None:
         """Called before the last bytes leave, so that the host's next request waits for it."""
-        if reader.is_whole and prepared.is_turn and not self._has_reply and not self._has_misread:
+        is_read = reader.is_whole and not self._has_misread
+        if is_read and prepared.wants_reply and not self._has_reply:
             self._has_reply = True
-            self._recorder.start(prepared, reader)
+            await self._recorder.start(prepared, reader)
 
     def _complaint(self, turn: Prepared, status: int | None, error: str) -> Complaint:
         with self._reading():

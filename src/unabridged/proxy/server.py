@@ -345,7 +345,7 @@ async def proxying(engine: Engine, scopes: Scopes, upstreams: Upstreams) -> Asyn
         sys.setswitchinterval(0.001)
         proxy = Proxy(engine, scopes, upstreams, await stack.enter_async_context(open_client()))
         # So that a call in flight is counted, and the last reply logged, before the store closes.
-        stack.push_async_callback(asyncio.to_thread, engine.jobs.close)
+        stack.push_async_callback(asyncio.to_thread, engine.close)
         stack.push_async_callback(proxy.recorder.wait)
         stack.callback(asyncio.create_task(_release_idle_sessions(engine)).cancel)
         yield proxy

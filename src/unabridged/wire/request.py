@@ -40,12 +40,9 @@ class Refused(PlainError):
 class Item:
     """One element of the history, or the neighbouring elements that make one reply."""
 
-    raw: bytes
+    size: int
+    """In bytes."""
     entries: list[Entry]
-
-    @cached_property
-    def cache_hours(self) -> int:
-        return _cache_hours(self.raw)
 
 
 @dataclass
@@ -59,8 +56,8 @@ class Request:
     items: list[Item]
     entries: list[Entry] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
-    owners: list[Item] = field(default_factory=list)
-    """The item of each entry."""
+    owners: list[int] = field(default_factory=list)
+    """The index of each entry's item."""
     unchanged: int = 0
     """How many leading entries are the very objects that the previous request had there."""
     item_starts: list[int] = field(default_factory=list)
@@ -114,17 +111,26 @@ class Request:
         return list(_names([*self.tools, *inline]))
 
     def cache_seconds(self) -> int:
-        start, end = self.span
-        outside = _cache_hours(self.body[:start] + self.body[end:])
-        hours = max(outside, *(item.cache_hours for item in self.items))
+        hours = max(map(int, _CACHE_HOURS.findall(self.body)), default=0)
         return hours * 3600 or self.format.cache_seconds
+
+    def raw(self, index: int) -> bytes | memoryview:
+        """An item's bytes, not copied."""
+        item = self.items[index]
+        if not self.item_starts:
+            return encode(self.format.packed([entry.items for entry in item.entries])[0])
+        return memoryview(self.body)[self.item_starts[index] :][: item.size]
+
+    def parsed_bytes(self) -> int:
+        """Roughly the memory that it takes beside its body."""
+        return len(self.body) + 2000 * len(self.entries) + 10_000
 
     def items_in_place(self, body: bytes) -> int:
         """How many of a few items, spread over the history, stand at the same place in `body`."""
         count = len(self.item_starts)
         # Conversations that are otherwise alike differ near their start.
         sample = {*range(min(count, 8)), *range(0, count, max(count // 8, 1))}
-        return sum(body.startswith(self.items[at].raw, self.item_starts[at]) for at in sample)
+        return sum(body.startswith(self.raw(at), self.item_starts[at]) for at in sample)
 
     def _follow(self, previous: "Request", shared: int) -> None:
         """Fills in what derives from the items, of which the first `shared` are the previous's."""
@@ -134,15 +140,13 @@ class Request:
         self.entries = previous.entries[:kept] + new
         self.messages = previous.messages[:kept] + [entry.message for entry in new]
         self.owners = previous.owners[:kept]
-        self.owners += (item for item in self.items[shared:] for _ in item.entries)
+        self.owners += (
+            at for at, item in enumerate(self.items[shared:], shared) for _ in item.entries
+        )
         self.carriers = [at for at in previous.carriers if at < kept]
         self.carriers += (at for at, entry in enumerate(new, kept) if entry.message.carries)
         if all(self.fields.get(key) is previous.fields.get(key) for key in ("tools", "functions")):
             self._definitions = previous._definitions
-
-
-def _cache_hours(raw: bytes) -> int:
-    return max(map(int, _CACHE_HOURS.findall(raw)), default=0)
 
 
 def _shown_tools(tools: Sequence[Any], loaded: frozenset[str]) -> list[Json]:
@@ -226,10 +230,10 @@ def _read_object(request: Request, previous: Request, scanner: Scanner) -> int:
         request.items, request.item_starts, shared = [], [], 0
         if format.splits_replies and body.startswith(b'"', start):
             item = format.user_item(scanner.value())
-            request.items = [Item(encode(item), format.read(item))]
+            request.items = [Item(scanner.at - start, format.read(item))]
         elif format.takes_one_for_a_list and body.startswith(b"{", start):
             item = scanner.value()
-            request.items = [Item(encode(item), format.read_any(item))]
+            request.items = [Item(scanner.at - start, format.read_any(item))]
         else:
             shared = _read_history(request, previous, scanner)
         request.span = (start, scanner.at)
@@ -253,12 +257,12 @@ def _read_history(request: Request, previous: Request, scanner: Scanner) -> int:
         else:
             earlier = (entry for item in reversed(items) for entry in reversed(item.entries))
             entries = format.paired(format.read_any(scanner.value()), earlier)
-            items.append(Item(request.body[start : scanner.at], entries))
+            items.append(Item(scanner.at - start, entries))
             starts.append(start)
         # Inside a known run, all that can be joined already is.
         if first and (joined := format.join(items[first - 1].entries[-1], items[first].entries[0])):
-            raw = request.body[starts[first - 1] : start + len(items[first].raw)]
-            items[first - 1 : first + 1] = [Item(raw, [joined])]
+            size = start + items[first].size - starts[first - 1]
+            items[first - 1 : first + 1] = [Item(size, [joined])]
             del starts[first]
             shared = min(shared, first - 1)
     return shared
@@ -276,12 +280,12 @@ def _has_new_predecessor(items: list[Item], previous: Request) -> bool:
 def _skip_known(scanner: Scanner, previous: Request, first: int) -> int:
     """Passes the longest run of the previous request's items from `first` on. Returns its end."""
     starts, known = previous.item_starts, memoryview(previous.body)
-    if first >= len(starts) or not scanner.skip(previous.items[first].raw):
+    if first >= len(starts) or not scanner.skip(previous.raw(first)):
         return first
     # A bisection that steps over each half that matches, so no byte that matched is read again.
     last, too_far = first, len(starts)
     while (middle := (last + too_far) // 2) > last:
-        begin, end = (starts[at] + len(previous.items[at].raw) for at in (last, middle))
+        begin, end = (starts[at] + previous.items[at].size for at in (last, middle))
         if scanner.skip(known[begin:end]):
             last = middle
         else:

@@ -51,8 +51,11 @@ class Scanner:
                     break
             size *= 8
         self.at += length
-        raw = self._body[start : self.at]
-        return value if raw.isascii() else read_json(raw.decode("utf-8", "surrogatepass"))
+        if window.isascii() or self._body[start : self.at].isascii():
+            return value
+        # They can be large, and are not to be held while it is read again.
+        del window, value
+        return read_json(str(memoryview(self._body)[start : self.at], "utf-8", "surrogatepass"))
 
     def skip(self, known: bytes | memoryview) -> bool:
         """Passes these bytes, if they come next."""

@@ -22,7 +22,7 @@ from unabridged.core.model.view import Note, Shown, View
 from unabridged.wire.format import Entry, Format, Place, encode
 from unabridged.wire.request import Request, split
 
-_Raw = dict[int, tuple[bytes, Json]]
+_Raw = dict[int, tuple[bytes | memoryview, Json]]
 """Items' bytes by their ids. Each item is held too, so that no new object gets its id."""
 
 
@@ -74,7 +74,7 @@ def _items(request: Request, view: View, raw: _Raw) -> tuple[list[tuple[Role, Js
     scanned = 0
 
     def owner(entry: Shown | Note) -> int | None:
-        return id(owners[entry.logged.position]) if isinstance(entry, Shown) else None
+        return owners[entry.logged.position] if isinstance(entry, Shown) else None
 
     for _, group in groupby(_with_late_results_quoted(request, view), owner):
         entries = list(group)
@@ -91,11 +91,12 @@ def _items(request: Request, view: View, raw: _Raw) -> tuple[list[tuple[Role, Js
             items[open_item], last_position = (role, with_notes(item, *notes)), None
             continue
         shown = [entry for entry in entries if isinstance(entry, Shown)]
-        source, message = owners[shown[0].logged.position], shown[-1].logged.message
+        index, message = owners[shown[0].logged.position], shown[-1].logged.message
+        source = request.items[index]
         if len(shown) == len(source.entries) and not any(entry.changed for entry in shown):
             written = format.packed([entry.items for entry in source.entries])
             if len(written) == 1:
-                raw[id(written[0])] = source.raw, written[0]
+                raw[id(written[0])] = request.raw(index), written[0]
         else:
             written = format.packed(
                 [_rewrite(format, request.entries[e.logged.position], e) for e in shown]
@@ -199,6 +200,7 @@ def _holder(items: list[Json], place: Place) -> tuple[Any, Any]:
 def with_user_message(format: Format, body: bytes, text: str) -> bytes:
     """A body with one more message at the end, and nothing else changed."""
     request = split(format, body)
-    history = b",".join([*(item.raw for item in request.items), encode(format.user_item(text))])
+    items = map(request.raw, range(len(request.items)))
+    history = b",".join([*items, encode(format.user_item(text))])
     start, end = request.span
     return b"".join((body[:start], b"[", history, b"]", body[end:]))

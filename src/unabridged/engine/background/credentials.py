@@ -5,7 +5,7 @@ import threading
 from unabridged.engine.cache import SessionKey
 from unabridged.summarize.endpoints import Endpoint
 
-_MOST_KEPT = 64
+_MOST_KEPT = 1000
 
 
 class Credentials:

@@ -4,15 +4,25 @@ from dataclasses import dataclass, replace
 
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan import Plan
-from unabridged.engine.plan.handovers import plan_handover, request_text, text_seen
+from unabridged.engine.plan.handovers import first_uncovered, plan_handover, request_text, text_seen
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store import Conflict
+from unabridged.store import Conflict, Store
 from unabridged.store.events import HandoverEvent
+from unabridged.store.log import Log
 from unabridged.summarize.client import Client, Unavailable
 from unabridged.summarize.endpoints import Endpoint, repeatable
 from unabridged.summarize.reports import Report
 from unabridged.summarize.span import Subject
 from unabridged.wire.splice import with_user_message
+
+_HANDOVERS_A_REVISION = 2
+
+
+def may_ask(store: Store, log: Log) -> bool:
+    since = log.revisions[-1].newest if log.revisions else 0
+    events = store.events(log.session.id, HandoverEvent)
+    asked = [each for each in events if each.route == "request" and each.message >= since]
+    return len(asked) < _HANDOVERS_A_REVISION
 
 
 def as_the_host_asked(host: Endpoint, arrival: Arrival) -> Endpoint:
@@ -31,7 +41,11 @@ class HandoverRequest:
     first: int
 
     async def run(self, subject: Subject, client: Client) -> Report:
-        session = self.plan.log.session
+        session, log = self.plan.log.session, subject.log
+        # Another process may have asked while this one waited for its turn.
+        first = first_uncovered(log, self.plan.history, log.revision(session.last_turn.revision))
+        if first != self.first or not may_ask(subject.store, log):
+            return Report()
         text = request_text(subject.ledger, self.first, session.tip, session.limits())
         body = with_user_message(self.arrival.request.format, self.body, text)
         try:

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import threading
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, TypeVar
-from weakref import WeakValueDictionary
 
 from unabridged.core.settings.table import PASS_TOKENS, Settings
 from unabridged.engine.cache import SessionKey
@@ -26,6 +26,8 @@ from unabridged.summarize.span import Subject
 
 R = TypeVar("R", bound=Report)
 
+_LEASE_SECONDS, _POLL_SECONDS = 30.0, 0.2
+
 
 @dataclass(frozen=True)
 class Job(Generic[R]):
@@ -37,12 +39,13 @@ class Job(Generic[R]):
     """The most that it may spend, if the caps on a pass are not to decide."""
     exclusive: bool = True
     """Whether it waits for the session's other such jobs, so that no summary is paid for twice."""
+    work: str = "summaries"
+    """Which jobs those are, in any process."""
 
 
 class Jobs:
     def __init__(self) -> None:
         self.servers = Servers()
-        self._locks: WeakValueDictionary[SessionKey, asyncio.Lock] = WeakValueDictionary()
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -71,8 +74,8 @@ class Jobs:
             of_a_pass = Expenses(settings.max_pass_tokens or PASS_TOKENS, settings.max_pass_calls)
             expenses = Expenses(job.tokens) if job.tokens else of_a_pass
             client = Client(models, settings, self.servers, expenses, count_tokens, note)
-            lock = self._locks.setdefault(session, asyncio.Lock())
-            async with lock if job.exclusive else contextlib.nullcontext():
+            lease = _leased(store, session.id, job.work)
+            async with lease if job.exclusive else contextlib.nullcontext():
                 subject = load_subject(store, session.id, cache, job.through, job.focus)
                 report = await job.run(subject, client)
             spent = client.expenses
@@ -103,6 +106,36 @@ class Jobs:
         if loop := vars(self).pop("_loop", None):
             asyncio.run_coroutine_threadsafe(stop(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
+
+
+@contextlib.asynccontextmanager
+async def _leased(store: Store, session_id: str, work: str) -> AsyncIterator[None]:
+    """The lease is short and is renewed, so that it soon passes on if this process is killed."""
+    expires = 0.0
+
+    def take(seconds: float) -> bool:
+        nonlocal expires
+        now = time.time()
+        # One that runs past our own is another's, who took it while we were held up.
+        if is_ours := store.lease(session_id, work, now + seconds, unless_after=max(now, expires)):
+            expires = now + seconds
+        return is_ours
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(_LEASE_SECONDS / 3)
+            with contextlib.suppress(StoreError):
+                take(_LEASE_SECONDS)
+
+    while not take(_LEASE_SECONDS):
+        await asyncio.sleep(_POLL_SECONDS)
+    renewing = asyncio.create_task(renew())
+    try:
+        yield
+    finally:
+        renewing.cancel()
+        with contextlib.suppress(StoreError):
+            take(-_LEASE_SECONDS)
 
 
 def load_subject(

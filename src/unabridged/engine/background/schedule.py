@@ -9,7 +9,7 @@ from unabridged.config.scope import Scope
 from unabridged.core.budget.policy import make_limits
 from unabridged.core.model.cuts import head_length, safe_cuts
 from unabridged.engine.background.credentials import Credentials
-from unabridged.engine.background.handover import HandoverRequest, as_the_host_asked
+from unabridged.engine.background.handover import HandoverRequest, as_the_host_asked, may_ask
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import CachedSession, SessionKey
 from unabridged.engine.notices import Notices
@@ -28,7 +28,6 @@ from unabridged.summarize.spending import stored_billing
 
 # How far ahead of `swap_at` the work starts, and the least that is worth a leaf of its own then.
 _AHEAD, _EARLY_LEAF = 0.75, 12_000
-_HANDOVERS_A_REVISION = 2
 
 
 class Schedule:
@@ -59,7 +58,7 @@ class Schedule:
 
         handover = None
         if inputs.handover_route == "request":
-            handover = _handover_if_due(prepared, cached, plan, agent_has_stopped)
+            handover = _handover_if_due(store, prepared, cached, plan, agent_has_stopped)
         job: Job[Any] | None = handover
         models = chain(settings, host, session.last_turn.model)
         if handover:
@@ -109,25 +108,24 @@ class Schedule:
 
 
 def _handover_if_due(
-    prepared: Prepared, cached: CachedSession, plan: Plan, agent_has_stopped: bool
+    store: Store, prepared: Prepared, cached: CachedSession, plan: Plan, agent_has_stopped: bool
 ) -> Job[Report] | None:
     log = cached.log or plan.log
     limits, revision = log.session.limits(), plan.log.session.last_turn.revision
-    asked = cached.handovers_asked.get(revision, 0)
     # The user's next message would bring a cut. In a run of steps none comes before `recut`, and
     # what follows the handover by then still fits among the recent steps.
     cut_at, lead = (limits.swap, 0) if agent_has_stopped else (limits.recut, limits.recent)
-    if asked >= _HANDOVERS_A_REVISION or limits.load(plan.view) + limits.room // 4 < cut_at:
+    if limits.load(plan.view) + limits.room // 4 < cut_at:
         return None
     first = first_uncovered(log, plan.history, log.revision(revision))
     if (
         not is_cut_near(plan.view, limits, cut_at, first, lead)
         or prepared.arrival.request.forces_form
+        or not may_ask(store, log)
     ):
         return None
-    cached.handovers_asked = {revision: asked + 1}
     request = HandoverRequest(prepared.arrival, plan, prepared.body, first)
-    return Job(request.run, tokens=2 * limits.budget, exclusive=False)
+    return Job(request.run, tokens=2 * limits.budget, work="handover")
 
 
 def _is_due_only_by_project(session: Session, scope: Scope) -> bool:

@@ -4,12 +4,13 @@
 """
 
 from unabridged.engine.plan.inputs import Inputs, MessagesNeeded, Plan
-from unabridged.engine.plan.stages import plan_logging_alone, plan_stored_view, plan_turn
+from unabridged.engine.plan.stages import plan_late, plan_logging_alone, plan_stored_view, plan_turn
 
 __all__ = [
     "Inputs",
     "MessagesNeeded",
     "Plan",
+    "plan_late",
     "plan_logging_alone",
     "plan_stored_view",
     "plan_turn",

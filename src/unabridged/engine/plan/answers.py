@@ -22,12 +22,17 @@ from unabridged.wire.reply import Reply
 
 
 def plan_reply(
-    log: Log, arrival: Arrival, plan: Plan, size: int, reply: Reply, now: float
+    log: Log, arrival: Arrival, plan: Plan, size: int | None, reply: Reply, now: float
 ) -> Changes:
-    """`size` is that of the body that the provider accepted, in bytes."""
+    """`size` is that of the body that the provider accepted, in bytes.
+
+    It is None if the plan's view is not exactly the one sent, whose usage then teaches nothing.
+    """
     sent, usage, counted = plan.log.session.last_turn, reply.usage, plan.counted
     changes = _provisional(log, arrival, plan, reply, now)
-    if plan.is_last_turn_of(log):
+    if size is None:
+        changes.session = replace(changes.session, updated=now)
+    elif plan.is_last_turn_of(log):
         reported = 0 if _used_a_hosted_tool(reply) else reported_input(usage, sent.tokens)
         known = _learned(changes, arrival, plan, reported, now)
         known = replace(

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from unabridged.core.ledger import Ledger
 from unabridged.core.model.messages import Json, Message
 from unabridged.core.model.rules import Rule
-from unabridged.core.model.view import Logged, View, view_tokens
+from unabridged.core.model.view import Logged, Revision, View, view_tokens
 from unabridged.core.settings.table import Settings
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.terms import Word
@@ -104,7 +104,8 @@ class Inputs:
     ledger_cache: LedgerCache = field(default_factory=LedgerCache)
     originals: Mapping[BodyRow, Message] = field(default_factory=dict)
     """The stored messages that an earlier try at this plan asked for."""
-    damage: Sequence[DamageEvent] = ()
+    damage: Sequence[DamageEvent] | None = ()
+    """None until a plan has asked for more, since only a checkpoint needs it."""
     model_facts: Mapping[str, float] = field(default_factory=dict)
     system_section: SystemSection | None = None
     """What the settings ask for. None if the user's file cannot be read."""
@@ -127,7 +128,7 @@ class Inputs:
 
 
 class MessagesNeeded(Exception):
-    """The plan needs stored messages that the request does not hold, such as an earlier epoch's."""
+    """The plan needs `damage`, and any stored messages that the request does not hold."""
 
     def __init__(self, bodies: Sequence[BodyRow]) -> None:
         super().__init__(f"{len(bodies)} stored messages")
@@ -162,6 +163,8 @@ class Plan:
     history: Sequence[Logged] = ()
     """The request's messages with their addresses. Empty unless it is a turn."""
     effects: Sequence[Effect] = ()
+    revision: Revision | None = None
+    """Of a stored view: the one that shaped it."""
 
     @property
     def counted(self) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from unabridged.core.model.view import active_revision, make_view
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan import decisions, host_summary, mirror, reminders
+from unabridged.engine.plan.answers import plan_reply
 from unabridged.engine.plan.copying import start_as_a_copy
 from unabridged.engine.plan.draft import Draft
 from unabridged.engine.plan.epochs import recall_earlier_epochs
@@ -15,7 +16,8 @@ from unabridged.engine.plan.intake import log_request, patch_new_messages
 from unabridged.engine.plan.matching import look_up
 from unabridged.engine.plan.measuring import choose_system_section, measure_request
 from unabridged.engine.plan.reviser import is_whole
-from unabridged.store.log import Log
+from unabridged.store.log import Changes, Log
+from unabridged.wire.reply import Reply
 
 
 def plan_turn(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
@@ -54,15 +56,39 @@ def plan_logging_alone(arrival: Arrival, inputs: Inputs, now: float) -> Plan:
     )
 
 
+def plan_late(
+    revision: int, reply: Reply | None, arrival: Arrival, inputs: Inputs, now: float
+) -> Plan:
+    """Logs a turn that went under this revision while the store was down. It adds to no view."""
+    if not _is_turn(arrival, inputs):
+        return Plan(inputs.log)
+    draft, before = Draft(inputs, arrival.time), inputs.log.session
+    if inputs.source:
+        start_as_a_copy(draft, arrival, inputs.source)
+    log_request(draft, arrival)
+    measure_request(draft, arrival)
+    draft.active = draft.log.revision(revision)
+    record_handovers(draft, arrival)
+    draft.measure_view()
+    if reply:
+        sent = Plan(draft.log, draft.view, history=draft.history)
+        draft.add(plan_reply(draft.log, arrival, sent, None, reply, arrival.time))
+    is_outgrown = draft.history[-1].number in before.last_turn.numbers[:-1]
+    if is_outgrown or before.last_turn.time > arrival.time:
+        # Another process has logged a later turn.
+        draft.add(Changes(before))
+    return Plan(draft.log, changes=draft.changes)
+
+
 def plan_stored_view(arrival: Arrival, log: Log) -> Plan:
     """The active revision and the later messages. It changes nothing."""
     history = look_up(log, arrival)
-    view = make_view(history, active_revision(history, log.current_revisions()))
-    view += arrival.unlogged(arrival.loggable)
+    active = active_revision(history, log.current_revisions())
+    view = make_view(history, active) + arrival.unlogged(arrival.loggable)
     if arrival.is_opening:
         return Plan(log, view)
     fields = extra_fields(arrival, log.session.turn_settings())
-    return Plan(log, view, log.session.system_section.text, fields)
+    return Plan(log, view, log.session.system_section.text, fields, revision=active)
 
 
 def _is_turn(arrival: Arrival, inputs: Inputs) -> bool:
