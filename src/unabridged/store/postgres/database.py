@@ -10,7 +10,8 @@ import psycopg
 
 from unabridged.core.text import encodable
 from unabridged.store.postgres import dialect
-from unabridged.store.postgres.server import Connection, Server
+from unabridged.store.postgres.connection import Connection
+from unabridged.store.postgres.server import Server
 from unabridged.store.sql.database import Statement, Whole, insertions
 
 # All of it ends with the transaction, so a connection carries nothing over to its next user.
@@ -131,14 +132,9 @@ class Database:
     def _send(self, connection: Connection, batch: Sequence[Statement]) -> list[list[Any]]:
         # A server that is only slow ends the statement before we give up on it.
         connection.patience = self._seconds_for(batch) + 1
-        with connection.pipeline():
-            cursors = [
-                connection.execute(
-                    dialect.translated(sql), list(map(dialect.bindable, given)), binary=True
-                )
-                for sql, given in batch
-            ]
-
+        results = connection.run(
+            [(dialect.translated(sql), list(map(dialect.bindable, given))) for sql, given in batch]
+        )
         known: dict[str, str] = {}
 
         def restored(value: object) -> object:
@@ -152,7 +148,6 @@ class Database:
                 known[value] = found[0][0] if found else value
             return known[value]
 
-        results = ([] if each.rownumber is None else each.fetchall() for each in cursors)
         return [[tuple(map(restored, row)) for row in rows] for rows in results]
 
 

@@ -10,6 +10,8 @@ from unabridged.store.sql.database import Whole
 
 _REWRITES = (
     (re.compile(r"IN \(SELECT value FROM json_each\((\?\d*)\)\)"), r"= ANY(\1)"),
+    # As an array it is read once and looked up in an index, whatever the planner believes.
+    (re.compile(r"message IN (\(SELECT [^()]*\))"), r"message = ANY(ARRAY\1)"),
     (re.compile(r"ON CONFLICT \("), "ON CONFLICT (owner, "),
     (re.compile(r"json_group_array\((\w+)\)"), r"json_agg(\1)::text"),
 )

@@ -110,11 +110,15 @@ _TABLES_1 = (
 )
 
 _INDEXES_AND_TRIGGERS_1 = """
-CREATE INDEX sessions_by_time ON all_sessions (owner, updated);
+-- A partial index serves only statements that test its column. Before a table has statistics,
+-- the planner could take it for as good as the primary key.
+CREATE INDEX sessions_by_time ON all_sessions (owner, updated) WHERE updated IS NOT NULL;
 CREATE INDEX messages_by_key ON all_messages (key, owner);
-CREATE INDEX messages_by_version ON all_messages (owner, session, touched);
+CREATE INDEX messages_by_version ON all_messages (owner, session, touched)
+WHERE touched IS NOT NULL;
 CREATE INDEX identities_by_identity ON all_identities (identity, owner);
-CREATE INDEX identities_by_message ON all_identities (owner, session, message);
+CREATE INDEX identities_by_message ON all_identities (owner, session, message)
+WHERE message IS NOT NULL;
 CREATE INDEX bodies_by_content ON all_bodies (content, owner);
 -- Every search reads through the pending list, so it is kept short.
 CREATE INDEX passages_by_term ON all_passages USING gin (terms) WITH (gin_pending_list_limit = 256);

@@ -2,10 +2,9 @@
 
 import atexit
 import logging
-import selectors
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from psycopg.types.numeric import Int8BinaryDumper
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from unabridged.store.errors import Cause, StoreError
+from unabridged.store.postgres.connection import Connection, Silence
 from unabridged.store.postgres.url import location_of, read_url
 
 MOST_CONNECTIONS = 10
@@ -46,43 +46,6 @@ _CAUSES: dict[str, Cause] = {
 }
 # What the library logs of an error can quote stored text. Each is raised as a StoreError anyway.
 logging.getLogger("psycopg").setLevel(logging.ERROR)
-
-
-class Silence(psycopg.OperationalError):
-    pass
-
-
-class Connection(psycopg.Connection[Any]):
-    """Gives up on a server that says nothing. By itself, libpq would wait for ever."""
-
-    patience = 5.0
-
-    def wait(self, gen: Generator[Any, Any, Any], *given: Any, **named: Any) -> Any:
-        try:
-            return super().wait(self._watched(gen), *given, **named)
-        except Silence:
-            self.pgconn.finish()
-            raise
-
-    def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """psycopg resumes this several times a second, with what the socket is ready for."""
-        heard = time.monotonic()
-        try:
-            wanted = next(steps)
-            while True:
-                if ready := (yield wanted):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > self.patience:
-                    raise Silence("the server does not answer")
-                wanted = steps.send(ready)
-        except StopIteration as end:
-            return end.value
-
-    def was_dropped(self) -> bool:
-        """A server says nothing on an idle connection, except that it is closing it."""
-        with selectors.DefaultSelector() as selector:
-            selector.register(self.fileno(), selectors.EVENT_READ)
-            return bool(selector.select(0))
 
 
 class Server:
@@ -126,7 +89,7 @@ class Server:
                 yield connection
             finally:
                 self._lent.discard(connection)
-                # The pool would roll back too, but would keep a connection's failure to itself.
+                # Before the pool would, so that a lost connection is noticed here.
                 with suppress(psycopg.Error):
                     connection.rollback()
                 if connection.closed:
@@ -159,6 +122,7 @@ class Server:
             connection = Connection.connect(
                 psycopg.conninfo.make_conninfo(**self._parameters),
                 autocommit=True,
+                prepare_threshold=None,
                 cursor_factory=psycopg.RawCursor,
             )
             # A pooler lets us in even if it has no server.

@@ -5,8 +5,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from unabridged.store.errors import StoreError
+from unabridged.store.postgres.connection import Connection
 from unabridged.store.postgres.schema import MIGRATIONS
-from unabridged.store.postgres.server import Connection, Server
+from unabridged.store.postgres.server import Server
 
 _MIGRATION_SECONDS = 600
 _TABLES = "pg_class c JOIN pg_namespace n ON n.oid = relnamespace AND nspname = 'unabridged'"

@@ -45,9 +45,7 @@ class PostgresUpkeep(SqlUpkeep):
         with self.database.server.connection() as connection:
             connection.patience = self.database.seconds
             # Giving the end of a file back would lock its table.
-            connection.execute(
-                f"VACUUM (ANALYZE, TRUNCATE false, INDEX_CLEANUP on) {tables}", prepare=False
-            )
+            connection.execute(f"VACUUM (ANALYZE, TRUNCATE false, INDEX_CLEANUP on) {tables}")
 
     def back_up(self, target: Path) -> None:
         raise StoreError("a store in PostgreSQL is backed up with pg_dump --schema unabridged")

@@ -9,6 +9,10 @@ from unabridged.store.sql.database import Database, among
 from unabridged.store.sql.packing import content_name, packed
 
 WITH_CONTENTS = "bodies b JOIN contents c ON c.id = b.content"
+CONTENT_OF_BODY = (
+    "contents WHERE id = "
+    "(SELECT content FROM bodies WHERE session = ? AND message = ? AND variant = ?)"
+)
 BODY = "message, variant, digest, tokens, bound_tokens, made_under"
 
 

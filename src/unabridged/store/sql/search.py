@@ -7,7 +7,7 @@ from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
 from unabridged.store.codec import parse
 from unabridged.store.search import Filter, Passage, Unindexed
-from unabridged.store.sql.contents import WITH_CONTENTS
+from unabridged.store.sql.contents import CONTENT_OF_BODY
 from unabridged.store.sql.database import Database, Whole, among
 from unabridged.store.sql.packing import unpacked
 
@@ -32,7 +32,7 @@ class SqlSearch:
         before, length = min(before, passage.start), len(passage.text.encode())
         data = self.database.value(
             "SELECT substr(CAST(text AS BLOB), CAST(? AS INT), CAST(? AS INT)) "
-            f"FROM {WITH_CONTENTS} WHERE session = ? AND message = ? AND variant = ?",
+            f"FROM {CONTENT_OF_BODY}",
             *(passage.start - before + 1, before + length + after),
             *(passage.session, passage.message, passage.variant),
         )

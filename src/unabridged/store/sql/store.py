@@ -22,7 +22,7 @@ from unabridged.store.errors import Conflict, StoreError
 from unabridged.store.events import Event
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, Content, MessageRow, ModelFact, Proposal, Session
-from unabridged.store.sql.contents import BODY, WITH_CONTENTS, as_text, save_bodies
+from unabridged.store.sql.contents import BODY, CONTENT_OF_BODY, as_text, save_bodies
 from unabridged.store.sql.database import Database, Statement, Whole, among, replacing
 from unabridged.store.sql.packing import unpacked
 
@@ -36,7 +36,10 @@ _SESSION = ", ".join((*_PLAIN_COLUMNS, "settings", "last_turn"))
 _CONTENT = ", ".join(Content._fields)
 _MESSAGE = ", ".join(MessageRow._fields)
 _RECENT_SESSIONS = 100
-_RECENT = f"(SELECT id, tip, updated FROM sessions ORDER BY updated DESC LIMIT {_RECENT_SESSIONS})"
+_RECENT = (
+    "(SELECT id, tip, updated FROM sessions WHERE updated IS NOT NULL "
+    f"ORDER BY updated DESC LIMIT {_RECENT_SESSIONS})"
+)
 _MESSAGE_OF_M = ", ".join(f"m.{name}" for name in MessageRow._fields)
 _TOUCHED = "FROM messages WHERE session = ?1 AND touched > ?2"
 # The first test spares a scan of the session when no message has changed.
@@ -168,8 +171,7 @@ class SqlSessions:
 
     def content(self, session_id: str, number: int, variant: int) -> Content | None:
         found = self.database.rows(
-            f"SELECT {_CONTENT} FROM {WITH_CONTENTS} "
-            "WHERE session = ? AND message = ? AND variant = ?",
+            f"SELECT {_CONTENT} FROM {CONTENT_OF_BODY}",
             *(session_id, number, variant),
         )
         return next(
