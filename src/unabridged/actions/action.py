@@ -151,7 +151,10 @@ class Caller:
         found = [each for each in found if each.parent not in ids]
         if len(found) != 1:
             problem = f"{len(found)} sessions start with" if found else "no session is named"
-            hint = self.restriction() or "see `unabridged sessions --all`"
+            listing = (
+                "grep with scope all" if self.scope.is_remote else "`unabridged sessions --all`"
+            )
+            hint = self.restriction() or f"see {listing}"
             raise ActionError(f"{problem} {name!r}; {hint}")
         return found[0]
 

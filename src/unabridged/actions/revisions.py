@@ -41,9 +41,8 @@ def propose(caller: Caller, proposal: Proposal, dry_run: bool = False) -> Propos
 
     log = caller.log()
     if not (settings := log.session.turn_settings()).revises:
-        raise ActionError(
-            f"session {log.session.id} is in mode {settings.mode}; run `unabridged on` first"
-        )
+        hint = "" if caller.scope.is_remote else "; run `unabridged on` first"
+        raise ActionError(f"session {log.session.id} is in mode {settings.mode}{hint}")
     try:
         outcome = preview(caller.store, log, proposal)
     except Refusal as refusal:

@@ -82,6 +82,7 @@ def load(
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
         compact_prompt=compact_prompt or (prompts.bundled("compact") if log.proposals else ""),
         has_command=not scope.is_remote and _has_command(),
+        is_remote=scope.is_remote,
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),

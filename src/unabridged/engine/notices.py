@@ -50,6 +50,10 @@ class Notices:
         session: str = "",
         fault: Exception | None = None,
     ) -> None:
+        if scope.is_remote:
+            # No plugin collects these, and the operator needs only what went wrong, and for whom.
+            level = level if level > logging.INFO else logging.DEBUG
+            session = " ".join(filter(None, (scope.user, session)))
         logger.log(level, "%s", text, exc_info=fault, extra={"session": session} if session else {})
         if level >= logging.INFO:
             with self._lock:

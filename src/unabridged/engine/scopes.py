@@ -19,7 +19,7 @@ from unabridged.engine.arrival import Arrival
 from unabridged.engine.notices import Notices
 from unabridged.store import Store, StoreError
 
-_MOST_KEPT = 2000
+_MOST_KEPT, _LONGEST_FOLDER = 2000, 4096
 
 
 class _Place(NamedTuple):
@@ -44,7 +44,8 @@ class Scopes:
 
     def of_request(self, given: Scope, arrival: Arrival) -> Scope:
         # A side request can quote anything, so only a turn settles the session's folder.
-        return self.of_headers(given, arrival.headers, arrival.folder, arrival.kind == "turn")
+        stated = arrival.folder[:_LONGEST_FOLDER]
+        return self.of_headers(given, arrival.headers, stated, arrival.kind == "turn")
 
     def of_headers(
         self, given: Scope, headers: Mapping[str, str], stated: str = "", settles: bool = False
@@ -103,5 +104,7 @@ class Scopes:
         with suppress(StoreError):
             if session := self._store.of_user(user).session(name):
                 has_folder = session.project != self.base.stored_project
-                return _Place(session.project if has_folder else "", session.parent or name)
+                return _Place(
+                    session.project[:_LONGEST_FOLDER] if has_folder else "", session.parent or name
+                )
         return None

@@ -32,7 +32,9 @@ def _remembered(result: Remembered) -> Document:
     rule = result.rule
     return [
         f"Kept as rule {rule.number} of {result.project}:\n  {_indented(rule.words)}",
-        f"To drop it: unabridged memory drop {rule.number}",
+        "Tell the user so, and that the gateway's operator can drop it."
+        if result.on_gateway
+        else f"To drop it: unabridged memory drop {rule.number}",
         *crowding(result.left_out),
     ]
 

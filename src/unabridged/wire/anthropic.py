@@ -153,8 +153,14 @@ class Anthropic(Format):
         return body.get("stop_reason")
 
     def error_body(self, message: str, status: int) -> Json:
-        kinds = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error"}
-        kind = "request_too_large" if status == 413 else kinds.get(status, "api_error")
+        kind = {
+            400: "invalid_request_error",
+            401: "authentication_error",
+            403: "permission_error",
+            404: "not_found_error",
+            413: "request_too_large",
+            429: "rate_limit_error",
+        }.get(status, "api_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
 
 

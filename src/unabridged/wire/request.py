@@ -73,7 +73,8 @@ class Request:
 
     @property
     def model(self) -> str:
-        return self.named_model or str(self.fields.get("model") or "")
+        """Caches are keyed by it, so it is cut at the length of the longest ARN."""
+        return (self.named_model or str(self.fields.get("model") or ""))[:2048]
 
     @property
     def output_limit(self) -> int | None:

@@ -1,9 +1,9 @@
 """Keeping, listing and dropping a project's rules."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.results import Result
+from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.core.model.rules import MOST_CHARACTERS, MOST_TOKENS, Rule
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.text import encodable, preview, printable
@@ -35,6 +35,7 @@ class Remembered(Result):
     project: str
     rule: RuleFacts
     left_out: int
+    on_gateway: bool | None = field(default=None, metadata=OMIT_NONE)
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,13 @@ def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:
     from unabridged.actions.memory.quoting import pointed_at
 
     log = caller.log()
+    if not caller.scope.project:
+        raise ActionError("this session has no project; X-Unabridged-Project names one")
     message, words = pointed_at(caller.store, log, address, passage.strip())
     rule = Rule(project_for(caller), words, message.created, log.session.id, message.number)
     result = keep(caller.store, rule)
+    if caller.scope.is_remote:
+        return replace(result, on_gateway=True)
     if caller.is_model:
         shown = preview(result.rule.words, 2 * MOST_CHARACTERS)
         text = (

@@ -58,8 +58,13 @@ def _rows(reply: str) -> Iterator[tuple[str, bool]]:
         yield CUT, True
 
 
-@lru_cache(maxsize=1024)
 def passages(reply: str) -> tuple[Passage, ...]:
+    # The cache must not hold more of a reply than is read.
+    return _passages(reply[: _SCANNED_CHARACTERS + 1])
+
+
+@lru_cache(maxsize=1024)
+def _passages(reply: str) -> tuple[Passage, ...]:
     found: list[Passage] = []
     # The latest title, the line that introduces a list, and the outermost item of that list.
     title = intro = outer = None

@@ -24,9 +24,14 @@ def is_absolute(path: str) -> bool:
     return bool(_ABSOLUTE.match(path))
 
 
-@lru_cache(maxsize=1024)
 def resolve(folder: str, path: str) -> str:
     """Nothing for a path that is longer or deeper than a project's files are."""
+    # The cache must not hold more than it takes to tell that one is too long.
+    return _resolve(folder[: 2 * _LONGEST_PATH], path[: 2 * _LONGEST_PATH])
+
+
+@lru_cache(maxsize=1024)
+def _resolve(folder: str, path: str) -> str:
     path = path.replace("\\", "/").removeprefix("//?/")
     folder = "" if is_absolute(path) else folder
     if len(folder) + len(path) > _LONGEST_PATH:

@@ -90,7 +90,8 @@ def names_in(text: str) -> tuple[str, ...]:
     """Each name once, in order. Splitting bytes is several times faster than a pattern."""
     text = _without_escapes(text[:_SCANNED_CHARACTERS])
     tokens = text.encode(errors="ignore").translate(_SEPARATORS).split()
-    return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, dict.fromkeys(tokens)))))
+    short = (each for each in dict.fromkeys(tokens) if len(each) <= 10 * _LONGEST_NAME)
+    return tuple(dict.fromkeys(chain.from_iterable(map(names_of_token, short))))
 
 
 def methods_in(code: str) -> frozenset[str]:

@@ -75,6 +75,8 @@ def _how_to_search(past: Past, draft: Draft, arrival: Arrival) -> str:
     names, stored = arrival.request.tool_names, f"Earlier sessions stored: {past.sessions}."
     if tool := own_tool("grep", names, arrival.system_text):
         return f"{stored} {tool} with scope project searches them."
+    if draft.inputs.is_remote:
+        return stored
     if has_shell(names) and draft.inputs.has_command:
         return f"{stored} `unabridged grep --scope project WORDS` searches them."
     return f"{stored} The user can search them with `unabridged grep --scope project WORDS`."

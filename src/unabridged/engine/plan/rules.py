@@ -26,6 +26,7 @@ _PREFACE = (
     "Stored earlier for this project; not part of the user's message. Each quote is a rule in the "
     "user's words. Later words override earlier ones, and this list replaces any earlier list."
 )
+_SHOWS_ALL = " `unabridged memory list` shows all."
 _NONE = "The user has dropped this project's rules, so the earlier list no longer holds."
 
 
@@ -40,7 +41,8 @@ def rules_due(draft: Draft, view: View) -> Note | None:
     if attribute in shown.partition("\n")[0] or not (rules or shown) or limits.hopeless:
         return None
     room = min(_MOST_TOKENS / max(limits.factor, 1), limits.room / 8)
-    return make_note(RULES, _listed(rules, fitting(rules, room)), count_tokens, attribute)
+    listed = _listed(rules, fitting(rules, room), "" if draft.inputs.is_remote else _SHOWS_ALL)
+    return make_note(RULES, listed, count_tokens, attribute)
 
 
 def tell_of_crowding(draft: Draft, sent: Note) -> None:
@@ -78,11 +80,11 @@ def _latest_list(view: View) -> tuple[int, str]:
     return 0, ""
 
 
-def _listed(rules: Sequence[tuple[Rule, str]], count: int) -> str:
+def _listed(rules: Sequence[tuple[Rule, str]], count: int, hint: str = _SHOWS_ALL) -> str:
     """The newest `count` of them."""
     lines, left_out = [_PREFACE if rules else _NONE], len(rules) - count
     if left_out:
-        lines.append(f"Older rules left out: {left_out}. `unabridged memory list` shows all.")
+        lines.append(f"Older rules left out: {left_out}.{hint}")
     for rule, date in rules[left_out:]:
         source = line(rule.source) or f"rule {rule.number}"
         # The mark keeps a rule's further lines from passing for headings, or for other rules.
