@@ -25,7 +25,7 @@ def in_project(user, project, session, protocol="anthropic", **options):
     host = user.host(protocol, session=session, **options)
     host.headers["X-Unabridged-Project"] = project
     # They check projects by this machine's folders, and a session by being the latest.
-    host.promises.check = lambda *given: None
+    host.promises.check = lambda host, body, exchange: host.promises._valid(host, exchange)
     return host
 
 
@@ -63,7 +63,7 @@ def test_two_users_try_everything_on_each_others_ids(either_store, open_gateway)
             host.say("Sow the beans.").step("Sown.")
             host.step(f"{word}-result\n{prose(1500, name)}")
             host.finish()
-            host.say(f"Always keep the {word}-rule.").finish()
+            host.say(f"Always keep the {word}-rule.").step("Kept.")
         passage = f"Always keep the {word}-rule."
         user.tool("annotate", action="create", retention="project", address="m7", text=passage)
     called = set()
@@ -98,7 +98,7 @@ def test_two_users_try_everything_on_each_others_ids(either_store, open_gateway)
 
 @pytest.mark.parametrize("how", ["header", "prompt"])
 def test_rules_briefings_and_tools_go_by_the_projects_name(either_store, open_gateway, how):
-    gateway = open_gateway(store=either_store, replicas=2, project_memory="on")
+    gateway = open_gateway(store=either_store, replicas=2, real_time=True, project_memory="on")
     ann = gateway.user("ann")
     Path("beds").mkdir()
     Path("beds/plan.txt").write_text("carrot")
@@ -200,7 +200,9 @@ def watch_files(audited, monkeypatch):
 
 def test_no_request_touches_a_file_of_the_gateway(either_store, open_gateway, watch_files, home):
     settings = {"mode": "mirror", "dump_requests": "on", "project_memory": "on", "budget": "16k"}
-    gateway = open_gateway(store=either_store, replicas=2, summarizer="session", **settings)
+    gateway = open_gateway(
+        store=either_store, replicas=2, handover="tool", summarizer="auto", **settings
+    )
     ann, folder = gateway.user("ann"), Path.cwd()
     (folder / ".unabridged.toml").write_text('mode = "off"')
     (secret := folder / "secret.md").write_text("the operator's own")
@@ -234,7 +236,8 @@ def test_no_request_touches_a_file_of_the_gateway(either_store, open_gateway, wa
     ann.tool("grep", session="", query="beans", file=str(secret))
     gateway.close()
 
-    assert [path for path in touched if not path.startswith(str(home / "users"))] == []
+    database = () if either_store else (str(home / "users"), str(home / "store.db"))
+    assert [path for path in touched if not path.startswith(database)] == []
     assert {each.name.partition(".")[0] for each in home.glob("*")} <= {"store", "users"}
     assert secret.read_text() == "the operator's own"
     sent = json.dumps([(each.path, each.body) for each in gateway.provider.exchanges])
