@@ -24,6 +24,7 @@ def claude(bench, tools, headers):
     )
     add = ["claude", "mcp", "add", "--scope", "user", "--transport", "http", "ctx", tools]
     bench.run([*add, "--header", bench.environment["ANTHROPIC_CUSTOM_HEADERS"]])
+    bench.environment["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] = "1"
     driver.flags.append("mcp__ctx")
     return driver
 
@@ -56,6 +57,17 @@ def opencode1(bench, tools, headers):
     return driver
 
 
+def opencode2(bench, tools, headers):
+    driver = OpenCode(bench, 2, "http://127.0.0.1:9")
+    driver.providers["anthropic"] = {
+        "settings": {"baseURL": f"{bench.upstream}/v1"},
+        "headers": headers,
+    }
+    server = {"type": "remote", "url": tools, "headers": headers, "codemode": False}
+    driver.configure(mcp={"servers": {"ctx": server}})
+    return driver
+
+
 def pi(bench, tools, headers):
     driver = Pi(bench)
     providers = {"anthropic": {"baseUrl": bench.upstream, "headers": headers}}
@@ -66,7 +78,7 @@ def pi(bench, tools, headers):
     return driver
 
 
-@pytest.mark.parametrize("point", [claude, codex, gemini, opencode1, pi])
+@pytest.mark.parametrize("point", [claude, codex, gemini, opencode1, opencode2, pi])
 def test_a_host_recalls_through_a_gateway(make_bench, point):
     bench = make_bench(point.__name__)
     with closing(Gateway(bench.provider, replicas=2, real_time=True)) as gateway:
