@@ -9,13 +9,13 @@ from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from unabridged.store.sqlite.tokens import SqliteTokens
 
 from tests.support.provider import Reply
 from tests.support.rig import cli
 from unabridged.cli.serve import needs_tokens
 from unabridged.proxy import peers, tokens
 from unabridged.store import StoreError
-from unabridged.store.sqlite.tokens import SqliteTokens
 
 HEALTH, PING = "/_unabridged/health", {"id": 1, "method": "ping"}
 CONTROL = ("action", "command", "notices", "route", "settings", "status", "stop", "tool")

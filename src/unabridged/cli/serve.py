@@ -58,8 +58,7 @@ def serve(
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)
     click.get_current_context().with_resource(lines)
-    place: Any = store_place(store)
-    with closing(open_store(place)) as opened, _listen(host, port) as listener:
+    with closing(open_store(store_place(store))) as opened, _listen(host, port) as listener:
         run = _run_a_replica if needs_tokens(opened, listener) else _run_locally
         run(opened, config, upstreams, listener)
 
