@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.gateway.test_way_in import eventually
+from tests.support.gateway import eventually
 from unabridged.actions import recall
 from unabridged.proxy.limits import Limits
 

@@ -9,23 +9,17 @@ from contextlib import closing
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from unabridged.store.sqlite.tokens import SqliteTokens
 
+from tests.support.gateway import eventually
 from tests.support.provider import Reply
 from tests.support.rig import cli
 from unabridged.cli.serve import needs_tokens
 from unabridged.proxy import peers, tokens
 from unabridged.store import StoreError
+from unabridged.store.sql.tokens import SqlTokens
 
 HEALTH, PING = "/_unabridged/health", {"id": 1, "method": "ping"}
 CONTROL = ("action", "command", "notices", "route", "settings", "status", "stop", "tool")
-
-
-def eventually(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def ping(replica, headers):
@@ -41,14 +35,14 @@ def quick(monkeypatch):
 @pytest.fixture
 def outage(monkeypatch):
     """While it is set, no token can be read."""
-    is_down, read = threading.Event(), SqliteTokens.all
+    is_down, read = threading.Event(), SqlTokens.all
 
     def failing(self):
         if is_down.is_set():
             raise StoreError("the database is down")
         return read(self)
 
-    monkeypatch.setattr(SqliteTokens, "all", failing)
+    monkeypatch.setattr(SqlTokens, "all", failing)
     return is_down
 
 
@@ -92,7 +86,7 @@ def test_a_new_token_works_at_once_and_a_revoked_one_stops(either_store, quick, 
 
 def test_many_bad_tokens_share_few_queries(open_gateway, monkeypatch):
     replica, readings = open_gateway().replicas[0], []
-    monkeypatch.setattr(SqliteTokens, "all", lambda self: readings.append(time.monotonic()) or [])
+    monkeypatch.setattr(SqlTokens, "all", lambda self: readings.append(time.monotonic()) or [])
     with ThreadPoolExecutor(40) as pool:
         statuses = pool.map(lambda n: ping(replica, {"X-Unabridged-Token": f"bad{n}"}), range(80))
         assert set(statuses) == {401}

@@ -182,3 +182,10 @@ class User:
         answer = self.post("/_unabridged/mcp", message, named | (headers or {}))
         assert answer.status == 200, answer.body
         return answer.json()["result"]["content"][0]["text"]
+
+
+def eventually(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
