@@ -199,3 +199,16 @@ def test_local_users_are_told_apart_over_ipv6_too():
 def test_a_host_that_is_no_address_gets_one_line():
     said = cli("serve", "--host", "a..b", "--upstream", "http://127.0.0.1:9", fails=True).output
     assert "--host takes an address" in said
+
+
+@pytest.mark.postgres
+def test_a_user_is_not_told_where_the_database_is(postgres_server, postgres_url, open_gateway):
+    ann = open_gateway(store=postgres_url).user("ann")
+    host = ann.host().say("Sow the beans.")
+    host.finish()
+    postgres_server.stop()
+    ann.provider.queue.append(Reply("Watered."))
+    answer = ann.post(host.path, host.say("Water them.").body(), host.headers)
+    assert answer.headers["x-unabridged-warning"] == "the request went with the last good view"
+    assert ann.tool("grep", query="beans") == "the gateway cannot use its database just now"
+    postgres_server.start()

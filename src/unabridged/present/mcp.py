@@ -12,6 +12,7 @@ from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.core.text import encodable
 from unabridged.present.calls import call_tool
+from unabridged.store import StoreError
 
 SERVER_NAME = "ctx"
 INSTRUCTIONS = (
@@ -47,11 +48,14 @@ def tool_result(
 ) -> Json:
     """It needs a thread: it can wait for a reply to be logged, and then for `working`."""
     name, arguments = call["name"], dict(call.get("arguments") or {})
+    host = caller_for("")
     try:
-        session = session or _session(caller_for(""), name, arguments, call.get("_meta") or {})
+        session = session or _session(host, name, arguments, call.get("_meta") or {})
         with working(name):
             return text_result(call_tool(caller_for(session), name, arguments))
     except PlainError as error:
+        if isinstance(error, StoreError) and host.scope.is_remote:
+            return text_result("the gateway cannot use its database just now", is_error=True)
         return text_result(encodable(str(error)), is_error=True)
 
 

@@ -86,7 +86,7 @@ class Gateway:
         working = partial(self._shares.working, share)
         call = partial(mcp.call_tool, self._engine, self._scopes, visit.scope, request, working)
         body = await read_body(request, visit)
-        await self._proxy.recorder.wait()
+        await self._proxy.recorders[visit.scope.user].wait()
         try:
             async with share.tool_calls:
                 work = on_own_thread(lambda: mcp.answer(dict(json.loads(body)), call))

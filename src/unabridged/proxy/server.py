@@ -12,6 +12,7 @@ import os
 import socket
 import sys
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
@@ -97,7 +98,7 @@ class LocalDoor:
         # The service's token lasts, and a host could once have sent it to a squatter.
         if self._life:
             await self._user(request.transport)
-        await self._proxy.recorder.wait()
+        await self._proxy.recorders[self._base.user].wait()
         return await self._control.handle(request)
 
     async def _user(self, connection: asyncio.Transport | None) -> str:
@@ -124,7 +125,8 @@ class Proxy:
     ) -> None:
         self._engine, self._scopes = engine, scopes
         self._upstreams, self._client = upstreams, client
-        self.recorder = Recorder(engine)
+        self.recorders: defaultdict[str, Recorder] = defaultdict(partial(Recorder, engine))
+        """By user, so that none waits for another's reply."""
         self.on_route: Callable[[str], None] = lambda host: None
         """Hears of each request to a route that we read."""
         self.on_prepared: Callable[[float], None] = lambda seconds: None
@@ -165,17 +167,24 @@ class Proxy:
             started = time.monotonic()
             prepared, warning = await self._prepare(visit, route, body, headers, target)
             self.on_prepared(time.monotonic() - started)
+        if scope.is_remote:
+            # Only what became of the request. The cause can say where the database is.
+            warning = warning.rpartition("; ")[2]
         if prepared:
             scope = prepared.scope
         else:
             scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
-        relay = Relay(self._engine, scope, self._client, self.recorder, request, target, body)
+        recorder = self.recorders[scope.user]
+        relay = Relay(self._engine, scope, self._client, recorder, request, target, body)
         try:
             return await relay.run(prepared, warning)
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"no answer from {target.upstream}: {cause_of(error)}"
             self._engine.notices.tell(scope, message)
             return _error(request, message, 502)
+
+    async def log_last_replies(self) -> None:
+        await asyncio.gather(*(each.wait() for each in self.recorders.values()))
 
     async def _signed_again(
         self,
@@ -206,7 +215,7 @@ class Proxy:
         self, visit: Visit, route: Route, body: bytes, headers: dict[str, str], target: Target
     ) -> _Preparation:
         # The host can be back before its last reply is in the log.
-        await self.recorder.wait(origin(headers).session)
+        await self.recorders[visit.scope.user].wait(origin(headers).session)
         async with visit.thread:
             work = asyncio.get_running_loop().run_in_executor(
                 None, self._call_engine, visit, route, body, headers, target
@@ -346,7 +355,7 @@ async def proxying(engine: Engine, scopes: Scopes, upstreams: Upstreams) -> Asyn
         proxy = Proxy(engine, scopes, upstreams, await stack.enter_async_context(open_client()))
         # So that a call in flight is counted, and the last reply logged, before the store closes.
         stack.push_async_callback(asyncio.to_thread, engine.close)
-        stack.push_async_callback(proxy.recorder.wait)
+        stack.push_async_callback(proxy.log_last_replies)
         stack.callback(asyncio.create_task(_release_idle_sessions(engine)).cancel)
         yield proxy
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -45,7 +46,8 @@ class Job(Generic[R]):
 
 class Jobs:
     def __init__(self) -> None:
-        self.servers = Servers()
+        self.servers: defaultdict[str, Servers] = defaultdict(Servers)
+        """By user, so that a server's answer to one never holds up another."""
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
@@ -73,7 +75,9 @@ class Jobs:
 
             of_a_pass = Expenses(settings.max_pass_tokens or PASS_TOKENS, settings.max_pass_calls)
             expenses = Expenses(job.tokens) if job.tokens else of_a_pass
-            client = Client(models, settings, self.servers, expenses, count_tokens, note)
+            client = Client(
+                models, settings, self.servers[session.user], expenses, count_tokens, note
+            )
             lease = _leased(store, session.id, job.work)
             async with lease if job.exclusive else contextlib.nullcontext():
                 subject = load_subject(store, session.id, cache, job.through, job.focus)

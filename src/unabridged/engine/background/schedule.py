@@ -64,7 +64,7 @@ class Schedule:
         if handover:
             models = [as_the_host_asked(host, prepared.arrival)]
         elif (is_named or inputs.handover_route == "off") and not all(
-            map(self._jobs.servers.is_paused, models)
+            map(self._jobs.servers[prepared.scope.user].is_paused, models)
         ):
             through = _soon_to_leave(plan)
             if through or plan.log.next_summary - 1 > cached.newest_summary_done:
