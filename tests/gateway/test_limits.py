@@ -42,6 +42,8 @@ def test_a_body_past_the_limit_is_refused_however_it_comes(open_gateway):
     answers = [
         ann.post(PATH, b"", {"Content-Length": str(MB + 1)}),
         ann.post(PATH, iter([large])),
+        ann.post(PATH, {"messages": [{"role": "user", "content": "\n"}] * 10_000}),
+        ann.post(PATH, {"messages": [], "metadata": [{}] * 200_000}),
         ann.post(PATH, gzip.compress(large), {"Content-Encoding": "gzip"}),
     ]
     for answer in answers:

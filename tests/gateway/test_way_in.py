@@ -122,7 +122,7 @@ def test_of_the_control_routes_only_the_tools_are_served(open_gateway):
     }
     assert "no tool named" in ann.tool("config", name_="summarizer_url")
     assert ann.post("/_unabridged/mcp", b"", method="GET").status == 405
-    for bad in (b"", b"[1]", b"\xff", b"[" * 100_000):
+    for bad in (b"", b"[1]", b"\xff", b"[" * 50_000):
         assert ann.post("/_unabridged/mcp", bad).status == 400
 
 

@@ -85,7 +85,7 @@ class Gateway:
         share = self._shares.of_user[visit.scope.user]
         working = partial(self._shares.working, share)
         call = partial(mcp.call_tool, self._engine, self._scopes, visit.scope, request, working)
-        body = await read_body(request, visit)
+        visit.weigh(body := await read_body(request, visit))
         await self._proxy.recorders[visit.scope.user].wait()
         try:
             async with share.tool_calls:

@@ -1,15 +1,22 @@
 """How much of a replica one request, one user and all users may take."""
 
 import asyncio
+import random
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Literal
 
 from unabridged.config.scope import Scope
 from unabridged.wire.request import Refused
 
 _MB = 2**20
+_SAMPLES, _SAMPLE_BYTES = 64, 512
+
+
+Form = Literal["sent", "decompressed", "parsed"]
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,10 @@ class Visit:
     """A request that has been let in: whose it is, and what it may take. By default, anything."""
 
     scope: Scope
-    hold: Callable[[int], None] = lambda size: None
+    hold: Callable[[Form, int], None] = lambda form, size: None
     """Counts more bytes of its body, or raises `Refused`. Any thread may call it."""
-    decoded: Callable[[int], None] = lambda size: None
-    """The same, for what the body is decompressed to."""
+    weigh: Callable[[bytes], None] = lambda json: None
+    """The same, for JSON that is about to be parsed."""
     upload_seconds: float | None = None
     thread: AbstractAsyncContextManager[object] = nullcontext()  # noqa: RUF009
     """Waits until it may have a thread."""
@@ -66,14 +73,14 @@ class Shares:
     @contextmanager
     def visit(self, scope: Scope, most: int) -> Iterator[Visit]:
         """For a request whose body may have `most` bytes."""
-        limits, sizes = self.limits, [0, 0]
+        limits, sizes = self.limits, Counter[Form]()
         share = self.of_user.get(scope.user) or Share(limits)
         if share.requests >= limits.requests:
             raise Refused(f"one user may have {limits.requests} requests at once", 429)
 
-        def hold(form: int, size: int) -> None:
+        def hold(form: Form, size: int) -> None:
             with self._lock:
-                refuse_past(most, sizes[form] + size)
+                refuse_past(most, sizes[form] + size, form)
                 if share.bytes + size > limits.user_bytes:
                     megabytes = limits.user_bytes // _MB
                     raise Refused(f"one user's requests may hold {megabytes} MB at once", 429)
@@ -83,21 +90,18 @@ class Shares:
                 share.bytes += size
                 self.bytes += size
 
+        def weigh(json: bytes) -> None:
+            hold("parsed", max(_weight(json) - len(json), 0))
+
         self.of_user[scope.user] = share
         share.requests += 1
         self.requests += 1
         try:
-            yield Visit(
-                scope,
-                lambda size: hold(0, size),
-                lambda size: hold(1, size),
-                limits.upload_seconds,
-                share.threads,
-            )
+            yield Visit(scope, hold, weigh, limits.upload_seconds, share.threads)
         finally:
             with self._lock:
-                share.bytes -= sum(sizes)
-                self.bytes -= sum(sizes)
+                share.bytes -= sizes.total()
+                self.bytes -= sizes.total()
             share.requests -= 1
             self.requests -= 1
             if not share.requests:
@@ -114,6 +118,18 @@ class Shares:
                 yield
 
 
-def refuse_past(most: int, size: int) -> None:
+def refuse_past(most: int, size: int, form: Form = "sent") -> None:
     if size > most:
-        raise Refused(f"the request is larger than {most // _MB} MB", 413)
+        when = "" if form == "sent" else f" once {form}"
+        raise Refused(f"the request is larger than {most // _MB} MB{when}", 413)
+
+
+def _weight(json: bytes) -> int:
+    """The size of ordinary text that would take as much memory. Tiny messages take far more."""
+    # A sample from places that the sender cannot know costs the same for any size.
+    step = max(len(json) // _SAMPLES, _SAMPLE_BYTES)
+    starts = range(random.randint(0, step - _SAMPLE_BYTES), len(json), step)
+    sample = b"".join(json[start : start + _SAMPLE_BYTES] for start in starts)
+    quotes = sample.count(b'"') - sample.count(b'\\"')
+    weight = 32 * quotes + 8 * (sample.count(b"{") + sample.count(b"[")) + 4 * sample.count(b",")
+    return weight * step // _SAMPLE_BYTES

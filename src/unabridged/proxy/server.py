@@ -234,8 +234,9 @@ class Proxy:
     ) -> _Preparation:
         scope, coding = visit.scope, headers.get("content-encoding", "").strip().lower()
         try:
-            body = decode_request(body, coding, visit.decoded)
+            body = decode_request(body, coding, partial(visit.hold, "decompressed"))
             inner = clouds.unwrapped(body) if route.is_wrapped else body
+            visit.weigh(inner)
             prepared = self._engine.prepare(scope, route, inner, headers, target)
             if route.is_wrapped and prepared.is_changed:
                 prepared = replace(prepared, body=clouds.wrapped(prepared.body, body))
@@ -293,7 +294,7 @@ async def read_body(request: web.BaseRequest, visit: Visit) -> bytes:
     try:
         async with asyncio.timeout(visit.upload_seconds):
             async for chunk in request.content.iter_any():
-                visit.hold(len(chunk))
+                visit.hold("sent", len(chunk))
                 chunks.append(chunk)
                 if (size := size + len(chunk)) > MAX_BODY_BYTES:
                     raise Refused(TOO_LARGE, 413)
