@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 
 from unabridged.actions.action import Caller
 from unabridged.actions.calls import tool_definitions
-from unabridged.config import data_folder, load_config
+from unabridged.config import load_config, store_place
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
@@ -147,7 +147,7 @@ class Context:
             if self._closed:
                 raise ValueError("the context is closed")
             if not self._engine:
-                self._engine = Engine(open_store(data_folder()))
+                self._engine = Engine(open_store(store_place()))
             yield self._engine
 
 

@@ -11,7 +11,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from unabridged.actions.action import Caller
-from unabridged.config import data_folder
+from unabridged.config import store_place
 from unabridged.config.layers import read_config
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
@@ -35,7 +35,7 @@ def _answer(call: Json) -> Json:
     folder = Path.cwd()
     try:
         scope = Scope.local(read_config({}, folder), folder)
-        with closing(open_store(data_folder(), create=False)) as store:
+        with closing(open_store(store_place(), create=False)) as store:
             return tool_result(call, partial(Caller, store, scope, in_host=True))
     except PlainError as error:
         return text_result(encodable(str(error)), is_error=True)

@@ -542,3 +542,14 @@ def test_users_are_listed_by_the_names_that_they_were_given(opened):
 
     assert store.users() == ["..", "b/../c", "uid 7"]
     assert store.rules.of("project") == []
+
+
+def test_all_that_a_user_has_stored_can_be_erased(store):
+    commit(store, everything(conversation(store, "task", "reply")))
+    store.rules.add(Rule("/a", "Be brief.", 1.0))
+    store.upkeep.note_forgotten(["gone"])
+
+    store.upkeep.erase_all()
+
+    assert not any(store.upkeep.row_counts().values())
+    assert store.rules.of("/a") == [] and not store.upkeep.was_forgotten("gone")

@@ -132,8 +132,9 @@ class Rig:
 
 
 def cli(*arguments, fails=False):
+    """With `fails=None` it may end either way, but for a traceback."""
     result = CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
-    assert bool(result.exit_code) == fails, result.output
+    assert fails in (bool(result.exit_code), None), result.output
     return result
 
 

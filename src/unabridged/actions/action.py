@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 from unabridged.actions.results import Result
+from unabridged.config import store_place
 from unabridged.config.scope import Scope
 from unabridged.core.errors import PlainError
 from unabridged.core.secrets import mask_secrets
@@ -71,6 +72,8 @@ class Action(NamedTuple, Generic[R]):
     itself. The command line gives it an empty one."""
     creates_store: bool = False
     """It has something to keep even before the first session."""
+    covers_users: bool = False
+    """Without `--user` or `--session`, it acts on every user's data."""
     takes_presenter: bool = False
     """`run` is also given a `presenter`."""
 
@@ -101,6 +104,23 @@ class Caller:
     engine: "Engine | None" = None
     """Set in a proxy, which holds its sessions' credentials."""
     show_progress: Callable[[int, int], None] = lambda done, total: None
+    store_url: str | None = field(default=None, repr=False)
+    """From `--store`."""
+
+    @property
+    def place(self) -> Path | str:
+        """Where the store is, for an action that opens it by itself."""
+        return self.store.folder or store_place(self.store_url)
+
+    @property
+    def is_operator(self) -> bool:
+        """Whether it is at a shell with `--user`, where its folder names none of the projects."""
+        return bool(self.scope.user) and not self.in_host
+
+    @property
+    def is_local(self) -> bool:
+        """Whether its sessions are those that this machine's hosts and proxies know by id."""
+        return not self.scope.user and not self.store.is_shared
 
     @property
     def folder(self) -> Path:
@@ -133,6 +153,8 @@ class Caller:
         if self.session_id is not None:
             return self.store.session(self.session_id) or self.named(self.session_id)
         sessions = self.in_project()
+        if not sessions and self.is_operator:
+            raise ActionError(f"{self.scope.user} has no session")
         if not sessions:
             elsewhere = "see `unabridged sessions --all` and pass --session ID"
             nowhere = "none has gone through the proxy yet"
@@ -190,6 +212,8 @@ class Caller:
     def in_project(self) -> list[Session]:
         """The sessions of this folder, or else of the nearest project that holds it."""
         sessions = self.store.sessions()
+        if self.is_operator:
+            return sessions
         for folder in (self.folder, *self.folder.parents):
             # A session belongs where its host worked, and also just where its proxy was started.
             found = [
@@ -207,7 +231,9 @@ class Caller:
 
     def of_project(self) -> list[Session]:
         """The sessions of this folder's project, from all of its worktrees and subfolders."""
-        return same_project(Session("", project=str(self.folder)), self.store.sessions())
+        return same_project(
+            Session("", project=str(self.folder)), self.store.sessions(), self.scope
+        )
 
     def log(self, name: str = "") -> Log:
         session = self.named(name) if name else self.session()

@@ -11,6 +11,8 @@ from unabridged.store.files import whole_file
 
 def named_file(folder: Path, name: str, *, replace: bool, how: str = "--force") -> Path:
     """The file that the user means. `how` tells them what would make `replace` true."""
+    if "://" in name:
+        raise ActionError("give the name of a file to write, not a URL")
     try:
         # `/ctx` has no shell to expand a tilde.
         path = (folder / Path(name).expanduser()).resolve()

@@ -141,7 +141,7 @@ def _facts(caller: Caller, session: Session) -> SessionFacts:
 def run_sessions(caller: Caller, *, all: bool) -> SessionList:
     everywhere = caller.store.sessions()
     near = set() if all else {each.id for each in (*caller.in_project(), *caller.of_project())}
-    names, projects = short_ids(everywhere), projects_of(everywhere)
+    names, projects = short_ids(everywhere), projects_of(everywhere, caller.scope)
     listed = [
         ListedSession(
             **vars(_facts(caller, each)), short_id=names[each.id], project_root=projects[each.id]
@@ -179,7 +179,7 @@ def _is_named_after(session: Session, parent: Session) -> bool:
 
 
 def run_status(caller: Caller) -> Status | Hosts:
-    hosts = host_states(try_the_port=caller.session_id is None)
+    hosts = host_states(try_the_port=caller.session_id is None) if caller.is_local else []
     if hosts and caller.session_id is None and not caller.in_project():
         return Hosts(hosts, warnings=(f"no session in {caller.folder} yet",))
     session = caller.session()

@@ -81,6 +81,8 @@ def _given_by(typed: str) -> list[str]:
 def _save(caller: Caller, changes: Mapping[str, str | None], models: Tables) -> str:
     given = [(name, value) for name, value in changes.items() if value is not None]
     check_prompts(given)
+    if caller.session_id is None and caller.is_operator:
+        raise ActionError("a user has no settings of their own; give --session ID, or no --user")
     if caller.session_id is None:
         _save_in_user_file(changes, caller.folder, models)
         return str(user_file())
@@ -113,7 +115,7 @@ def settings_of(caller: Caller) -> list[ListedSetting]:
         config, session = caller.scope.settings, caller.store.session(caller.session_id or "")
     else:
         session = None if caller.session_id is None else caller.session()
-        if session and (rows := settings_in_a_proxy(session.id)):
+        if session and caller.is_local and (rows := settings_in_a_proxy(session.id)):
             return rows
         config = read_config({}, caller.folder)
     model = session.last_turn.model if session else ""

@@ -83,7 +83,7 @@ def with_a_model(
         with nullcontext(engine.jobs) if engine else closing(Jobs()) as jobs:
             cache = cached.ledger_cache if cached else None
             return jobs.wait(jobs.submit(job, caller.store, key, models, settings, cache))
-    if settings.summarizer == ("none",) or caller.store.is_temporary:
+    if settings.summarizer == ("none",) or caller.store.is_temporary or not caller.is_local:
         return None
     from unabridged.actions.proxies import run_in_a_proxy
 

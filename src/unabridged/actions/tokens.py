@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from unabridged.actions.action import ActionError
 from unabridged.actions.results import Result
+from unabridged.actions.users import known_users
 from unabridged.store import Store
 from unabridged.store.records import Token, token_hash
 
@@ -55,7 +56,7 @@ def create_token(store: Store, name: str) -> NewToken:
 
 def list_users(store: Store) -> Users:
     created = {each.user: each.created for each in store.tokens.all()}
-    return Users([User(name, created.get(name)) for name in sorted({*created, *store.users()})])
+    return Users([User(name, created.get(name)) for name in known_users(store)])
 
 
 def revoke_token(store: Store, name: str) -> Revoked:

@@ -14,9 +14,17 @@ import click
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.arguments import read_value
 from unabridged.cli.guide import ENTRIES
-from unabridged.cli.options import json_option, setting_options, take_config
+from unabridged.cli.options import (
+    chosen_user,
+    json_option,
+    session_option,
+    setting_options,
+    store_option,
+    take_config,
+    user_option,
+)
 from unabridged.cli.output import show_result
-from unabridged.config import Config, data_folder
+from unabridged.config import Config, store_place
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_action
 from unabridged.store import open_store
@@ -27,17 +35,20 @@ def command_for(action: Action[Any]) -> click.Command:
     def call(as_json: bool, **given: Any) -> None:
         session = given.pop("session") if action.on_session else None
         file = given.pop("file") if action.reads_transcripts else None
-        if file and session:
+        url, user = given.pop("store"), given.pop("user", None)
+        if file and (session or user):
             raise click.UsageError("give a FILE or --session, not both")
         config = take_config(given) if action.settings else Config()
-        folder = None if file or action.opens_store else data_folder()
-        with closing(open_store(folder, create=action.creates_store)) as store:
+        place = None if file or action.opens_store else store_place(url)
+        with closing(open_store(place, create=action.creates_store and user is None)) as store:
             if file:
                 from unabridged.cli.replay import open_transcript
                 from unabridged.engine.saved_session import log_whole
 
                 session = log_whole(open_transcript(file), store)
-            caller = Caller(store, Scope.local(config), session, flags=config.flags)
+            caller = Caller(store, Scope.local(config), session, flags=config.flags, store_url=url)
+            covers_users = action.covers_users and not given.get("session")
+            caller = chosen_user(caller, user, covers_users=covers_users)
             with _progress(caller) if action.settings else nullcontext(), _bar() as show:
                 result = run_action(replace(caller, show_progress=show), action, given)
         show_result(result, as_json=as_json)
@@ -46,9 +57,10 @@ def command_for(action: Action[Any]) -> click.Command:
     if action.reads_transcripts:
         parameters.append(click.Argument(["file"], required=False, type=click.Path(path_type=Path)))
     if action.on_session:
-        meaning = "A session's id, or its start. Default: the latest in this folder."
-        parameters.append(click.Option(["--session"], metavar="ID", help=meaning))
-    parameters += setting_options(action.settings)
+        parameters.append(session_option())
+    parameters += [*setting_options(action.settings), store_option()]
+    if not action.opens_store:
+        parameters.append(user_option())
     entry = ENTRIES[action.name]
     meaning = f"{entry.summary} {entry.details}" if action.is_tool else action.meaning
     return click.Command(

@@ -7,9 +7,12 @@ from contextlib import closing, suppress
 import click
 from click.shell_completion import CompletionItem
 
-from unabridged.config import data_folder
+from unabridged.actions.users import check_user
+from unabridged.config import store_place
+from unabridged.config.scope import LOCAL_USER
+from unabridged.core.errors import PlainError
 from unabridged.core.settings.table import TABLE, kind_of
-from unabridged.store import StoreError, open_store
+from unabridged.store import open_store
 
 _FILES = CompletionItem("", type="file")
 Offer = Callable[[click.Context], Iterable[str | CompletionItem]]
@@ -52,8 +55,12 @@ def _values(name: str | None) -> list[str | CompletionItem]:
     return [*kind.words, _FILES] if kind.is_path else [*kind.words]
 
 
-def _sessions(_: click.Context) -> list[str]:
-    with suppress(StoreError), closing(open_store(data_folder(), create=False)) as store:
+def _sessions(context: click.Context) -> list[str]:
+    url, user = context.params.get("store"), context.params.get("user")
+    with suppress(PlainError), closing(open_store(store_place(url), create=False)) as store:
+        if user:
+            check_user(store, user)
+        ids = (each.id for each in store.of_user(user or LOCAL_USER).sessions())
         # An id comes from a header, and a shell puts what it is offered on the line unquoted.
-        return [each.id for each in store.sessions() if re.fullmatch(r"[\w.:-]+", each.id)]
+        return [each for each in ids if re.fullmatch(r"[\w.:-]+", each)]
     return []

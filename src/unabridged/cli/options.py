@@ -7,6 +7,9 @@ from typing import Any
 
 import click
 
+from unabridged.actions.action import Caller
+from unabridged.actions.users import as_user, check_user
+from unabridged.cli.output import warn
 from unabridged.config import Config, data_folder, load_config, store_place
 from unabridged.core.settings.table import TABLE
 from unabridged.core.settings.values import SWITCH
@@ -41,8 +44,27 @@ def json_option() -> click.Option:
 
 def store_option() -> click.Option:
     """Its value, `store`, is for `config.store_place`."""
-    meaning = "A gateway's PostgreSQL database. Default: UNABRIDGED_STORE, else this machine's."
+    meaning = "A gateway's database, as in UNABRIDGED_STORE."
     return click.Option(["--store"], metavar="URL", help=meaning)
+
+
+def user_option() -> click.Option:
+    return click.Option(["--user"], metavar="NAME", help="On a gateway, whose data.")
+
+
+def session_option() -> click.Option:
+    meaning = "A session's id, or its start. Default: the latest in this folder."
+    return click.Option(["--session"], metavar="ID", help=meaning)
+
+
+def chosen_user(caller: Caller, user: str | None, *, covers_users: bool = False) -> Caller:
+    """The caller that `--user` asks for. Without it, no user is passed over in silence."""
+    if user is not None:
+        check_user(caller.store, user)
+        return as_user(caller, user)
+    if not covers_users and caller.store.users():
+        warn("this leaves out the store's other users; give --user NAME, from `token list`")
+    return caller
 
 
 def refuse_other_store(command: str) -> None:

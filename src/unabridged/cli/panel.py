@@ -8,31 +8,36 @@ import click
 
 from unabridged.actions.action import Caller
 from unabridged.actions.pages import PAGES, read_page
+from unabridged.cli.options import chosen_user, session_option, store_option, user_option
 from unabridged.cli.output import show
-from unabridged.config import data_folder, load_config
+from unabridged.config import load_config, store_place
 from unabridged.config.scope import Scope
 from unabridged.present import as_text
 from unabridged.store import open_store
 
 
-@click.command()
+@click.command(params=[session_option(), store_option(), user_option()])
 @click.argument("page", type=click.Choice(PAGES), default=PAGES[0])
 @click.argument("revision", required=False)
-@click.option(
-    "--session",
-    metavar="ID",
-    help="A session's id, or its start. Default: the latest in this folder.",
-)
 @click.option("--text", is_flag=True, help="Print the page and exit, as it does into a pipe.")
-def panel(page: str, revision: str | None, session: str | None, text: bool) -> None:
+def panel(
+    page: str,
+    revision: str | None,
+    session: str | None,
+    store: str | None,
+    user: str | None,
+    text: bool,
+) -> None:
     """Watch a session: its sizes, input, edits, settings, history and rules.
 
     `panel edits r2` prints the diff of one revision.
     """
     if revision and page != "edits":
         raise click.UsageError("only the page edits takes a revision")
-    with closing(open_store(data_folder(), create=False)) as store:
-        caller = Caller(store, Scope.local(load_config({}, Path.cwd())), session)
+    with closing(open_store(store_place(store), create=False)) as opened:
+        caller = chosen_user(
+            Caller(opened, Scope.local(load_config({}, Path.cwd())), session), user
+        )
         if text or revision or not (sys.stdout.isatty() and sys.stdin.isatty()):
             show(as_text(read_page(page, caller, revision)))
             return

@@ -1,8 +1,6 @@
 """unabridged token."""
 
 from contextlib import closing
-from pathlib import Path
-from typing import cast
 
 import click
 
@@ -26,7 +24,7 @@ def token(action: str, name: str | None, store: str | None, as_json: bool) -> No
     if (action == "list") != (name is None):
         raise click.UsageError("give create NAME, list, or revoke NAME")
     user = "" if name is None else checked_name(name)
-    with closing(open_store(cast(Path, store_place(store)), create=action == "create")) as opened:
+    with closing(open_store(store_place(store), create=action == "create")) as opened:
         if action == "list":
             result: Result = list_users(opened)
         else:

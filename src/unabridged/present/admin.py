@@ -8,6 +8,7 @@ from unabridged.actions.admin.backup import BackedUp
 from unabridged.actions.admin.diagnose import Diagnosis
 from unabridged.actions.admin.export import Exported
 from unabridged.actions.admin.forget import Forgotten
+from unabridged.actions.admin.forget_user import UserForgotten
 from unabridged.actions.admin.gc import Collected
 from unabridged.actions.admin.importing import Imported, ImportedMany
 from unabridged.actions.admin.migrate import Migration
@@ -16,11 +17,18 @@ from unabridged.present.document import Document, Fields, counted
 from unabridged.present.hosts import host_rows
 
 _SIZES = {"bytes": "size", "free_bytes": "free"}
+_IN_POSTGRESQL = (
+    "PostgreSQL can still hold the text: in dead rows until VACUUM FULL, in its WAL and the WAL's "
+    "archives, on standbys, and in dumps and other backups."
+)
 
 
 @draws
 def _backed_up(result: BackedUp) -> Document:
-    return [f"Backed up to {result.file} ({result.bytes / 1e6:.1f} MB)."]
+    return [
+        f"Backed up to {result.file} ({result.bytes / 1e6:.1f} MB).",
+        *(f"Backed up user {user} to {file}." for user, file in (result.users or {}).items()),
+    ]
 
 
 @draws
@@ -99,14 +107,17 @@ def _listed(values: Mapping[str, str]) -> str:
 @draws
 def _collected(result: Collected) -> Document:
     delete, clear = ("Deleted", "Cleared") if result.applied else ("Would delete", "Would clear")
-    lines = [f"Session {each.id} stays: {each.reason}." for each in result.kept]
+    lines = [f"Session {each.id}{_of(each.user)} stays: {each.reason}." for each in result.kept]
     for each in result.sessions:
         used = time.strftime("%Y-%m-%d", time.localtime(each.updated))
         export = f"; exported to {each.export}" if each.export else ""
         lines.append(
-            f"{delete} session {each.id}: {each.messages:,} messages, last used {used}{export}"
+            f"{delete} session {each.id}{_of(each.user)}: {each.messages:,} messages, "
+            f"last used {used}{export}"
         )
     lines += [f"{clear} {folder}" for folder in result.folders]
+    if result.sessions and result.is_shared:
+        lines.append(_IN_POSTGRESQL)
     if not result.sessions and not result.folders:
         lines.append("Nothing to delete.")
     elif not result.applied:
@@ -114,12 +125,30 @@ def _collected(result: Collected) -> Document:
     return lines
 
 
+def _of(user: str | None) -> str:
+    return f" of {user}" if user else ""
+
+
+@draws
+def _user_forgotten(result: UserForgotten) -> Document:
+    verb = "Forgot" if result.applied else "Would forget"
+    lines = [
+        f"{verb} user {result.user}: {counted(result.sessions, 'session')}, their rules and "
+        "their token.",
+        *(f"  and {folder}" for folder in result.folders),
+        "Their text can remain in their hosts' saved sessions, and in copies made elsewhere.",
+    ]
+    if result.is_shared:
+        lines.append(_IN_POSTGRESQL)
+    return lines if result.applied else [*lines, "Nothing was deleted. To do it, add --apply."]
+
+
 @draws
 def _forgotten(result: Forgotten) -> Document:
     verb = "Forgot" if result.applied else "Would forget"
     lines = [
-        f"{verb} session {result.session}: {result.messages:,} messages in the store, and all "
-        "that was made from them.",
+        f"{verb} session {result.session}{_of(result.user)}: {result.messages:,} messages in the "
+        "store, and all that was made from them.",
         *(f"  and its subagent {name}" for name in result.subagents),
         *(f"  and rule {number}, which was said in it" for number in result.rules),
         *(f"  and {folder}" for folder in result.folders),
@@ -143,7 +172,11 @@ def _forgotten(result: Forgotten) -> Document:
             "What a session was sent stays as it is, since its prompt cache and signed thinking "
             "depend on it, and is sent again if it goes on. Forget that session too to erase it."
         )
+    if result.is_shared:
+        lines.append(_IN_POSTGRESQL)
     if not result.applied:
         command = f"unabridged forget --session {shlex.quote(result.session)} --apply"
+        command += f" --user {shlex.quote(result.user)}" if result.user else ""
+        command += " --store URL" if result.has_store_flag else ""
         lines.append(f"Nothing was deleted. To do it, run: {command}")
     return lines

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from unabridged.config.projects import project_of
 from unabridged.core.model.view import message_address
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.text import encodable
@@ -74,7 +73,7 @@ class _Search:
         self, store: Store, where: Filter, home: str, mask: Callable[[str, str], str]
     ) -> None:
         self._store, self._where, self._home, self._mask = store, where, home, mask
-        self._log, self._project = cache(store.log), cache(project_of)
+        self._log = cache(store.log)
         self._live: dict[str, set[int]] = {}
 
     def of_query(self, query: Query, limit: int) -> Iterator[Hit]:
@@ -164,7 +163,7 @@ class _Search:
             lines=f"{first + lines_before}-{last + lines_before}",
             date=local_time(row.created),
             title=self._mask(session.id, session.title),
-            project=self._project(session.project),
+            project=session.project,
             partial=match.partial,
         )
 

@@ -256,6 +256,9 @@ class Upkeep(Erasable, Protocol):
 
     def delete_unless_changed(self, session: Session) -> bool: ...
 
+    def erase_all(self) -> None:
+        """All that this user has stored, but not their token. Text can stay until a `scrub`."""
+
     def note_forgotten(self, sessions: Collection[str]) -> None:
         """It keeps only a hash of each id."""
 

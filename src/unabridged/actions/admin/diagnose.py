@@ -5,7 +5,8 @@ import platform
 import re
 import shutil
 from collections import Counter
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from unabridged.actions.admin.files import FORCE, dated_file
 from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.hosts import HostState, host_states
 from unabridged.actions.results import OMIT_NONE, Result, as_json
+from unabridged.actions.users import known_users
 from unabridged.config import data_folder, load_config
 from unabridged.core.settings.table import TABLE, SettingError
 from unabridged.store import Store, StoreError, open_store, storage_at
@@ -30,6 +32,7 @@ _ADVICE: dict[Cause, str] = {
     "read-only": "the store cannot be written; check its owner and mode, and its folder's",
     "cannot open": "the store cannot be opened; check its owner and mode, and its folder's",
     "no locks": "the store is on a network folder without locks; move it, and set UNABRIDGED_HOME",
+    "unreachable": "the database cannot be reached; `unabridged sessions` gives the reason",
     "other": "the store cannot be used",
 }
 
@@ -66,11 +69,11 @@ def run_diagnose(
     from importlib.metadata import version
 
     named = named_file(caller.folder, path, replace=force) if path else None
-    storage = storage_at(data_folder())
+    storage = storage_at(place := caller.place)
     report = Diagnosis(
         release=version("unabridged"),
         python=platform.python_version(),
-        sqlite=storage.database_version,
+        sqlite=storage_at(data_folder()).database_version,
         system=f"{platform.system()} {platform.machine()}",
         hosts=host_states(try_the_port=True),
     )
@@ -81,15 +84,11 @@ def run_diagnose(
             report.settings[name] = "(set)" if is_private(name, value) else value
     except SettingError:
         report.problems.append("a setting is bad; `unabridged config` names it")
-    try:
+    with _noting(report.problems):
         if storage.exists():
-            _examine_files(data_folder(), report, repair)
-    except StoreError as error:
-        report.problems.append(f"{_advice(error.cause)} ({error.code})")
-    except OSError as error:
-        report.problems.append(f"{_advice('other')} ({type(error).__name__})")
+            _examine_place(place, report, repair)
     if save or named:
-        target = named or dated_file("diagnostics", "diagnose", ".json")
+        target = named or dated_file(data_folder() / "diagnostics", "diagnose", ".json")
         write_lines(target, [json.dumps(as_json(report), indent=2)])
         return replace(report, saved=str(target))
     return report
@@ -102,32 +101,59 @@ def is_private(name: str, value: str) -> bool:
     return bool(facts["private"] or facts["kind"].is_path) and value not in plain
 
 
-def _examine_files(folder: Path, report: Diagnosis, repair: bool) -> None:
-    storage, facts, problems = storage_at(folder), report.store, report.problems
+@contextmanager
+def _noting(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        problems.append(f"{_advice(error.cause)} ({error.code})")
+    except OSError as error:
+        problems.append(f"{_advice('other')} ({type(error).__name__})")
+
+
+def _examine_place(place: Path | str, report: Diagnosis, repair: bool) -> None:
+    storage, facts, problems = storage_at(place), report.store, report.problems
     facts["bytes"] = storage.size()
-    facts["free_bytes"] = shutil.disk_usage(folder).free
-    facts["backups"] = len(list((folder / BACKUPS).glob("*.db")))
-    if storage.others_can_read():
-        problems.append(f"other users can read the store; give {storage.name} the mode 0600")
+    if isinstance(place, Path):
+        facts["free_bytes"] = shutil.disk_usage(place).free
+        facts["backups"] = len(list((place / BACKUPS).glob("*.db")))
+        if (files := storage_at(place)).others_can_read():
+            problems.append(f"other users can read the store; give {files.name} the mode 0600")
     facts["format"], latest = storage.format(), storage.latest_format
     if facts["format"] > latest:
         problems.append(f"this release reads up to format {latest}; upgrade unabridged")
     elif facts["format"] < latest:
         problems.append("the store has an older format; `unabridged migrate --apply` renews it")
     else:
-        with closing(open_store(folder)) as store:
-            _examine(store, report, repair)
+        with closing(open_store(place)) as store:
+            _examine_users(store, report, repair)
 
 
-def _examine(store: Store, report: Diagnosis, repair: bool) -> None:
+def _examine_users(store: Store, report: Diagnosis, repair: bool) -> None:
+    """A user's name is not safe to paste, so a problem gives their place in the list."""
+    stored, errors = set(store.users()), Counter[str]()
+    loaded = _examine(store, report.store, report.problems, errors, repair)
+    for number, user in enumerate(known_users(store), 1):
+        report.store["users"], problems = number, list[str]()
+        with _noting(problems):
+            if user in stored:
+                loaded += _examine(store.of_user(user), report.store, problems, errors, repair)
+        report.problems.extend(f"for user {number} of `token list`, {each}" for each in problems)
+    report.errors.update(errors.most_common(5))
+    if repair:
+        report.repaired.extend(["the search index", f"the ledgers of {loaded:,} sessions"])
+
+
+def _examine(
+    store: Store, counts: dict[str, int], problems: list[str], errors: Counter[str], repair: bool
+) -> int:
+    """Returns how many sessions load."""
     from unabridged.actions.admin.soundness import exercise, searched_text
     from unabridged.recall.index import catch_up
 
-    upkeep, problems = store.upkeep, report.problems
-    report.store.update(upkeep.row_counts())
-    names = upkeep.session_ids()
-    errors: Counter[str] = Counter()
-    loaded = 0
+    upkeep = store.upkeep
+    counts |= {table: counts.get(table, 0) + rows for table, rows in upkeep.row_counts().items()}
+    names, loaded = upkeep.session_ids(), 0
     for name in names:
         try:
             if repair:
@@ -142,16 +168,15 @@ def _examine(store: Store, report: Diagnosis, repair: bool) -> None:
                 f"the session whose id starts with {name[:8]} does not load "
                 f"({type(error).__name__}); restore a backup, or forget it"
             )
-    report.errors.update(errors.most_common(5))
     if repair:
         upkeep.rebuild_indexes()
         upkeep.scrub()
         catch_up(store, names)
-        report.repaired.extend(["the search index", f"the ledgers of {loaded:,} sessions"])
     if not upkeep.is_sound():
         problems.append(_advice("damaged"))
     elif not upkeep.index_is_sound():
         problems.append("the search index does not match the log; --repair rebuilds it")
+    return loaded
 
 
 ACTION = Action(

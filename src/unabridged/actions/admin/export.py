@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
-from unabridged.actions.admin.files import EXPORTS, FORCE, dated_file
+from unabridged.actions.admin.files import EXPORTS, FORCE, dated_file, home_of
 from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.results import Result
 from unabridged.config import folder_name
@@ -37,7 +37,8 @@ def run_export(caller: Caller, path: str | None, format: str | None, force: bool
     if path:
         target = named_file(caller.folder, path, replace=force)
     else:
-        target = dated_file(EXPORTS, folder_name(name), ".md" if format == "markdown" else ".jsonl")
+        suffix = ".md" if format == "markdown" else ".jsonl"
+        target = dated_file(home_of(caller) / EXPORTS, folder_name(name), suffix)
     format = format or ("markdown" if target.suffix.lower() in (".md", ".markdown") else "jsonl")
     if format == "markdown":
         write_lines(target, _markdown(caller))

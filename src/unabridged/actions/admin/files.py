@@ -1,9 +1,12 @@
 """Files and folders of our own: a session's, and new ones in the data folder."""
 
+import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
-from unabridged.actions.action import Caller, Parameter
+from unabridged.actions.action import ActionError, Caller, Parameter
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
 from unabridged.core.settings.table import Settings
 
@@ -14,25 +17,50 @@ EXPORTS = "exports"
 _PROJECT, _SESSION = "[0-9a-f]" * 8, "[0-9a-f]" * 12
 
 
+def gateway_folder() -> Path:
+    return data_folder() / "gateway"
+
+
+def home_of(caller: Caller) -> Path:
+    """Where the copies of its sessions are kept. Two stores or users can have the same ids."""
+    if not caller.store.is_shared:
+        return caller.store.folder or data_folder()
+    user = caller.scope.user
+    return gateway_folder() / (f"user-{quote(user, safe='')}" if user else "own")
+
+
 def session_folders(
     caller: Caller, session_id: str | None = None, mirror_dir: str | None = None
 ) -> set[Path]:
     """The mirrors and request dumps of one session, or of all.
 
-    An import can name any mirror_dir, so the one that a session names is searched for it alone.
+    An import can name any mirror_dir, so the one that a session names is searched for it alone,
+    and only if the session is this machine's.
     """
     configured = (load_config({}, caller.folder).values(), caller.scope.settings.values())
-    given = {None, mirror_dir, *(each.get("mirror_dir") for each in configured)}
-    name = _SESSION if session_id is None else folder_name(session_id)
+    given = {
+        None,
+        mirror_dir if caller.is_local else None,
+        *(each.get("mirror_dir") for each in configured),
+    }
+    name = _SESSION if session_id is None else folder_name(session_id, caller.scope.user)
     roots = {mirrors_folder(Settings(mirror_dir=each)) for each in given}
     found = [path for root in roots for path in root.glob(f"{_PROJECT}/{name}")]
     return set(filter(Path.is_dir, [*found, *dumps_folder("").parent.glob(name)]))
 
 
-def dated_file(folder: str, stem: str, suffix: str) -> Path:
-    """A name in the data folder that no file has yet."""
+def remove_folders(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise ActionError(f"cannot remove {folder}: {error.strerror or error}") from None
+
+
+def dated_file(folder: Path, stem: str, suffix: str) -> Path:
+    """A name that no file has yet."""
     name, number = f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}", 1
-    path = data_folder() / folder / f"{name}{suffix}"
+    path = folder / f"{name}{suffix}"
     while path.exists():
         path = path.with_name(f"{name}-{(number := number + 1)}{suffix}")
     return path

@@ -4,14 +4,15 @@ import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller
-from unabridged.actions.admin.files import APPLY, session_folders
+from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.admin.files import APPLY, home_of, session_folders
+from unabridged.actions.admin.forget_user import UserForgotten, forget_user
 from unabridged.actions.admin.holders import Holder, holders, reason
-from unabridged.actions.results import Result
-from unabridged.config.projects import project_of
+from unabridged.actions.results import NOT_IN_JSON, OMIT_NONE, Result
 from unabridged.core.model.rules import Rule
 from unabridged.core.text import encodable
 from unabridged.store import Store, StoreError
@@ -51,14 +52,19 @@ class Forgotten(Result):
     rules_kept: list[int]
     """Those that hold its words, but were given elsewhere."""
     quoted_in: list[Quoter]
+    user: str | None = field(metadata=OMIT_NONE)
+    is_shared: bool = field(metadata=NOT_IN_JSON)
+    has_store_flag: bool = field(metadata=NOT_IN_JSON)
 
 
-def run_forget(caller: Caller, apply: bool) -> Forgotten:
+def run_forget(caller: Caller, apply: bool, all: bool = False) -> Forgotten | UserForgotten:
+    if all:
+        return forget_user(caller, apply)
     # Since the dry run, another session may have become the latest.
     if apply and caller.session_id is None:
         raise ActionError("--apply needs --session ID; without --apply, forget prints the command")
-    store = caller.store
-    copies = holders(store)
+    store, home = caller.store, home_of(caller)
+    copies = holders(home)
     stored = store.upkeep.listed_sessions()
     known = [*stored, *(session for copy in copies for session in copy.sessions)]
     given = encodable(caller.session_id or "")
@@ -70,7 +76,7 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
     family = {each for each in known if each.id in ids} | set(map(Listed, ids))
     places = {(each.id, each.mirror_dir) for each in family}
     folders = sorted({path for place in places for path in session_folders(caller, *place)})
-    rules = _rules(store, family)
+    rules = _rules(caller, family)
     quoters = [each for each in _quoters(store, copies, name) if each.session not in ids]
     copies = [copy for copy in copies if copy.may_hold(ids)]
     obstacles = {str(copy.path): why for copy in copies if (why := copy.obstacle(ids))}
@@ -91,6 +97,9 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
         rules=[each.number for each in rules if each.session in ids],
         rules_kept=_repeating(store, name, [each for each in rules if each.session not in ids]),
         quoted_in=quoters,
+        user=caller.scope.user or None,
+        is_shared=store.is_shared,
+        has_store_flag=caller.store_url is not None,
     )
     if apply:
         failures = [_failure(folder, partial(shutil.rmtree, folder)) for folder in folders]
@@ -98,7 +107,7 @@ def run_forget(caller: Caller, apply: bool) -> Forgotten:
         store.upkeep.note_forgotten(ids)
         unscrubbed = _failure("the store's files", store.upkeep.scrub)
         failures.append(unscrubbed and f"{unscrubbed}, until `unabridged diagnose --repair`")
-        failures += _clean_copies(store, ids)
+        failures += _clean_copies(home, ids)
         if any(failures):
             left = "; ".join(filter(None, failures))
             raise ActionError(f"session {name} is forgotten, but its text may remain in {left}")
@@ -128,9 +137,10 @@ def _with_subagents(name: str, known: Sequence[Listed]) -> set[str]:
     return found
 
 
-def _rules(store: Store, family: set[Listed]) -> list[Rule]:
-    projects = {name for each in family for name in (each.project, project_of(each.project))}
-    return [rule for project in sorted(projects) for rule in store.rules.of(project)]
+def _rules(caller: Caller, family: set[Listed]) -> list[Rule]:
+    folders = {each.project for each in family}
+    projects = sorted({*folders, *map(caller.scope.project_of, folders)})
+    return [rule for project in projects for rule in caller.store.rules.of(project)]
 
 
 def _repeating(store: Store, name: str, rules: Sequence[Rule]) -> list[int]:
@@ -149,13 +159,13 @@ def _quoters(store: Store, copies: Sequence[Holder], name: str) -> Iterator[Quot
             yield from (Quoter(e, str(copy.path)) for e in sorted(copy.adding_text(addresses)))
 
 
-def _clean_copies(store: Store, ids: set[str]) -> list[str]:
+def _clean_copies(home: Path, ids: set[str]) -> list[str]:
     """They are looked for again, since a backup may have been made in the meantime."""
     return [
         f"{copy.path} ({why})"
         if (why := copy.obstacle(ids))
         else _failure(copy.path, partial(copy.clean, ids))
-        for copy in holders(store)
+        for copy in holders(home)
         if copy.may_hold(ids)
     ]
 
@@ -174,5 +184,8 @@ ACTION = Action(
     "Erase a session and its subagents, also from backups. A dry run without --apply, which "
     "needs the session named.",
     run_forget,
-    parameters=(APPLY,),
+    parameters=(
+        APPLY,
+        Parameter("all", "With --user: erase all of that user's data.", bool, False),
+    ),
 )

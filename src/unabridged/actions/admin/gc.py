@@ -1,17 +1,25 @@
 """gc. Without --apply, it only says what it would do."""
 
 import re
-import shutil
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from unabridged.actions.action import Action, ActionError, Caller, Parameter
 from unabridged.actions.admin.export import write_export
-from unabridged.actions.admin.files import APPLY, EXPORTS, dated_file, session_folders
-from unabridged.actions.results import Result
+from unabridged.actions.admin.files import (
+    APPLY,
+    EXPORTS,
+    dated_file,
+    home_of,
+    remove_folders,
+    session_folders,
+)
+from unabridged.actions.results import NOT_IN_JSON, OMIT_NONE, Result
+from unabridged.actions.users import everyone
 from unabridged.config import folder_name
+from unabridged.config.scope import LOCAL_USER
 from unabridged.store import Store, StoreError
 from unabridged.store.records import Session
 
@@ -24,12 +32,14 @@ class Retired:
     updated: float
     messages: int
     export: str | None
+    user: str | None = field(default=None, metadata=OMIT_NONE)
 
 
 @dataclass(frozen=True)
 class Spared:
     id: str
     reason: str
+    user: str | None = field(default=None, metadata=OMIT_NONE)
 
 
 @dataclass(frozen=True)
@@ -38,18 +48,11 @@ class Collected(Result):
     sessions: list[Retired]
     kept: list[Spared]
     folders: list[str]
+    is_shared: bool = field(metadata=NOT_IN_JSON)
 
 
 class _Kept(Exception):
     """Why gc leaves an old session in the store."""
-
-
-def _remove(folders: Iterable[Path]) -> None:
-    for folder in folders:
-        try:
-            shutil.rmtree(folder)
-        except OSError as error:
-            raise ActionError(f"cannot remove {folder}: {error.strerror or error}") from None
 
 
 def _scrub(store: Store) -> None:
@@ -70,39 +73,53 @@ def _seconds(age: str) -> float:
 
 
 def run_gc(caller: Caller, older_than: str, apply: bool, session: str | None = None) -> Collected:
+    cutoff = time.time() - _seconds(older_than)
+    owners = [caller] if session else list(everyone(caller))
+    folders = _strays(caller, owners, cutoff) if caller.is_local and not session else set()
+    retired, kept = [], []
+    for owner in owners:
+        user, store = owner.scope.user or None, owner.store
+        old = [each for each in store.sessions() if each.updated < cutoff]
+        for idle in [owner.named(session)] if session else old:
+            messages = store.counts(idle.id)["messages"]
+            try:
+                _check_unused(owner, idle.id)
+                export = _retire(owner, idle) if apply else None
+            except _Kept as reason:
+                kept.append(Spared(idle.id, str(reason), user))
+                continue
+            retired.append(Retired(idle.id, idle.updated, messages, export, user))
+            folders |= session_folders(owner, idle.id, idle.last_turn.settings.get("mirror_dir"))
+    if apply:
+        remove_folders(sorted(folders))
+        users = {each.user or LOCAL_USER for each in retired}
+        for owner in (each for each in owners if each.scope.user in users):
+            _scrub(owner.store)
+    return Collected(apply, retired, kept, list(map(str, sorted(folders))), caller.store.is_shared)
+
+
+def _strays(caller: Caller, owners: Iterable[Caller], cutoff: float) -> set[Path]:
+    """The old folders of no stored session."""
+    stored = {folder_name(s.id, each.scope.user) for each in owners for s in each.store.sessions()}
+    strays = (folder for folder in session_folders(caller) if folder.name not in stored)
+    return {folder for folder in strays if _last_change(folder) < cutoff}
+
+
+def _check_unused(caller: Caller, name: str) -> None:
     from unabridged.actions.proxies import settings_in_a_proxy
 
-    store, now = caller.store, time.time()
-    cutoff, sessions = now - _seconds(older_than), store.sessions()
-    old = [caller.named(session)] if session else [s for s in sessions if s.updated < cutoff]
-    leased = {*store.upkeep.leased(now), caller.session_id}
-    live = [each.id for each in old if each.id in leased or settings_in_a_proxy(each.id)]
-    retired, kept = [], [Spared(name, "it is in use") for name in live]
-    stored = {folder_name(each.id) for each in sessions}
-    strays = (folder for folder in session_folders(caller) if folder.name not in stored)
-    folders = {folder for folder in strays if not session and _last_change(folder) < cutoff}
-    for idle in (each for each in old if each.id not in live):
-        messages = store.counts(idle.id)["messages"]
-        try:
-            export = _retire(store, idle) if apply else None
-        except _Kept as reason:
-            kept.append(Spared(idle.id, str(reason)))
-            continue
-        retired.append(Retired(idle.id, idle.updated, messages, export))
-        folders |= session_folders(caller, idle.id, idle.last_turn.settings.get("mirror_dir"))
-    if apply:
-        _remove(sorted(folders))
-        if retired:
-            _scrub(store)
-    return Collected(apply, retired, kept, list(map(str, sorted(folders))))
+    is_leased = name in caller.store.upkeep.leased(time.time())
+    if is_leased or (caller.is_local and (name == caller.session_id or settings_in_a_proxy(name))):
+        raise _Kept("it is in use")
 
 
-def _retire(store: Store, session: Session) -> str:
+def _retire(caller: Caller, session: Session) -> str:
     """Deletes it once its export has been read back, and returns that file."""
     from unabridged.actions.admin.export_file import parse_export
     from unabridged.transcripts import TranscriptError
 
-    target = dated_file(EXPORTS, folder_name(session.id), ".jsonl")
+    store = caller.store
+    target = dated_file(home_of(caller) / EXPORTS, folder_name(session.id), ".jsonl")
     write_export(store, session.id, target)
     try:
         parse_export(target.read_text())
@@ -129,4 +146,5 @@ ACTION = Action(
         APPLY,
     ),
     on_session=False,
+    covers_users=True,
 )

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Literal
 
 from unabridged.actions.admin.export import MARKDOWN_TITLE
-from unabridged.actions.admin.files import EXPORTS
+from unabridged.actions.admin.files import EXPORTS, gateway_folder
 from unabridged.config import (
-    data_folder,
     dumps_folder,
     folder_name,
     launches_folder,
     mirrors_folder,
 )
 from unabridged.core.settings.table import Settings
-from unabridged.store import Store, StoreError, storage_at
+from unabridged.store import StoreError, storage_at
 from unabridged.store.codec import in_json
 from unabridged.store.files import BACKUPS, PARTIAL
 from unabridged.store.records import Listed
@@ -76,9 +75,8 @@ class Holder:
                 copy.scrub()
 
 
-def holders(store: Store) -> list[Holder]:
-    """Those in this store's folder. Another user's store is no copy of it."""
-    home = store.folder or data_folder()
+def holders(home: Path) -> list[Holder]:
+    """Those in a store's folder. Another user's store is no copy of it."""
     found: list[Holder | None] = []
     for path in _files(home, found):
         try:
@@ -104,7 +102,12 @@ def _files(home: Path, unreadable: list[Holder | None]) -> Iterator[Path]:
         if not isinstance(error, FileNotFoundError):
             unreadable.append(_unreadable(Path(error.filename), error))
 
-    without_copies = {launches_folder(), mirrors_folder(Settings()), dumps_folder("").parent}
+    without_copies = {
+        launches_folder(),
+        mirrors_folder(Settings()),
+        dumps_folder("").parent,
+        gateway_folder(),
+    }
     storage = storage_at(home)
 
     def may_hold_copies(path: Path) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from unabridged.actions.action import ActionError
+from unabridged.actions.action import ActionError, Caller
 from unabridged.actions.admin.diagnose import is_private
-from unabridged.actions.admin.files import EXPORTS
+from unabridged.actions.admin.files import EXPORTS, home_of
 from unabridged.actions.admin.import_sources import Source
-from unabridged.config import data_folder, folder_name, load_config, mirror_file
+from unabridged.config import folder_name, load_config, mirror_file
 from unabridged.config.layers import PROJECT
 from unabridged.config.live import LiveConfig
 from unabridged.core.model.messages import Json
@@ -29,21 +29,26 @@ class WasForgotten(Exception):
 
 class Importer:
     def __init__(
-        self, name: str, titles: Mapping[str, str], *, from_hosts: bool, folder: str
+        self,
+        caller: Caller,
+        name: str = "",
+        titles: Mapping[str, str] | None = None,
+        *,
+        from_hosts: bool = False,
     ) -> None:
-        """`folder` is for a saved session that names none."""
-        self._folder = folder
-        self._name, self._titles, self._from_hosts = name, titles, from_hosts
+        self._caller, self._name = caller, name
+        self._titles, self._from_hosts = titles or {}, from_hosts
         self._config, self._projects = load_config({}, Path.cwd()), LiveConfig()
         self.warnings: list[str] = []
 
     @cached_property
     def store(self) -> Store:
-        """Opened once there is something to put in it, so that a bad file makes no store."""
-        return open_store(data_folder())
+        """Made once there is something to put in it, so that a bad file makes no store."""
+        given = self._caller.store
+        return open_store(self._caller.place) if given.is_temporary else given
 
     def close(self) -> None:
-        if "store" in vars(self):
+        if "store" in vars(self) and self.store is not self._caller.store:
             self.store.close()
 
     def take(self, source: Source) -> tuple[str, int]:
@@ -66,7 +71,7 @@ class Importer:
 
     def _take_saved(self, source: Source, transcript: Transcript) -> tuple[str, int]:
         transcript.title = self._titles.get(transcript.session) or transcript.title
-        transcript.folder = transcript.folder or self._folder
+        transcript.folder = transcript.folder or self._caller.scope.project
         transcript.traces += file_traces(transcript)
         if not source.is_named and self._is_off(transcript.folder):
             left_out = f"the sessions of {transcript.folder} were left out, since its mode is off"
@@ -86,7 +91,8 @@ class Importer:
             raise _holds_others(name, source) from None
 
     def _is_off(self, folder: str) -> bool:
-        layers = self._projects.of(folder)[0].layers if Path(folder).is_absolute() else ()
+        is_here = Path(folder).is_absolute() and not self._caller.scope.is_remote
+        layers = self._projects.of(folder)[0].layers if is_here else ()
         return any(each.source == PROJECT and each.values.get("mode") == "off" for each in layers)
 
     def _leave_forgotten(self, source: Source, *names: str) -> None:
@@ -95,7 +101,7 @@ class Importer:
 
     def _is_retired(self, name: str, last_used: float) -> bool:
         """Whether `gc` has moved it to an export, and it has not been used since."""
-        exports = (data_folder() / EXPORTS).glob(f"{folder_name(name)}-*.jsonl")
+        exports = (home_of(self._caller) / EXPORTS).glob(f"{folder_name(name)}-*.jsonl")
         return not self.store.version(name) and any(
             export.stat().st_mtime >= last_used for export in exports
         )
@@ -111,8 +117,9 @@ class Importer:
         if (brief := session["last_turn"].get("brief", {})).get("mirror"):
             # The engine may write to this path once more, so it must be one of ours. If the system
             # prompt names another, a stand-in path makes the engine renew both.
-            ours = str(mirror_file(self._config.settings(), session["started_in"], session["id"]))
-            elsewhere = str(mirror_file(Settings(), "imported", session["id"]))
+            owner = session["id"], self._caller.scope.user
+            ours = str(mirror_file(self._config.settings(), session["started_in"], *owner))
+            elsewhere = str(mirror_file(Settings(), "imported", *owner))
             is_named = ours in brief.get("text", "")
             brief["mirror"] = ours if session["started_in"] and is_named else elsewhere
 

@@ -48,7 +48,7 @@ class ImportedMany(Result):
 def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | None) -> Result:
     from unabridged.actions.admin.import_sources import sources_in
     from unabridged.actions.admin.importer import Importer
-    from unabridged.actions.memory.markdown import exported_in, import_rules
+    from unabridged.actions.memory.markdown import add_rules, exported_in, read_rules
     from unabridged.actions.memory.rules import project_for
     from unabridged.transcripts import places
 
@@ -59,14 +59,17 @@ def run_import(caller: Caller, paths: Sequence[str], all: bool, session: str | N
         paths = [str(caller.folder / expanduser(each)) for each in paths or ()]  # noqa: PTH111
     # Only a file that the user names by itself can bring rules.
     if len(paths) == 1 and (entries := exported_in(Path(paths[0]))) is not None:
-        return import_rules(entries, project_for(caller))
+        project = project_for(replace(caller, session_id=session))
+        rules = read_rules(entries, project)
+        with closing(Importer(caller)) as importer:
+            return add_rules(importer.store, rules, project)
     given = places.hosts_files() if all else map(Path, paths)
     sources = list(sources_in(given, are_named=not all))
     is_one_file = len(paths) == len(sources) == 1 and sources[0].is_named
     if (name := encodable((session or "").strip())) and not is_one_file:
         raise ActionError("--session names one session, so it goes with one file")
     titles = places.codex_titles() if all else {}
-    with closing(Importer(name, titles, from_hosts=all, folder=caller.scope.project)) as importer:
+    with closing(Importer(caller, name, titles, from_hosts=all)) as importer:
         if is_one_file:
             return replace(_imported(importer, sources[0]), warnings=tuple(importer.warnings))
         result = _imported_many(caller, importer, sources)
@@ -117,6 +120,5 @@ ACTION = Action(
         Parameter("session", "The id to store one file under. Default: its own."),
     ),
     on_session=False,
-    opens_store=True,
     shell_only=True,
 )

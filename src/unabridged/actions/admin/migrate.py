@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from unabridged.actions.action import Action, Caller, Parameter
 from unabridged.actions.results import Result
-from unabridged.config import data_folder
 from unabridged.store import storage_at
 
 
@@ -18,7 +17,7 @@ class Migration(Result):
 
 
 def run_migrate(caller: Caller, apply: bool) -> Migration:
-    storage = storage_at(data_folder())
+    storage = storage_at(caller.place)
     found = storage.format(refuse_newer=True) if storage.exists() else None
     latest = storage.latest_format
     if not apply or found in (None, latest):

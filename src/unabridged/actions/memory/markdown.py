@@ -2,17 +2,15 @@
 
 import re
 import time
-from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from pathlib import Path
 
 from unabridged.actions.action import ActionError
 from unabridged.actions.memory.rules import RuleList, checked, listed
-from unabridged.config import data_folder
 from unabridged.core.model.rules import Rule
 from unabridged.core.text import decoded
-from unabridged.store import open_store
+from unabridged.store import Store
 
 TITLE = "## Project rules"
 PREFACE = "The user's words, kept by unabridged. Later ones override earlier ones."
@@ -41,8 +39,7 @@ def exported_in(file: Path) -> str | None:
     return lists[-1].partition("\n#")[0] if lists else None
 
 
-def import_rules(entries: str, project: str) -> RuleList:
-    """Nothing is stored unless every entry is sound."""
+def read_rules(entries: str, project: str) -> list[Rule]:
     rules = []
     for entry in filter(None, re.split(r"\n(?=\S)", entries.strip())):
         try:
@@ -52,11 +49,14 @@ def import_rules(entries: str, project: str) -> RuleList:
             rules.append(Rule(project, checked(found[2].replace("\n  ", "\n")), created))
         except (ValueError, ActionError) as error:
             raise ActionError(f"cannot import {entry[:60]!r}: {error}") from None
-    with closing(open_store(data_folder())) as store:
-        before = 0.0
-        for rule in rules:
-            # Within a day the file's order holds, also for a reversal of a rule that is here.
-            is_same_day = date.fromtimestamp(before) == date.fromtimestamp(rule.created)
-            created = before + _MOMENT if is_same_day else rule.created
-            before = store.rules.add(replace(rule, created=created)).created
-        return listed(store, project)
+    return rules
+
+
+def add_rules(store: Store, rules: list[Rule], project: str) -> RuleList:
+    before = 0.0
+    for rule in rules:
+        # Within a day the file's order holds, also for a reversal of a rule that is here.
+        is_same_day = date.fromtimestamp(before) == date.fromtimestamp(rule.created)
+        created = before + _MOMENT if is_same_day else rule.created
+        before = store.rules.add(replace(rule, created=created)).created
+    return listed(store, project)

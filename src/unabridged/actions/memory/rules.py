@@ -49,6 +49,8 @@ def project_for(caller: Caller) -> str:
     session_id = caller.session_id or ""
     if session_id and (not caller.in_host or caller.store.version(session_id)):
         return encodable(projects_of(caller.store.sessions(), caller.scope)[caller.session().id])
+    if caller.is_operator:
+        raise ActionError("with --user, say which project: give --session ID, one of its sessions")
     return encodable(caller.scope.project_of(caller.scope.project))
 
 

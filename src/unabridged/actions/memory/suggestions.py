@@ -17,7 +17,6 @@ from unabridged.core.summaries.headings import sections
 from unabridged.core.summaries.verification.passages import QUOTATION
 from unabridged.recall.dates import local_time
 from unabridged.recall.reach import projects_of
-from unabridged.store import Store
 from unabridged.store.log import Log
 from unabridged.store.records import Session
 
@@ -55,14 +54,14 @@ class Suggestions(Result):
 
 
 def suggest(caller: Caller, project: str) -> Suggestions:
-    sayings = list(_sayings(caller.store, project))
+    sayings = list(_sayings(caller, project))
     groups = repeated(sayings, (rule.words for rule in caller.store.rules.of(project)))
     found = list(map(_suggestion, islice(groups, _MOST_SUGGESTIONS)))
     return Suggestions(project, len({each.session for each in sayings}), found)
 
 
 def suggested(caller: Caller, project: str, name: str) -> Saying:
-    found = [each for each in _sayings(caller.store, project) if _id_of(each) == name]
+    found = [each for each in _sayings(caller, project) if _id_of(each) == name]
     if not found:
         raise ActionError(f"this project has no suggestion {name}; `memory suggest` lists them")
     return max(found, key=lambda each: each.time)
@@ -81,8 +80,9 @@ def _suggestion(group: list[Saying]) -> Suggestion:
     return Suggestion(_id_of(group[0]), len(sessions), in_handover, list(quotes.values()))
 
 
-def _sayings(store: Store, project: str) -> Iterator[Saying]:
-    projects = projects_of(sessions := store.sessions())
+def _sayings(caller: Caller, project: str) -> Iterator[Saying]:
+    store = caller.store
+    projects = projects_of(sessions := store.sessions(), caller.scope)
     ours = (each for each in sessions[::-1] if projects[each.id] == project and _is_users(each))
     seen: set[object] = set()
     for log in filter(None, (store.log(each.id) for each in ours)):

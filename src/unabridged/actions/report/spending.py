@@ -45,7 +45,8 @@ def gather(caller: Caller, since: str | None) -> Spending:
     items = [each for each in items if each.charge.time >= start]
 
     # A session that names no folder is a project of its own, but would make a poor row.
-    folders = {id: "" if p.startswith("session ") else p for id, p in projects_of(sessions).items()}
+    named = projects_of(sessions, caller.scope)
+    folders = {id: "" if name.startswith("session ") else name for id, name in named.items()}
     total, own = Spent(), Spent()
     days, projects, models = (defaultdict[str, Spent](Spent) for _ in range(3))
     for item, usd in zip(items, prices_of([each.charge for each in items]), strict=True):

@@ -39,6 +39,11 @@ class SqlUpkeep:
         sql = "DELETE FROM sessions WHERE id = ? AND version = ? RETURNING 1"
         return bool(self.database.rows(sql, session.id, session.version))
 
+    def erase_all(self) -> None:
+        with self.database.transaction():
+            for table in ("sessions", "rules", "models", "forgotten"):
+                self.database.rows(f"DELETE FROM {table}")
+
     def note_forgotten(self, sessions: Collection[str]) -> None:
         hashes = [(stable_hash(name),) for name in sessions]
         self.database.insert("forgotten", "hash", hashes, "ON CONFLICT DO NOTHING")
