@@ -1,9 +1,11 @@
-"""Writes the tables of configuration.md and moving-over.md from the source: `make docs`."""
+"""Writes the tables of the docs from the source: `make docs`."""
 
 import re
 from itertools import groupby
 from pathlib import Path
 
+from unabridged.cli import main
+from unabridged.cli.guide import GROUPS
 from unabridged.config.aliases import ALIASES, COMMANDS
 from unabridged.core.settings.table import TABLE
 from unabridged.summarize.spending import METERED
@@ -52,8 +54,23 @@ def metered():
     yield ",\n".join(code(url.removeprefix("https://")) for url in METERED) + "\n"
 
 
+def usage():
+    for title, group in GROUPS.items():
+        rows = [(*_syntax(name), entry.summary) for name, entry in group.items()]
+        yield f"### {title}\n\n" + table(("Command", "Options", "What it does"), rows)
+
+
+def _syntax(name):
+    command = main.get_command(None, name)
+    arguments = command.collect_usage_pieces(command.context_class(command))[1:]
+    common = {"as_json", "session", "store", "user", *TABLE}
+    own = (each for each in command.params if each.name not in common)
+    flags = [code(each.opts[0]) for each in own if each.param_type_name == "option"]
+    return code(" ".join([name, *arguments])).replace("|", "\\|"), " ".join(flags)
+
+
 def fresh(text):
-    makers = {maker.__name__: maker for maker in (settings, options, commands, metered)}
+    makers = {maker.__name__: maker for maker in (settings, options, commands, metered, usage)}
     return _BLOCK.sub(lambda block: "\n".join([block[1], *makers[block[2]](), block[3]]), text)
 
 

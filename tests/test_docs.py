@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["checkpoint.md", "configuration.md", "moving-over.md"])
+@pytest.mark.parametrize(
+    "name", ["checkpoint.md", "configuration.md", "moving-over.md", "commands.md"]
+)
 def test_the_generated_tables_are_current(name):
     text = (ROOT / "docs" / name).read_text("utf-8")
     assert "<!-- make docs" in text
