@@ -85,11 +85,13 @@ def _diagnosis(report: Diagnosis) -> Document:
         _SIZES.get(name, name): f"{value / 1e6:,.1f} MB" if name in _SIZES else f"{value:,}"
         for name, value in report.store.items()
     }
-    versions = f"Python {report.python}, SQLite {report.sqlite}, {report.system}"
+    database = f"PostgreSQL {report.postgresql}" if report.postgresql else f"SQLite {report.sqlite}"
+    versions = f"Python {report.python}, {database}, {report.system}"
+    no_store = "none was read" if report.problems else "none yet; the first request makes it"
     rows = [
         ("Release", f"{report.release}; {versions}"),
         ("Settings", _listed(report.settings) or "the defaults"),
-        ("Store", _listed(store) or "none yet; the first request through a proxy makes it"),
+        ("Store", _listed(store) or no_store),
         *(host_rows(report.hosts) or [("Hosts", "none is installed")]),
         *(("Error", f"{count} times: {text}") for text, count in report.errors.items()),
         *(("Rebuilt", text) for text in report.repaired),

@@ -5,6 +5,8 @@ import os
 import random
 import shlex
 import socket
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -108,6 +110,7 @@ def test_without_a_user_the_others_are_not_passed_over_in_silence(root):
         assert "--user NAME" in result.stderr and "annsaster" not in result.stdout
     counts = cli_json("diagnose", "--repair")["store"]
     assert (counts["users"], counts["sessions"]) == (2, 5)
+    assert ("PostgreSQL" in cli("diagnose").stdout) == root.is_shared
 
 
 def test_a_mistyped_user_is_an_error_and_makes_nothing(root):
@@ -243,7 +246,7 @@ def test_the_python_api_keeps_sessions_where_the_commands_look(postgres_url, mon
 
 
 def every_command(*more):
-    for name in ENTRIES.keys() - {"run", "install", "uninstall", "mcp", "replay"}:
+    for name in ENTRIES.keys() - {"run", "install", "uninstall", "mcp", "replay", "serve"}:
         yield [*shlex.split(example_of(name))[1:], *more]
 
 
@@ -253,18 +256,20 @@ def test_no_command_shows_the_password(fault, postgres_url, caplog):
     caplog.set_level("DEBUG")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unused.getsockname()[1]}"
         login = f"postgresql://gateway:{PASSWORD}@"
         url = {
             "wrong password": postgres_url.replace(PASSWORD, f"{PASSWORD}2"),
-            "no server": f"{login}127.0.0.1:{unused.getsockname()[1]}/db",
+            "no server": f"{login}{address}/db",
             "option": f"{postgres_url}?password={PASSWORD}&nonsense",
             "bracket": f"{login}[::1/db",
         }[fault]
         for arguments in every_command("--store", url):
-            # It waits for a database that may come back. tests/proxy has its cases.
-            if arguments[0] != "serve":
-                result = cli(*arguments, fails=True)
-                assert PASSWORD not in result.output + caplog.text, arguments
+            assert PASSWORD not in cli(*arguments, fails=True).output + caplog.text, arguments
+        serve = ["serve", "--port=0", "--verbose", "--upstream", f"http://{address}"]
+        command = [sys.executable, "-m", "unabridged", *serve, "--store", url]
+        served = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert served.returncode == 1 and PASSWORD not in served.stdout + served.stderr
 
 
 def test_a_url_in_the_wrong_place_is_not_repeated():

@@ -32,12 +32,13 @@ _ADVICE: dict[Cause, str] = {
     "read-only": "the store cannot be written; check its owner and mode, and its folder's",
     "cannot open": "the store cannot be opened; check its owner and mode, and its folder's",
     "no locks": "the store is on a network folder without locks; move it, and set UNABRIDGED_HOME",
-    "unreachable": "the database cannot be reached; `unabridged sessions` gives the reason",
     "other": "the store cannot be used",
 }
 
 
-def _advice(cause: Cause) -> str:
+def _advice(cause: Cause, is_shared: bool) -> str:
+    if is_shared:
+        return f"the database is not usable: {cause}; other commands and its own log say more"
     return _ADVICE[cause].format(name=storage_at(data_folder()).name)
 
 
@@ -56,6 +57,7 @@ class Diagnosis(Result):
     errors: dict[str, int] = field(default_factory=dict)
     repaired: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    postgresql: str | None = field(default=None, metadata=OMIT_NONE)
     saved: str | None = field(default=None, metadata=OMIT_NONE)
 
     @property
@@ -84,7 +86,9 @@ def run_diagnose(
             report.settings[name] = "(set)" if is_private(name, value) else value
     except SettingError:
         report.problems.append("a setting is bad; `unabridged config` names it")
-    with _noting(report.problems):
+    with _noting(report.problems, is_shared := isinstance(place, str)):
+        if is_shared:
+            report = replace(report, postgresql=storage.database_version)
         if storage.exists():
             _examine_place(place, report, repair)
     if save or named:
@@ -102,13 +106,13 @@ def is_private(name: str, value: str) -> bool:
 
 
 @contextmanager
-def _noting(problems: list[str]) -> Iterator[None]:
+def _noting(problems: list[str], is_shared: bool) -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        problems.append(f"{_advice(error.cause)} ({error.code})")
+        problems.append(f"{_advice(error.cause, is_shared)} ({error.code})")
     except OSError as error:
-        problems.append(f"{_advice('other')} ({type(error).__name__})")
+        problems.append(f"{_advice('other', is_shared)} ({type(error).__name__})")
 
 
 def _examine_place(place: Path | str, report: Diagnosis, repair: bool) -> None:
@@ -135,7 +139,7 @@ def _examine_users(store: Store, report: Diagnosis, repair: bool) -> None:
     loaded = _examine(store, report.store, report.problems, errors, repair)
     for number, user in enumerate(known_users(store), 1):
         report.store["users"], problems = number, list[str]()
-        with _noting(problems):
+        with _noting(problems, store.is_shared):
             if user in stored:
                 loaded += _examine(store.of_user(user), report.store, problems, errors, repair)
         report.problems.extend(f"for user {number} of `token list`, {each}" for each in problems)
@@ -173,7 +177,7 @@ def _examine(
         upkeep.scrub()
         catch_up(store, names)
     if not upkeep.is_sound():
-        problems.append(_advice("damaged"))
+        problems.append(_advice("damaged", store.is_shared))
     elif not upkeep.index_is_sound():
         problems.append("the search index does not match the log; --repair rebuilds it")
     return loaded
