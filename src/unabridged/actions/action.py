@@ -173,9 +173,8 @@ class Caller:
         found = [each for each in found if each.parent not in ids]
         if len(found) != 1:
             problem = f"{len(found)} sessions start with" if found else "no session is named"
-            listing = (
-                "grep with scope all" if self.scope.is_remote else "`unabridged sessions --all`"
-            )
+            has_commands = self.is_operator or not self.scope.is_remote
+            listing = "`unabridged sessions --all`" if has_commands else "grep with scope all"
             hint = self.restriction() or f"see {listing}"
             raise ActionError(f"{problem} {name!r}; {hint}")
         return found[0]

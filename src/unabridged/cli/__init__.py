@@ -11,6 +11,7 @@ from unabridged.cli.actions import command_for
 from unabridged.cli.guide import ENTRIES, GROUPS, example_of
 from unabridged.cli.options import UnlistedOption
 from unabridged.core.errors import PlainError
+from unabridged.core.settings.table import TABLE
 from unabridged.core.text import printable
 
 # The commands that are more than a row of the table, by their modules.
@@ -46,6 +47,7 @@ class _Commands(click.Group):
             self.commands = dict.fromkeys(self.list_commands(ctx), self)
             return None
         command.short_help, command.epilog = ENTRIES[cmd_name].summary, _epilog(command, cmd_name)
+        command.params.sort(key=lambda each: each.name in TABLE)
         if ctx and ctx.resilient_parsing:
             from unabridged.cli.completion import add_completion
 

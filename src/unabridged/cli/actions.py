@@ -62,7 +62,7 @@ def command_for(action: Action[Any]) -> click.Command:
     if not action.opens_store:
         parameters.append(user_option())
     entry = ENTRIES[action.name]
-    meaning = f"{entry.summary} {entry.details}" if action.is_tool else action.meaning
+    meaning = f"{entry.summary} {entry.details}" if entry.details else action.meaning
     return click.Command(
         action.name, callback=call, params=[*parameters, json_option()], help=meaning
     )

@@ -8,7 +8,7 @@ class Entry(NamedTuple):
     example: str
     """What follows the command's name."""
     details: str = ""
-    """For a tool, whose own description is written for the model."""
+    """With the summary, it replaces an action's own words, which may be written for the model."""
 
 
 _ADDRESSES = "An address is a message (m41), a range (m41-m58) or a summary (s3); grep prints them."
@@ -19,7 +19,13 @@ GROUPS = {
         "run": Entry("Try it: run one agent behind the proxy.", "--budget 64k -- claude -c"),
         "import": Entry("Bring in the sessions that your agents have saved.", "--all"),
         "status": Entry("Show how the latest session here is doing.", "--session 3f2a9c1e"),
-        "config": Entry("Show or change a setting.", "budget 64k"),
+        "config": Entry(
+            "Show or change a setting.",
+            "budget 64k",
+            "With no KEY it lists them all, and with no VALUE it explains one. A change is saved "
+            "in your config.toml, or with --session for that session only. `config reset [KEY]` "
+            "goes back to the default. `config import FILE` takes over an older plugin's options.",
+        ),
     },
     "Find something from earlier": {
         "grep": Entry(
@@ -34,11 +40,21 @@ GROUPS = {
             "It needs the session's proxy to be running, or --summarizer-url.",
         ),
         "sessions": Entry("List this project's sessions.", "--all"),
-        "checkpoint": Entry("Print a whole session in brief.", "--session 3f2a9c1e"),
+        "checkpoint": Entry(
+            "Print a whole session in brief.",
+            "--session 3f2a9c1e",
+            "It gives your words, the files changed and what is still open, and changes nothing. "
+            "FILE is a session that an agent has saved.",
+        ),
     },
     "Keep a rule": {
         "remember": Entry("Keep a rule for this project.", '"Open every PR as a draft."'),
-        "memory": Entry("List, drop, export or suggest rules.", "drop 2"),
+        "memory": Entry(
+            "List, drop, export or suggest rules.",
+            "drop 2",
+            "ACTION is list, drop NUMBER, export (as Markdown) or suggest (what you keep "
+            "repeating).",
+        ),
     },
     "See what the model sees, and what it costs": {
         "panel": Entry("Watch a session live.", "input"),
@@ -52,7 +68,9 @@ GROUPS = {
             '--focus "the failing test" --dry-run',
             "A checkpoint replaces it at the next request. You and the model can still search it.",
         ),
-        "undo": Entry("Take back the last compaction or edit.", ""),
+        "undo": Entry(
+            "Take back the last compaction or edit.", "", "What would not fit is compacted again."
+        ),
         "reset": Entry("Take back all of them.", ""),
         "budget": Entry("Show or set how many tokens a session may send.", "64k"),
         "annotate": Entry(
@@ -68,18 +86,24 @@ GROUPS = {
             "text (insert), or at and after (move). The originals stay in the store.",
         ),
         "off": Entry("Leave a session alone, and stop storing it.", ""),
-        "on": Entry("Switch it on again.", ""),
+        "on": Entry("Switch a session on again.", ""),
         "summarize": Entry("Have a model summarize old history now.", '--focus "the migration"'),
-        "heal": Entry("Have it write faulty summaries again.", "--apply"),
-        "path": Entry("Print the file in which the model edits its context.", ""),
+        "heal": Entry(
+            "Have faulty summaries written again.", "", "Without --apply it only lists them."
+        ),
+        "path": Entry(
+            "Print the file in which the model edits its context.",
+            "",
+            "There is one under --mode mirror.",
+        ),
     },
     "Look after your data": {
         "diagnose": Entry("Find out what is wrong.", "--repair"),
         "backup": Entry("Copy the whole store to a file.", "~/unabridged.db"),
         "export": Entry("Write one session to a file.", "session.md"),
-        "gc": Entry("Move old sessions out of the store.", "--older-than 90d --apply"),
+        "gc": Entry("Move old sessions out of the store.", "--older-than 90d"),
         "forget": Entry("Erase a session for good.", "--session 3f2a9c1e"),
-        "migrate": Entry("Bring the store to this release's format.", "--apply"),
+        "migrate": Entry("Bring the store to this release's format.", ""),
         "uninstall": Entry("Take back what install did.", "codex"),
     },
     "Serve programs or a team": {
