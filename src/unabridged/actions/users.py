@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from difflib import get_close_matches
+from urllib.parse import unquote
 
 from unabridged.actions.action import ActionError, Caller
+from unabridged.config.places import gateway_folder
 from unabridged.store import Store
 
 
 def known_users(store: Store) -> list[str]:
-    """Those with a token, or with anything stored."""
-    return sorted({*store.users(), *(each.user for each in store.tokens.all())})
+    """Those with a token, or with anything stored or exported."""
+    folders = gateway_folder().glob("users/*/") if store.is_shared else ()
+    exported = (unquote(folder.name) for folder in folders)
+    return sorted({*store.users(), *exported, *(each.user for each in store.tokens.all())})
 
 
 def as_user(caller: Caller, user: str) -> Caller:
@@ -22,6 +25,8 @@ def as_user(caller: Caller, user: str) -> Caller:
 def check_user(store: Store, user: str) -> None:
     """Before `of_user`, which would make a store for a mistyped name."""
     if user not in (known := known_users(store)):
+        from difflib import get_close_matches
+
         close = get_close_matches(user, known, 1)
         hint = f"did you mean {close[0]!r}?" if close else "see `unabridged token list`"
         raise ActionError(f"this store has no user {user!r}; {hint}")

@@ -37,7 +37,7 @@ def command_for(action: Action[Any]) -> click.Command:
         file = given.pop("file") if action.reads_transcripts else None
         url, user = given.pop("store"), given.pop("user", None)
         if file and (session or user):
-            raise click.UsageError("give a FILE or --session, not both")
+            raise click.UsageError(f"give a FILE or --{'session' if session else 'user'}, not both")
         config = take_config(given) if action.settings else Config()
         place = None if file or action.opens_store else store_place(url)
         with closing(open_store(place, create=action.creates_store and user is None)) as store:

@@ -37,6 +37,11 @@ def state_folder() -> Path:
     return _home() or _platform_folder("user_state_path")
 
 
+def gateway_folder() -> Path:
+    """For exports from PostgreSQL, which has no folder of its own."""
+    return data_folder() / "gateway"
+
+
 def launches_folder() -> Path:
     """Each running proxy has a folder here, with its address and its token."""
     return data_folder() / "launches"

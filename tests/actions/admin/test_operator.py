@@ -168,8 +168,13 @@ def test_gc_covers_every_user_and_forget_then_finds_only_that_users_export(root,
     cli("forget", "--session", "work", "--apply")
     exports = {u: [f for f in holding(w, home) if f.suffix == ".jsonl"] for u, w in WORDS.items()}
     assert {user: len(files) for user, files in exports.items()} == {"": 0, "ann": 1, "bob": 2}
-    cli("import", *exports["bob"], "--user", "bob")
-    assert len(root.of_user("bob").sessions()) == 2
+    cli("import", *exports["ann"], "--user", "ann")
+    assert [each.id for each in root.of_user("ann").sessions()] == ["only-ann"]
+    # Of bob, nothing but the exports is left.
+    root.of_user("bob").upkeep.erase_all()
+    cli("token", "revoke", "bob")
+    cli("forget", "--all", "--user", "bob", "--apply")
+    assert holding(WORDS["bob"], home) == []
 
 
 def test_gc_of_one_user_leaves_the_others_and_their_folders(root):

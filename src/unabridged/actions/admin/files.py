@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from unabridged.actions.action import ActionError, Caller, Parameter
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
+from unabridged.config.places import gateway_folder
 from unabridged.core.settings.table import Settings
 
 APPLY = Parameter("apply", "Do it. Without this, only say what would be done.", bool, False)
@@ -17,16 +18,12 @@ EXPORTS = "exports"
 _PROJECT, _SESSION = "[0-9a-f]" * 8, "[0-9a-f]" * 12
 
 
-def gateway_folder() -> Path:
-    return data_folder() / "gateway"
-
-
 def home_of(caller: Caller) -> Path:
     """Where the copies of its sessions are kept. Two stores or users can have the same ids."""
     if not caller.store.is_shared:
         return caller.store.folder or data_folder()
     user = caller.scope.user
-    return gateway_folder() / (f"user-{quote(user, safe='')}" if user else "own")
+    return gateway_folder() / (f"users/{quote(user, safe='')}" if user else "own")
 
 
 def session_folders(

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from unabridged.actions.admin.export import MARKDOWN_TITLE
-from unabridged.actions.admin.files import EXPORTS, gateway_folder
+from unabridged.actions.admin.files import EXPORTS
 from unabridged.config import (
     dumps_folder,
     folder_name,
     launches_folder,
     mirrors_folder,
 )
+from unabridged.config.places import gateway_folder
 from unabridged.core.settings.table import Settings
 from unabridged.store import StoreError, storage_at
 from unabridged.store.codec import in_json
