@@ -203,6 +203,14 @@ def test_connections_are_bounded(replicas, as_admin):
     assert 2 < count <= server.MOST_CONNECTIONS + 2
 
 
+def test_a_server_at_its_limit_of_connections_is_used_with_those_there_are(replicas, as_admin):
+    ((name,),) = as_admin("SELECT current_database()")
+    as_admin(f"ALTER DATABASE {name} CONNECTION LIMIT 1")
+    sql = "SELECT 1 FROM pg_sleep(0.02)"
+    found = at_once(lambda _: [replicas[0].database.value(sql) for _ in range(5)], 4)
+    assert found == [[1] * 5] * 4
+
+
 def test_a_stopped_server_is_unreachable_until_it_is_back(replicas, postgres_server):
     used, idle = replicas
     log = conversation(used, "task")

@@ -25,6 +25,8 @@ _BEGIN_READING: Statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", (
 _COMMIT: Statement = "COMMIT", ()
 _MOST_WAITING = 500
 _SLOWEST_BYTES_A_SECOND = 1_000_000
+# Storing any value takes about as long as this many bytes do.
+_BYTES_A_VALUE = 100
 _DEADLOCK_TRIES = 3
 # The columns that are indexed by a name of any length. Any other is stored whole.
 _NAMES = {"id", "session", "project", "upstream", "model", "fact"}
@@ -126,7 +128,8 @@ class Database:
         return _ENTER, (self.owner, f"{self._seconds_for(statements)}s")
 
     def _seconds_for(self, statements: Sequence[Statement]) -> float:
-        size = sum(len(each) for _, given in statements for each in given if type(each) is bytes)
+        values = (each for _, given in statements for each in given)
+        size = sum(_BYTES_A_VALUE + (len(v) if isinstance(v, bytes | str) else 0) for v in values)
         return self.seconds + size // _SLOWEST_BYTES_A_SECOND
 
     def _send(self, connection: Connection, batch: Sequence[Statement]) -> list[list[Any]]:

@@ -54,7 +54,7 @@ class Server:
     def __init__(self, url: str) -> None:
         self._parameters = _DEFAULTS | read_url(url) | {"client_encoding": "UTF8"}
         self.location = location_of(self._parameters)
-        self._lent: set[Connection] = set()
+        self._made: set[Connection] = set()
         self._failure: psycopg.Error | None = None
         """Why the server is taken to be away."""
         self._watching = threading.Lock()
@@ -84,11 +84,9 @@ class Server:
     def connection(self) -> Iterator[Connection]:
         try:
             connection = self._take()
-            self._lent.add(connection)
             try:
                 yield connection
             finally:
-                self._lent.discard(connection)
                 # Before the pool would, so that a lost connection is noticed here.
                 with suppress(psycopg.Error):
                     connection.rollback()
@@ -128,14 +126,17 @@ class Server:
             # A pooler lets us in even if it has no server.
             connection.execute("SELECT 1")
         except psycopg.Error as error:
-            if time.monotonic() - began > _QUICK_SECONDS:
-                self._wait_in_background(error)
-            elif not self._lent:
-                # Otherwise the server may only be at its limit of connections.
+            is_silent = isinstance(error, Silence | psycopg.errors.ConnectionTimeout)
+            # While we have other connections, the server may only be at its limit of them.
+            if is_silent or all(each.closed for each in self._made.copy()):
                 self._failure = error
+                if time.monotonic() - began > _QUICK_SECONDS:
+                    self._wait_in_background(error)
             raise
         # One type for all integers, so that a statement is prepared once.
         connection.adapters.register_dumper(int, Int8BinaryDumper)
+        self._made -= {each for each in self._made.copy() if each.closed}
+        self._made.add(connection)
         self._failure = None
         return connection
 
