@@ -1,13 +1,20 @@
 """How Gemini's calls and results read, on the wire and in its CLI's files alike."""
 
 import re
+from collections.abc import Sequence
 
-from unabridged.core.model.messages import Json, value_text
-
-STARTS_A_SUBAGENT, ENDS_A_SUBAGENT = "invoke_agent", "complete_task"
-"""The CLI's tools. Only a subagent has the second."""
+from unabridged.core.model.messages import Call, Json, value_text
 
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
+
+
+def is_subagent(host: str, tool_names: Sequence[str]) -> bool:
+    """The CLI's subagents name no parent, and only they have this tool."""
+    return host == "gemini" and "complete_task" in tool_names
+
+
+def subagents_tasks(calls: Sequence[Call]) -> list[str]:
+    return [str(call.fields.get("prompt")) for call in calls if call.name == "invoke_agent"]
 
 
 def call_id(name: str, earlier_namesakes: int) -> str:

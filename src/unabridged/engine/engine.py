@@ -304,18 +304,22 @@ class Engine:
 
     def keep_up(self, prepared: Prepared, reply: Reply) -> None:
         """Work that neither the host nor the provider should wait for."""
-        session, scope = prepared.session, prepared.scope
-        if session and prepared.is_turn:
-            with self._reporting(scope, session, "no request was affected"):
-                store = self.store.of_user(scope.user)
+        session, scope, arrival = prepared.session, prepared.scope, prepared.arrival
+        if not (session and (log := session.log) and prepared.is_turn):
+            return
+        agent_has_stopped = not any(entry.message.calls for entry in reply.entries)
+        with self._reporting(scope, session, "no request was affected"):
+            store = self.store.of_user(scope.user)
+            try:
+                self.schedule.after(store, prepared, agent_has_stopped=agent_has_stopped)
+                if agent_has_stopped or arrival.is_human_turn:
+                    upkeep.note_branch(store, log.session, arrival, scope)
+                upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
+                self._listings.refresh(store, scope.user, arrival, self._clock())
+            except Exception:
                 # It may have been forgotten meanwhile.
-                if (log := session.log) and store.version(session.id):
-                    agent_has_stopped = not any(entry.message.calls for entry in reply.entries)
-                    self.schedule.after(store, prepared, agent_has_stopped=agent_has_stopped)
-                    if agent_has_stopped or prepared.arrival.is_human_turn:
-                        upkeep.note_branch(store, log.session, prepared.arrival, scope)
-                    upkeep.take_stock(store, session, log, agent_has_stopped, self._clock())
-                    self._listings.refresh(store, scope.user, prepared.arrival, self._clock())
+                if store.version(session.id):
+                    raise
 
     def release_idle_sessions(self) -> None:
         self.sessions.release(self._clock())

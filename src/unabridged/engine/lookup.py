@@ -13,7 +13,7 @@ from functools import partial
 from unabridged.config.scope import Scope
 from unabridged.core.model.identity import chain_on, is_unique
 from unabridged.core.model.messages import Message
-from unabridged.dialects.gemini import ENDS_A_SUBAGENT, STARTS_A_SUBAGENT
+from unabridged.dialects.gemini import is_subagent, subagents_tasks
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan.inputs import Source
@@ -67,7 +67,7 @@ def unused_name(store: Store, arrival: Arrival, is_busy: IsBusy) -> str:
 def new_session(store: Store, name: str, arrival: Arrival, scope: Scope) -> Session:
     origin, project = arrival.origin, arrival.folder or scope.stored_project
     parent = origin.parent
-    if origin.host == "gemini" and ENDS_A_SUBAGENT in arrival.request.tool_names:
+    if is_subagent(origin.host, arrival.request.tool_names):
         parent = _waiting_for_a_subagent(store, arrival, project)
     return Session(name, parent, origin.host, project, scope.stored_start, arrival.time)
 
@@ -77,9 +77,8 @@ def _waiting_for_a_subagent(store: Store, arrival: Arrival, project: str) -> str
     task, found = arrival.head[-1].text, []
     for name, number, variant in store.awaiting_results(arrival.time - _PENDING_SECONDS):
         if (session := store.session(name)) and session.project == project:
-            for call in read_body(store, name, number, variant)[0].calls:
-                if call.name == STARTS_A_SUBAGENT:
-                    found.append((str(call.fields.get("prompt")) in task, session.updated, name))
+            given = subagents_tasks(read_body(store, name, number, variant)[0].calls)
+            found += [(each in task, session.updated, name) for each in given]
     return max(found)[-1] if found else ""
 
 

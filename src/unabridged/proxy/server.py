@@ -7,6 +7,7 @@
 """
 
 import asyncio
+import io
 import logging
 import os
 import socket
@@ -290,17 +291,16 @@ async def read_body(request: web.BaseRequest, visit: Visit) -> bytes:
     if request.headers.get("Expect", "").lower() == "100-continue":
         await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         request.writer.output_size = 0
-    chunks, size = [], 0
+    body = io.BytesIO()
     try:
         async with asyncio.timeout(visit.upload_seconds):
             async for chunk in request.content.iter_any():
-                visit.hold("sent", len(chunk))
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > MAX_BODY_BYTES:
+                visit.hold("sent", body.write(chunk))
+                if body.tell() > MAX_BODY_BYTES:
                     raise Refused(TOO_LARGE, 413)
     except TimeoutError:
         raise Refused(f"the body did not arrive in {visit.upload_seconds} seconds", 408) from None
-    return b"".join(chunks)
+    return body.getvalue()
 
 
 def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:

@@ -3,7 +3,7 @@
 A `Log` is a snapshot. Threads share it with no lock, so nothing alters one: `after` makes the next.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 
 from unabridged.core.editing.annotations import Annotation
@@ -19,6 +19,10 @@ from unabridged.store.records import (
     Session,
 )
 
+BodySource = Content | Callable[[], Content] | str
+"""A body's content; or what makes it, so that a large request is not all copied at once; or the id
+of a session that has it at the same address."""
+
 
 @dataclass
 class Changes:
@@ -27,8 +31,7 @@ class Changes:
     messages: list[MessageRow] = field(default_factory=list)
     confirmed: list[int] = field(default_factory=list)
     """Provisional replies that the host has now sent back."""
-    bodies: dict[BodyRow, Content | str] = field(default_factory=dict)
-    """Each with its content, or with the id of a session that has it at the same address."""
+    bodies: dict[BodyRow, BodySource] = field(default_factory=dict)
     patches: list[tuple[int, Patch]] = field(default_factory=list)
     revisions: list[Revision] = field(default_factory=list)
     summaries: list[Summary] = field(default_factory=list)

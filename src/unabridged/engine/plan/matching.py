@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -111,14 +112,17 @@ def append(
             logged = _measured(logged, number)
             sizes = logged.tokens, logged.bound_tokens, logged.made_under
             body = BodyRow(number, logged.variant, message.body_hash, *sizes)
-            wire = encode(entries[logged.position].items)
-            changes.bodies[body] = Content(protocol, full_text(message), wire)
+            changes.bodies[body] = partial(_content, protocol, entries[logged.position])
             new.append(logged.position)
         if not logged.is_aside:
             parent = max(parent, number)
         known.append(logged)
     changes.session = replace(log.session, tip=parent)
     return Appended(changes, known, new)
+
+
+def _content(protocol: str, entry: Entry) -> Content:
+    return Content(protocol, full_text(entry.message), encode(entry.items))
 
 
 def _by_id(calls: Sequence[Call]) -> dict[str, list[Call]]:

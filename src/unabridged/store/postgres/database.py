@@ -107,7 +107,8 @@ class Database:
             self._open.waiting += statements
             sql = statements[-1][0]
             gives_rows = sql.lstrip().startswith(("SELECT", "WITH")) or "RETURNING" in sql
-            if gives_rows or len(self._open.waiting) > _MOST_WAITING:
+            is_large = self._seconds_for(statements) > self.seconds
+            if gives_rows or is_large or len(self._open.waiting) > _MOST_WAITING:
                 return self._flush(connection)
             return []
         with self.server.connection() as connection:

@@ -1,9 +1,10 @@
 """What bodies hold. Each content is stored once, however many branches and sessions have it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.core.text import encodable
 from unabridged.store.errors import Conflict
+from unabridged.store.log import BodySource
 from unabridged.store.records import BodyRow, Content
 from unabridged.store.sql.database import Database, among
 from unabridged.store.sql.packing import content_name, packed
@@ -14,6 +15,7 @@ CONTENT_OF_BODY = (
     "(SELECT content FROM bodies WHERE session = ? AND message = ? AND variant = ?)"
 )
 BODY = "message, variant, digest, tokens, bound_tokens, made_under"
+_BATCH_BYTES = 2**22
 
 
 def save_contents(database: Database, contents: Sequence[Content]) -> list[str]:
@@ -27,11 +29,21 @@ def save_contents(database: Database, contents: Sequence[Content]) -> list[str]:
     return names
 
 
-def save_bodies(
-    database: Database, session_id: str, bodies: Mapping[BodyRow, Content | str]
-) -> None:
-    new = {row: each for row, each in bodies.items() if isinstance(each, Content)}
-    names = dict(zip(new, save_contents(database, list(new.values())), strict=True))
+def _new_in_batches(bodies: Mapping[BodyRow, BodySource]) -> Iterator[dict[BodyRow, Content]]:
+    batch, size = {}, 0
+    for row, source in bodies.items():
+        if not isinstance(source, str):
+            batch[row] = source() if callable(source) else source
+            if (size := size + len(batch[row].wire)) > _BATCH_BYTES:
+                yield batch
+                batch, size = {}, 0
+    yield batch
+
+
+def save_bodies(database: Database, session_id: str, bodies: Mapping[BodyRow, BodySource]) -> None:
+    names: dict[BodyRow, str] = {}
+    for batch in _new_in_batches(bodies):
+        names |= zip(batch, save_contents(database, list(batch.values())), strict=True)
     for source in {each for each in bodies.values() if isinstance(each, str)}:
         copied = [row for row, each in bodies.items() if each == source]
         found = database.rows(

@@ -22,4 +22,7 @@ def unpacked(stored: bytes) -> bytes:
 
 def content_name(protocol: str, text: bytes, wire: bytes) -> str:
     """The same however the items are packed. It is stored, so it may never change."""
-    return hashlib.sha256(f"{protocol}:{len(text)}:".encode() + text + wire).hexdigest()[:32]
+    hashed = hashlib.sha256(f"{protocol}:{len(text)}:".encode())
+    hashed.update(text)
+    hashed.update(wire)
+    return hashed.hexdigest()[:32]
