@@ -54,8 +54,8 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
         from unabridged.hosts.install.installer import refresh_own_files
         from unabridged.proxy import peers
         from unabridged.proxy.lifecycle import Lifecycle
+        from unabridged.proxy.local import listening
         from unabridged.proxy.memory import stay_small
-        from unabridged.proxy.server import listening
         from unabridged.proxy.upstreams import ServiceUpstreams
         from unabridged.store import open_store
 

@@ -20,7 +20,7 @@ from unabridged.cli import main
 from unabridged.config import data_folder, load_config
 from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
-from unabridged.proxy.server import listening
+from unabridged.proxy.local import listening
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.store import open_store
 

@@ -52,7 +52,7 @@ def serve(
     On PostgreSQL, or on any address but loopback, it is a gateway: each request needs a token.
     """
     with loading_the_proxy():
-        import unabridged.proxy.server  # noqa: F401
+        import unabridged.proxy.local  # noqa: F401
         from unabridged.proxy.upstreams import Upstreams
 
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
@@ -103,7 +103,7 @@ def _run_locally(
 
     from unabridged.engine.engine import Engine
     from unabridged.proxy import peers
-    from unabridged.proxy.server import listening
+    from unabridged.proxy.local import listening
     from unabridged.proxy.signing import signing_warning
     from unabridged.wire.clouds import AWS_URL
 

@@ -13,7 +13,7 @@ from unabridged.core.text import short_count
 from unabridged.engine.engine import Engine
 from unabridged.hosts.launch import Host, Launch
 from unabridged.proxy.launch_folder import LaunchFolder
-from unabridged.proxy.server import listening
+from unabridged.proxy.local import listening
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.replay.run import import_before_compaction
 from unabridged.store import Store

@@ -1,6 +1,6 @@
 """The proxy's way in. Every request takes the same steps:
 
-1. A door says who is calling, as a `Visit`: `LocalDoor` for this machine, or `gateway.py`.
+1. A door says who is calling, as a `Visit`: `local.py` for this machine, or `gateway.py`.
 2. `Proxy.forward` finds the upstream that the path names.
 3. If the path is a route that we read, the engine prepares the request, on a thread.
 4. It is relayed (`relay.py`), and the answer back. The reply is then logged (`recorder.py`).
@@ -18,27 +18,21 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Literal, TypeVar
-from weakref import WeakKeyDictionary
+from typing import TypeVar
 
 import aiohttp
 from aiohttp import web
 
-from unabridged.config.scope import LOCAL_USER, Scope
+from unabridged.config.scope import Scope
 from unabridged.dialects.requests import origin
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.scopes import Scopes
-from unabridged.proxy import peers
-from unabridged.proxy.control import Control
-from unabridged.proxy.launch_folder import LaunchFolder, launch_folder, writing
-from unabridged.proxy.lifecycle import Lifecycle
 from unabridged.proxy.limits import Visit
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.signing import CannotSign, Login, is_lent_for, signature_of
 from unabridged.proxy.upstreams import MANAGED, Upstreams
-from unabridged.service.state import LOOPBACK as LOOPBACK
 from unabridged.service.state import PREFIX
 from unabridged.wire import clouds
 from unabridged.wire.codings import TOO_LARGE, decode_request
@@ -51,14 +45,10 @@ from unabridged.wire.routes import Route, error_format, find_route
 logger = logging.getLogger("unabridged")
 _http_logger = logger.getChild("http")
 
-_OWN_NAMES = (LOOPBACK, "localhost", "[::1]")
 _IDLE_CHECK_SECONDS = 60
 _UNMANAGED = (
     "Bedrock's Converse API, and models other than Claude, are relayed but not managed or stored"
 )
-
-Others = Literal["refused", "apart", "unchecked"]
-"""What becomes of other local users' requests. Those kept apart have stores of their own."""
 
 _Preparation = tuple[Prepared | None, str]
 """The prepared request, or None if it goes as it came, and a warning for the host."""
@@ -66,58 +56,6 @@ _Preparation = tuple[Prepared | None, str]
 
 _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 T = TypeVar("T")
-
-
-class LocalDoor:
-    """For programs on this machine. The system says whose they are."""
-
-    def __init__(
-        self, proxy: "Proxy", base: Scope, control: Control, others: Others, life: Lifecycle | None
-    ) -> None:
-        self._proxy, self._base, self._control = proxy, base, control
-        self._others, self._life = others, life
-        self._users: WeakKeyDictionary[asyncio.Transport, str] = WeakKeyDictionary()
-        proxy.on_route = self._note
-
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        if not self._life:
-            return await self._proxy.answering(request, self._answer)
-        with self._life.serving():
-            response = await self._proxy.answering(request, self._answer)
-        # So that the host's next request reaches our successor.
-        if self._life.is_retired:
-            response.force_close()
-        return response
-
-    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
-        _check_caller(request)
-        if self._life and request.path == f"{PREFIX}health":
-            return await self._life.health(request)
-        if is_for_upstream(request):
-            scope = replace(self._base, user=await self._user(request.transport))
-            return await self._proxy.forward(request, Visit(scope))
-        # The service's token lasts, and a host could once have sent it to a squatter.
-        if self._life:
-            await self._user(request.transport)
-        await self._proxy.recorders[self._base.user].wait()
-        return await self._control.handle(request)
-
-    async def _user(self, connection: asyncio.Transport | None) -> str:
-        if self._others == "unchecked":
-            return LOCAL_USER
-        if not connection:
-            raise Refused("the caller has hung up", 400)
-        if connection not in self._users:
-            ends = map(connection.get_extra_info, ("peername", "sockname"))
-            self._users[connection] = await asyncio.to_thread(peers.user_of, *ends)
-        if self._users[connection] != LOCAL_USER and self._others == "refused":
-            raise Refused("only the user who started this proxy may call it", 403)
-        return self._users[connection]
-
-    def _note(self, host: str) -> None:
-        self._control.launch.restore()
-        if self._life and host:
-            self._life.service.note_request(host)
 
 
 class Proxy:
@@ -272,19 +210,6 @@ def is_for_upstream(request: web.BaseRequest) -> bool:
     return request.raw_path.startswith(f"{MANAGED}/") or not request.path.startswith(PREFIX)
 
 
-def _check_caller(request: web.BaseRequest) -> None:
-    """A web page can reach loopback, directly or through a name that it controls."""
-    host = request.headers.get("Host", LOOPBACK).lower()
-    name, _, port = host.rpartition(":")
-    # A page's plain GET, as for an image, has no Origin. `none` means that no page asked.
-    from_a_page = (
-        "Origin" in request.headers or request.headers.get("Sec-Fetch-Site", "none") != "none"
-    )
-    reached = request.get_extra_info("sockname", [LOOPBACK])[0]
-    if from_a_page or (name if port.isdigit() else host) not in (*_OWN_NAMES, reached):
-        raise Refused("only local programs may call this proxy, at 127.0.0.1 or localhost", 403)
-
-
 async def read_body(request: web.BaseRequest, visit: Visit) -> bytes:
     if (request.content_length or 0) > MAX_BODY_BYTES:
         raise Refused(TOO_LARGE, 413)
@@ -311,39 +236,6 @@ def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
         body["message"] = message
     headers = {"Retry-After": "1"} if status in (429, 503) else {}
     return web.json_response(body, status=status, headers=headers)
-
-
-@asynccontextmanager
-async def listening(
-    engine: Engine,
-    scope: Scope,
-    upstreams: Upstreams,
-    port: int | socket.socket,
-    *,
-    private: bool = False,
-    guests: bool = False,
-    life: Lifecycle | None = None,
-    launch: LaunchFolder | None = None,
-) -> AsyncIterator[Control]:
-    """Serves on loopback. What it yields knows the address. Only the service has a `life`.
-
-    Other users are refused if it is `private`, and kept apart if it takes `guests`.
-    """
-    others: Others = "refused" if private else "apart" if guests else "unchecked"
-    scopes = Scopes(engine.store, engine.notices, scope, many_hosts=bool(life))
-    async with AsyncExitStack() as stack:
-        with writing():
-            launch = launch or stack.enter_context(launch_folder())
-        control = Control(engine, scopes, upstreams, launch, life)
-        proxy = await stack.enter_async_context(proxying(engine, scopes, upstreams))
-        door = LocalDoor(proxy, scopes.base, control, others, life)
-        listener = socket.create_server((LOOPBACK, port)) if isinstance(port, int) else port
-        site = await stack.enter_async_context(serving(door.handle, listener))
-        if life:
-            life.site = site
-        with writing():
-            control.announce(site.name)
-        yield control
 
 
 @asynccontextmanager
