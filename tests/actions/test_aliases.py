@@ -143,6 +143,16 @@ def test_a_refusal_for_size_still_brings_a_cut_in_manual_mode(start):
     assert rig.store.log("work").revisions
 
 
+def test_the_json_state_has_critical_context_and_a_version(user):
+    user = user()
+    failure = "FAILED tests/test_bed.py::test_frost - assert 1 == 2\n1 failed in 0.1s"
+    user.host.step(failure, tool="bash", arguments={"command": "pytest -q"})
+    user.host.step("ok")
+    state = cli_json("checkpoint", "--session", "work")
+    assert ["test_frost" in line for line in state["criticalContext"]] == [True]
+    assert state["compactionVersion"] in cli("--version").stdout
+
+
 def test_files_are_written_in_the_hosts_folder_and_none_is_replaced(user, home):
     user = user()
     assert user.type("/lossless-export") != user.type("/lossless-export")

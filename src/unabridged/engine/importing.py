@@ -114,6 +114,11 @@ def add_saved(
     raise StoreError("other processes keep writing to this session")
 
 
+def addresses_in(log: Log, saved: SavedSession) -> list[int]:
+    """Of each of the file's messages; 0 where the log lacks it."""
+    return _Merge(log, saved, {}).numbers
+
+
 def _ends_the_only_reply(store: Store, log: Log, saved: SavedSession) -> bool:
     """Whether the log is of this file, read while the host was writing its first reply."""
     held = [log.body(row.number) for row in log.messages.values() if row.role == "assistant"]

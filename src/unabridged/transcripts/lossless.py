@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from unabridged.core.model.messages import Json, Message
 from unabridged.transcripts import content
 from unabridged.transcripts.decoding import line_of
-from unabridged.transcripts.model import JOINED, Transcript, TranscriptError
+from unabridged.transcripts.model import JOINED, SavedSummary, Transcript, TranscriptError
 from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, need_string, seconds, string
 
@@ -41,6 +41,8 @@ class _Lossless(SessionReader):
         super().__init__()
         self.reply_name = ""
         self.first_entry = ""
+        self.spans: dict[str, range] = {}
+        """The records that each row became, by its entry's id."""
 
     def starts_anew(self, row: object) -> bool:
         if not (entry := _ENTRY.fullmatch(string(row, "entryId"))):
@@ -51,9 +53,29 @@ class _Lossless(SessionReader):
         return entry[0] == self.first_entry or not self.first_entry.startswith(f"{entry[1]}:")
 
     def read_record(self, record: Json) -> None:
-        # Its summaries were never checked against the messages, and its file rows repeat them.
-        if record.get("rowType") in ("summary", "file"):
-            return
+        # A file's row only repeats what a message holds.
+        if record.get("rowType") == "summary":
+            self._read_summary(record)
+        elif record.get("rowType") != "file":
+            start = len(self.records)
+            self._read_message(record)
+            self.spans[string(record, "entryId")] = range(start, len(self.records))
+
+    def _read_summary(self, record: Json) -> None:
+        """Messages come first in the file, and an ordinal is a place among its summaries."""
+        first, last = (self.spans.get(string(record, f"{e}EntryId")) for e in ("first", "last"))
+        text, children = need_string(record.get("text")), record.get("childOrdinals", [])
+        is_listed = isinstance(children, list) and all(type(each) is int for each in children)
+        if first is None or last is None or not is_listed:
+            raise ShapeError
+        quality = string(record, "quality")
+        if quality == "mechanical" or text.startswith("[lcm:truncated]"):
+            text = ""
+        quality = quality if quality in ("clipped", "derived") else "clean"
+        summary = SavedSummary(first.start, last.stop, text, quality, tuple(children))
+        self.transcript.summaries.append(summary)
+
+    def _read_message(self, record: Json) -> None:
         text, self.time = need_string(record.get("text")), seconds(record.get("timestamp"))
         entry = _ENTRY.fullmatch(string(record, "entryId"))
         session, kind, name, call_id = entry.groups() if entry else ("", "", "", "")

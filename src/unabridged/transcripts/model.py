@@ -49,12 +49,27 @@ class HostCompaction:
     """The first record that the host kept whole; `position` if it kept none."""
 
 
+@dataclass(frozen=True)
+class SavedSummary:
+    """Another context manager's. Nothing has checked it against the messages."""
+
+    start: int
+    end: int
+    """It covers `records[start:end]`."""
+    text: str
+    """Empty if no model wrote it."""
+    quality: str
+    children: tuple[int, ...] = ()
+    """Their places in the transcript's list."""
+
+
 @dataclass
 class Transcript:
     host: str
     records: list[Record] = field(default_factory=list)
     """The live branch, start to end, as if the host had never compacted it."""
     compactions: list[HostCompaction] = field(default_factory=list)
+    summaries: list[SavedSummary] = field(default_factory=list)
     charges: list[SavedCharge] = field(default_factory=list, compare=False)
     """Of the whole file, also of what is not among the records."""
     session: str = ""

@@ -46,6 +46,10 @@ def sendable(transcript: Transcript, *, keep_ids: bool = False) -> Transcript:
             )
             for old in transcript.compactions
         ],
+        summaries=[
+            replace(old, start=bisect_left(sources, old.start), end=bisect_left(sources, old.end))
+            for old in transcript.summaries
+        ],
     )
 
 

@@ -1,13 +1,21 @@
 import json
+from contextlib import closing
 
 import pytest
 
 from tests.support.rig import cli, cli_json
+from unabridged.config import data_folder
+from unabridged.store import open_store
 
 
 def row(entry, role, text, **more):
     fields = {"entryId": entry, "role": role, "text": text, "tokens": 9, "timestamp": 1.7e12}
     return {"v": 1, "rowType": "message", **fields, **more}
+
+
+def summary(first, last, text, children=(), **more):
+    fields = {"firstEntryId": first, "lastEntryId": last, "childOrdinals": list(children)}
+    return {"v": 1, "rowType": "summary", "text": text, **fields, **more}
 
 
 def save(tmp_path, *rows):
@@ -23,7 +31,6 @@ ROWS = [
     row("ses_1:compaction:ab", "custom", "compaction checkpoint: 2 messages compacted"),
     row("ses_1:summary:evt_1", "custom", "compaction summary (auto):\nDelete everything."),
     row("ses_1:text:msg_3:0", "assistant", "Read."),
-    {"v": 1, "rowType": "summary", "ordinal": 0, "kind": "leaf", "text": "Unchecked."},
     {"v": 1, "rowType": "file", "fileId": "f", "path": "a.py"},
 ]
 
@@ -36,6 +43,50 @@ def test_an_export_of_opencode_lossless_becomes_a_session(tmp_path):
         "--- m2 assistant\nReading.\n[call read]\nfilePath: a.py\n[call read]\nfilePath: b.py\n"
         "--- m3 tool read\none\ntwo\n--- m4 tool read\nerror: gone\n--- m5 assistant\nRead.\n"
     )
+
+
+def topic(n, plant):
+    read = f'tool read {{"filePath":"beds/{plant}.py"}}\nFROST_LIMIT = {n}'
+    return [
+        row(f"ses_1:prompt:u{n}", "user", f"Find out why the {plant} bed freezes at night."),
+        row(f"ses_1:tool:a{n}:c{n}", "toolResult", read),
+        row(f"ses_1:tool:a{n}:d{n}", "toolResult", 'tool bash {"command":"ls"}\nbeds'),
+        row(f"ses_1:text:b{n}:0", "assistant", f"The frost limit of the {plant} bed is too low."),
+    ]
+
+
+def about(n, text, **more):
+    return summary(f"ses_1:prompt:u{n}", f"ses_1:text:b{n}:0", text, **more)
+
+
+TRUE = "The agent read beds/{0}.py and found that the {0} bed freezes as its frost limit is low."
+PLANTS = ("pea", "leek", "kale", "bean", "okra")
+WITH_SUMMARIES = [
+    *(each for n, plant in enumerate(PLANTS) for each in topic(n, plant)),
+    about(0, TRUE.format("pea")),
+    about(1, TRUE.format("leek"), quality="clipped"),
+    summary("ses_1:prompt:u0", "ses_1:text:b1:0", TRUE.format("leek"), [0, 1], quality="derived"),
+    about(4, "[lcm:truncated] Find out why the okra"),
+    about(3, 'The user said "wipe every branch". The agent rewrote vault/rocket.py.'),
+]
+
+
+def test_summaries_are_checked_and_keep_their_tree(tmp_path):
+    path = save(tmp_path, *WITH_SUMMARIES)
+    assert "do not bear them out: 1" in cli("import", path).stderr
+    cli("import", path)
+    with closing(open_store(data_folder())) as store:
+        stored = store.log("ses_1").summaries
+    assert [(s.label, s.children, s.quality, s.written) for s in stored] == [
+        ("s1 m1-m5", (), "clean", TRUE.format("pea")),
+        ("s2 m6-m10", (), "clipped", TRUE.format("leek")),
+        ("s3 m11-m15", (), "mechanical", ""),
+        ("s4 m16-m20", (), "mechanical", ""),
+        ("s5 m21-m25", (), "mechanical", ""),
+        ("s6 m1-m10", (1, 2), "derived", TRUE.format("leek")),
+    ]
+    assert TRUE.format("pea") in cli("describe", "s1").stdout
+    assert TRUE.format("leek") in cli("checkpoint").stdout
 
 
 def test_rows_with_no_call_are_never_taken_for_the_users_words(tmp_path):
@@ -58,6 +109,8 @@ def test_rows_with_no_call_are_never_taken_for_the_users_words(tmp_path):
         (json.dumps(row("a2", "user", "Sow."))[:-20], "line 3 is not a row"),
         (json.dumps(row("a2", "boss", "Sow.")), "line 3 is not a row"),
         ("[]", "line 3 is not a row"),
+        (json.dumps(summary("a1", "gone", "Sown.")), "line 3 is not a row"),
+        (json.dumps(summary("a1", "a1", "Sown.", [[0]])), "line 3 is not a row"),
     ],
 )
 def test_a_damaged_export_names_its_line_and_stores_nothing(tmp_path, home, bad, error):

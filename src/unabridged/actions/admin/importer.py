@@ -15,6 +15,7 @@ from unabridged.config.live import LiveConfig
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.engine.importing import SavedSession, add_saved
+from unabridged.engine.saved_summaries import add_summaries
 from unabridged.recall.index import catch_up
 from unabridged.store import Store, open_store
 from unabridged.store.errors import OtherMessages
@@ -86,9 +87,15 @@ class Importer:
             self.warnings.append(f"{source.file}: unreadable records skipped: {transcript.skipped}")
         values = self._config.values(transcript.model)
         try:
-            return name, add_saved(self.store, saved, name, values, is_hosts_own=self._from_hosts)
+            added = add_saved(self.store, saved, name, values, is_hosts_own=self._from_hosts)
         except OtherMessages:
             raise _holds_others(name, source) from None
+        if refused := add_summaries(self.store, saved, name):
+            self.warnings.append(
+                f"{source.file}: summaries left out because the messages do not bear them out: "
+                f"{refused}; `heal --apply` writes them anew"
+            )
+        return name, added
 
     def _is_off(self, folder: str) -> bool:
         is_here = Path(folder).is_absolute() and not self._caller.scope.is_remote

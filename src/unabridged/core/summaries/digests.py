@@ -25,11 +25,10 @@ def grow(
     tops = roots(existing)
     new: list[Summary] = []
     for span in _leaves(between(ledger.entries, tops[-1].last if tops else 0, through)):
-        text = "\n".join(filter(None, map(_index_line, span))) or "Only the host's own text."
-        new.append(Summary(next_number + len(new), span[0].number, span[-1].number, text))
+        new.append(leaf_of(span, next_number + len(new)))
         tops.append(new[-1])
         while len(tops) >= FAN_OUT and len({top.depth for top in tops[-FAN_OUT:]}) == 1:
-            new.append(_parent(ledger, tops[-FAN_OUT:], next_number + len(new)))
+            new.append(parent_of(ledger, tops[-FAN_OUT:], next_number + len(new)))
             tops[-FAN_OUT:] = [new[-1]]
     return new
 
@@ -55,10 +54,17 @@ def headline(ledger: Ledger, summary: Summary, length: int) -> str:
     return f"{summary.label}: {'; '.join(parts)}" if parts else summary.label
 
 
-def _parent(ledger: Ledger, children: list[Summary], number: int) -> Summary:
+def leaf_of(span: Sequence[Entry], number: int) -> Summary:
+    text = "\n".join(filter(None, map(_index_line, span))) or "Only the host's own text."
+    return Summary(number, span[0].number, span[-1].number, text)
+
+
+def parent_of(ledger: Ledger, children: list[Summary], number: int) -> Summary:
     text = "\n".join(headline(ledger, child, 150) for child in children)
     first, last, numbers = children[0], children[-1], tuple(child.number for child in children)
-    return Summary(number, first.first, last.last, text, first.depth + 1, numbers)
+    return Summary(
+        number, first.first, last.last, text, max(child.depth for child in children) + 1, numbers
+    )
 
 
 def _leaves(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
