@@ -38,6 +38,27 @@ _FAMILIES = (
 )
 _SELF_HOSTED = Profile(lists_windows=True, is_self_hosted=True)
 
+# Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
+METERED = (
+    "https://api.anthropic.com/v1",
+    "https://api.openai.com/v1",
+    "https://eu.api.openai.com/v1",
+    "https://us.api.openai.com/v1",
+    "https://openrouter.ai/api/v1",
+    "https://generativelanguage.googleapis.com/v1beta/openai",
+    "https://api.deepseek.com",
+    "https://api.deepseek.com/v1",
+    "https://api.deepseek.com/anthropic/v1",
+    "https://api.groq.com/openai/v1",
+    "https://api.moonshot.ai/v1",
+    "https://api.moonshot.ai/anthropic/v1",
+    "https://api.z.ai/api/paas/v4",
+    "https://open.bigmodel.cn/api/paas/v4",
+    "https://dashscope.aliyuncs.com/compatible-mode/v1",
+    "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+    "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
+)
+
 
 @functools.lru_cache(256)
 def profile_of(upstream: str, model: str) -> Profile:

@@ -6,32 +6,13 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from unabridged.core.settings.table import Settings
+from unabridged.dialects.providers import METERED
 from unabridged.store import Store
 from unabridged.store.events import Billing, BillingEvent
 from unabridged.wire.clouds import AWS_URL, AZURE_URL, VERTEX_URL
 from unabridged.wire.network import is_loopback
 
-# Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
-METERED = (
-    "https://api.anthropic.com/v1",
-    "https://api.openai.com/v1",
-    "https://eu.api.openai.com/v1",
-    "https://us.api.openai.com/v1",
-    "https://openrouter.ai/api/v1",
-    "https://generativelanguage.googleapis.com/v1beta/openai",
-    "https://api.deepseek.com",
-    "https://api.deepseek.com/v1",
-    "https://api.deepseek.com/anthropic/v1",
-    "https://api.groq.com/openai/v1",
-    "https://api.moonshot.ai/v1",
-    "https://api.moonshot.ai/anthropic/v1",
-    "https://api.z.ai/api/paas/v4",
-    "https://open.bigmodel.cn/api/paas/v4",
-    "https://dashscope.aliyuncs.com/compatible-mode/v1",
-    "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
-    "https://dashscope-us.aliyuncs.com/compatible-mode/v1",
-)
-# This is paid by the token only with an API key.
+# Gemini's own API is paid by the token only with an API key.
 _METERED_GEMINI = re.compile(r"https://generativelanguage\.googleapis\.com/[^?]*enerateContent")
 # A service account's token opens with ya29.c.
 _GOOGLE_LOGIN = re.compile(r"\bya29\.(?!c\.)")
