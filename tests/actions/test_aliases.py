@@ -71,8 +71,8 @@ def settings(model=""):
         ("debug", {"verbose": "on"}),
         ("a/b-4.5 balanced", {"summarizer": "b-4.5", "profile": "balanced"}),
         (
-            "fast or/a/b:free --max-calls=3",
-            {"summarizer": "a/b:free", "profile": "aggressive", "max_pass_calls": "3"},
+            "fast or/a/b:free",
+            {"summarizer": "a/b:free", "profile": "aggressive"},
         ),
         ("src/auth.ts is light", {"focus": "src/auth.ts is light"}),
         ("don't drop a/b", {"focus": "don't drop a/b"}),
@@ -88,7 +88,8 @@ def test_nothing_that_only_looks_is_taken_for_a_focus(user):
     user = user(8)
     assert "Nothing was changed" in user.type("/smart-compact dry-run")
     assert "Nothing was changed" in user.type("/smart-compact a/small light dry-run")
-    assert "does not take --dryrun" in user.type("/smart-compact --dryrun")
+    assert "does not take '--dryrun'" in user.type("/smart-compact --dryrun")
+    assert "Nothing was changed" in user.type("/smart-compact --profile light --dry-run auth")
     assert "does not take '--dryrun'" in user.type("compact --dryrun")
     assert "no counterpart" in user.type("/smart-compact handoff dry-run")
     assert user.type("/smart-compact metrics") == user.type("report")

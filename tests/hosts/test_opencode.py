@@ -10,7 +10,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.hosts import editing, scenarios
+from tests.hosts import aliases, editing, scenarios
 from tests.hosts.bench import PATIENCE
 from tests.hosts.scenarios import CODE, SMALL, call, recall, turn
 from tests.support.host import sent_text
@@ -369,6 +369,35 @@ def test_the_skill(driver):
     driver.configure(skills=driver.pick({"paths": folders}, folders))
     load = ToolCall("skill", {driver.pick("name", "id"): editing.SKILL})
     assert b"Cut back" in editing.the_skill(driver, lambda _: load).raw
+
+
+def test_the_old_plugins_commands(driver):
+    aliases.type_them(driver, close_dialog)
+
+
+def test_one_session_can_switch_off_opencode_1s_compaction(driver):
+    if driver.version == 2:
+        pytest.skip("it reads the setting only at its start")
+    bench = driver.bench
+    driver.providers["local"]["models"]["demo-model"]["limit"] = {"context": 14000, "output": 1000}
+    driver.configure(MODELS["chat"])
+
+    def has_compacted():
+        return bool(bench.store().events(bench.store().sessions()[0].id, EpochEvent))
+
+    options = ("--aliases", "--mode", "record")
+    with bench.terminal(driver.command(options=options)) as terminal:
+        terminal.wait_for("ctx ready")
+        terminal.type("Hello.")
+        terminal.wait_for("Nothing more to do.")
+        for setting, plan in (("off", aliases.reading(driver)), ("auto", [Reply("Still here.")])):
+            terminal.type(f"/clm config compaction {setting}")
+            terminal.wait_for("Saved in")
+            close_dialog(terminal)
+            bench.plan[:] = plan
+            terminal.type(f"Go on, {setting}.")
+            terminal.wait_for(plan[-1].text)
+            assert has_compacted() == (setting == "auto")
 
 
 def test_aliases_and_no_commands(driver):

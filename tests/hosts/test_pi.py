@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.hosts import editing, scenarios
+from tests.hosts import aliases, editing, scenarios
 from tests.hosts.scenarios import SMALL, call, turn
 from tests.support.host import sent_text
 from tests.support.provider import Reply, ToolCall
@@ -141,6 +141,10 @@ def test_editing_by_tool(pi):
 
 def test_the_skill(pi):
     editing.the_skill(pi, lambda each: ToolCall("read", {"path": editing.skill_file(each)}))
+
+
+def test_the_old_plugins_commands(pi):
+    aliases.type_them(pi)
 
 
 def test_aliases_and_no_commands(pi):

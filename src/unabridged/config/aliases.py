@@ -208,21 +208,22 @@ def _smart_compact(typed: str) -> Call:
     typed, *verbatim = re.split(r"(?<!\S)--(?!\S)", typed, maxsplit=1)
     given: dict[str, Any] = {}
     focus: list[str] = []
-    for word in _WORD.findall(typed):
-        option, _, value = word.partition("=")
+    line, words = "compact", iter(_WORD.findall(typed))
+    for word in words:
+        option, has_value, value = word.partition("=")
         if word.lower() in ("dry-run", "--dry-run"):
             given["dry_run"] = True
         elif option in ("--focus", "--note"):
             verbatim.append(_unquoted(value))
-        elif option in _SMART_OPTIONS:
-            given[_SMART_OPTIONS[option]] = value
         elif word.startswith("--"):
-            raise SettingError(f"/smart-compact does not take {option}; put such a focus after --")
+            line += (
+                f" {_SMART_OPTIONS.get(option, option)} {value if has_value else next(words, '')}"
+            )
         elif focus or not (settings := _smart_word(word)):
             focus.append(_unquoted(word))
         else:
             given |= settings
-    return Call("compact", given | {"focus": " ".join([*focus, *verbatim]).strip() or None})
+    return Call(line, given | {"focus": " ".join([*focus, *verbatim]).strip() or None})
 
 
 def _smart_word(word: str) -> Options:
@@ -247,8 +248,7 @@ def _lossless_gc(typed: str) -> Call:
 _WORD = re.compile(r"""(?:--[\w-]+=)?(?:"[^"]*"|'[^']*')(?!\S)|\S+""")
 _CLM_PAGES = {"": "overview", "timeline": "overview", "edit": "edits", "config": "settings"}
 _CLM_PAGES |= {page: page for page in ("overview", "input", "edits", "settings")}
-_SMART_OPTIONS = {"--max-calls": "max_pass_calls", "--max-input-tokens": "max_pass_tokens"}
-_SMART_OPTIONS |= {"--summarizer": "summarizer"}
+_SMART_OPTIONS = {"--max-calls": "--max-pass-calls", "--max-input-tokens": "--max-pass-tokens"}
 _SMART_COMMANDS = {
     "metrics": Call("report"),
     "storage": Call("status"),

@@ -31,9 +31,13 @@ export default {
         config.permission = { ...Object.fromEntries(offered.map(({ name }) => [name, "allow"])), ...config.permission }
         if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] }
         const { compaction, mirrors } = await control("commands", {}, directory)
-        // OpenCode reads this object again at each step.
-        const own = config.compaction
-        setCompaction = (setting) => (config.compaction = setting === "off" ? { ...own, auto: false } : own)
+        // OpenCode reads this object again at each step. What others have set there is given back.
+        let before
+        setCompaction = (setting) => {
+          if (before) config.compaction = before.compaction
+          before = setting === "off" && { compaction: config.compaction }
+          if (before) config.compaction = { ...config.compaction, auto: false }
+        }
         setCompaction(compaction)
         if (!mirrors) return
         const theirs = config.permission.external_directory
