@@ -157,3 +157,12 @@ def test_a_folder_with_no_session_gets_excerpts_of_all(start, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     hits = cli_json("ask", QUESTION, "--scope", "all")["hits"]
     assert {hit["address"] for hit in hits} == {"work:m1", "sibling:m1", "far:m1"}
+
+
+def test_the_reader_is_stopped_after_ask_timeout(start):
+    released = threading.Event()
+    rig = start(Provider(script=lambda exchange: released.wait(60) and Reply("Late.")))
+    session(rig)
+    answer = cli_json("ask", QUESTION, "--session", "work", "--ask-timeout", "1")
+    released.set()
+    assert answer["problem"] == "the reader ran out of time"
