@@ -531,6 +531,12 @@ def test_upkeep_checks_rebuilds_and_remembers_what_was_forgotten(store):
     assert upkeep.session_ids() == ["other"]
 
 
+def test_a_flag_may_be_given_as_a_number(store):
+    changes = saying(Log(Session("s")), "task")
+    changes.messages = [changes.messages[0]._replace(recalled=1, provisional=0, relayed=1)]
+    assert list(commit(store, changes).messages.values()) == changes.messages
+
+
 def test_each_user_numbers_their_own_rules(store):
     assert store.rules.add(Rule("/a", "spaces", 1)).number == 1
 

@@ -30,6 +30,8 @@ _BYTES_A_VALUE = 100
 _DEADLOCK_TRIES = 3
 # The columns that are indexed by a name of any length. Any other is stored whole.
 _NAMES = {"id", "session", "project", "upstream", "model", "fact"}
+# SQLite takes and gives 0 and 1 for these.
+_FLAGS = {"recalled", "provisional", "relayed"}
 
 
 class _Transaction(threading.local):
@@ -156,6 +158,8 @@ class Database:
 
 
 def _for_column(column: str, value: object) -> object:
+    if column in _FLAGS:
+        return bool(value)
     if not isinstance(value, str) or column in _NAMES:
         return value
     # Passages are found by their offsets in bytes.
