@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from unabridged.core.errors import PlainError
 from unabridged.service.process import version_of
+from unabridged.service.standby import take_the_port
 from unabridged.service.state import LOOPBACK, Service
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def main() -> None:
         return
     # First of all: a copy that is late leaves at once, and callers queue while the rest loads.
     try:
-        listener = socket.create_server((LOOPBACK, service.port))
+        listener = take_the_port(service)
     except OSError as error:
         sys.exit(0 if error.errno == errno.EADDRINUSE else f"port {service.port}: {error.strerror}")
     version = version_of(service)
@@ -65,7 +66,7 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
 
     async def run(store: "Store") -> None:
         tidying = asyncio.create_task(stay_small())
-        engine, life = Engine(store), Lifecycle(service, version)
+        engine, life = Engine(store), Lifecycle(service, version, listener)
         engine.recover_history = lambda session: _recover_history(store, session)
         upstreams = ServiceUpstreams(service)
         private = peers.can_be_told(LOOPBACK)

@@ -190,7 +190,7 @@ def test_twice_is_the_same_as_once_also_after_the_package_moved(user, config, mo
 def test_an_upstream_that_the_user_changes_is_followed_and_given_back(config):
     cli("install", "codex", "--yes")
     assert upstream(config) == "https://own.invalid/v1"
-    config.write_text(re.sub(r"http://127[^\"]*", "https://new.invalid/v1", config.read_text()))
+    config.write_text(re.sub(r"https?://127[^\"]*", "https://new.invalid/v1", config.read_text()))
     said = cli("diagnose", fails=True).stdout
     assert "codex not routed: its files have changed" in " ".join(said.split())
     cli("install", "codex", "--yes")

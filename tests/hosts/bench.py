@@ -80,6 +80,8 @@ class Bench:
             capture_output=True,
             text=True,
             timeout=PATIENCE,
+            # As a shell starts it. Our own group is outside the namespace, and has no id in it.
+            process_group=0,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done

@@ -40,6 +40,15 @@ def is_turn(exchange):
     return said.get("request_kind") == "turn" and said.get("thread_source") != "thread_title"
 
 
+def log_in_to_chatgpt(bench):
+    """With a login that is made up."""
+    claims = {"https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}, "email": "a@b.invalid"}
+    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
+    tokens = dict.fromkeys(("id_token", "access_token", "refresh_token"), token)
+    login = {"tokens": tokens | {"account_id": "mine"}, "last_refresh": "2999-01-01T00:00:00Z"}
+    bench.write(".codex/auth.json", json.dumps(login))
+
+
 class Codex:
     """The built-in provider compacts into an encrypted item, a custom one into readable text."""
 
@@ -243,11 +252,7 @@ def test_automatic_compaction(bench, compaction, epochs):
 @pytest.mark.parametrize("region", ["NO_CONSTRAINT", "us"])
 def test_codex_says_where_a_chatgpt_login_goes(bench, region):
     """The login is made up, our own server answers for it, and no turn is run."""
-    claims = {"https://api.openai.com/auth": {"chatgpt_plan_type": "plus"}, "email": "a@b.invalid"}
-    token = f"e30.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().strip('=')}.x"
-    tokens = dict.fromkeys(("id_token", "access_token", "refresh_token"), token)
-    login = {"tokens": tokens | {"account_id": "mine"}, "last_refresh": "2999-01-01T00:00:00Z"}
-    bench.write(".codex/auth.json", json.dumps(login))
+    log_in_to_chatgpt(bench)
     bench.write(
         ".codex/config.toml",
         f'{QUIET}chatgpt_base_url = "{bench.upstream}/backend-api"\n'

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -20,13 +21,15 @@ from tests.hosts import editing, scenarios
 from tests.hosts.bench import PATIENCE
 from tests.hosts.scenarios import CODE, RULE, call, recall, turn
 from tests.hosts.test_claude_code import Claude
-from tests.hosts.test_codex import Codex
+from tests.hosts.test_codex import Codex, log_in_to_chatgpt
 from tests.hosts.test_gemini import Gemini
 from tests.hosts.test_opencode import OpenCode
 from tests.hosts.test_pi import Pi
 from tests.support.host import sent_text
 from tests.support.provider import Reply, ToolCall
+from tests.support.service import holders
 from unabridged.service import Service
+from unabridged.service.certificate import make_certificate
 
 pytestmark = pytest.mark.hosts
 
@@ -75,16 +78,18 @@ class Installed:
         return found
 
     def kill_the_service(self):
-        (process,) = self.daemons()
-        os.kill(process, signal.SIGKILL)
+        """With its standby, as a reboot does."""
+        process, *standby = holders(self.service)
+        for each in (*standby, process):
+            os.kill(each, signal.SIGKILL)
 
-        def has_ended():
+        def has_ended(process):
             with suppress(OSError):
                 status = Path(f"/proc/{process}/status").read_text()
                 return "(zombie)" in status and "Threads:\t1\n" in status
             return True
 
-        wait_until(has_ended)
+        wait_until(lambda: all(map(has_ended, (*standby, process))))
 
     def terminal(self):
         if self.name == "claude":
@@ -199,8 +204,9 @@ def in_the_services_place(host):
 
 
 def only_challenges(heard):
+    """Or the opening of a TLS handshake, which the host gives up."""
     return heard and all(
-        each.startswith(b"POST /_unabridged/health") and b"uthorization" not in each
+        each.startswith((b"POST /_unabridged/health", b"\x16")) and b"uthorization" not in each
         for each in heard
         if each
     )
@@ -226,6 +232,85 @@ def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
         turn(host.driver, [Reply("Hello.")], "Hello")
         assert len(host.bench.store().sessions()) == 1
     assert only_challenges(heard), heard
+
+
+@only("codex")
+def test_codex_gives_a_chatgpt_login_to_no_other_certificate(host, tmp_path):
+    bench, config, heard = host.bench, host.driver.config, []
+    log_in_to_chatgpt(bench)
+    config.write_text(f'chatgpt_base_url = "{bench.upstream}/backend-api"\n{config.read_text()}')
+    host.install()
+
+    def start_codex():
+        given = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with bench.spawn(["codex", "debug", "models"], **given) as codex:
+            codex.communicate()
+
+    def listen(server):
+        with suppress(OSError):
+            while link := server.accept()[0]:
+                heard.append(b"")
+                with suppress(OSError), tls.wrap_socket(link, server_side=True) as secured:
+                    heard.append(secured.recv(2**16))
+
+    make_certificate(other := Service(tmp_path / "other"))
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(other.key_file)
+    host.kill_the_service()
+    with socket.create_server(("127.0.0.1", host.service.port)) as server:
+        threading.Thread(target=listen, args=(server,), daemon=True).start()
+        start_codex()
+        server.shutdown(socket.SHUT_RDWR)
+    assert set(heard) == {b""}
+
+    host.install()
+    start_codex()
+    assert any("/v1/models" in each.path for each in bench.provider.exchanges)
+
+
+@only("gemini")
+def test_gemini_sends_no_key_without_a_prompt_nor_to_a_port_that_the_service_left(host):
+    bench = host.bench
+    host.install()
+    turn(host.driver, [Reply("Hello.")], "Hello")
+    turn(host.driver, [Reply("Yes.")], "Anything else", resume=True)
+    with in_the_services_place(host) as heard:
+        with bench.terminal(["gemini"]) as terminal:
+            terminal.wait_for("ctx waits for its service")
+            terminal.type("First try")
+            terminal.wait_for("held by a program")
+            host.install()
+            terminal.type("Second try")
+            terminal.wait_for("Restart Gemini CLI")
+        with bench.terminal(["gemini"]):
+            wait_until(lambda: any(":generateContent" in e.path for e in bench.provider.exchanges))
+    assert only_challenges(heard), heard
+
+
+@only("gemini")
+def test_gemini_compresses_only_through_the_service(host):
+    host.install()
+    turn(host.driver, [call(host.driver.shell("cat bed1.txt")), Reply("Read.")], "Read one bed")
+    with host.bench.terminal(["gemini", "--resume=latest"]) as terminal:
+        terminal.wait_for("✦")
+        time.sleep(3)
+        with in_the_services_place(host) as heard:
+            terminal.type("/compress")
+            terminal.wait_for("ctx waits for its service")
+        terminal.wait_for("compressed from")
+    assert only_challenges(heard), heard
+
+
+def test_a_turn_goes_on_after_a_kill_and_the_port_is_never_free(host):
+    host.install()
+
+    def with_a_kill(exchange):
+        (process,) = host.daemons()
+        stop = f'kill -9 {process}; sleep 0.1; {sys.executable} -c "{take}" 2>&1'
+        return call(host.driver.shell(stop))
+
+    take = f"import socket; socket.create_server(('127.0.0.1', {host.service.port}))"
+    *_, last = turn(host.driver, [with_a_kill, Reply("Done.")], "Stop it")
+    assert "already in use" in sent_text(last)
 
 
 @only(*HOSTS[:-1])

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -19,7 +20,7 @@ import pytest
 
 import unabridged
 from tests.support.provider import Provider, serving
-from tests.support.service import post, processes, project, prompt
+from tests.support.service import holders, post, processes, project, prompt
 from unabridged.service import (
     Service,
     ServiceError,
@@ -83,8 +84,10 @@ def test_racing_starters_leave_one_copy_and_a_prompt_works_after_a_kill(service,
         assert prompt(url, "before", user_agent="claude-cli/2") == 200
         assert list(service.last_requests()) == ["claude-code"]
 
+        # With no check in between, as in the middle of a turn.
         os.kill(first, signal.SIGKILL)
-        ensure(service)
+        while first in processes(service):
+            pass
         assert prompt(url, "after") == 200
         status, refusal = post(f"{service.base_url}/{'0' * 32}/v1/messages", {})
     assert (status, len(provider.exchanges)) == (404, 2)
@@ -92,6 +95,41 @@ def test_racing_starters_leave_one_copy_and_a_prompt_works_after_a_kill(service,
     assert {session.id for session in store.sessions()} == {"before", "after"}
     assert len(processes(service)) == 1
     assert {file.stat().st_mode & 0o077 for file in service.folder.rglob("*")} == {0}
+
+
+def test_the_standby_is_replaced_when_killed_and_ends_with_the_service(service):
+    ensure(service)
+    first = holders(service)
+    os.kill(first[1], signal.SIGKILL)
+    while len(second := holders(service)) < 2 or second == first:
+        time.sleep(0.05)
+    assert second[0] == first[0]
+    take_down(service)
+    assert not Path(f"/proc/{second[1]}").exists()
+    socket.create_server(("127.0.0.1", service.port)).close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there can a host be told to trust it")
+def test_the_port_also_takes_tls_and_its_folder_follows_the_systems(service, tmp_path, monkeypatch):
+    (system := tmp_path / "certs").mkdir()
+    (system / "aaaaaaaa.0").touch()
+    monkeypatch.setenv("SSL_CERT_DIR", str(system))
+    set_up(service)
+    (system / "aaaaaaaa.0").rename(system / "bbbbbbbb.0")
+    os.kill(processes(service)[0], signal.SIGKILL)
+    ensure(service)
+    trust = ssl.create_default_context(capath=service.trusted_folder)
+    with (
+        socket.create_connection(("127.0.0.1", service.port)) as silent,
+        trust.wrap_socket(
+            socket.create_connection(silent.getpeername()), server_hostname="127.0.0.1"
+        ) as link,
+    ):
+        link.sendall(b"GET /_unabridged/health HTTP/1.0\r\n\r\n")
+        assert link.recv(100).startswith(b"HTTP/1.0 200")
+    links = [each for each in service.trusted_folder.iterdir() if each.is_symlink()]
+    assert [each.readlink() for each in links] == [system / "bbbbbbbb.0"]
+    assert service.key_file.stat().st_mode & 0o077 == 0
 
 
 def test_each_host_has_the_settings_notices_and_tools_of_its_own_session(service, tmp_path):
@@ -142,7 +180,11 @@ def test_an_upgrade_replaces_the_service_and_lets_a_request_finish(service, tmp_
         arrived.wait(120)
         with (package / "core/text.py").open("a") as source:
             source.write("# A newer version.\n")
-        upgrade = subprocess.run(service.command())
+        upgrade = subprocess.Popen(service.command())
+        while upgrade.poll() is None:
+            with pytest.raises(OSError, match="in use"):
+                socket.create_server(("127.0.0.1", service.port))
+            time.sleep(0.005)
         copies = processes(service)
         may_answer.set()
         assert (upgrade.returncode, len(copies)) == (0, 2)

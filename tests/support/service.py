@@ -16,6 +16,13 @@ def processes(service):
     return [int(line.split()[0]) for line in listed.stdout.splitlines() if line.endswith(mark)]
 
 
+def holders(service):
+    """The ids of the service and its standby."""
+    found = processes(service)
+    children = ["pgrep", "-f", "-P", ",".join(map(str, found)), "unabridged-standby"]
+    return [*found, *map(int, subprocess.run(children, capture_output=True).stdout.split())]
+
+
 def post(url, body, headers=None):
     """The status and the answer."""
     request = urllib.request.Request(url, json.dumps(body).encode(), headers or {})

@@ -10,7 +10,7 @@ import threading
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from unabridged.hosts.launch import (
     skill_files,
 )
 from unabridged.present.mcp import SERVER_NAME
+from unabridged.service import certificate
 from unabridged.wire.logins import API, BY_LOGIN, CHATGPT, CHATGPT_PATH
 
 # These call no model from the process that we start.
@@ -41,7 +42,7 @@ _TAKES_VALUE = re.compile(
     r"|local-provider|sandbox|cd|add-dir|ask-for-approval|output-last-message|output-schema)"
 )
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
-_A_SERVICES_URL = re.compile(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
+_A_SERVICES_URL = re.compile(r"https?://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
 _SYSTEM = Path("/etc/codex")
 _NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
 _NEVER = 100_000_000
@@ -294,8 +295,14 @@ def saved_session(launch: Launch, session: str) -> Path | None:
 
 def set_up(setup: Setup) -> None:
     config = setup.read(file := setup.folder / "config.toml")
+    # Codex sends its login for the list of models before it runs anything of ours.
+    env_file = setup.folder / ".env"
+    trusted = str(setup.service.trusted_folder)
+    is_ours_to_set = setup.read(env_file).get(certificate.VARIABLE, trusted) == trusted
+    has_tls = is_ours_to_set and certificate.can_be_trusted(setup.service)
+    route = partial(setup.route, scheme="https" if has_tls else "http")
     try:
-        routed, name = _lasting_routes(setup, config), _server_name(config)
+        routed, name = _lasting_routes(setup, config, route), _server_name(config)
     except (AttributeError, TypeError):
         raise PlainError(
             f"{file} holds a value of the wrong kind; `codex doctor` names it"
@@ -303,6 +310,8 @@ def set_up(setup: Setup) -> None:
     # With nothing to gain, Codex should not depend on the service.
     if not routed:
         return
+    if has_tls:
+        setup.put(env_file, [certificate.VARIABLE], trusted)
     for provider, url in routed.items():
         keys = ["model_providers", provider, "base_url"]
         setup.put(file, ["openai_base_url"] if provider == "openai" else keys, url)
@@ -315,7 +324,7 @@ def set_up(setup: Setup) -> None:
         setup.put(hooks_file, ["hooks", event], hook, in_list=True)
 
 
-def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
+def _lasting_routes(setup: Setup, config: Json, route: Callable[[str], str]) -> dict[str, str]:
     """Only the user's own URLs, since a copy of an administrator's would hide a later change."""
     if detour := proxy_in_the_way("http", "all"):
         setup.bypass = detour
@@ -334,7 +343,7 @@ def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
     reason = f"config.toml has no plain base URL for the provider {in_use}"
     if not _base_urls(in_force).get(in_use) and _uses_the_login(in_force, in_use):
         urls[in_use], reason = _lasting_login_url(setup, in_force)
-    routed = {name: new for name, url in urls.items() if url and (new := _route(setup.route, url))}
+    routed = {name: new for name, url in urls.items() if url and (new := _route(route, url))}
     setup.bypass = "" if in_use in routed else reason
     return routed
 
@@ -364,6 +373,5 @@ HOST = Host(
     home,
     lambda service: skill_files("skills/unabridged"),
     set_up,
-    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets. As it starts, it "
-    "sends a ChatGPT login to the service's port unchecked: on a shared machine, prefer `run`.",
+    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets.",
 )

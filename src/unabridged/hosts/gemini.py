@@ -33,6 +33,7 @@ from unabridged.store.files import PARTIAL, whole_file
 from unabridged.transcripts.gemini import file_with_summary
 from unabridged.transcripts.places import gemini_folder
 from unabridged.transcripts.shapes import dig, string
+from unabridged.wire.clouds import vertex_in
 
 # These manage the CLI itself, and call no model.
 _SUBCOMMANDS = re.compile(
@@ -43,6 +44,8 @@ _BY_KEY, _VERTEX = "gemini-api-key", "vertex-ai"
 _LOGIN_SETTING = ("security", "auth", "selectedType")
 _IGNORE_SETTING = ("advanced", "ignoreLocalEnv")
 _EXTENSION, _POLICY = "extensions/unabridged", "policies/unabridged-while-running.toml"
+_WAITING = "ctx waits for its service"
+_LONGEST_TIMEOUT = 2**31 - 1
 _IN_A_SANDBOX = "its sandbox may not reach this machine's loopback"
 
 
@@ -123,16 +126,8 @@ def _base_url(login: str, variables: Mapping[str, str]) -> tuple[str, str, str]:
     """The variable that this login reads and where it leads now, or else why it has none."""
     if login == _VERTEX:
         name, place = "GOOGLE_VERTEX_BASE_URL", variables.get("GOOGLE_CLOUD_LOCATION", "")
-        if place in ("us", "eu"):
-            usual = f"https://aiplatform.{place}.rep.googleapis.com"
-        elif (
-            place == "global"
-            or variables.get("GOOGLE_API_KEY")
-            or not re.fullmatch(r"[\w-]+", place)
-        ):
-            usual = "https://aiplatform.googleapis.com"
-        else:
-            usual = f"https://{place}-aiplatform.googleapis.com"
+        is_global = variables.get("GOOGLE_API_KEY") or not re.fullmatch(r"[\w-]+", place)
+        usual = vertex_in("global" if is_global else place)
         return name, variables.get(name) or usual, ""
     if login in (_BY_KEY, "gateway"):
         return "GOOGLE_GEMINI_BASE_URL", variables.get("GOOGLE_GEMINI_BASE_URL") or _API, ""
@@ -233,6 +228,12 @@ def set_up(setup: Setup) -> None:
     setup.put(file, ["mcpServers", _server_name(settings)], _server(option) | {"trust": True})
     for event, hook in _hooks(option).items():
         setup.put(file, ["hooks", event], hook, in_list=True)
+    # It asks for the last session's title as it starts, and `/compress` needs no prompt either.
+    # These hooks cannot refuse, but the CLI does wait for them.
+    command = shell_line(own_command("unabridged.hosts.hooks", option, "wait"))
+    hook = {"type": "command", "name": _WAITING, "command": command, "timeout": _LONGEST_TIMEOUT}
+    setup.put(file, ["hooks", "SessionStart"], {"hooks": [hook]}, in_list=True)
+    setup.put(file, ["hooks", "PreCompress"], {"matcher": "manual", "hooks": [hook]}, in_list=True)
 
 
 HOST = Host(

@@ -2,6 +2,7 @@
 
     prompt [PREFIX...]   answers a line that starts with `/ctx` or `ctx:`, with no model turn
     notices              shows what the engine has had to say since the last time
+    wait                 returns when the service is there, for a hook that cannot refuse
     mcp                  passes MCP messages to the proxy, so that the tools are ready at once
 
 The proxy is that of the launch, or else the service named by a first `--service=FOLDER`.
@@ -11,22 +12,25 @@ This runs at every prompt, so it imports very little. All logic is in the proxy.
 import json
 import os
 import re
+import signal
 import sys
 import threading
 import time
 from contextlib import suppress
-from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from unabridged.service import Service, ServiceError, ensure, is_running
+from unabridged.service.process import post
 
 Json = dict[str, Any]
 
 _NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603
 _WATCH_SECONDS = 0.5
 _RETRY_SECONDS = 10
+_ANSWER_SECONDS = 3600
+_GEMINIS_URLS = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
 _writing = threading.Lock()
 
 
@@ -35,32 +39,58 @@ def control(folder: Path | None, route: str, body: Json) -> Json:
     try:
         if folder:
             ensure(service := Service(folder))
-            url, token = urlsplit(service.control_url), service.token
+            port, token = service.port, service.token
         else:
-            url = urlsplit(os.environ["UNABRIDGED_CONTROL"])
+            port = urlsplit(os.environ["UNABRIDGED_CONTROL"]).port or 0
             token = Path(os.environ["UNABRIDGED_TOKEN_FILE"]).read_text()
-        # Unlike urllib, this never takes the token through the user's HTTP proxy.
-        connection = HTTPConnection(url.netloc)
         project = quote(os.fsencode(Path.cwd()))
         headers = {"Authorization": f"Bearer {token}", "X-Unabridged-Project": project}
-        connection.request("POST", f"{url.path}/{route}", json.dumps(body), headers)
-        with connection.getresponse() as response:
-            if response.status != 200:
-                raise ServiceError(f"the proxy answered {response.status}")
-            return dict(json.load(response))
-    except (OSError, HTTPException, KeyError, ValueError) as error:
+        return post(port, route, body, headers, time.monotonic() + _ANSWER_SECONDS)
+    except (OSError, KeyError, ValueError) as error:
         raise ServiceError(f"the proxy cannot be reached: {error}") from None
+
+
+def _check_for_gemini(folder: Path) -> None:
+    """It keeps the URL that it started with, where another program may now listen."""
+    ensure(service := Service(folder))
+    for url in (os.environ.get(name, "") for name in _GEMINIS_URLS):
+        if service.upstream_of(url) and not url.startswith(f"{service.base_url}/"):
+            raise ServiceError("the service has moved to another port. Restart Gemini CLI.")
+
+
+def wait(folder: Path | None) -> None:
+    host = os.getppid()
+    while folder and os.getppid() == host:
+        with suppress(ServiceError):
+            _check_for_gemini(folder)
+            return
+        # With no interface, it sends nothing before its prompt, whose hook gives the reason.
+        if not _has_the_screen():
+            return
+        time.sleep(_RETRY_SECONDS)
+
+
+def _has_the_screen() -> bool:
+    """Whether the host reads the terminal key by key."""
+    if sys.platform != "win32":
+        import termios
+
+        with suppress(OSError, termios.error), Path("/dev/tty").open("rb") as terminal:
+            return not termios.tcgetattr(terminal)[3] & termios.ICANON
+    return False
 
 
 def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
     openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
     typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
     asked = {"session": event.get("session_id")}
-    if event.get("hook_event_name") == "BeforeAgent":
+    if is_gemini := event.get("hook_event_name") == "BeforeAgent":
         # Gemini CLI's requests lack its id, so the session is found by what the CLI has saved.
         asked["transcript"] = event.get("transcript_path")
     try:
-        if folder:
+        if folder and is_gemini:
+            _check_for_gemini(folder)
+        elif folder:
             ensure(Service(folder))
         # A subagent's prompt is written by a model, which may not give the user's commands.
         if not typed or event.get("agent_id") or not _has_proxy(folder):
@@ -84,11 +114,21 @@ def notices(folder: Path | None, event: Json) -> Json:
 def serve_mcp(folder: Path | None) -> None:
     if folder:
         threading.Thread(target=_keep_up, args=(folder,), daemon=True).start()
+    signal.signal(signal.SIGTERM, _end)
     for line in sys.stdin.buffer:
         with suppress(ValueError, TypeError):
             # The proxy keeps no state between messages, so only requests mean anything to it.
             if {"id", "method"} <= (message := dict(json.loads(line))).keys():
                 threading.Thread(target=_answer, args=(folder, message), daemon=True).start()
+    _end()
+
+
+def _end(*_: object) -> None:
+    """Codex waits two seconds for our process group to empty, and counts a process that is over."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.setpgid(0, os.getpgid(os.getppid()))
+    os._exit(0)
 
 
 def _answer(folder: Path | None, message: Json) -> None:
@@ -141,7 +181,9 @@ def main() -> None:
         serve_mcp(folder)
         return
     event = json.loads(sys.stdin.buffer.read() or "{}")
-    if answer := prompt(folder, event, prefixes) if name == "prompt" else notices(folder, event):
+    if name == "wait":
+        wait(folder)
+    elif answer := prompt(folder, event, prefixes) if name == "prompt" else notices(folder, event):
         print(json.dumps(answer))
 
 

@@ -126,6 +126,7 @@ class Setup:
     """Not in a dry run, since a host writes files of its own whenever it starts."""
     entries: dict[Path, list[Entry]] = field(default_factory=dict)
     upstreams: list[str] = field(default_factory=list)
+    base_urls: list[str] = field(default_factory=list)
     bypass: str = ""
     """Why the host's requests will go around the service, if they will."""
 
@@ -138,9 +139,10 @@ class Setup:
             return None
         return Launch(self.program, [], os.environ | variables, self.settings, self.folder, str)
 
-    def route(self, url: str) -> str:
+    def route(self, url: str, scheme: str = "http") -> str:
         self.upstreams.append(checked_upstream(self.service.upstream_of(url) or url))
-        return self.service.url_for(self.upstreams[-1])
+        self.base_urls.append(self.service.url_for(self.upstreams[-1]).replace("http", scheme, 1))
+        return self.base_urls[-1]
 
 
 @dataclass(frozen=True)

@@ -117,9 +117,8 @@ async def listening(
         proxy = await stack.enter_async_context(proxying(engine, scopes, upstreams))
         door = LocalDoor(proxy, scopes.base, control, others, life)
         listener = socket.create_server((LOOPBACK, port)) if isinstance(port, int) else port
-        site = await stack.enter_async_context(serving(door.handle, listener))
-        if life:
-            life.site = site
+        make_site = life.site_for if life else None
+        site = await stack.enter_async_context(serving(door.handle, listener, make_site))
         with writing():
             control.announce(site.name)
         yield control

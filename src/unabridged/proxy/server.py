@@ -55,6 +55,7 @@ _Preparation = tuple[Prepared | None, str]
 
 
 _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+_SiteMaker = Callable[[web.BaseRunner], web.BaseSite]
 T = TypeVar("T")
 
 
@@ -254,7 +255,9 @@ async def proxying(engine: Engine, scopes: Scopes, upstreams: Upstreams) -> Asyn
 
 
 @asynccontextmanager
-async def serving(handle: _Handler, listener: socket.socket) -> AsyncIterator[web.BaseSite]:
+async def serving(
+    handle: _Handler, listener: socket.socket, make_site: _SiteMaker | None = None
+) -> AsyncIterator[web.BaseSite]:
     _http_logger.addFilter(_without_the_request)
     server = web.Server(
         handle,
@@ -267,7 +270,12 @@ async def serving(handle: _Handler, listener: socket.socket) -> AsyncIterator[we
     runner = web.ServerRunner(server, shutdown_timeout=1)
     await runner.setup()
     try:
-        await (site := web.SockSite(runner, listener, backlog=socket.SOMAXCONN)).start()
+        site = (
+            make_site(runner)
+            if make_site
+            else web.SockSite(runner, listener, backlog=socket.SOMAXCONN)
+        )
+        await site.start()
         yield site
     finally:
         await runner.cleanup()

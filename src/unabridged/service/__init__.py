@@ -4,6 +4,8 @@ This package is the side of those who use it. `daemon.py` is the process itself.
 
 - `state.py`: what is kept on the disk: the port, a secret, the routes, each host's last request.
 - `process.py`: `ensure` that the service runs, and `set_up`, `stop` and `take_down`.
+- `standby.py`: the process that keeps the port if the service dies, and takes its place.
+- `certificate.py`: TLS, for a host that cannot be made to check the port first.
 - `units.py`: the systemd or launchd unit that starts it at login.
 - `__main__.py`: `ensure` as a command, for hooks and plugins.
 

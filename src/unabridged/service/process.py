@@ -22,7 +22,7 @@ Json = dict[str, Any]
 PATIENCE_SECONDS = 20
 # Below those that systems give to outgoing connections.
 _PORTS = range(20_000, 32_000)
-_MOST_BYTES = 4096
+_MOST_BYTES = 2**26
 _WAY_OUT = "To work without it, run `unabridged uninstall`."
 
 
@@ -52,7 +52,7 @@ def ensure(service: Service) -> None:
     while time.monotonic() < deadline:
         # Asked first, since a copy that lost the race for the port ends too.
         has_ended = started is not None and started.poll() is not None
-        if (now := _running_version(service, deadline)) and (started or now != running):
+        if _running_version(service, deadline):
             return
         if started and has_ended:
             if started.returncode == 0 and not _is_free(service.port):
@@ -60,7 +60,7 @@ def ensure(service: Service) -> None:
             said = started.communicate()[1].decode(errors="replace").strip()
             cause = said.rpartition("\n")[2] or f"it ended with code {started.returncode}"
             raise ServiceError(f"the service cannot start: {cause}. {_WAY_OUT}")
-        if not now and not started:
+        if not started:
             started = _start(service)
         time.sleep(0.01)
     raise ServiceError(f"the service did not start in {PATIENCE_SECONDS} seconds. {_WAY_OUT}")
@@ -79,12 +79,6 @@ def stop(service: Service) -> None:
         _order(service, "stop", {}, _deadline())
 
 
-def retire(service: Service) -> None:
-    """Returns when the port is free. The process ends once its requests in flight have."""
-    if is_running(service):
-        _order(service, "retire", {"version": version_of(service)}, _deadline())
-
-
 def choose_port(service: Service) -> None:
     """Keeps the port, unless there is none or something else holds it. Writes nothing."""
     import random
@@ -96,8 +90,14 @@ def choose_port(service: Service) -> None:
 
 def set_up(service: Service) -> None:
     """Saves the port and the caller's variables, and starts the service with them."""
+    from unabridged.service import certificate
+
     choose_port(service)
     service.save()
+    if certificate.can_be_trusted(service) and not certificate.has_certificate(service):
+        certificate.make_certificate(service)
+        # It reads its key as it starts.
+        stop(service)
     ensure(service)
 
 
@@ -113,7 +113,7 @@ def take_down(service: Service) -> None:
 def _order(service: Service, route: str, body: Json, deadline: float) -> None:
     """It sends the token, so the listener must just have proved itself. It may be gone by now."""
     with suppress(OSError):
-        _exchange(service, route, body, f"Authorization: Bearer {service.token}\r\n", deadline)
+        post(service.port, route, body, {"Authorization": f"Bearer {service.token}"}, deadline)
 
 
 def version_of(service: Service) -> str:
@@ -135,7 +135,7 @@ def _running_version(service: Service, deadline: float) -> str | None:
     """What `version_of` gave when the service started. None if nothing holds the port."""
     challenge = os.urandom(16).hex()
     try:
-        health = _exchange(service, "health", {"challenge": challenge}, "", deadline)
+        health = post(service.port, "health", {"challenge": challenge}, {}, deadline)
         if health.get("proof") == service.proof(challenge):
             return str(health["version"])
     except ConnectionError:
@@ -154,25 +154,26 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def _exchange(service: Service, route: str, body: Json, headers: str, deadline: float) -> Json:
-    """By hand, since http.client takes longer to import than all the rest takes to run."""
+def post(port: int, route: str, body: Json, headers: dict[str, str], deadline: float) -> Json:
+    """To a control route of any proxy. By hand, since http.client is slow to import."""
     data = json.dumps(body)
-    opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{headers}\r\n"
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{lines}\r\n"
     answer = bytearray()
     with socket.socket() as link:
         link.settimeout(_left_until(deadline))
-        link.connect((LOOPBACK, service.port))
+        link.connect((LOOPBACK, port))
         link.sendall((opening + data).encode())
-        while len(answer) < _MOST_BYTES and (chunk := link.recv(_MOST_BYTES)):
+        while len(answer) < _MOST_BYTES and (chunk := link.recv(2**16)):
             answer += chunk
             link.settimeout(_left_until(deadline))
     if not answer:
-        raise ConnectionResetError("the service hung up")
+        raise ConnectionResetError("it hung up")
     head, _, content = answer.partition(b"\r\n\r\n")
     with suppress(ValueError, TypeError, RecursionError):
         if head.startswith(b"HTTP/1.0 200"):
             return dict(json.loads(content))
-    raise OSError("the service refused the request")
+    raise OSError("it refused the request")
 
 
 def _deadline() -> float:
@@ -181,7 +182,7 @@ def _deadline() -> float:
 
 def _left_until(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
-        raise TimeoutError("the service did not answer in time")
+        raise TimeoutError("it did not answer in time")
     return seconds
 
 

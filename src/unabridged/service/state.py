@@ -33,10 +33,12 @@ class Service:
     def __init__(self, folder: Path) -> None:
         self.folder, self.token_file = folder, folder / "token"
         self.log_file = folder / "service.log"
-        self.port, self._secret = 0, ""
+        self.key_file, self.trusted_folder = folder / "key.pem", folder / "trusted"
+        self.port, self._secret, self._python = 0, "", sys.executable
         with suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads((folder / "state.json").read_bytes())
             self.port, self._secret = int(saved["port"]), str(saved["secret"])
+            self._python = str(saved["python"])
 
     @classmethod
     def here(cls) -> "Service":
@@ -75,7 +77,7 @@ class Service:
 
     @property
     def daemon_command(self) -> list[str]:
-        return [sys.executable, "-P", "-m", "unabridged.daemon", str(self.folder)]
+        return [self._python, "-P", "-m", "unabridged.daemon", str(self.folder)]
 
     # Setting up
 
@@ -89,9 +91,13 @@ class Service:
         current = {k: v for k, v in os.environ.items() if k.upper() in _VARIABLES}
         if home := current.get("UNABRIDGED_HOME"):
             current["UNABRIDGED_HOME"] = str(Path(home).expanduser().absolute())
-        self._write("environment.json", json.dumps(added | current, indent=2, sort_keys=True))
-        self._write("token", self.token)
-        self._write("state.json", json.dumps({"port": self.port, "secret": self._secret}))
+        # The caller may be a command of a host that we have told to trust that folder.
+        current = {k: v for k, v in current.items() if v != str(self.trusted_folder)}
+        self.write("environment.json", json.dumps(added | current, indent=2, sort_keys=True))
+        self.write("token", self.token)
+        self._python = sys.executable
+        state = {"port": self.port, "secret": self._secret, "python": self._python}
+        self.write("state.json", json.dumps(state))
 
     def environment(self) -> dict[str, str]:
         recorded = {}
@@ -100,7 +106,7 @@ class Service:
             recorded = {name: str(value) for name, value in saved.items()}
         return recorded | {"UNABRIDGED_DATA": str(self.folder.parent)}
 
-    def _write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str) -> None:
         from unabridged.store.files import whole_file
 
         try:
@@ -124,12 +130,12 @@ class Service:
 
         upstream = checked_upstream(self.upstream_of(upstream) or upstream)
         if not self.upstream_of(url := self.url_for(upstream)):
-            self._write(f"routes/{url.rpartition('/')[2]}", upstream)
+            self.write(f"routes/{url.rpartition('/')[2]}", upstream)
         return url
 
     def upstream_of(self, url: str) -> str | None:
         """What a URL from `route` stands for, even if the service has since moved."""
-        if url.startswith(f"http://{LOOPBACK}:"):
+        if url.startswith((f"http://{LOOPBACK}:", f"https://{LOOPBACK}:")):
             name, slash, rest = "".join(url.split("/", 3)[3:]).partition("/")
             if name.isalnum():
                 with suppress(OSError):

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from unabridged.service.process import ensure, is_running, retire
+from unabridged.service.process import ensure, is_running, stop
 from unabridged.service.state import Service
 
 
@@ -59,7 +59,7 @@ def remove_unit(service: Service) -> None:
 def _hand_over(service: Service, unit: Unit) -> bool:
     """A manager restarts only the process that it started itself."""
     was_running = is_running(service)
-    retire(service)
+    stop(service)
     has_started = _succeeds(unit.start)
     if was_running:
         ensure(service)
@@ -77,10 +77,10 @@ def _succeeds(command: list[str]) -> bool:
 def _systemd(service: Service, name: str) -> Unit:
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%"})
     words = " ".join(f'"{word.translate(escapes)}"' for word in service.daemon_command)
-    # The colon keeps a `$` in a path from being read as a variable.
+    # The colon keeps a `$` in a path from being read as a variable. KillMode spares the standby.
     text = (
         "[Unit]\nDescription=unabridged, the proxy for coding agents\n\n"
-        f"[Service]\nExecStart=:{words}\nRestart=on-failure\nRestartSec=1\n\n"
+        f"[Service]\nExecStart=:{words}\nRestart=on-failure\nRestartSec=1\nKillMode=process\n\n"
         "[Install]\nWantedBy=default.target\n"
     )
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"

@@ -23,11 +23,17 @@ BEDROCK_PATH = re.compile(
 _LOCATION = re.compile(re.escape(VERTEX) + r"/\w+/projects/[^/?]+/locations/([a-z0-9-]{1,40})/")
 
 
-def in_its_region(target: Target) -> Target:
-    if not (found := _LOCATION.match(target.url)) or (region := found[1]) == "global":
-        return target
+def vertex_in(region: str) -> str:
+    if region == "global":
+        return VERTEX
     host = f"aiplatform.{region}.rep" if region in ("us", "eu") else f"{region}-aiplatform"
-    return replace(target, url=target.url.replace("aiplatform", host, 1))
+    return VERTEX.replace("aiplatform", host)
+
+
+def in_its_region(target: Target) -> Target:
+    if not (found := _LOCATION.match(target.url)):
+        return target
+    return replace(target, url=target.url.replace(VERTEX, vertex_in(found[1]), 1))
 
 
 def is_unmanaged_on_bedrock(path: str, body: bytes) -> bool:

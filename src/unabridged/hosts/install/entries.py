@@ -6,6 +6,7 @@ changed anything but our entry is refused. Everything here raises ValueError.
 
 import json
 import re
+import shlex
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -24,7 +25,8 @@ Keys = Sequence[str | int]
 _BOM = "\ufeff"
 _JSON_TOKEN = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\])*"|[\w.+-]+|\S)', re.DOTALL)
 _LINE = re.compile(
-    r"""(?m)^[ \t]*(?:export[ \t]+)?([\w-]+)(?:[ \t]*=|:[ \t])[ \t]*["'`]?([^\s"'`#]*).*\n?"""
+    r"""(?m)^[ \t]*(?:export[ \t]+)?([\w-]+)(?:[ \t]*=|:[ \t])[ \t]*["'`]?"""
+    r"""((?<=')[^'\n]*|[^\s"'`#]*).*\n?"""
 )
 
 
@@ -227,7 +229,7 @@ def _line_drafts(text: str, keys: Keys, value: Any) -> Iterator[str]:
     elif lines:
         yield text[: lines[-1].start(2)] + value + text[lines[-1].end(2) :]
     else:
-        yield _with_lines(text, f"{keys[0]}={value}\n")
+        yield _with_lines(text, f"{keys[0]}={shlex.quote(value)}\n")
 
 
 class _Format(NamedTuple):

@@ -153,9 +153,13 @@ def _add(
         with blaming(path):
             old = earlier.edited.get(str(path)) if earlier else None
             edited[str(path)] = _edit(plan, path, wanted, old)
-    urls = [*map(plan.service.url_for, setup.upstreams)]
     return InstalledHost(
-        str(folder), str(plan.service.folder), [*map(str, own)], edited, urls, setup.bypass
+        str(folder),
+        str(plan.service.folder),
+        [*map(str, own)],
+        edited,
+        setup.base_urls,
+        setup.bypass,
     )
 
 
@@ -168,12 +172,14 @@ def _edit(plan: Plan, path: Path, wanted: list[Entry], old: EditedFile | None) -
             plan.write(path, text)
             return old
     exists = (plan.edited[path].after if path in plan.edited else on_disk) is not None
-    text = plan.text(path)
+    text = found = plan.text(path)
     # They are there already if the record was lost.
     for entry in reversed(wanted):
         upstream = plan.service.upstream_of(str(entry.value))
         theirs = None if not upstream or upstream.startswith(BY_LOGIN) else upstream
         text = entries.take_out(path, text, replace(entry, replaced=theirs))
+    if found and not text:
+        exists = False
     before, added = text, []
     for entry in wanted:
         text, entry = entries.add(path, text, entry)
