@@ -344,6 +344,19 @@ def test_hooks_join_the_users_own_file_of_them(user, config):
     assert json.loads(hooks.read_text())["hooks"]["Stop"][0] == {"hooks": []}
 
 
+def test_compaction_is_switched_off_in_the_hosts_files_and_given_back(user, home, tmp_path):
+    write(home / "config.toml", 'compaction = "off"')
+    write(tmp_path / "bin/opencode", "#!/bin/sh\necho 2.2.5", 0o700)
+    codexs = write(user / ".codex/config.toml", f"model_context_window = 9000\n{CODEX}")
+    opencodes = write(user / ".config/opencode/opencode.jsonc", '{"compaction": {"auto": true}}')
+    before = tree(user)
+    cli("install", "codex", "opencode", "--yes")
+    assert tomllib.loads(codexs.read_text())["model_auto_compact_token_limit"] > 10**7
+    assert json.loads(opencodes.read_text()) == {"compaction": {"auto": False}}
+    cli("uninstall", "--yes")
+    assert tree(user) == before
+
+
 def test_each_codex_login_goes_to_its_own_server(user):
     cli("install", "codex", "--yes")
     target = Target(BY_LOGIN, upstream(user / ".codex/config.toml") + "/responses")

@@ -224,7 +224,7 @@ def test_whatever_holds_the_port_gets_no_key_and_install_mends_it(host):
         else:
             done = host.driver.converse("Hello") or host.driver.last
             assert "Nothing more to do." in done.stdout
-            if host.name in ("pi", "opencode1"):
+            if host.name in ("pi", "opencode1", "claude"):
                 assert "`unabridged install`" in done.stderr
         assert not host.bench.store().sessions()
         assert "another program holds" in host.ours("status")

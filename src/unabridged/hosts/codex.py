@@ -45,7 +45,12 @@ _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 _A_SERVICES_URL = re.compile(r"https?://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
 _SYSTEM = Path("/etc/codex")
 _NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
-_NEVER = 100_000_000
+# Codex caps the limit at a share of the window, so both are raised. It caps the window in turn at
+# the model's largest.
+_NO_COMPACTION = {
+    "model_auto_compact_token_limit": 100_000_000,
+    "model_context_window": 100_000_000,
+}
 _TOKEN = "UNABRIDGED_MCP_TOKEN"
 _SERVER = {
     "omit_tools_from": ["deferred", "code_mode"],
@@ -74,9 +79,7 @@ def prepare(launch: Launch) -> None:
     name = _server_name(config)
     ours["mcp_servers"] = {name: _server_of_launch(launch, name in config.get("mcp_servers", {}))}
     if launch.settings.compaction == "off":
-        # Codex caps the limit at a share of the window, so both are raised. It caps the window in
-        # turn at the model's largest.
-        ours |= dict.fromkeys(("model_auto_compact_token_limit", "model_context_window"), _NEVER)
+        ours |= _NO_COMPACTION
     # The last flag for a key replaces the others, so ours stand last and repeat the user's.
     launch.arguments[end:end] = [
         f"--config={key}={_toml(_merge(given.get(key), value))}" for key, value in ours.items()
@@ -315,6 +318,9 @@ def set_up(setup: Setup) -> None:
     for provider, url in routed.items():
         keys = ["model_providers", provider, "base_url"]
         setup.put(file, ["openai_base_url"] if provider == "openai" else keys, url)
+    if setup.settings.compaction == "off":
+        for key, value in _NO_COMPACTION.items():
+            setup.put(file, [key], value)
     option = f"--service={setup.service.folder}"
     server = _server(own_command("unabridged.hosts.hooks", option, "mcp"))
     setup.put(file, ["mcp_servers", name], server)

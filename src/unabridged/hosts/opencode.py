@@ -209,14 +209,21 @@ def own_files(service: Service) -> dict[str, bytes]:
 
 
 def set_up(setup: Setup) -> None:
-    """Only version 1 needs these: it finds no terminal plugin by itself, and it waits for npm."""
     launch = setup.launch()
     if launch and launch.read_version(may_ask=setup.may_start_the_host).startswith("2."):
+        # Version 1 lets the plugin do this.
+        if setup.settings.compaction == "off":
+            setup.put(_settings_file(setup, "opencode"), ["compaction", "auto"], False)
         return
-    tui = setup.folder / ("tui.jsonc" if (setup.folder / "tui.jsonc").exists() else "tui.json")
-    setup.put(tui, ["plugin"], _VERSION_1_TUI, in_list=True)
+    # Version 1 finds no terminal plugin by itself, and it waits for npm.
+    setup.put(_settings_file(setup, "tui"), ["plugin"], _VERSION_1_TUI, in_list=True)
     if "fetch-retries" not in setup.read(setup.folder / ".npmrc"):
         setup.put(setup.folder / ".npmrc", ["fetch-retries"], "0")
+
+
+def _settings_file(setup: Setup, name: str) -> Path:
+    with_comments = setup.folder / f"{name}.jsonc"
+    return with_comments if with_comments.exists() else setup.folder / f"{name}.json"
 
 
 HOST = Host(

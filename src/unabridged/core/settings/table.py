@@ -84,7 +84,7 @@ class Settings:
     compaction: str = _view(
         "auto",
         choice("auto", "off", "on", levels=("off", "auto")),
-        "The host's own compaction, under run: auto gives it our checkpoint where the host takes "
+        "The host's own compaction: auto gives it our checkpoint where the host takes "
         "one; off also stops it from starting by itself; on leaves it alone.",
     )
     layout: str = _view(

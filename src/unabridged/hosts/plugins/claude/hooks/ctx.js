@@ -127,6 +127,12 @@ async function reroute($) {
   return Boolean(variables)
 }
 
+/** `claude -p` shows nothing that a plugin logs, and gives it no way to standard error. */
+async function tellWithNoInterface($, text) {
+  const script = 'printf "unabridged: %s\\n" "$1" >> /proc/$PPID/fd/2 || printf "unabridged: %s\\n" "$1" > /dev/tty'
+  await $.process.run(["sh", "-c", script, "sh", text]).catch(() => {})
+}
+
 /** A corporate proxy cannot reach our loopback. */
 async function exemptLoopback($) {
   const proxies = [$.env.get("HTTPS_PROXY"), $.env.get("HTTP_PROXY"), $.env.get("https_proxy"), $.env.get("http_proxy")]
@@ -161,6 +167,7 @@ export function register(on) {
       await exemptLoopback($)
     }
     const isRouted = launch || (await route($))
+    if (told && !event.isInteractive) await tellWithNoInterface($, told)
     const offered = await control($, "commands")
     // Only the installed copy has this file. A launch gives the host an MCP server and rules.
     // A service that is down may come back, and the tools must be there then.
