@@ -184,13 +184,16 @@ def test_only_a_new_human_message_after_a_cut_is_searched_for(rig, searches):
     assert len(searches) == 1
 
 
-@pytest.mark.parametrize("damage", ["DROP TABLE passages", "UPDATE search_data SET block = x'ff'"])
-def test_a_missing_or_damaged_index_costs_only_the_pointer(rig, home, damage):
+@pytest.mark.parametrize(
+    ("damage", "has_pointer"),
+    [("DROP TABLE passages", True), ("UPDATE search_data SET block = x'ff'", False)],
+)
+def test_a_missing_or_damaged_index_costs_at_most_the_pointer(rig, home, damage, has_pointer):
     host = past_a_cut(rig)
     rig.drain()
     with closing(sqlite3.connect(next(home.glob("*.db")))) as database, database:
         database.execute(damage)
-    assert ask(host) == ""
+    assert bool(ask(host)) == has_pointer
 
 
 def test_pointers_can_be_switched_off(start, searches):

@@ -64,10 +64,12 @@ def made_up_session(host):
     for step in range(24):
         if step == 9:
             host.rewind(len(host.history) - 4)
-        yield host.step(prose(9000 if step == 5 else 1200, f"result-{step}"), thinking="Hm.")
+        result = prose(9000 if step == 5 else 1200, f"result-{step}")
+        result += "\nThe walnut ledger is kept in the greenhouse attic." * (step == 2)
+        yield host.step(result, thinking="Hm.", arguments={"path": f"bed{step % 8}.py"})
         if step % 7 == 6:
             yield host.finish()
-            host.say(f"Go on with bed {step}.")
+            host.say(f"Where is the walnut ledger kept, in greenhouse {step}?")
 
 
 def real_session(path):
@@ -105,6 +107,9 @@ def check_same_views(gateway, place, tmp_path, play, session, protocol, budget, 
 
     two = gateway(store=place, replicas=2, process=process, budget=budget)
     user, differing = two.user("ann"), []
+    # A replica can be killed before its upkeep, or the next request can outrun it.
+    for replica in () if process else two.replicas:
+        replica.engine.keep_up = lambda *given: None
     for number, (body, view, reply) in enumerate(turns):
         if number == len(turns) // 2:
             two.replicas[0].kill()
@@ -120,18 +125,21 @@ def check_same_views(gateway, place, tmp_path, play, session, protocol, budget, 
 def test_two_replicas_send_the_views_of_one_proxy(place, gateway, tmp_path, session, protocol):
     sent = check_same_views(gateway, place, tmp_path, made_up_session, session, protocol, "12k")
     assert b"<checkpoint>" in sent[len(sent) // 2]
+    assert any(b"greenhouse attic" in each and b"result-2\\n" not in each for each in sent)
 
 
 @pytest.mark.shared
 @pytest.mark.postgres
 @pytest.mark.parametrize("session", ["work", None])
-@pytest.mark.parametrize("path", shared_paths("transcripts/pi/*")[-1:], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", shared_paths("transcripts/opencode/bridge.json"), ids=lambda path: path.name
+)
 def test_a_real_session_gets_the_same_views_with_a_replica_killed(
     postgres_url, gateway, tmp_path, path, session
 ):
     play = real_session(path)
     sent = check_same_views(
-        gateway, postgres_url, tmp_path, play, session, "anthropic", "24k", process=True
+        gateway, postgres_url, tmp_path, play, session, "anthropic", "48k", process=True
     )
     assert b"<checkpoint>" in sent[-1]
 

@@ -19,8 +19,8 @@ from unabridged.engine.plan import Inputs
 from unabridged.engine.plan.measuring import known_for_a_while
 from unabridged.engine.plan.pointers import words_to_search
 from unabridged.engine.stored import read_messages
+from unabridged.recall.index import finish_catching_up
 from unabridged.store import Store, StoreError
-from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
 from unabridged.store.records import BodyRow
 from unabridged.summarize.spending import billing_of, handover_route
@@ -31,9 +31,8 @@ def load(
     cached: CachedSession,
     arrival: Arrival,
     scope: Scope,
-    needed: Sequence[BodyRow] | None,
+    needed: Sequence[BodyRow],
 ) -> Inputs:
-    """`needed` is None until a plan has asked for more."""
     source = None
     if not (log := cached.refresh(store)):
         log = Log(new_session(store, cached.id, arrival, scope))
@@ -62,10 +61,8 @@ def load(
             # Damage to another session must not cost this one its turn.
             problems.append(f"the project's past could not be read: {type(error).__name__}")
 
-    damage: list[DamageEvent] | None = []
-    if log.revisions:
-        damage = None if needed is None else store.events(session.id, DamageEvent)
-    needed = needed or ()
+    if words := words_to_search(searched, arrival, settings):
+        finish_catching_up(store, searched.session.id)
     # An imported session may name a file.
     mirror = "" if scope.is_remote else session.system_section.mirror
     return Inputs(
@@ -76,7 +73,6 @@ def load(
         matched=cached.history,
         ledger_cache=cached.ledger_cache,
         originals=dict(zip(needed, read_messages(store, holder.id, needed), strict=True)),
-        damage=damage,
         model_facts=_model_facts(store, arrival, settings),
         system_section=section,
         mirror=mirror_file.read(Path(mirror)) if mirror and session.mirror.mirrored else None,
@@ -86,9 +82,7 @@ def load(
         handover_route=handover_route(
             settings, billing_of(arrival.target.url, arrival.headers, model)
         ),
-        leads=find_leads(
-            store, [searched.session.id], words_to_search(searched, arrival, settings)
-        ),
+        leads=find_leads(store, [searched.session.id], words),
         rules=rules,
         past=past,
         problems=problems,

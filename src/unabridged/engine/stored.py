@@ -12,7 +12,6 @@ from unabridged.engine.plan.preview import plan_preview
 from unabridged.engine.plan.reviser import Outcome
 from unabridged.recall.originals import last_request, read_body
 from unabridged.store import Store
-from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
 from unabridged.store.records import BodyRow, Proposal
 
@@ -34,17 +33,15 @@ def whole_checkpoint(
     store: Store, log: Log, ledger: Ledger, allowance: int, recall: str = ""
 ) -> str:
     """Of the whole live branch. It stores nothing, so it names only summaries that are stored."""
-    damage = store.events(log.session.id, DamageEvent)
     through = log.live_branch()[-1]
-    return checkpoint_of(ledger, log, damage, through=through, allowance=allowance, recall=recall)
+    return checkpoint_of(ledger, log, through=through, allowance=allowance, recall=recall)
 
 
 def preview(store: Store, log: Log, proposal: Proposal) -> Outcome:
     """What the next turn would make of a proposal, going by the latest request."""
     history = last_request(store, log)
     originals: dict[BodyRow, Message] = {}
-    damage = store.events(log.session.id, DamageEvent)
-    inputs = Inputs(log, log.session.turn_settings(), originals=originals, damage=damage)
+    inputs = Inputs(log, log.session.turn_settings(), originals=originals)
     while True:
         try:
             return plan_preview(history, inputs, proposal)

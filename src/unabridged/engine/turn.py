@@ -54,7 +54,7 @@ def take_turn(
     is_new: bool = False,
 ) -> Prepared:
     """With a remedy it is a trial, which is only planned: see `recovery.py`."""
-    needed: list[BodyRow] | None = None
+    needed: list[BodyRow] = []
     with session.lock:
         for _ in range(MOST_TRIES):
             inputs = load(store, session, arrival, scope, needed)
@@ -66,10 +66,10 @@ def take_turn(
                 if plan.changes and not remedy:
                     session.keep(plan, store.commit(inputs.version, plan.changes))
             except MessagesNeeded as lacking:
-                needed = [*(needed or ()), *lacking.bodies]
+                needed += lacking.bodies
                 continue
             except Conflict:
-                needed = None
+                needed = []
                 continue
             if not remedy:
                 perform(plan.effects, store, session, scope, notices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Message, Part, Text, part_text
@@ -17,6 +18,7 @@ _FAILURE, _OTHER = 85, 55
 """The weights of a tool's error, and of calls, results and what the host injects."""
 # A turn may have to wait for one batch to be written.
 _BATCH_BYTES = 200_000
+_MOST_BATCHES_IN_A_TURN = 3
 _MOST_WORDS = 64
 
 
@@ -45,6 +47,12 @@ def catch_up(store: Store, sessions: Sequence[str]) -> None:
         _mend(store, sessions, error)
 
 
+def finish_catching_up(store: Store, session: str) -> None:
+    """For a turn, whose view must not depend on how far some process's upkeep has got."""
+    with suppress(StoreError):
+        _index(store, [session], _MOST_BATCHES_IN_A_TURN)
+
+
 def _mend(store: Store, sessions: Sequence[str], error: StoreError) -> None:
     """Other sessions are indexed again when they are next wanted."""
     if error.cause in ("damaged", "other"):
@@ -53,8 +61,8 @@ def _mend(store: Store, sessions: Sequence[str], error: StoreError) -> None:
             _index(store, sessions)
 
 
-def _index(store: Store, sessions: Sequence[str]) -> None:
-    for batch in store.search.unindexed(sessions, _BATCH_BYTES):
+def _index(store: Store, sessions: Sequence[str], most: int | None = None) -> None:
+    for batch in islice(store.search.unindexed(sessions, _BATCH_BYTES), most):
         store.search.add({body: list(_entries(body)) for body in batch})
 
 

@@ -23,13 +23,17 @@ class Damage:
     subject: str
 
 
-def damage_signals(ledger: Ledger, through: int, since: int) -> list[Damage]:
-    """What followed message `since`, given that messages up to `through` left the view then."""
+def damage_signals(ledger: Ledger, through: int, since: int, among: type = object) -> list[Damage]:
+    """What followed message `since`, given that messages up to `through` left the view then.
+
+    `among` is the kind of fact to look at.
+    """
     start = position(ledger.entries, since)
     found = (
         _signal(ledger, through, entry.number, fact)
         for entry in ledger.entries[start : start + WATCHED_MESSAGES]
         for fact in entry.facts
+        if isinstance(fact, among)
     )
     return list(dict.fromkeys(filter(None, found)))
 

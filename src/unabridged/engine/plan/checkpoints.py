@@ -6,13 +6,14 @@ from dataclasses import replace
 from unabridged.core.checkpoint import write_checkpoint
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.ledger import Ledger
+from unabridged.core.ledger.damage import damage_signals
+from unabridged.core.ledger.facts import Touched
 from unabridged.core.model.messages import Message
 from unabridged.core.model.view import Logged
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.digests import grow
 from unabridged.core.summaries.tree import Summary
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.store.events import DamageEvent
 from unabridged.store.log import Log
 from unabridged.store.records import BodyRow
 
@@ -26,7 +27,6 @@ def new_digests(ledger: Ledger, log: Log, through: int) -> list[Summary]:
 def checkpoint_of(
     ledger: Ledger,
     log: Log,
-    damage: Sequence[DamageEvent],
     *,
     through: int,
     allowance: int,
@@ -49,7 +49,10 @@ def checkpoint_of(
         previous=previous,
         focus=focus,
         refetched=[
-            each.subject for each in damage if each.kind == "reread" and each.message in branch
+            signal.subject
+            for cut in log.revisions
+            if cut.through and log.identities.get(cut.tip) in branch
+            for signal in damage_signals(ledger, cut.through, cut.newest, among=Touched)
         ],
     )
 

@@ -13,7 +13,6 @@ from unabridged.core.settings.table import Settings
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.terms import Word
 from unabridged.engine.ledger_cache import LedgerCache
-from unabridged.store.events import DamageEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import BodyRow, Session, SystemSection
 from unabridged.store.search import Passage
@@ -104,8 +103,6 @@ class Inputs:
     ledger_cache: LedgerCache = field(default_factory=LedgerCache)
     originals: Mapping[BodyRow, Message] = field(default_factory=dict)
     """The stored messages that an earlier try at this plan asked for."""
-    damage: Sequence[DamageEvent] | None = ()
-    """None until a plan has asked for more, since only a checkpoint needs it."""
     model_facts: Mapping[str, float] = field(default_factory=dict)
     system_section: SystemSection | None = None
     """What the settings ask for. None if the user's file cannot be read."""
@@ -130,7 +127,7 @@ class Inputs:
 
 
 class MessagesNeeded(Exception):
-    """The plan needs `damage`, and any stored messages that the request does not hold."""
+    """The plan needs stored messages that the request does not hold, such as an earlier epoch's."""
 
     def __init__(self, bodies: Sequence[BodyRow]) -> None:
         super().__init__(f"{len(bodies)} stored messages")

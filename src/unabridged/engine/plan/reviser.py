@@ -43,7 +43,6 @@ from unabridged.dialects.tools import has_shell
 from unabridged.dialects.words import has_typed_words, is_standing
 from unabridged.engine.plan.checkpoints import checkpoint_of, new_digests, open_annotations
 from unabridged.engine.plan.draft import Draft
-from unabridged.engine.plan.inputs import MessagesNeeded
 from unabridged.engine.plan.rules import rules_due, with_rules
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.log import Log
@@ -286,8 +285,6 @@ class Reviser:
 
         The compactor may try two places to cut, and asks for a checkpoint for each.
         """
-        if (damage := self._draft.inputs.damage) is None:
-            raise MessagesNeeded(())
         log, digests, quoted = self._log, {}, quoted_in(old)
         if rules := rules_due(self._draft, []):
             # They may have to be put back.
@@ -299,7 +296,6 @@ class Reviser:
                 return checkpoint_of(
                     ledger,
                     log,
-                    damage,
                     through=through,
                     allowance=max(limits.checkpoint - _TAG_TOKENS, 50),
                     digests=digests[through],
