@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.recall import run_grep
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text

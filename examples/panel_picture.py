@@ -8,7 +8,7 @@ from pathlib import Path
 
 from synthetic_session import session
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.usage import Usage

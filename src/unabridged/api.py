@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.calls import tool_definitions
 from unabridged.config import load_config, store_place
 from unabridged.config.scope import Scope

@@ -10,7 +10,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config import store_place
 from unabridged.config.layers import read_config
 from unabridged.config.scope import Scope

@@ -11,7 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.cli import main
 from unabridged.config import load_config
 from unabridged.core.settings.table import SettingError

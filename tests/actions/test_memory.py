@@ -9,7 +9,8 @@ from tests.support.git import commit, git
 from tests.support.host import sent_text
 from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.memory.quoting import whole_sentences
 from unabridged.config.scope import Scope
 from unabridged.core.ledger.preferences import Saying, parts_of, repeated

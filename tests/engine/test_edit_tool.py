@@ -7,7 +7,8 @@ import pytest
 from tests.support.host import prose, sent_text
 from tests.support.provider import Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.calls import tool_definitions
 from unabridged.config.scope import Scope
 from unabridged.engine.tokenizer import count_tokens

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.host import PATHS, prose, sent_text
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.config.scope import Scope
 

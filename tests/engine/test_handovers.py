@@ -11,7 +11,7 @@ from tests.summarize.models import settle
 from tests.support.host import every_protocol, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import note_in

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.support.host import PROTOCOLS, prose, sent_text
 from tests.support.provider import Provider
 from tests.support.rig import Rig
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import call_tool
 from unabridged.store.records import Proposal

@@ -6,7 +6,7 @@ import sys
 from tests.hosts.scenarios import CODE, call, last_result, turn
 from tests.support.host import sent_text
 from tests.support.provider import Reply
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_line
 from unabridged.store.events import EditEvent, ErrorEvent

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from functools import wraps
 from pathlib import Path
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config import load_config
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text

@@ -7,8 +7,8 @@ import pytest
 from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import Caller
 from unabridged.actions.ask import ReaderReport
+from unabridged.actions.caller import Caller
 from unabridged.actions.proxies import run_in_a_proxy
 from unabridged.present.calls import call_tool
 

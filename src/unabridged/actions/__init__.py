@@ -8,8 +8,8 @@ from unabridged.actions.action import Action
 
 # A look-up imports these in turn until it finds its name, so the light and frequent go first.
 _MODULES = (
-    *("sessions", "recall", "ask", "editing", "annotate", "revisions", "checkpoint", "summaries"),
-    *("pages", "report", "memory", "settings", "admin"),
+    *("sessions", "status", "switches", "recall", "ask", "editing", "annotate", "revisions"),
+    *("checkpoint", "summaries", "pages", "report", "memory", "settings", "admin"),
 )
 
 

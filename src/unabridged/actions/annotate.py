@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.memory.rules import keep_quoted
 from unabridged.actions.results import Result
 from unabridged.core.editing.annotations import PIN_TOKENS, Annotation, Retention

@@ -4,14 +4,8 @@ import asyncio
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from unabridged.actions.action import (
-    MODEL_SETTINGS,
-    Action,
-    ActionError,
-    Caller,
-    Parameter,
-    Presenter,
-)
+from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Parameter
+from unabridged.actions.caller import Caller, Presenter
 from unabridged.actions.calls import tool_definitions
 from unabridged.actions.recall import SCOPE, has_home, run_describe, run_grep
 from unabridged.actions.results import FLATTEN, OMIT_NONE, Result

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, Caller
+from unabridged.actions.action import CHECKPOINT_SETTINGS, Action
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.budget.policy import checkpoint_allowance

@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 from unabridged.actions.revisions import Proposed, propose
 from unabridged.core.editing.edit_list import checked

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import FLATTEN, OMIT_NONE, Result
 from unabridged.core.model.messages import Json
 from unabridged.recall.addresses import Address, parse_address

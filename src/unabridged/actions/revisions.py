@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, Caller, Parameter
+from unabridged.actions.action import CHECKPOINT_SETTINGS, Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.actions.summaries import summarize_first
 from unabridged.core.editing.edits import Refusal

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.proxies import settings_in_a_proxy
 from unabridged.actions.results import Result
 from unabridged.config import Layer, user_file

@@ -5,7 +5,8 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
-from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Caller, Parameter
+from unabridged.actions.action import MODEL_SETTINGS, Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import FLATTEN, Result
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import unquote
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.config.places import gateway_folder
 from unabridged.store import Store
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import click
 
-from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.action import Action, Parameter
 from unabridged.actions.arguments import read_value
+from unabridged.actions.caller import Caller
 from unabridged.cli.guide import ENTRIES
 from unabridged.cli.options import (
     chosen_user,

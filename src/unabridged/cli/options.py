@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.users import as_user, check_user
 from unabridged.cli.output import warn
 from unabridged.config import Config, data_folder, load_config, store_place

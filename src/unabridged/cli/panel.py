@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages import PAGES, read_page
 from unabridged.cli.options import chosen_user, session_option, store_option, user_option
 from unabridged.cli.output import show

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.cli.options import refuse_other_store, setting_options, take_config
 from unabridged.cli.output import warn
 from unabridged.cli.tracing import logging_to

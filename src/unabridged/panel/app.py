@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from textual import work
 from textual.binding import Binding, BindingType
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages import PAGES
 from unabridged.actions.revisions import run_compact
 from unabridged.actions.sessions import SessionList, run_sessions

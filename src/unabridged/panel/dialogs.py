@@ -14,7 +14,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Button, Input, Select, Static
 
 from unabridged.actions import ACTIONS
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.recall import run_describe, run_expand
 from unabridged.config import Config
 from unabridged.core.errors import PlainError

@@ -12,9 +12,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.geometry import Size
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages import PAGES
-from unabridged.actions.sessions import status_line
+from unabridged.actions.status import status_line
 from unabridged.config import Config
 from unabridged.core.errors import PlainError
 from unabridged.panel.sheet import Caption, Sheet

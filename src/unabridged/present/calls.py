@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from unabridged.actions import CTX_COMMANDS, SHELL_ACTIONS
-from unabridged.actions.action import Action, Caller, Presenter
+from unabridged.actions.action import Action
 from unabridged.actions.arguments import read_value
+from unabridged.actions.caller import Caller, Presenter
 from unabridged.actions.calls import PAGE, read_line, read_tool_call
 from unabridged.actions.results import Result
 from unabridged.config import Config

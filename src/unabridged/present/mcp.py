@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from unabridged.actions.action import ActionError, Caller
-from unabridged.actions.callers import session_of_call
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
+from unabridged.actions.calling_session import session_of_call
 from unabridged.actions.calls import tool_definitions
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json

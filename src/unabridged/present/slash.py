@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from unabridged.actions import CTX_COMMANDS, SHELL_ACTIONS
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.calls import read_line
 from unabridged.config.aliases import COMMANDS, Call
 from unabridged.core.model.messages import Json

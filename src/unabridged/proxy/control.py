@@ -13,8 +13,8 @@ from unabridged.actions import ACTIONS, CTX_COMMANDS
 from unabridged.actions.calls import tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.actions.results import as_json
-from unabridged.actions.sessions import status_line
 from unabridged.actions.settings import settings_of
+from unabridged.actions.status import status_line
 from unabridged.actions.summaries import models_for
 from unabridged.config import mirrors_folder
 from unabridged.config.aliases import COMMANDS

@@ -10,7 +10,7 @@ from functools import partial
 
 from aiohttp import web
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Json
 from unabridged.dialects.requests import named_folder, origin

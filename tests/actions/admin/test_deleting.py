@@ -9,7 +9,8 @@ import pytest
 from tests.support.host import PATHS, prose, sent_text
 from tests.support.provider import Reply
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.config import dumps_folder, mirror_file
 from unabridged.config.scope import Scope
 from unabridged.core.settings.table import Settings

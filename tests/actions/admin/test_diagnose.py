@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_line
 from unabridged.store import open_store

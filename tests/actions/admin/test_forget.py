@@ -15,7 +15,8 @@ import pytest
 from tests.actions.admin.test_deleting import SECRET, holding, secret_session, write
 from tests.support.host import PATHS, prose
 from tests.support.rig import cli, cli_json
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.config.scope import Scope
 from unabridged.core.model.rules import Rule
 from unabridged.present.calls import run_line

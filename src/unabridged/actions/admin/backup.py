@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
 from unabridged.actions.admin.files import FORCE, dated_file, home_of
+from unabridged.actions.caller import Caller
 from unabridged.actions.files import named_file
 from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.actions.users import everyone

@@ -10,8 +10,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.action import Action, Parameter
 from unabridged.actions.admin.files import FORCE, dated_file
+from unabridged.actions.caller import Caller
 from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.hosts import HostState, host_states
 from unabridged.actions.results import OMIT_NONE, Result, as_json

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
 from unabridged.actions.admin.files import EXPORTS, FORCE, dated_file, home_of
+from unabridged.actions.caller import Caller
 from unabridged.actions.files import named_file, write_lines
 from unabridged.actions.results import Result
 from unabridged.config import folder_name

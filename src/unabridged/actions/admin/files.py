@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from unabridged.actions.action import ActionError, Caller, Parameter
+from unabridged.actions.action import ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.config import data_folder, dumps_folder, folder_name, load_config, mirrors_folder
 from unabridged.config.places import gateway_folder
 from unabridged.core.settings.table import Settings

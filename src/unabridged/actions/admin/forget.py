@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
 from unabridged.actions.admin.files import APPLY, home_of, session_folders
 from unabridged.actions.admin.forget_user import UserForgotten, forget_user
 from unabridged.actions.admin.holders import Holder, holders, reason
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import NOT_IN_JSON, OMIT_NONE, Result
 from unabridged.core.model.rules import Rule
 from unabridged.core.text import encodable

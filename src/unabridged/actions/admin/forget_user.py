@@ -3,8 +3,9 @@
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
 from unabridged.actions.admin.files import home_of, remove_folders, session_folders
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import NOT_IN_JSON, Result
 from unabridged.config import store_place
 from unabridged.store import open_store

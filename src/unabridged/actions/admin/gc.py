@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
 from unabridged.actions.admin.export import write_export
 from unabridged.actions.admin.files import (
     APPLY,
@@ -16,6 +16,7 @@ from unabridged.actions.admin.files import (
     remove_folders,
     session_folders,
 )
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import NOT_IN_JSON, OMIT_NONE, Result
 from unabridged.actions.users import everyone
 from unabridged.config import folder_name

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
 from unabridged.actions.admin.diagnose import is_private
 from unabridged.actions.admin.files import EXPORTS, home_of
 from unabridged.actions.admin.import_sources import Source
+from unabridged.actions.caller import Caller
 from unabridged.config import folder_name, load_config, mirror_file
 from unabridged.config.layers import PROJECT
 from unabridged.config.live import LiveConfig

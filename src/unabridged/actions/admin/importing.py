@@ -7,7 +7,8 @@ from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 from unabridged.core.text import encodable
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.action import Action, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 from unabridged.store import storage_at
 

@@ -2,10 +2,10 @@
 
 from itertools import chain
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages import read_page
 from unabridged.actions.report.facts import gather
-from unabridged.actions.sessions import run_status
+from unabridged.actions.status import run_status
 from unabridged.config.scope import Scope
 from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import full_text

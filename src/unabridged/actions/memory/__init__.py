@@ -3,7 +3,8 @@
 import re
 import time
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.memory.markdown import RulesExport
 from unabridged.actions.memory.rules import Remembered, drop, keep, listed, project_for
 from unabridged.actions.results import Result

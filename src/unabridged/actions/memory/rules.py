@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import OMIT_NONE, Result
 from unabridged.core.model.rules import MOST_CHARACTERS, MOST_TOKENS, Rule
 from unabridged.core.secrets import mask_secrets

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.memory.quoting import Typed, typed_in, whole_sentences
 from unabridged.actions.results import Result
 from unabridged.core.ledger.phrases import folded, rule_in

@@ -3,7 +3,8 @@
 from functools import partial
 from importlib import import_module
 
-from unabridged.actions.action import Action, Caller, Parameter
+from unabridged.actions.action import Action, Parameter
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 
 PAGES = ("overview", "input", "edits", "settings", "history", "rules")

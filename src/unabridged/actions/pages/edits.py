@@ -4,7 +4,8 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages.differences import Difference, differences, messages_of
 from unabridged.actions.pages.views import read_text, read_view, role_of
 from unabridged.actions.results import Result

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.recall import run_describe
 from unabridged.actions.results import Result
 from unabridged.core.ledger.state import OpenLoop, open_loops

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.pages.views import read_text, read_view, role_of
 from unabridged.actions.results import Result
 from unabridged.core.model.view import Keep, Recipe, Shown

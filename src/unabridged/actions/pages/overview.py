@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 from unabridged.store.outline import Column, RevisionHeading
 

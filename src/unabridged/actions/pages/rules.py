@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.memory.rules import RuleList, listed, project_for
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.results import Result
 from unabridged.actions.settings import settings_of
 from unabridged.config import mirror_file

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import cast
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.core.editing.blocks import shown_parts
 from unabridged.core.model.messages import Message, Role, part_text
 from unabridged.core.model.notes import (

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from unabridged.actions.action import Action, ActionError, Caller, Parameter, Presenter
+from unabridged.actions.action import Action, ActionError, Parameter
+from unabridged.actions.caller import Caller, Presenter
 from unabridged.actions.results import Result
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.report.cost import Charge, Prices, Size, compare
 from unabridged.actions.report.paid import paid_once
 from unabridged.actions.report.results import (

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.checkpoint import run_checkpoint
 from unabridged.actions.files import named_file, write_lines
 from unabridged.recall.describe import revision_text

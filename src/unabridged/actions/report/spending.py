@@ -8,7 +8,7 @@ from datetime import date
 from math import inf
 from typing import Literal, NamedTuple
 
-from unabridged.actions.action import Caller
+from unabridged.actions.caller import Caller
 from unabridged.actions.report.cost import Charge, modelled, prices_of
 from unabridged.actions.report.facts import own_calls, sizes_of
 from unabridged.actions.report.paid import paid_once

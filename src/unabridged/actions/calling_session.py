@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from unabridged.actions.action import ActionError, Caller
+from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.core.model.identity import is_unique
 from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import is_recall
