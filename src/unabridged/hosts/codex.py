@@ -6,6 +6,7 @@ It has no plugins that could route it, so `install` writes the same settings int
 import json
 import re
 import subprocess
+import sys
 import threading
 import tomllib
 from collections.abc import Callable, Mapping
@@ -51,6 +52,10 @@ _NO_COMPACTION = {
     "model_auto_compact_token_limit": 100_000_000,
     "model_context_window": 100_000_000,
 }
+_WITHOUT_TLS = (
+    " If the service is down, as after a reboot, it sends a ChatGPT login to the port unchecked: "
+    "on a shared machine, prefer `run`."
+)
 _TOKEN = "UNABRIDGED_MCP_TOKEN"
 _SERVER = {
     "omit_tools_from": ["deferred", "code_mode"],
@@ -227,7 +232,7 @@ def _server_name(config: Json) -> str:
 
 
 def _server_of_launch(launch: Launch, is_configured: bool) -> Json:
-    """Over HTTP, since Codex takes two seconds to end a server that is a process."""
+    """Over HTTP, which needs no process to start."""
     own = launch.own_environment
     # Flags add to a configured server, and cannot change its kind.
     if is_configured:
@@ -379,5 +384,6 @@ HOST = Host(
     home,
     lambda service: skill_files("skills/unabridged"),
     set_up,
-    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets.",
+    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets."
+    + ("" if sys.platform == "linux" else _WITHOUT_TLS),
 )
