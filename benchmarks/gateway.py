@@ -35,7 +35,7 @@ STEPS = list(islice(steps(), 40 * STEPS_IN_A_TURN))
 
 
 class Agent:
-    """It joins with 4 to 19 steps behind it, so that most sessions outgrow the budget."""
+    """It joins with 2 to 13 steps behind it, so that many sessions outgrow the budget."""
 
     def __init__(self, number: int) -> None:
         self.host, self.chooser = ClaudeCode(f"s{number}"), random.Random(number)
@@ -43,7 +43,7 @@ class Agent:
         self.host.history = [self.host.user(f"{OPENING} Ticket {number}.")]
         self.visited: list[int] = []
         self._numbers = count(number * 10_000 + self.chooser.randrange(len(STEPS)))
-        for _ in range(self.chooser.randrange(4, 20)):
+        for _ in range(self.chooser.randrange(2, 14)):
             self.host.add(self.next_step())
 
     def next_step(self) -> Step:
@@ -237,8 +237,8 @@ async def measure(given: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=8, help="turns in each session's place")
-    parser.add_argument("--pace", type=float, default=8, help="seconds between a session's turns")
+    parser.add_argument("--rounds", type=int, default=7, help="turns in each session's place")
+    parser.add_argument("--pace", type=float, default=10, help="seconds between a session's turns")
     asyncio.run(measure(parser.parse_args()))
 
 

@@ -559,3 +559,9 @@ def test_all_that_a_user_has_stored_can_be_erased(store):
 
     assert not any(store.upkeep.row_counts().values())
     assert store.rules.of("/a") == [] and not store.upkeep.was_forgotten("gone")
+
+
+def test_a_session_is_found_by_its_hosts_summary(store):
+    for session in (Session("a", host_summary="f00d"), Session("f00d"), Session("b")):
+        store.commit(0, Changes(session))
+    assert {each.id for each in store.with_summary("f00d")} == {"a", "f00d"}

@@ -109,7 +109,8 @@ class Backlog:
                 try:
                     queue.writes[0].run()
                 except StoreError as error:
-                    queue.unexplained += error.cause == "other"
+                    if error.cause == "other":
+                        queue.unexplained += 1
                     if queue.unexplained < _MOST_UNEXPLAINED:
                         raise
                     logger.error("%s; a turn was not logged", error)

@@ -17,7 +17,7 @@ from unabridged.store import Store
 from unabridged.store.log import Log
 
 # For each user.
-_REQUEST_BYTES, _LOG_BYTES = 256 * 2**20, 64 * 2**20
+_REQUEST_BYTES, _LOG_BYTES = 384 * 2**20, 128 * 2**20
 _FEWEST_REQUESTS, _FEWEST_IN_A_GATEWAY, _MORE_LOGS = 8, 256, 200
 _MOST_COMPARED = 12
 _FIRST_REPLY = re.compile(rb'"(?:role": ?"(?:assistant|model)|type": ?"(?:reasoning|\w+_call))"')
@@ -122,7 +122,8 @@ class SessionCache:
             session = self._sessions[key] = self._sessions.get(key) or CachedSession(key.id)
             self._logs_kept.put(key, key.user, _log_bytes(session.log, arrival), arrival.time)
             if arrival.kind == "turn":
-                self._room += session.has_lost_its_request
+                if session.has_lost_its_request:
+                    self._room = min(self._room + 1, self._fewest + len(self._sessions))
                 session.awaiting_reply, session.has_lost_its_request = True, False
         return session
 
@@ -149,7 +150,7 @@ class SessionCache:
                 del alike[previous]
                 self._requests_kept.remove((sender, previous))
             alike[arrival] = key
-            size = len(arrival.request.body) + arrival.request.parsed_bytes()
+            size = _request_bytes(arrival)
             self._requests_kept.put((sender, arrival), sender.user, size, arrival.time)
             self._release(arrival.time, sender.user)
 
@@ -174,6 +175,11 @@ class SessionCache:
 def _is_of(history: Sequence[Logged], arrival: Arrival) -> bool:
     messages = arrival.request.messages[: arrival.loggable]
     return not history or (len(history) == len(messages) and history[-1].message is messages[-1])
+
+
+def _request_bytes(arrival: Arrival) -> int:
+    """Roughly: its body, its parsed messages, and the ledger that is drawn from them."""
+    return 10_000 + 3 * len(arrival.request.body) + 3000 * len(arrival.keys)
 
 
 def _log_bytes(log: Log | None, arrival: Arrival) -> int:

@@ -144,7 +144,7 @@ def _with_its_summary(store: Store, arrival: Arrival, scope: Scope) -> Session |
     if not (name := arrival.summary_name):
         return None
     place = arrival.folder or scope.stored_project
-    found = (s for s in store.sessions() if name in (s.host_summary, s.id) and s.project == place)
+    found = (each for each in store.with_summary(name) if each.project == place)
     return max(found, key=lambda session: session.updated, default=None)
 
 

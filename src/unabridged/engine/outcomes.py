@@ -16,15 +16,15 @@ from unabridged.store.log import Changes, Log
 def commit_outcome(store: Store, session: CachedSession, plan: Callable[[Log], Changes]) -> None:
     """Like a turn, it is planned on one version of the session and committed once."""
     with session.lock:
-        for is_retry in range(MOST_TRIES):
-            # As a rule nothing has come between, and the commit would find out.
-            if not (log := session.refresh(store) if is_retry else session.log):
+        for _ in range(MOST_TRIES):
+            if not (log := session.log):
                 return  # It has been forgotten meanwhile.
             changes = plan(log)
             with contextlib.suppress(Conflict):
                 version = store.commit(log.session.version, changes)
                 session.keep(Plan(log.after(changes)), version)
                 return
+            session.refresh(store)
     raise StoreError("other processes keep writing to this session")
 
 

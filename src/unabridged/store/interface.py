@@ -39,6 +39,9 @@ class Sessions(Protocol):
     def sessions(self) -> list[Session]:
         """The latest first."""
 
+    def with_summary(self, name: str) -> list[Session]:
+        """Those that have this as their `host_summary` or their id."""
+
     def version(self, session_id: str) -> int:
         """It rises with every change to the log; 0 if there is no such session."""
 

@@ -122,10 +122,6 @@ class Request:
             return encode(self.format.packed([entry.items for entry in item.entries])[0])
         return memoryview(self.body)[self.item_starts[index] :][: item.size]
 
-    def parsed_bytes(self) -> int:
-        """Roughly the memory that it takes beside its body."""
-        return len(self.body) + 2000 * len(self.entries) + 10_000
-
     def items_in_place(self, body: bytes) -> int:
         """How many of a few items, spread over the history, stand at the same place in `body`."""
         count = len(self.item_starts)

@@ -60,6 +60,12 @@ class SqlSessions:
     def sessions(self) -> list[Session]:
         return self._sessions("ORDER BY updated DESC, rowid DESC")
 
+    def with_summary(self, name: str) -> list[Session]:
+        summary = (
+            "CASE WHEN json_valid(last_turn) THEN json_extract(last_turn, '$.host_summary') END"
+        )
+        return self._sessions(f"WHERE id = ?1 OR {summary} = ?1", name)
+
     def _sessions(self, clause: str, *parameters: object) -> list[Session]:
         found = self.database.rows(f"SELECT {_SESSION} FROM sessions {clause}", *parameters)
         return list(map(_session, found))
