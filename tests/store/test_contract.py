@@ -565,3 +565,11 @@ def test_a_session_is_found_by_its_hosts_summary(store):
     for session in (Session("a", host_summary="f00d"), Session("f00d"), Session("b")):
         store.commit(0, Changes(session))
     assert {each.id for each in store.with_summary("f00d")} == {"a", "f00d"}
+
+
+def test_a_spelling_of_several_terms_ranks_by_how_often_it_stands(store):
+    filler = ["a", "b", "c", "d"]
+    conversation(store, "seed lot seed lot", "lot seed seed lot", "lot of the seed", *filler)
+    assert found_by(store, "seed lot") == {1, 2}
+    twice, once = store.search.passages(Filter(["s"]), [["seed lot"]], 5)
+    assert (twice.message, once.message) == (1, 2)

@@ -16,13 +16,15 @@ from unabridged.store.sql.search import FILTER, SqlSearch, filter_values, in_bat
 _MOST_TERMS = 16_383
 _SCAN_BYTES = 1_000_000
 _MESSAGES = "JOIN messages m ON m.session = b.session AND number = message"
-# With the constants of SQLite's FTS5. A spelling of several terms counts once in a passage.
+# With the constants of SQLite's FTS5, so that both databases give a turn the same pointers.
 _RANKED = f"""
 WITH whole AS MATERIALIZED (
     SELECT count(*)::float8 AS total, avg(term_count)::float8 AS usual FROM passages
 ), spellings AS MATERIALIZED (
-    SELECT spelling, first, greatest(ln((total - holding + 0.5) / (holding + 0.5)), 1e-6) AS rarity
-    FROM whole, unnest(?9::text[]::tsquery[], ?10::text[]) AS given (spelling, first),
+    SELECT spelling, first, string_to_array(phrase, ' <-> ') AS parts,
+        greatest(ln((total - holding + 0.5) / (holding + 0.5)), 1e-6) AS rarity
+    FROM whole, unnest(?9::text[], ?9::text[]::tsquery[], ?10::text[])
+        AS given (phrase, spelling, first),
         LATERAL (SELECT count(*) AS holding FROM passages WHERE terms @@ spelling) counted
 ), best AS (
     SELECT p.content, b.session, message, variant, role, start, length, first_line, weight,
@@ -31,7 +33,13 @@ WITH whole AS MATERIALIZED (
             FROM unnest(ts_filter(setweight(terms, 'A', ?10::text[]), '{{a}}'))
             JOIN spellings ON first = lexeme AND terms @@ spelling,
             LATERAL (
-                SELECT CASE numnode(spelling) WHEN 1 THEN cardinality(positions) ELSE 1 END AS times
+                SELECT CASE cardinality(parts) WHEN 1 THEN cardinality(positions) ELSE (
+                    SELECT count(*) FROM (
+                        SELECT FROM unnest(parts) WITH ORDINALITY AS part (term, place)
+                        JOIN unnest(terms) held ON held.lexeme = term, unnest(held.positions) spot
+                        GROUP BY spot - place HAVING count(*) = cardinality(parts)
+                    ) runs
+                ) END AS times OFFSET 0
             ) counted
         ) AS score
     FROM whole, passages p JOIN bodies b ON b.content = p.content {_MESSAGES}
