@@ -111,6 +111,31 @@ def test_a_failed_migration_changes_nothing_and_a_newer_format_is_refused(replic
     assert "upgrade unabridged" in str(failure_of(lambda: open_store(postgres_url)))
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (PASSWORD, "wrong"),
+        (f":{PASSWORD}", ""),
+        ("gateway:", "nobody:"),
+        ("/store", "/absent"),
+        ("=prefer", "=require"),
+        ("=prefer", "=misspelt"),
+    ],
+)
+def test_a_refusal_that_waiting_will_not_cure_is_no_outage(postgres_url, right, wrong):
+    url = f"{postgres_url}?sslmode=prefer&connect_timeout=9&options=-c%20search_path%3Dother"
+    assert not storage_at(url).exists()
+    assert failure_of(lambda: open_store(url.replace(right, wrong))).cause == "cannot open"
+
+
+def test_a_role_that_can_make_no_schema_is_told_the_cure(postgres_url, as_admin):
+    as_admin(f"ALTER DATABASE {postgres_url.rpartition('/')[2]} OWNER TO admin")
+    assert "a schema named unabridged" in str(failure_of(lambda: open_store(postgres_url)))
+    as_admin("CREATE SCHEMA unabridged AUTHORIZATION gateway")
+    with closing(open_store(postgres_url)) as opened:
+        assert conversation(opened, "task").newest == 1
+
+
 def test_users_stay_apart_for_a_superuser_too(replicas, postgres_server, postgres_url, as_admin):
     conversation(replicas[0].of_user("ann"), "tulips")
     database = postgres_url.rpartition("/")[2]

@@ -35,11 +35,17 @@ _ADVICE: dict[Cause, str] = {
     "no locks": "the store is on a network folder without locks; move it, and set UNABRIDGED_HOME",
     "other": "the store cannot be used",
 }
+_SERVER_ADVICE: dict[Cause, str] = {
+    "unreachable": "check that it runs, and the host and port in its URL",
+    "cannot open": "check its URL, its role's password and rights, and that it is in UTF8",
+    "read-only": "name the primary server, not a standby",
+}
 
 
 def _advice(cause: Cause, is_shared: bool) -> str:
     if is_shared:
-        return f"the database is not usable: {cause}; other commands and its own log say more"
+        cure = _SERVER_ADVICE.get(cause, "other commands and its own log say more")
+        return f"the database is not usable: {cause}; {cure}"
     return _ADVICE[cause].format(name=storage_at(data_folder()).name)
 
 

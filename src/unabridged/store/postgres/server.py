@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -34,16 +35,24 @@ _DEFAULTS = {
 _CAUSES: dict[str, Cause] = {
     "08": "unreachable",
     "57": "unreachable",
+    "58": "unreachable",
     "25006": "read-only",
+    "25P03": "locked",
     "3F000": "not a store",
     "40": "locked",
     "42501": "cannot open",
-    "53100": "full",
+    "53": "full",
     "55P03": "locked",
     "57014": "locked",
     "XX001": "damaged",
     "XX002": "damaged",
 }
+# What waiting will not cure. An error in connecting has no SQLSTATE, only these words.
+_REFUSAL = re.compile(
+    "authentication failed|no password supplied|does not exist|no such (database|user)|pg_hba"
+    "|permission denied|not permitted|certificate|SSL was required|invalid .*value"
+)
+_RIGHTS = "; the role must own the database, or else a schema named unabridged and all in it"
 # What the library logs of an error can quote stored text. Each is raised as a StoreError anyway.
 logging.getLogger("psycopg").setLevel(logging.ERROR)
 
@@ -162,4 +171,7 @@ class Server:
             cause = "unreachable"
         # Later lines, and any complaint about a value, can quote stored text.
         reason = code if isinstance(error, psycopg.DataError) else str(error).partition("\n")[0]
-        return StoreError(f"cannot use the store {self.location}: {reason}", cause, code)
+        if cause == "unreachable" and _REFUSAL.search(reason):
+            cause = "cannot open"
+        cure = _RIGHTS if state == "42501" else ""
+        return StoreError(f"cannot use the store {self.location}: {reason}{cure}", cause, code)

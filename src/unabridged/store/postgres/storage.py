@@ -52,11 +52,9 @@ class PostgresStorage:
 def migrate(server: Server, migrations: Sequence[str] = MIGRATIONS) -> None:
     """All steps or none."""
     with server.connection() as connection:
+        if _value(connection, "SHOW server_encoding") != "UTF8":
+            raise StoreError(f"{server.location} must be made with ENCODING 'UTF8'", "cannot open")
         if (found := _format(connection)) < len(migrations):
-            if _value(connection, "SHOW server_encoding") != "UTF8":
-                raise StoreError(
-                    f"{server.location} must be made with ENCODING 'UTF8'", "cannot open"
-                )
             connection.patience = _MIGRATION_SECONDS
             connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             # Another replica may do it all while we wait here.
