@@ -302,14 +302,19 @@ def test_gemini_compresses_only_through_the_service(host):
 
 def test_a_turn_goes_on_after_a_kill_and_the_port_is_never_free(host):
     host.install()
+    os.mkfifo(pipe := host.bench.project / "pipe.txt")
 
-    def with_a_kill(exchange):
-        (process,) = host.daemons()
-        stop = f'kill -9 {process}; sleep 0.1; {sys.executable} -c "{take}" 2>&1'
-        return call(host.driver.shell(stop))
+    def kill_while_the_tool_reads():
+        with pipe.open("w") as output:
+            os.kill(process := host.daemons()[0], signal.SIGKILL)
+            wait_until(lambda: process not in host.daemons())
+            try:
+                socket.create_server(("127.0.0.1", host.service.port)).close()
+            except OSError as error:
+                output.write(error.strerror)
 
-    take = f"import socket; socket.create_server(('127.0.0.1', {host.service.port}))"
-    *_, last = turn(host.driver, [with_a_kill, Reply("Done.")], "Stop it")
+    threading.Thread(target=kill_while_the_tool_reads, daemon=True).start()
+    *_, last = turn(host.driver, [call(host.driver.shell("cat pipe.txt")), Reply("Done.")], "Read")
     assert "already in use" in sent_text(last)
 
 
@@ -430,8 +435,10 @@ def test_codex_with_no_base_url_of_its_own_is_sent_to_its_logins_server(host):
         bench.environment |= {"HTTPS_PROXY": address, "NO_PROXY": "127.0.0.1"}
         assert "Codex is set up" in host.install()
         del bench.environment["HTTPS_PROXY"]
-        with (
-            bench.spawn(["codex", "exec", "Hello"], stdin=subprocess.DEVNULL),
-            gate.accept()[0] as link,
-        ):
-            assert link.recv(100).startswith(b"CONNECT api.openai.com:443")
+        with bench.spawn(["codex", "exec", "Hello"], stdin=subprocess.DEVNULL):
+            # The Codex that `install` asked has the proxy too, and may have called it for models.
+            asked = b""
+            while b"aiohttp" not in asked:
+                with gate.accept()[0] as link:
+                    asked = link.recv(1000)
+            assert asked.startswith(b"CONNECT api.openai.com:443")
