@@ -17,7 +17,7 @@ from tests.support.postgres import PASSWORD
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.rules import Rule
 from unabridged.store import Conflict, StoreError, open_store, storage_at
-from unabridged.store.postgres import server, store
+from unabridged.store.postgres import connection, server, store
 from unabridged.store.postgres.schema import MIGRATIONS
 from unabridged.store.postgres.storage import migrate
 from unabridged.store.search import Filter
@@ -226,6 +226,63 @@ def test_connections_are_bounded(replicas, as_admin):
     at_once(lambda number: users[number].database.rows("SELECT 1 FROM pg_sleep(0.1)"), 30)
     ((count,),) = as_admin("SELECT count(*) FROM pg_stat_activity WHERE usename = 'gateway'")
     assert 2 < count <= server.MOST_CONNECTIONS + 2
+
+
+def test_slow_searches_leave_connections_for_other_users_and_for_turns(replicas, as_admin):
+    one, two = replicas
+    ann, bob, cat = map(one.of_user, ("ann", "bob", "cat"))
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor(20) as pool, two.database.transaction():
+        two.database.rows("SELECT pg_advisory_xact_lock(1)::text")
+
+        def search_slowly(user, until):
+            for _ in range(10):
+                pool.submit(user.search.database.rows, "SELECT pg_advisory_xact_lock(1)::text")
+            while len(as_admin(waiting)) < until:
+                time.sleep(0.01)
+
+        search_slowly(ann, until=4)
+        conversation(cat, "tulips")
+        assert found_by(cat, "tulips") == {1}
+        search_slowly(bob, until=7)
+        assert (conversation(ann, "task").newest, one.tokens.all()) == (1, [])
+        assert len(as_admin(waiting)) == 7
+
+
+def test_a_search_is_given_up_once_the_server_is_known_to_be_silent(postgres_url, monkeypatch):
+    monkeypatch.setattr(store, "_TURN_SECONDS", 0.5)
+    monkeypatch.setattr(store, "_SEARCH_SECONDS", 3600)
+    with (
+        ThreadPoolExecutor(1) as pool,
+        closing(Relay(postgres_url)) as relay,
+        closing(open_store(relay.url)) as relayed,
+    ):
+        with relayed.database.transaction():
+            relayed.search.handovers([])  # Opens a second connection.
+        monkeypatch.setattr(connection, "_SHORT_PATIENCE", 0.5)
+        relay.silent_after = b"searched"
+        search = pool.submit(relayed.search.handovers, ["searched"])
+        while not relay.is_silent:
+            time.sleep(0.01)
+        assert failure_of(relayed.tokens.all).cause == "unreachable"
+        assert search.exception(timeout=60).cause == "unreachable"
+
+
+def test_a_connection_that_cannot_write_is_replaced(postgres_url, as_admin):
+    open_store(postgres_url).close()
+    alter = f"ALTER DATABASE {postgres_url.rpartition('/')[2]} SET default_transaction_read_only ="
+    as_admin(f"{alter} on")
+    with closing(open_store(postgres_url)) as opened:
+        as_admin(f"BEGIN READ WRITE; {alter} off; COMMIT")
+        assert failure_of(lambda: conversation(opened, "task")).cause == "read-only"
+        assert conversation(opened, "task").newest == 1
+
+
+def test_a_failure_at_the_very_end_of_a_batch_is_a_store_error(replicas):
+    database = replicas[0].database
+    database.rows("CREATE TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+    failure = failure_of(lambda: database.rows("INSERT INTO late VALUES (1), (1)"))
+    assert failure.code == "UniqueViolation"
 
 
 def test_a_server_at_its_limit_of_connections_is_used_with_those_there_are(replicas, as_admin):

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import ChainMap
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from unabridged.store.sql.database import Statement
 # Each prepared statement takes memory on the server. Long insertions seldom come again.
 _MOST_PREPARED = 200
 _MOST_PREPARED_PARAMETERS = 60
+_SHORT_PATIENCE = 5.0
 
 _Shape = tuple[str, tuple[int, ...] | None]
 """A statement with the types of its parameters."""
@@ -29,8 +30,10 @@ class Silence(psycopg.OperationalError):
 
 
 class Connection(psycopg.Connection[Any]):
-    patience = 5.0
+    patience = _SHORT_PATIENCE
     """In seconds. By itself, libpq would wait for ever."""
+    server_is_silent: Callable[[], bool] = bool
+    """Whether another connection has found it so. Then even a slow statement is given up."""
 
     @cached_property
     def _names(self) -> dict[_Shape, bytes]:
@@ -47,7 +50,8 @@ class Connection(psycopg.Connection[Any]):
             self.pgconn.finish()
             raise
         rows = []
-        for prepared, result in zip(sent, results, strict=True):
+        # A failure to commit at the end of the batch is one result more.
+        for prepared, result in zip([*sent, {}], results, strict=False):
             if result.status == ExecStatus.FATAL_ERROR:
                 raise psycopg.errors.error_from_result(result)
             if prepared:
@@ -113,7 +117,8 @@ class Connection(psycopg.Connection[Any]):
             while True:
                 if ready := (yield wanted):
                     heard = time.monotonic()
-                elif time.monotonic() - heard > self.patience:
+                silence = time.monotonic() - heard
+                if silence > (_SHORT_PATIENCE if self.server_is_silent() else self.patience):
                     raise Silence("the server does not answer")
                 wanted = steps.send(ready)
         except StopIteration as end:

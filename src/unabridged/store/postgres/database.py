@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -44,12 +45,13 @@ class Database:
     races = ("DeadlockDetected", "ForeignKeyViolation", "NotNullViolation")
     changed_summaries = "touched > ?2"
 
-    def __init__(self, server: Server, user: str, seconds: float) -> None:
+    def __init__(self, server: Server, user: str, seconds: float, *, is_slow: bool = True) -> None:
         """The server ends a statement that takes more than `seconds`."""
         self.server, self.seconds = server, seconds
         # Never empty, which is how the setting reads when no user has been named.
         self.owner = Whole(f"@{user}")
         self._open = _Transaction()
+        self._connection = partial(server.slow_connection, user) if is_slow else server.connection
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
         return self._run([(sql, parameters)])
@@ -58,7 +60,7 @@ class Database:
         return next((row[0] for row in self.rows(sql, *parameters)), None)
 
     def read_together(self, statements: Sequence[Statement]) -> list[list[Any]]:
-        with self.server.connection() as connection:
+        with self._connection() as connection:
             batch = [_BEGIN_READING, self._entry(statements), *statements, _COMMIT]
             return self._send(connection, batch)[2:-1]
 
@@ -83,7 +85,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.server.connection() as connection:
+        with self._connection() as connection:
             self._open.connection, self._open.waiting = connection, [_BEGIN, self._entry([])]
             try:
                 yield
@@ -113,7 +115,7 @@ class Database:
             if gives_rows or is_large or len(self._open.waiting) > _MOST_WAITING:
                 return self._flush(connection)
             return []
-        with self.server.connection() as connection:
+        with self._connection() as connection:
             # A batch with no BEGIN is a transaction by itself.
             batch = [self._entry(statements), *statements]
             for _ in range(_DEADLOCK_TRIES - 1):

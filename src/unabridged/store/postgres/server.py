@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -18,6 +19,8 @@ from unabridged.store.postgres.connection import Connection, Silence
 from unabridged.store.postgres.url import location_of, read_url
 
 MOST_CONNECTIONS = 10
+# Of those, for statements that may be slow. The rest are left to commits and tokens.
+_MOST_SLOW, _MOST_SLOW_OF_A_USER = 7, 4
 _QUEUE_SECONDS = 5
 # How often a caller that waits for a connection looks whether the server has gone.
 _GLANCE_SECONDS = 0.1
@@ -68,6 +71,7 @@ class Server:
         """Why the server is taken to be away."""
         self._watching = threading.Lock()
         """Held by the thread that waits for a silent server, so that no caller has to."""
+        self._slow, self._slow_ended = Counter[str](), threading.Condition()
         connect = self._connect
 
         class Pooled(Connection):
@@ -90,6 +94,24 @@ class Server:
         self._pool.close(timeout=_QUICK_SECONDS)
 
     @contextmanager
+    def slow_connection(self, user: str) -> Iterator[Connection]:
+        deadline = time.monotonic() + _QUEUE_SECONDS
+        with self._slow_ended:
+            while self._slow.total() >= _MOST_SLOW or self._slow[user] >= _MOST_SLOW_OF_A_USER:
+                if failure := self._failure:
+                    raise self._explained(failure)
+                self._refuse_after(deadline)
+                self._slow_ended.wait(_GLANCE_SECONDS)
+            self._slow[user] += 1
+        try:
+            with self.connection() as connection:
+                yield connection
+        finally:
+            with self._slow_ended:
+                self._slow -= Counter([user])
+                self._slow_ended.notify_all()
+
+    @contextmanager
     def connection(self) -> Iterator[Connection]:
         try:
             connection = self._take()
@@ -106,6 +128,9 @@ class Server:
         except psycopg.Error as error:
             if isinstance(error, Silence):
                 self._wait_in_background(error)
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                # After a failover, only a new connection finds the new primary.
+                self._pool.drain()
             raise self._explained(error) from None
 
     def _take(self) -> Connection:
@@ -119,9 +144,12 @@ class Server:
                     return connection
                 connection.close()
                 self._pool.putconn(connection)
-            if time.monotonic() > deadline:
-                raise StoreError(f"all connections to {self.location} are busy", "locked", "busy")
+            self._refuse_after(deadline)
         raise self._explained(failure)
+
+    def _refuse_after(self, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise StoreError(f"all connections to {self.location} are busy", "locked", "busy")
 
     def _connect(self) -> Connection:
         began = time.monotonic()
@@ -142,6 +170,7 @@ class Server:
                 if time.monotonic() - began > _QUICK_SECONDS:
                     self._wait_in_background(error)
             raise
+        connection.server_is_silent = self._watching.locked
         # One type for all integers, so that a statement is prepared once.
         connection.adapters.register_dumper(int, Int8BinaryDumper)
         self._made -= {each for each in self._made.copy() if each.closed}

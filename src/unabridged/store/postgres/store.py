@@ -24,7 +24,7 @@ class PostgresStore(SqlSessions):
 
     def __init__(self, server: Server, user: str = "") -> None:
         self._server, self._user, self.location = server, user, server.location
-        self.database = quick = Database(server, user, _TURN_SECONDS)
+        self.database = quick = Database(server, user, _TURN_SECONDS, is_slow=False)
         slow, slowest = (Database(server, user, s) for s in (_SEARCH_SECONDS, _UPKEEP_SECONDS))
         self.rules, self.tokens = SqlRules(quick), SqlTokens(quick)
         self.search, self.outline = PostgresSearch(slow), SqlOutline(slow)
