@@ -31,6 +31,7 @@ from unabridged.store.records import Token, token_hash
 TOKEN = "benchmark"
 TURNS_OF_A_SESSION = 8
 FIRST, STAYS, MOVED, UNSEEN = KINDS = ("first request", "stays", "moved back", "moved, never seen")
+FAILED = "failed"
 STEPS = list(islice(steps(), 40 * STEPS_IN_A_TURN))
 
 
@@ -80,7 +81,8 @@ class Load:
         async with self.client.post(url, data=body, headers=host.headers) as answer:
             await answer.read()
         seconds = time.perf_counter() - began
-        assert answer.status == 200 and "X-Unabridged-Warning" not in answer.headers, answer
+        if answer.status != 200 or "X-Unabridged-Warning" in answer.headers:
+            kind = FAILED
         del self.replying[name]
         host.add(step)
         return kind, seconds
@@ -136,12 +138,14 @@ async def under_load(load: Load, url: str, given: argparse.Namespace, direct: fl
         while not (await asyncio.wait([work], timeout=given.pace))[0]:
             memory.append([each.megabytes() for each in servers])
         cpu = sum(each.cpu_seconds() for each in servers) - cpu
-    times = {kind: [1000 * (each - direct) for each in work.result()[kind]] for kind in KINDS}
+    results = work.result()
+    times = {kind: [1000 * (each - direct) for each in results[kind]] for kind in KINDS}
     print(f"\n{'Two replicas on PostgreSQL' if url else 'One proxy on SQLite'}: ms added")
     for kind, added in times.items():
         if len(added) > 1:
             slow = quantiles(added, n=20)[-1]
             print(f"  {kind:<18} median {median(added):6.1f}   95% {slow:6.1f}   of {len(added)}")
+    print(f"  failed, or went with a warning: {len(results[FAILED])}")
     print(f"  CPU of the proxies: {1000 * cpu / given.sessions / given.rounds:.1f} ms a turn")
     for sizes in zip(*memory, strict=True):
         print("  MB after each round:", *(f"{size:.0f}" for size in sizes))
@@ -237,8 +241,8 @@ async def measure(given: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sessions", type=int, default=200)
-    parser.add_argument("--rounds", type=int, default=7, help="turns in each session's place")
-    parser.add_argument("--pace", type=float, default=10, help="seconds between a session's turns")
+    parser.add_argument("--rounds", type=int, default=5, help="turns in each session's place")
+    parser.add_argument("--pace", type=float, default=14, help="seconds between a session's turns")
     asyncio.run(measure(parser.parse_args()))
 
 

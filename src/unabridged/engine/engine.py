@@ -10,6 +10,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -46,6 +47,7 @@ from unabridged.wire.splice import splice
 logger = logging.getLogger("unabridged")
 _LAST_GOOD_VIEW = "the request went with the last good view"
 _MOST_COUNTED = 1000
+_UPKEEP_AT_ONCE = 3
 
 _Step = Callable[[Callable[..., Prepared], CachedSession, Scope], Prepared]
 """It is given `take_turn`, with all but the planner filled in."""
@@ -79,6 +81,8 @@ class Engine:
         self.jobs, self.credentials = Jobs(), Credentials()
         self.schedule = Schedule(self.jobs, self.credentials, self.notices)
         self._listings = Listings()
+        self.upkeep_threads = ThreadPoolExecutor(_UPKEEP_AT_ONCE) if store.is_shared else None
+        """For `keep_up`, which must leave most of a shared store's connections to turns."""
         self._finding = threading.Lock()
         self.handoff = ""
         """A session whose log the next new conversation takes over."""
@@ -326,6 +330,8 @@ class Engine:
 
     def close(self) -> None:
         """Stops background work and logs what is waiting. The store must still be open."""
+        if self.upkeep_threads:
+            self.upkeep_threads.shutdown(cancel_futures=True)
         self.jobs.close()
         self._backlog.close()
 

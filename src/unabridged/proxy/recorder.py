@@ -34,7 +34,8 @@ class Recorder:
     async def _record_and_keep_up(self, prepared: Prepared, reader: ReplyReader) -> None:
         if reply := await asyncio.to_thread(self._record, prepared, reader):
             # Not awaited: the next request needs the reply, but not the upkeep.
-            asyncio.get_running_loop().run_in_executor(None, self._engine.keep_up, prepared, reply)
+            loop, engine = asyncio.get_running_loop(), self._engine
+            loop.run_in_executor(engine.upkeep_threads, engine.keep_up, prepared, reply)
 
     def _record(self, prepared: Prepared, reader: ReplyReader) -> Reply | None:
         reply = None
