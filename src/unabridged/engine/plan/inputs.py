@@ -109,9 +109,9 @@ class Inputs:
     mirror: MirrorFile | None = None
     compact_prompt: str = ""
     has_command: bool = False
+    """Whether a model's shell would find `unabridged`."""
     is_remote: bool = False
     """Neither the model nor the user can run our commands on this store."""
-    """Whether a model's shell would find `unabridged`."""
     handover_route: str = "off"
     """request, tool or off."""
     leads: Leads | None = None
