@@ -1,6 +1,7 @@
 """A real host, started by `unabridged run`, with nothing of this machine's in its reach."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -114,9 +115,11 @@ class Bench:
 class Terminal:
     def __init__(self, bench):
         self._bench = bench
+        # A server that was told to end still listens for a moment, so no socket is used twice.
+        self._socket = f"tmux-{secrets.token_hex(4)}.sock"
 
     def tmux(self, *arguments):
-        command = ["tmux", "-u", "-S", "tmux.sock", *map(str, arguments)]
+        command = ["tmux", "-u", "-S", self._socket, *map(str, arguments)]
         given = {"cwd": self._bench.home, "env": self._bench.environment}
         return subprocess.run(command, capture_output=True, text=True, check=True, **given).stdout
 
