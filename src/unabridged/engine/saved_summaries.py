@@ -1,4 +1,4 @@
-"""Taking over the summaries in an imported file, each checked like one that we had paid for."""
+"""Taking over the summaries in an imported file, each checked against its messages."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +17,11 @@ from unabridged.store import Conflict, Store
 from unabridged.store.log import Changes, Log
 from unabridged.summarize.span import Subject
 from unabridged.transcripts.model import SavedSummary
+
+# Their writer saw only its span. To check each against all before it would take quadratic time.
+_LOOK_BACK = 20
+# Each level reads the messages again. The plugin builds no more.
+_DEEPEST = 8
 
 
 def add_summaries(store: Store, saved: SavedSession, name: str) -> int:
@@ -47,7 +52,7 @@ def _add(store: Store, log: Log, saved: Sequence[SavedSummary], numbers: list[in
         theirs = saved[place]
         span = [n for n in numbers[theirs.start : theirs.end] if n in live]
         if theirs.children:
-            if not tops.keys() >= set(theirs.children):
+            if not all(n in tops and tops[n].depth < _DEEPEST for n in theirs.children):
                 continue
             children = sorted((tops[n] for n in set(theirs.children)), key=lambda each: each.first)
             if any(between(ledger.entries, a.last, b.first - 1) for a, b in pairwise(children)):
@@ -72,7 +77,7 @@ def _add(store: Store, log: Log, saved: Sequence[SavedSummary], numbers: list[in
 def _with_text(subject: Subject, digest: Summary, theirs: SavedSummary) -> Summary:
     if not theirs.text:
         return digest
-    evidence = subject.evidence(digest, subject.messages(digest.first, digest.last))
+    evidence = subject.evidence(digest, subject.messages(digest.first, digest.last), _LOOK_BACK)
     if not (verdict := verify(encodable(theirs.text), evidence)).accepted:
         return digest
     text = mask_secrets(verdict.text)

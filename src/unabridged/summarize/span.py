@@ -89,9 +89,11 @@ class Subject:
         numbers = (entry.number for entry in self.entries(first, last))
         return {n: read_message(self.store, self.log, n)[0] for n in numbers}
 
-    def evidence(self, summary: Summary, messages: dict[int, Message]) -> Evidence:
+    def evidence(
+        self, summary: Summary, messages: dict[int, Message], look_back: int | None = None
+    ) -> Evidence:
         source = "\n".join(map(full_text, messages.values()))
-        return gather_evidence(self.ledger, summary.first, summary.last, source)
+        return gather_evidence(self.ledger, summary.first, summary.last, source, look_back)
 
     def background(self, first: int) -> str:
         """The focus, the request in hand and earlier decisions."""

@@ -42,7 +42,11 @@ def parse_transcript(text: str, path: Path = Path()) -> Transcript:
         raise TranscriptError("it is an export of unabridged, which only `import` reads")
     values, unreadable = json_values(text)
     if any(map(lossless.recognizes, values.values())):
-        return lossless.read(text, values, unreadable)
+        rows = {**values, **dict.fromkeys(unreadable)}
+        return lossless.read(rows, lambda place: f"line {line_of(text, place)}")
+    match [*values.values(), *unreadable]:
+        case [list(items)] if any(map(lossless.recognizes, items)):
+            return lossless.read(dict(enumerate(items, 1)), "item {} of its list".format)
     if (place := _second_session(values)) is not None:
         raise TranscriptError(f"line {line_of(text, place)} {JOINED}")
     try:

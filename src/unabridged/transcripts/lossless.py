@@ -1,11 +1,10 @@
 """Exports of opencode-lossless: a row for each prompt, piece of a reply and finished call."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from unabridged.core.model.messages import Json, Message
 from unabridged.transcripts import content
-from unabridged.transcripts.decoding import line_of
 from unabridged.transcripts.model import JOINED, SavedSummary, Transcript, TranscriptError
 from unabridged.transcripts.reader import SessionReader
 from unabridged.transcripts.shapes import ShapeError, need_string, seconds, string
@@ -18,10 +17,10 @@ def recognizes(record: object) -> bool:
     return isinstance(record, dict) and "rowType" in record and "v" in record
 
 
-def read(text: str, rows: Mapping[int, object], unreadable: Sequence[int]) -> Transcript:
+def read(rows: Mapping[int, object], where: Callable[[int], str]) -> Transcript:
     """An export is written in one go, so a bad row means damage, not an unfinished write."""
     reader = _Lossless()
-    for place, row in sorted({**rows, **dict.fromkeys(unreadable)}.items()):
+    for place, row in sorted(rows.items()):
         if isinstance(row, dict) and row.get("v", 1) != 1:
             fault = "is not of version 1, the only one of opencode-lossless that can be read"
         elif reader.starts_anew(row):
@@ -30,7 +29,7 @@ def read(text: str, rows: Mapping[int, object], unreadable: Sequence[int]) -> Tr
             fault = "is not a row of opencode-lossless; export it again"
         else:
             continue
-        raise TranscriptError(f"line {line_of(text, place)} {fault}")
+        raise TranscriptError(f"{where(place)} {fault}")
     return reader.transcript
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.rig import cli, cli_json
 from unabridged.config import data_folder
+from unabridged.core.summaries.verification import verify
+from unabridged.engine import saved_summaries
 from unabridged.store import open_store
 
 
@@ -87,6 +89,34 @@ def test_summaries_are_checked_and_keep_their_tree(tmp_path):
     ]
     assert TRUE.format("pea") in cli("describe", "s1").stdout
     assert TRUE.format("leek") in cli("checkpoint").stdout
+
+
+def test_checking_a_summary_costs_no_more_late_in_a_long_session(tmp_path, monkeypatch):
+    sizes = []
+
+    def noting(text, evidence):
+        sizes.append(len(evidence.text))
+        return verify(text, evidence)
+
+    monkeypatch.setattr(saved_summaries, "verify", noting)
+    rows = [each for n in range(100, 190) for each in topic(n, f"pea{n}")]
+    rows += [about(n, TRUE.format(f"pea{n}")) for n in (130, 189)]
+    assert "bear" not in cli("import", save(tmp_path, *rows)).stderr
+    assert sizes == [sizes[0]] * 2
+
+
+def test_a_tower_of_parents_ends_at_the_plugins_own_depth(tmp_path):
+    tower = [about(0, TRUE.format("pea"), children=[n] if n >= 0 else []) for n in range(-1, 30)]
+    cli("import", save(tmp_path, *topic(0, "pea"), *tower))
+    with closing(open_store(data_folder())) as store:
+        assert [each.depth for each in store.log("ses_1").summaries] == list(range(9))
+
+
+def test_rows_that_were_saved_as_one_list_are_read(tmp_path):
+    (path := tmp_path / "export.json").write_text(json.dumps(ROWS, indent=1))
+    assert cli_json("import", path)["added"] == 5
+    path.write_text(json.dumps([ROWS[0], 7]))
+    assert "item 2 of its list is not a row" in cli("import", path, fails=True).stderr
 
 
 def test_rows_with_no_call_are_never_taken_for_the_users_words(tmp_path):

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from unabridged.core.ledger import Ledger, between, last_address
+from unabridged.core.ledger import Ledger, between, last_address, position
 from unabridged.core.ledger.checks import Checks, Failure
-from unabridged.core.ledger.facts import Check, Checked, Touched
+from unabridged.core.ledger.facts import Check, Checked, Said, Touched
+from unabridged.core.ledger.ledger import Row
 from unabridged.core.ledger.phrases import closing_question, folded
 from unabridged.core.ledger.quoting import clip
 from unabridged.core.secrets import mask_secrets
@@ -60,11 +61,22 @@ class Evidence:
     """The span's files, the most edited first."""
 
 
-def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evidence:
-    """A snapshot of the span as it stood at `last`, sharing nothing mutable with the ledger."""
+def gather_evidence(
+    ledger: Ledger, first: int, last: int, source: str, look_back: int | None = None
+) -> Evidence:
+    """A snapshot of the span as it stood at `last`, sharing nothing mutable with the ledger.
+
+    Before the span, it knows all, or else `look_back` messages and as many of the user's.
+    """
+
+    def in_reach(rows: Sequence[Row]) -> Sequence[Row]:
+        start = 0 if look_back is None else max(position(rows, first - 1) - look_back, 0)
+        return rows[start : position(rows, last)]
+
+    spoken, plans = in_reach(ledger.said), in_reach(ledger.noted("plan"))
     # The ledger's own checks and files show the end of the branch, so they are folded again.
     checks, passes, files = Checks(), list[tuple[int, Check]](), set[str]()
-    for number, _, facts in between(ledger.entries, 0, last):
+    for number, _, facts in in_reach(ledger.entries):
         for fact in facts:
             if isinstance(fact, Checked):
                 checks.add(number, fact)
@@ -73,7 +85,7 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
                 files |= {fact.path, fact.moved_from}
     unsettled = (f for f in checks.open if not f.doubted_by and not _was_rerun(f, ledger, last))
     failing = tuple((failure.last, failure.result) for failure in unsettled)
-    turns = tuple(sorted(_turns(ledger, last), key=lambda turn: turn.number))
+    turns = tuple(sorted(_turns(ledger, spoken, plans), key=lambda turn: turn.number))
     known = [f"{ledger.root}/{path}" for path in sorted(files)]
     known += [f"{turn.prompt}\n{turn.text}" for turn in turns]
     known += [f"{result.command}\n{result.detail}" for _, result in failing]
@@ -97,8 +109,8 @@ def gather_evidence(ledger: Ledger, first: int, last: int, source: str) -> Evide
         frozenset(stem for stem, _ in topics.most_common(_TOPICS)),
         "".join(f"\n/{path}/" for path in paths) + "\n",
         turns,
-        "|".join(words(said.text) for _, said in between(ledger.said, 0, last)),
-        bool(between(ledger.noted("plan"), 0, last)),
+        "|".join(words(said.text) for _, said in spoken),
+        bool(plans),
         any(closing_question(step.text) for _, step in since),
         failing,
         tuple(passes),
@@ -126,12 +138,14 @@ def _was_rerun(failure: Failure, ledger: Ledger, last: int) -> bool:
     return all(re.search(rf"{re.escape(c.command)}(?:`| [&|;2>])", calls) for c in failure.waiting)
 
 
-def _turns(ledger: Ledger, last: int) -> Iterator[Exchange]:
-    for number, said in between(ledger.said, 0, last):
+def _turns(
+    ledger: Ledger, spoken: Sequence[tuple[int, Said]], plans: Sequence[tuple[int, str]]
+) -> Iterator[Exchange]:
+    for number, said in spoken:
         step = ledger.referent(number)
         prompt = said.question or (step[1].text[-_LONGEST_REFERENT:] if step else "")
         chosen = said.manner in ("answer", "plan")
         own = stems(said.text)
         yield Exchange(number, said.text, prompt, own, own | stems(prompt), chosen)
-    for number, title in between(ledger.noted("plan"), 0, last):
+    for number, title in plans:
         yield Exchange(number, "", title, frozenset(), stems(f"plan {title}"), True)

@@ -1,6 +1,7 @@
 """Text reduced to forms that survive a change of case, punctuation or inflection."""
 
 import re
+from functools import lru_cache
 
 from unabridged.core.ledger.phrases import folded
 
@@ -32,6 +33,7 @@ def distinct(text: str) -> str:
     return " ".join(set(text.split()))
 
 
+@lru_cache(20_000)
 def _stem(word: str) -> str:
     stem = _ENDING.sub("", word)[:6]
     return stem[:-1] if stem[-2:] == stem[-1] * 2 else stem
