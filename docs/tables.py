@@ -5,9 +5,9 @@ from itertools import groupby
 from pathlib import Path
 
 from unabridged.cli import main
-from unabridged.cli.guide import GROUPS
 from unabridged.config.aliases import ALIASES, COMMANDS
 from unabridged.core.settings.table import TABLE
+from unabridged.present.guide import GROUPS
 from unabridged.summarize.spending import METERED
 
 _BLOCK = re.compile(r"(<!-- make docs: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -8,12 +8,13 @@ import pytest
 
 from tests.summarize.models import GIST, honest, labour
 from tests.support.host import sent_text
-from tests.support.provider import Provider
+from tests.support.provider import Provider, Reply
 from tests.support.rig import cli, cli_json
 from unabridged.actions.calls import tool_definitions
 from unabridged.config import load_config, user_file
 from unabridged.config.aliases import COMMANDS
 from unabridged.core.budget.policy import Conditions, make_limits
+from unabridged.store.events import ModelCallEvent
 
 
 class User:
@@ -69,25 +70,28 @@ def settings(model=""):
         ("dry-run", {"dry_run": True}),
         ('"keep auth" DRY-RUN', {"dry_run": True, "focus": "keep auth"}),
         ("debug", {"verbose": "on"}),
-        ("a/b-4.5 balanced", {"summarizer": "b-4.5", "profile": "balanced"}),
+        ("openai-codex/b-4.5 balanced", {"summarizer": "b-4.5", "profile": "balanced"}),
         (
-            "fast or/a/b:free",
+            "fast openrouter/a/b:free",
             {"summarizer": "a/b:free", "profile": "aggressive"},
         ),
         ("src/auth.ts is light", {"focus": "src/auth.ts is light"}),
+        ("src/auth", {"focus": "src/auth"}),
+        ("light read/write api/v2", {"profile": "light", "focus": "read/write api/v2"}),
+        ("mine/listed.gguf auth", {"summarizer": "listed.gguf", "focus": "auth"}),
         ("don't drop a/b", {"focus": "don't drop a/b"}),
         ('light --note="fast words"', {"profile": "light", "focus": "fast words"}),
         ("-- fast dry-run --x", {"focus": "fast dry-run --x"}),
     ],
 )
 def test_smart_compacts_words_are_not_its_focus(typed, given):
-    assert COMMANDS["smart-compact"].call(typed).given == {"focus": None} | given
+    assert COMMANDS["smart-compact"].call(typed, ["listed.gguf"]).given == {"focus": None} | given
 
 
 def test_nothing_that_only_looks_is_taken_for_a_focus(user):
     user = user(8)
     assert "Nothing was changed" in user.type("/smart-compact dry-run")
-    assert "Nothing was changed" in user.type("/smart-compact a/small light dry-run")
+    assert "Nothing was changed" in user.type("/smart-compact openai/small light dry-run")
     assert "does not take '--dryrun'" in user.type("/smart-compact --dryrun")
     assert "Nothing was changed" in user.type("/smart-compact --profile light --dry-run auth")
     assert "does not take '--dryrun'" in user.type("compact --dryrun")
@@ -194,6 +198,18 @@ def test_the_model_has_none_of_these_as_a_tool(name):
     assert name not in [tool["name"] for tool in tool_definitions()]
 
 
+def test_the_model_cannot_choose_a_summarizer_or_a_cap(user):
+    user = user(0)
+    for name in ("summarizer", "summarizer_url", "max_pass_tokens"):
+        assert f"not {name}" in user.ask("tool", name="compact", arguments={name: "9k"})["error"]
+
+
+@pytest.mark.parametrize("name", ["max_pass_tokens", "summarizerTokensPerHeal", "maxLlmCalls"])
+def test_a_project_cannot_raise_a_cap(name):
+    Path(".unabridged.toml").write_text(f"{name} = 900000")
+    assert "a project cannot set max_" in cli("config", fails=True).stderr
+
+
 def test_caps_on_spending_are_imported():
     caps = {f"summarizerTokensPer{each}": 20_000 for each in ("Call", "Pass", "Heal")}
     options = caps | {"healSourceTokens": 5000, "readerTimeoutMs": 1500}
@@ -219,9 +235,26 @@ def test_a_cap_stops_the_work_before_it_is_passed(user, line, most):
     assert 0 < sum(each.tokens for each in user.own_calls[before:]) <= most
 
 
+def at_length(exchange):
+    """Writes nearly as much as it is allowed to."""
+    return Reply("frost " * (exchange.body["max_tokens"] * 2 // 3))
+
+
+def test_a_cap_leaves_no_room_for_longer_replies(user):
+    user = user(36, budget="200k")
+    user.rig.provider.script = at_length
+    caps = "--max-pass-tokens 9k --max-call-tokens 4k --summarizer-concurrency 4"
+    assert "cap" in user.type(f"/lossless-pass --summarizer small {caps}")
+    allowed = [each.tokens + each.body["max_tokens"] for each in user.own_calls]
+    spent = user.rig.store.events("work", ModelCallEvent)
+    # The provider's count of the input differs a little from ours.
+    assert len(allowed) > 1 and max(allowed) <= 4100
+    assert 6000 < sum(each.input + each.output for each in spent) <= 9100
+
+
 def test_a_cap_on_calls_holds(user):
     user = user(36, budget="200k")
-    user.type("/smart-compact a/small --max-calls=1")
+    user.type("/smart-compact openai/small --max-calls=1")
     assert len(user.own_calls) == 1
 
 
@@ -263,10 +296,23 @@ def test_a_plugin_that_was_switched_off_switches_nothing_on(plugins, mode, mirro
     assert (settings().mode, settings().has_mirror) == (mode, mirror)
 
 
-def test_clms_variable_switches_off(monkeypatch):
+def test_clms_variable_switches_off_only_for_a_user_who_asked_for_aliases(monkeypatch):
     import_options({"opencode-clm": {}})
     monkeypatch.setenv("CLM_ENABLED", "false")
+    Path(".unabridged.toml").write_text("aliases = true")
+    assert settings().mode == "mirror"
+    assert load_config({"aliases": True}, Path.cwd()).settings().mode == "off"
+    cli("config", "aliases", "on")
     assert settings().mode == "off"
+    monkeypatch.setenv("UNABRIDGED_MODE", "auto")
+    assert settings().mode == "auto"
+
+
+def test_help_in_a_host_speaks_to_the_user(user):
+    user = user()
+    listed = {each["name"]: each["description"] for each in user.ask("commands")["commands"]}
+    assert listed["edit"] == "Delete, replace, insert or move messages."
+    assert listed["edit"] in user.type("help") and "your own context" not in user.type("help")
 
 
 def test_clm_opens_the_panel_on_its_page_and_has_text_for_other_hosts(user):

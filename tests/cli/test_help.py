@@ -6,12 +6,12 @@ from click.shell_completion import ShellComplete
 from tests.support.rig import cli
 from unabridged.actions import SHELL_ACTIONS
 from unabridged.cli import main
-from unabridged.cli.guide import ENTRIES, example_of
+from unabridged.present.guide import ENTRIES, example_of
 
 
 def test_the_help_lists_every_command_on_one_line_and_the_everyday_ones_first():
     lines = [" ".join(line.split()) for line in cli("--help").stdout.splitlines()]
-    assert set(SHELL_ACTIONS) <= set(ENTRIES), "give the command a row in cli/guide.py"
+    assert set(SHELL_ACTIONS) <= set(ENTRIES), "give the command a row in present/guide.py"
     places = [lines.index(f"{name} {entry.summary}") for name, entry in ENTRIES.items()]
     assert lines[min(places)].startswith("install ")
 

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -157,6 +160,15 @@ def test_a_link_inside_mirror_dir_is_not_followed(start, home, tmp_path):
     assert "is a link" in cli("run", "--", "true", fails=True).stderr
     start().host().say("Sow the beds.").work(2, tokens=50)
     assert list(Path().glob("*/*/LIVE_CONTEXT.md")) and not list(outside.iterdir())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a file's name is always Unicode")
+def test_a_path_that_the_locale_cannot_spell_is_not_blamed_on_the_file():
+    Path(".unabridged.toml").write_text('steering = "café.md"', encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "unabridged", "config"]
+    done = subprocess.run(command, env=ascii_only, capture_output=True, text=True)
+    assert "cannot be written in ascii; set LC_ALL to a UTF-8 locale" in done.stderr
 
 
 @pytest.mark.parametrize("flag", ["--steering", "--compact-prompt"])

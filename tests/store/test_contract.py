@@ -333,6 +333,7 @@ def test_rules_stay_in_their_project_in_order_of_date_and_the_same_words_are_one
     assert [(each.words, each.created) for each in store.rules.of("/a")] == [
         *[("old", 0), ("spaces", 2), ("tabs", 3)]
     ]
+    assert (store.rules.projects(), store.of_user("ann").rules.projects()) == (["/a", "/b"], [])
     store.rules.drop("/a", other.number)
     assert store.rules.of("/b") == [other]
     assert store.of_user("ann").rules.of("/b") == []

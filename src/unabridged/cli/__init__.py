@@ -8,11 +8,11 @@ import click
 
 from unabridged.actions import SHELL_ACTIONS
 from unabridged.cli.actions import command_for
-from unabridged.cli.guide import ENTRIES, GROUPS, example_of
 from unabridged.cli.options import UnlistedOption
 from unabridged.core.errors import PlainError
 from unabridged.core.settings.table import TABLE
 from unabridged.core.text import printable
+from unabridged.present.guide import ENTRIES, GROUPS, example_of
 
 # The commands that are more than a row of the table, by their modules.
 _OWN = {

@@ -14,7 +14,6 @@ import click
 from unabridged.actions.action import Action, Parameter
 from unabridged.actions.arguments import read_value
 from unabridged.actions.caller import Caller
-from unabridged.cli.guide import ENTRIES
 from unabridged.cli.options import (
     chosen_user,
     json_option,
@@ -28,6 +27,7 @@ from unabridged.cli.output import show_result
 from unabridged.config import Config, store_place
 from unabridged.config.scope import Scope
 from unabridged.present.calls import run_action
+from unabridged.present.guide import ENTRIES
 from unabridged.store import open_store
 from unabridged.store.events import ModelCallEvent
 

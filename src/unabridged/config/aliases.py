@@ -3,7 +3,7 @@
 import glob
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -124,7 +124,8 @@ ALIASES = (
     Alias(CLM, "dumpRequests", "dump_requests", "CLM_DUMP_REQUESTS"),
     Alias(CLM, "skill", "skill"),
     Alias(CLM, "commands", "commands"),
-    Alias(CLM, "enabled", "mode", "CLM_ENABLED", _ENABLED, "false is off"),
+    Alias(CLM, "enabled", "mode", "CLM_ENABLED", _ENABLED,
+          "false is off; the variable counts only once you have set aliases"),
 
     Alias(LOSSLESS, "assembly", "mode", "", _switch("auto", "record"), "false is record"),
     Alias(LOSSLESS, "swapAtRatio", "swap_at", note=_OF_THE_BUDGET),
@@ -183,7 +184,7 @@ class Call(NamedTuple):
     """The user first chooses a model and a profile, if the host can ask."""
 
 
-def _clm(typed: str) -> Call:
+def _clm(typed: str, _: Sequence[str]) -> Call:
     word, rest = [*typed.split(maxsplit=1), "", ""][:2]
     if word in ("on", "off"):
         return Call(f"config editing {typed}")
@@ -197,7 +198,7 @@ def _clm(typed: str) -> Call:
     return Call(typed)
 
 
-def _smart_compact(typed: str) -> Call:
+def _smart_compact(typed: str, models: Sequence[str]) -> Call:
     """Its words and options come first, in any order. The rest is the focus."""
     if not typed:
         return Call("compact", picks=True)
@@ -219,33 +220,38 @@ def _smart_compact(typed: str) -> Call:
             line += (
                 f" {_SMART_OPTIONS.get(option, option)} {value if has_value else next(words, '')}"
             )
-        elif focus or not (settings := _smart_word(word)):
+        elif focus or not (settings := _smart_word(word, models)):
             focus.append(_unquoted(word))
         else:
             given |= settings
     return Call(line, given | {"focus": " ".join([*focus, *verbatim]).strip() or None})
 
 
-def _smart_word(word: str) -> Options:
+def _smart_word(word: str, models: Sequence[str]) -> Options:
     name = _PROFILE_OF_MODE.get(word.lower(), word.lower())
     if name in PROFILES:
         return {"profile": name}
     if name in ("debug", "verbose"):
         return {"verbose": "on"}
-    # provider/model, but not src/auth.ts.
-    is_model = re.fullmatch(r"\w[\w.-]*/\S*\w", word) and not re.search(r"\.[a-z]{1,4}$", name)
-    return {"summarizer": _models(word, {})} if is_model else {}
+    # Nothing in its shape tells provider/model from src/auth or read/write.
+    provider, _, model = word.partition("/")
+    is_model = model and (model in models or _PROVIDER.fullmatch(provider))
+    return {"summarizer": model} if is_model else {}
 
 
 def _unquoted(text: str) -> str:
     return re.sub(r"""^(["'])(.*)\1$""", r"\2", text, flags=re.DOTALL)
 
 
-def _lossless_gc(typed: str) -> Call:
+def _lossless_gc(typed: str, _: Sequence[str]) -> Call:
     return Call("gc " + re.sub(r"(--older-than[ =]+[\d.]+)(?!\S)", r"\1d", typed))
 
 
 _WORD = re.compile(r"""(?:--[\w-]+=)?(?:"[^"]*"|'[^']*')(?!\S)|\S+""")
+_PROVIDER = re.compile(
+    r"(amazon|anthropic|azure|cerebras|deepseek|github|google|groq|huggingface|kimi|lmstudio"
+    r"|minimax|mistral|moonshotai|ollama|openai|opencode|openrouter|vercel|xai|zai)(-[a-z-]+)?"
+)
 _CLM_PAGES = {"": "overview", "timeline": "overview", "edit": "edits", "config": "settings"}
 _CLM_PAGES |= {page: page for page in ("overview", "input", "edits", "settings")}
 _SMART_OPTIONS = {"--max-calls": "--max-pass-calls", "--max-input-tokens": "--max-pass-tokens"}
@@ -261,12 +267,13 @@ _SMART_COMMANDS = {
 
 class Command(NamedTuple):
     action: str
-    translate: Callable[[str], Call] | None = None
+    translate: Callable[[str, Sequence[str]], Call] | None = None
     """For arguments that our action would not read as the plugin did."""
     note: str = ""
 
-    def call(self, typed: str) -> Call:
-        return self.translate(typed) if self.translate else Call(f"{self.action} {typed}")
+    def call(self, typed: str, models: Sequence[str] = ()) -> Call:
+        """`models` are those that the host lists for the session's provider."""
+        return self.translate(typed, models) if self.translate else Call(f"{self.action} {typed}")
 
 
 COMMANDS = {

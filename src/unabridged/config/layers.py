@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from unabridged.config.aliases import ALIASES, converted, in_our_names
+from unabridged.config.aliases import ALIASES, in_our_names
 from unabridged.config.errors import blaming
 from unabridged.config.places import user_file
 from unabridged.config.projects import folders_around
@@ -135,16 +135,24 @@ def read_config(flags: Mapping[str, object], folder: Path, draft: str = "") -> C
     if files := project_files(str(folder)):
         refuse_private(project := file_layer(PROJECT, Path(files[0])), layers)
         layers.append(off_inherited(project, (file_layer(PROJECT, Path(e)) for e in files[1:])))
-    theirs = {alias.variable: alias for alias in ALIASES if alias.variable and alias.setting}
-    ours = {f"UNABRIDGED_{name.upper()}": name for name in TABLE}
-    for variable in (*theirs, *ours):
+    given = {name: value for name, value in flags.items() if value is not None}
+    ours = _variables({f"UNABRIDGED_{name.upper()}": name for name in TABLE})
+    ours += Config.of(given).layers
+    theirs = {alias.variable: alias.variable for alias in ALIASES if alias.variable}
+    # It may be set only to keep the old plugin out of our way, and would stop the log.
+    if Config((*layers, *ours)).without_project().values().get("aliases") != "on":
+        del theirs["CLM_ENABLED"]
+    return Config((*layers, *_variables(theirs), *ours))
+
+
+def _variables(names: Mapping[str, str]) -> list[Layer]:
+    """From each variable's name to that of its setting or alias."""
+    layers = []
+    for variable, name in names.items():
         if value := os.environ.get(variable):
             with blaming(variable):
-                alias = theirs.get(variable)
-                values = converted(alias, value, {}) if alias else {ours[variable]: value}
-                layers.append(Layer("variable", checked(values), place=variable))
-    given = {name: value for name, value in flags.items() if value is not None}
-    return Config((*layers, *Config.of(given).layers))
+                layers.append(Layer("variable", checked({name: value}), place=variable))
+    return layers
 
 
 def project_files(folder: str) -> list[str]:

@@ -15,6 +15,7 @@ from unabridged.config import Config
 from unabridged.core.text import encodable, printable
 from unabridged.present import as_html, as_text
 from unabridged.present.document import Table
+from unabridged.present.guide import ctx_summaries
 from unabridged.present.text import text_of
 
 R = TypeVar("R", bound=Result)
@@ -47,7 +48,7 @@ def run_line(caller: Caller, line: str) -> str:
         return run_typed(caller, action, read_line(action, rest))
     if name in SHELL_ACTIONS:
         return f"Run `unabridged {name}` from a shell."
-    listing = text_of([Table([(each.name, each.meaning) for each in CTX_COMMANDS.values()])])
+    listing = text_of([Table(list(ctx_summaries().items()))])
     return listing if name == "help" else f"There is no command {name!r}.\n{listing}"
 
 

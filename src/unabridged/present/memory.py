@@ -1,7 +1,7 @@
 """What remember and memory say."""
 
 from unabridged.actions.memory.markdown import PREFACE, TITLE, RulesExport
-from unabridged.actions.memory.rules import Dropped, Remembered, RuleFacts, RuleList
+from unabridged.actions.memory.rules import Dropped, Remembered, RuleFacts, RuleList, RuleLists
 from unabridged.actions.memory.suggestions import Suggestions
 from unabridged.present import draws
 from unabridged.present.document import Document, counted
@@ -49,6 +49,11 @@ def _dropped(result: Dropped) -> Document:
 def _list(result: RuleList) -> Document:
     rules = [f"{label(each)}\n  {_indented(each.words)}" for each in result.rules]
     return [f"Project {result.project}", *(rules or [NO_RULES]), *crowding(result.left_out)]
+
+
+@draws
+def _lists(result: RuleLists) -> Document:
+    return [block for each in result.projects for block in _list(each)] or ["No rules."]
 
 
 @draws

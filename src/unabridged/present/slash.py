@@ -21,7 +21,7 @@ def answer(caller: Caller, line: str, models: Sequence[str] | None = None) -> Js
     name, typed = [*line.split(maxsplit=1), "", ""][:2]
     if not (command := name.startswith("/") and COMMANDS.get(name[1:])):
         return {"text": run_line(caller, line)}
-    call = command.call(typed.strip())
+    call = command.call(typed.strip(), models or ())
     if call.picks and models is not None:
         return {"questions": _questions(caller, models)}
     text = _run(caller, call, command.action)

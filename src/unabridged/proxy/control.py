@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from unabridged.actions import ACTIONS, CTX_COMMANDS
+from unabridged.actions import ACTIONS
 from unabridged.actions.calls import tool_definitions
 from unabridged.actions.checkpoint import summary_for_host
 from unabridged.actions.results import as_json
@@ -28,6 +28,7 @@ from unabridged.engine.importing import stored_id
 from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text, slash
 from unabridged.present.calls import call_tool, on_own_thread, run_action
+from unabridged.present.guide import ctx_summaries
 from unabridged.proxy import mcp
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.lifecycle import Lifecycle
@@ -171,5 +172,5 @@ def _commands(settings: Settings) -> Json:
         for name, command in COMMANDS.items()
         if settings.aliases
     ]
-    commands = [{"name": each.name, "description": each.meaning} for each in CTX_COMMANDS.values()]
+    commands = [{"name": name, "description": line} for name, line in ctx_summaries().items()]
     return {"commands": commands, "aliases": aliases}

@@ -194,6 +194,9 @@ class Rules(Protocol):
     def of(self, project: str) -> list[Rule]:
         """By date, so that a reversal follows what it reverses."""
 
+    def projects(self) -> list[str]:
+        """Those that have a rule, by name."""
+
     def add(self, rule: Rule) -> Rule:
         """Numbers and stores it. Of two with the same words, the later is kept and returned."""
 

@@ -22,13 +22,16 @@ from unabridged.wire.network import is_loopback
 from unabridged.wire.outbound import NoWayOut, open_client
 from unabridged.wire.reply import ReplyReader, was_cut_off
 
-# What a reply is expected to take. Its real size is counted once it has come.
+# What a reply is expected to take. No call is made with less room for one.
 REPLY_TOKENS = 300
 _RETRIED = (408, 409, 429)
 _DECLINED = (400, 413, 422)
 _LONGEST_WAIT = 30
 _LONGEST_REASON = 300
 _FIRST_PAUSE, _LONGEST_PAUSE = 30, 1800
+
+_Body = Callable[[Endpoint, int], bytes]
+"""A request for this model, with this output limit."""
 
 
 class Unavailable(Exception):
@@ -94,10 +97,25 @@ class Expenses:
     calls: int = 0
     input: int = 0
     output: int = 0
+    held: int = 0
+    """The most that the replies under way can take."""
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
     def left(self) -> int:
-        return self.tokens - self.input - self.output
+        return self.tokens - self.input - self.output - self.held
+
+    async def hold(self, size: int, wanted: int) -> int:
+        """Counts a call, and returns the output limit that keeps it within the cap."""
+        # Replies seldom take all that is held for them.
+        while self.held and size + wanted > self.left:
+            self.settled.clear()
+            await self.settled.wait()
+        if size + REPLY_TOKENS > self.left or self.calls == self.most_calls:
+            raise Capped
+        limit = min(wanted, self.left - size)
+        self.calls, self.input, self.held = self.calls + 1, self.input + size, self.held + limit
+        return limit
 
 
 @dataclass
@@ -135,6 +153,12 @@ class Client:
         size = self.size(system, items, tools)
         if size + REPLY_TOKENS > self.settings.call_cap:
             raise Capped
+
+        def body(endpoint: Endpoint, limit: int) -> bytes:
+            fields = endpoint.request_body(system, items, tools, limit, last)
+            return encodable(write_json(fields, separators=(",", ":"))).encode()
+
+        wanted = min(self.settings.summarizer_output, self.settings.call_cap - size)
         failure = Unavailable(f"{self.chain[-1].model} failed earlier and is paused")
         for endpoint in self.chain:
             # A local server that works on two requests at once slows the host's own.
@@ -142,15 +166,9 @@ class Client:
                 1 if is_loopback(endpoint.url) else 4
             )
             async with self.servers.slots.setdefault(endpoint.server, asyncio.Semaphore(at_once)):
-                body = endpoint.request_body(
-                    system, items, tools, self.settings.summarizer_output, last
-                )
                 try:
                     if not self.servers.is_paused(endpoint):
-                        text = write_json(body, separators=(",", ":"))
-                        return await self._with_a_retry(
-                            endpoint, purpose, encodable(text).encode(), size
-                        )
+                        return await self._with_a_retry(endpoint, purpose, body, size, wanted)
                 except Unavailable as error:
                     failure = type(error)(f"{endpoint.model}: {error}")
         raise failure
@@ -159,14 +177,14 @@ class Client:
         """A body that is ready, to the first model. `size` is its tokens."""
         if self.servers.is_paused(endpoint := self.chain[0]):
             raise Unavailable(f"{endpoint.model} failed earlier and is paused")
-        return await self._with_a_retry(endpoint, purpose, body, size)
+        return await self._with_a_retry(endpoint, purpose, lambda *_: body, size, REPLY_TOKENS)
 
     async def _with_a_retry(
-        self, endpoint: Endpoint, purpose: str, body: bytes, size: int
+        self, endpoint: Endpoint, purpose: str, body: _Body, size: int, wanted: int
     ) -> Answer:
         for may_retry in (True, False):
             try:
-                return await self._paid(endpoint, purpose, body, size)
+                return await self._paid(endpoint, purpose, body, size, wanted)
             except _ErrorAnswer as error:
                 if error.status in _DECLINED:
                     raise Declined(str(error)) from None
@@ -186,15 +204,14 @@ class Client:
         self.servers.pause(endpoint, wait)
         raise Unavailable(cause)
 
-    async def _paid(self, endpoint: Endpoint, purpose: str, body: bytes, size: int) -> Answer:
+    async def _paid(
+        self, endpoint: Endpoint, purpose: str, body: _Body, size: int, wanted: int
+    ) -> Answer:
         expenses = self.expenses
-        if size + REPLY_TOKENS > expenses.left or expenses.calls == expenses.most_calls:
-            raise Capped
-        expenses.calls, expenses.input = expenses.calls + 1, expenses.input + size
-        expenses.output += REPLY_TOKENS
+        limit = await expenses.hold(size, wanted)
         started, spent, error = time.monotonic(), Usage(), ""
         try:
-            response, data = await self._post(endpoint, body)
+            response, data = await self._post(endpoint, body(endpoint, limit))
             if response.status >= 300:
                 raise _ErrorAnswer(endpoint, response, data)
             asked = endpoint.framing
@@ -218,7 +235,9 @@ class Client:
             raise
         finally:
             expenses.input += max(spent.input - size, 0)
-            expenses.output += spent.output - REPLY_TOKENS
+            expenses.output += spent.output
+            expenses.held -= limit
+            expenses.settled.set()
             call = ModelCallEvent(
                 purpose=purpose,
                 model=endpoint.model,

@@ -18,8 +18,8 @@ from tests.support.postgres import PASSWORD
 from tests.support.rig import cli, cli_json
 from unabridged import Context
 from unabridged.actions import SHELL_ACTIONS
-from unabridged.cli.guide import ENTRIES, example_of
 from unabridged.config import dumps_folder, folder_name, store_place
+from unabridged.present.guide import ENTRIES, example_of
 from unabridged.store import open_store
 
 WORDS = {"": "ourowntulip", "ann": "annsaster", "bob": "bobsbegonia"}
@@ -131,6 +131,15 @@ def test_the_operators_folder_names_no_project_of_a_users(root, monkeypatch, tmp
     assert "--session" in cli("remember", "Sow.", "--user", "ann", fails=True).stderr
     assert "--session" in cli("config", "skill", "off", "--user", "ann", fails=True).stderr
     assert "annsaster" in cli("memory", "--user", "ann", "--session", "work").stdout
+
+
+def test_a_users_rules_can_be_dropped_when_no_session_is_left(root):
+    cli("gc", "--older-than", "0s", "--apply", "--user", "ann")
+    (project,) = cli_json("memory", "--user", "ann")["projects"]
+    assert [each["words"] for each in project["rules"]] == ["Water the annsaster."]
+    cli("memory", "drop", str(project["rules"][0]["number"]), "--user", "ann")
+    assert cli("memory", "--user", "ann").stdout == "No rules.\n"
+    assert "bobsbegonia" in cli("memory", "--user", "bob").stdout
 
 
 def test_a_users_stored_paths_lead_to_no_file_here(old_export, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import time
 from unabridged.actions.action import Action, ActionError, Parameter
 from unabridged.actions.caller import Caller
 from unabridged.actions.memory.markdown import RulesExport
-from unabridged.actions.memory.rules import Remembered, drop, keep, listed, project_for
+from unabridged.actions.memory.rules import Remembered, RuleLists, drop, keep, listed, project_for
 from unabridged.actions.results import Result
 from unabridged.core.model.rules import Rule
 from unabridged.core.text import encodable
@@ -25,11 +25,16 @@ def run_remember(caller: Caller, text: str) -> Remembered:
 
 
 def run_memory(caller: Caller, action: str, number: str | None) -> Result:
-    project = project_for(caller)
+    # A project's rules outlive the sessions by which an operator could name it.
+    is_of_all = caller.is_operator and not caller.session_id
+    projects = caller.store.rules.projects() if is_of_all else [project_for(caller)]
     if action == "drop":
-        return drop(caller.store, project, number or "")
+        return drop(caller.store, projects, number or "")
     if number:
         raise ActionError(f"memory {action} does not take {number!r}")
+    if is_of_all and action == "list":
+        return RuleLists([listed(caller.store, each) for each in projects])
+    project = project_for(caller)
     if action == "suggest":
         from unabridged.actions.memory.suggestions import suggest
 

@@ -32,6 +32,11 @@ class RuleList(Result):
 
 
 @dataclass(frozen=True)
+class RuleLists(Result):
+    projects: list[RuleList]
+
+
+@dataclass(frozen=True)
 class Remembered(Result):
     project: str
     rule: RuleFacts
@@ -115,10 +120,11 @@ def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:
     return result
 
 
-def drop(store: Store, project: str, number: str) -> Dropped:
-    rules = store.rules.of(project)
+def drop(store: Store, projects: list[str], number: str) -> Dropped:
+    rules = (rule for project in projects for rule in store.rules.of(project))
     if not (rule := next((each for each in rules if str(each.number) == number), None)):
-        problem = f"{project} has no rule {number!r}" if number else "drop needs a rule's number"
+        owner = projects[0] if len(projects) == 1 else "this user"
+        problem = f"{owner} has no rule {number!r}" if number else "drop needs a rule's number"
         raise ActionError(f"{problem}; `memory list` shows the numbers")
-    store.rules.drop(project, rule.number)
-    return Dropped(project, facts_of(store, rule))
+    store.rules.drop(rule.project, rule.number)
+    return Dropped(rule.project, facts_of(store, rule))

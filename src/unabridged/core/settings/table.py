@@ -143,7 +143,7 @@ class Settings:
         4096, tokens(100), "The output limit of one call, reasoning included."
     )
     max_call_tokens: int | None = _summaries(
-        None, tokens(1000), "A call that would cost more is not made.", f"{CALL_TOKENS}"
+        None, tokens(1000), "The most that one call may cost.", f"{CALL_TOKENS}"
     )
     max_pass_tokens: int | None = _summaries(
         None, tokens(1000), "The most that a round of summaries may cost.", f"{PASS_TOKENS}"

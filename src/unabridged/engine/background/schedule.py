@@ -98,7 +98,8 @@ class Schedule:
             report = await run_pass(subject, client, unasked=True)
         except Exception as error:
             report = PassReport(problem=f"internal {type(error).__name__}")
-        if not report.left:
+        # A round that was paid for and wrote nothing would do the same at every turn.
+        if not report.left or (client.expenses.output and not report.written):
             cached.newest_summary_done = subject.log.next_summary - 1
         if report.problem:
             text = f"summaries are left as digests for now: {report.problem}"

@@ -16,6 +16,9 @@ class SqlRules:
         sql = f"SELECT {_COLUMNS}, number FROM rules WHERE project = ? ORDER BY created, number"
         return [Rule(*row) for row in self.database.rows(sql, project)]
 
+    def projects(self) -> list[str]:
+        return sorted(name for (name,) in self.database.rows("SELECT DISTINCT project FROM rules"))
+
     def add(self, rule: Rule) -> Rule:
         with self.database.transaction():
             self.database.lock("rules")

@@ -1,6 +1,8 @@
-"""What `--help` says of each command, by what a person wants. docs/commands.md is made from it."""
+"""What help says of each command, by what a person wants. docs/commands.md is made from it."""
 
 from typing import NamedTuple
+
+from unabridged.actions import CTX_COMMANDS
 
 
 class Entry(NamedTuple):
@@ -113,6 +115,14 @@ GROUPS = {
     },
 }
 ENTRIES = {name: entry for group in GROUPS.values() for name, entry in group.items()}
+
+
+def ctx_summaries() -> dict[str, str]:
+    """A line on each command that can follow /ctx."""
+    return {
+        name: ENTRIES[name].summary if name in ENTRIES else action.meaning
+        for name, action in CTX_COMMANDS.items()
+    }
 
 
 def example_of(name: str) -> str:
