@@ -76,6 +76,7 @@ def settings(model=""):
             {"summarizer": "a/b:free", "profile": "aggressive"},
         ),
         ("src/auth.ts is light", {"focus": "src/auth.ts is light"}),
+        ("--focus light", {"focus": "light"}),
         ("src/auth", {"focus": "src/auth"}),
         ("light read/write api/v2", {"profile": "light", "focus": "read/write api/v2"}),
         ("mine/listed.gguf auth", {"summarizer": "listed.gguf", "focus": "auth"}),

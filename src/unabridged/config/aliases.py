@@ -214,12 +214,12 @@ def _smart_compact(typed: str, models: Sequence[str]) -> Call:
         option, has_value, value = word.partition("=")
         if word.lower() in ("dry-run", "--dry-run"):
             given["dry_run"] = True
-        elif option in ("--focus", "--note"):
-            verbatim.append(_unquoted(value))
         elif word.startswith("--"):
-            line += (
-                f" {_SMART_OPTIONS.get(option, option)} {value if has_value else next(words, '')}"
-            )
+            value = value if has_value else next(words, "")
+            if option in ("--focus", "--note"):
+                verbatim.append(_unquoted(value))
+            else:
+                line += f" {_SMART_OPTIONS.get(option, option)} {value}"
         elif focus or not (settings := _smart_word(word, models)):
             focus.append(_unquoted(word))
         else:
