@@ -156,16 +156,21 @@ def test_a_refused_request_is_stored_with_the_servers_reason(start):
 
 
 def test_no_turn_waits_for_a_late_one_and_the_next_checkpoint_has_it(start):
-    answered = threading.Event()
-    model = Model(lambda exchange: answered.wait(60) and Reply(NOTE))
-    host = start(model, budget="24k").host().say("Find the frost.")
+    arrived, answered = threading.Event(), threading.Event()
+
+    def late(exchange):
+        arrived.set()
+        answered.wait(60)
+        return Reply(NOTE)
+
+    host = start(model := Model(late), budget="24k").host().say("Find the frost.")
 
     def step(host):
         exchange = host.work(1)[0]
         host.rig.drain()
-        cached = host.rig.engine.sessions.get(("", "work"))
-        while cached.background_work and len(model.exchanges) == host._steps and not model.asked:
-            answered.wait(0.01)
+        # Until it is past the queue, the request could take the reply meant for the next turn.
+        if host.rig.engine.sessions.get(("", "work")).background_work:
+            assert arrived.wait(60)
         return exchange
 
     assert FINDING not in until_cut(host, step)
