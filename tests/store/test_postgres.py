@@ -12,15 +12,17 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.store.test_contract import LONG, commit, conversation, found_by, saying
+from tests.store.test_contract import LONG, commit, content_of, conversation, found_by, saying
 from tests.support.postgres import PASSWORD
 from unabridged.core.editing.annotations import Annotation
 from unabridged.core.model.rules import Rule
 from unabridged.store import Conflict, StoreError, open_store, storage_at
+from unabridged.store.log import Changes
 from unabridged.store.postgres import connection, server, store
 from unabridged.store.postgres.schema import MIGRATIONS
 from unabridged.store.postgres.storage import migrate
-from unabridged.store.search import Filter
+from unabridged.store.records import BodyRow, MessageRow, Session
+from unabridged.store.search import Filter, IndexEntry
 
 pytestmark = pytest.mark.postgres
 
@@ -153,6 +155,52 @@ def test_one_users_text_does_not_move_anothers_scores(replicas):
     conversation(bob, "red tulips", "red", "red red")
     found_by(bob, "red")
     assert ann.search.passages(Filter(["s"]), [["red"]], 5) == before != []
+
+
+def test_scores_forget_what_is_erased(replicas):
+    ann, bob = replicas[0].of_user("ann"), replicas[0].of_user("bob")
+    for each in (ann, bob):
+        conversation(each, "red tulips", "roses", "hats")
+        found_by(each, "red")
+    conversation(bob, "red and many more words", "blue", name="gone")
+    for batch in bob.search.unindexed(["gone"], 9999):
+        bob.search.add({body: [IndexEntry(0, 3, 1, 100, "red and more")] for body in batch})
+    assert bob.search.count_passages(None, [["red"]], 9) == (5, [3])
+    bob.upkeep.erase(["gone"])
+    bob.upkeep.scrub()
+    anns, bobs = (each.search.passages(Filter(["s"]), [["red"]], 5) for each in (ann, bob))
+    assert anns == bobs != []
+
+
+def test_a_turn_reads_no_more_when_its_user_has_other_sessions(replicas, as_admin):
+    """The plans that are kept were made for a user who has little."""
+    small, large = replicas[0].of_user("small"), replicas[0].of_user("large")
+    for each in (small, large):
+        conversation(each, "red tulips", "roses", "hats")
+        found_by(each, "red")
+    changes = Changes(Session("long", tip=1000))
+    for n in range(1, 1001):
+        changes.messages.append(MessageRow(n, n - 1, "user", f"{n}", "", False, False, n))
+        changes.bodies[BodyRow(n, 1, f"{n}", 5, 0, 0)] = content_of(f"{n}")
+    large.commit(0, changes)
+    for batch in large.search.unindexed(["long"], 10**6):
+        large.search.add({body: [IndexEntry(0, 1, 1, 100, "other")] for body in batch})
+    as_admin("ANALYZE")
+
+    def rows_read(user):
+        read = "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::int FROM pg_class WHERE "
+        read += "relnamespace = 'unabridged'::regnamespace"
+        search, database = user.search, user.search.database
+        with database.transaction():
+            before = database.value(read)
+            assert not list(search.unindexed(["s"], 99))
+            assert search.count_passages(["s"], [["red"]], 9) == (3, [1])
+            assert search.count_passages(None, [["red"]], 9)[1] == [1]
+            assert len(search.passages(Filter(["s"]), [["red"]], 5)) == 1
+            assert len(list(search.newest_first(Filter(["s"])))) == 3
+            return database.value(read) - before
+
+    assert max(map(rows_read, [large, *[small] * 12, large])) < 200
 
 
 def test_writers_at_once_lose_nothing_and_readers_see_whole_commits(replicas):
@@ -378,6 +426,8 @@ def test_what_is_erased_and_scrubbed_is_in_no_table_and_no_statistics(replicas, 
     one.upkeep.scrub()
     tables = as_admin("SELECT tablename FROM pg_tables WHERE tablename LIKE 'all%'")
     assert [name for (name,) in tables if as_admin(f"TABLE unabridged.{name}")] == ["all_counters"]
+    one.upkeep.erase_all()
+    assert as_admin("TABLE unabridged.all_counters") == []
     sampled = as_admin("SELECT attname FROM pg_stats WHERE schemaname = 'unabridged'")
     assert not {"text", "wire", "words", "last_turn"} & {name for (name,) in sampled}
     assert "pg_dump" in str(failure_of(lambda: one.upkeep.back_up(home / "copy")))

@@ -109,7 +109,7 @@ _TABLES_1 = (
     _table("long_names", "key", "key string, name prose"),
 )
 
-_INDEXES_AND_TRIGGERS_1 = """
+_INDEXES_AND_TRIGGERS_1 = f"""
 -- A partial index serves only statements that test its column. Before a table has statistics,
 -- the planner could take it for as good as the primary key.
 CREATE INDEX sessions_by_time ON all_sessions (owner, updated) WHERE updated IS NOT NULL;
@@ -122,6 +122,8 @@ WHERE message IS NOT NULL;
 CREATE INDEX bodies_by_content ON all_bodies (content, owner);
 -- Every search reads through the pending list, so it is kept short.
 CREATE INDEX passages_by_term ON all_passages USING gin (terms) WITH (gin_pending_list_limit = 256);
+-- Here the planner cannot read all of a user's passages by their key instead.
+CREATE VIEW by_terms AS SELECT terms FROM all_passages WHERE owner || '' = {_OWNER};
 
 CREATE FUNCTION release_contents() RETURNS trigger LANGUAGE plpgsql SET search_path = unabridged
 AS $$ BEGIN

@@ -4,28 +4,32 @@ import hashlib
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from unabridged.core.text import encodable
 from unabridged.store.postgres.database import Database
 from unabridged.store.search import PROSE, Filter, Found, IndexEntry, Needs, Passage, Unindexed
-from unabridged.store.sql.contents import WITH_CONTENTS
 from unabridged.store.sql.database import Whole, among
 from unabridged.store.sql.search import FILTER, SqlSearch, filter_values, in_batches
 
 # A tsvector has no later position. No passage has nearly so many terms.
 _MOST_TERMS = 16_383
 _SCAN_BYTES = 1_000_000
-_MESSAGES = "JOIN messages m ON m.session = b.session AND number = message"
+# OFFSET makes it a look-up for each body. As a join it could read all of the user's messages.
+_MESSAGES = """CROSS JOIN LATERAL (
+    SELECT * FROM messages WHERE session = b.session AND number = message OFFSET 0) m"""
+_TOTAL = "coalesce((SELECT last FROM counters WHERE name = '{}'), 0)"
+_PASSAGES, _TERMS = _TOTAL.format("passages"), _TOTAL.format("terms")
 # With the constants of SQLite's FTS5, so that both databases give a turn the same pointers.
 _RANKED = f"""
 WITH whole AS MATERIALIZED (
-    SELECT count(*)::float8 AS total, avg(term_count)::float8 AS usual FROM passages
+    SELECT {_PASSAGES}::float8 AS total, {_TERMS}::float8 / greatest({_PASSAGES}, 1) AS usual
 ), spellings AS MATERIALIZED (
     SELECT spelling, first, string_to_array(phrase, ' <-> ') AS parts,
         greatest(ln((total - holding + 0.5) / (holding + 0.5)), 1e-6) AS rarity
     FROM whole, unnest(?9::text[], ?9::text[]::tsquery[], ?10::text[])
         AS given (phrase, spelling, first),
-        LATERAL (SELECT count(*) AS holding FROM passages WHERE terms @@ spelling) counted
+        LATERAL (SELECT count(*) AS holding FROM by_terms WHERE terms @@ spelling) counted
 ), best AS (
     SELECT p.content, b.session, message, variant, role, start, length, first_line, weight,
         created, p.id, weight / {PROSE}.0::float8 * (
@@ -50,11 +54,27 @@ SELECT session, message, variant, role, start, first_line,
     (SELECT substr(text, start + 1, length) FROM contents WHERE id = content), weight, score
 FROM best ORDER BY score DESC, created DESC, message DESC, id DESC, session"""
 _COUNTED = """
-WITH chosen AS NOT MATERIALIZED (SELECT terms FROM passages {where})
-SELECT (SELECT count(*) FROM chosen), ARRAY(
+WITH chosen AS {chosen} SELECT {total}, ARRAY(
     SELECT (SELECT count(*) FROM (SELECT FROM chosen WHERE terms @@ word LIMIT ?2) holding)
     FROM unnest(?1::text[]::tsquery[]) WITH ORDINALITY AS given (word, place) ORDER BY place
 )"""
+_COUNTED_IN_ALL = _COUNTED.format(chosen="NOT MATERIALIZED (TABLE by_terms)", total=_PASSAGES)
+_COUNTED_IN_SESSIONS = _COUNTED.format(
+    chosen="MATERIALIZED (SELECT terms FROM passages WHERE content = "
+    f"ANY(ARRAY(SELECT content FROM bodies WHERE session {among('?3')})))",
+    total="(SELECT count(*) FROM chosen)",
+)
+
+
+def recount(database: Database) -> None:
+    """After deleting. Totals are kept, since counting at each search would read every passage."""
+    with database.transaction():
+        database.lock("index")
+        database.rows("DELETE FROM counters WHERE name != 'rules'")
+        database.rows(
+            "INSERT INTO counters (name, last) SELECT unnest('{passages,terms}'::text[]), "
+            "unnest(ARRAY[count(*), sum(term_count)]) FROM passages HAVING count(*) > 0"
+        )
 
 
 class PostgresSearch(SqlSearch):
@@ -83,11 +103,10 @@ class PostgresSearch(SqlSearch):
     def count_passages(
         self, sessions: Sequence[str] | None, words: Sequence[Sequence[str]], most: int
     ) -> tuple[int, list[int]]:
-        where, given = "", [[Whole(self._any_spelling(word)) for word in words], most]
+        sql, given = _COUNTED_IN_ALL, [[Whole(self._any_spelling(word)) for word in words], most]
         if sessions is not None:
-            where = f"WHERE content IN (SELECT content FROM bodies WHERE session {among('?3')})"
-            given.append(list(sessions))
-        ((total, counts),) = self.database.rows(_COUNTED.format(where=where), *given)
+            sql, given = _COUNTED_IN_SESSIONS, [*given, list(sessions)]
+        ((total, counts),) = self.database.rows(sql, *given)
         return total, counts
 
     def add(self, entries: Mapping[Unindexed, Sequence[IndexEntry]]) -> None:
@@ -104,21 +123,27 @@ class PostgresSearch(SqlSearch):
                 "(SELECT FROM passages WHERE content = c.id) ORDER BY name FOR KEY SHARE",
                 list(rows),
             )
+            new = [row for (id,) in sorted(lacking) for row in rows[id]]
+            totals = ("passages", len(new)), ("terms", sum(terms for *_, terms, _ in new))
+            adding = "ON CONFLICT (name) DO UPDATE SET last = counters.last + excluded.last"
+            self.database.insert("counters", "name, last", totals, adding)
             self.database.insert(
                 "passages",
                 "content, start, length, first_line, weight, term_count, terms",
-                [row for (id,) in sorted(lacking) for row in rows[id]],
+                new,
                 marks="?, ?, ?, ?, ?, ?, ?::tsvector",
             )
 
     def empty(self) -> None:
         self.database.rows("DELETE FROM passages")
+        recount(self.database)
 
     def newest_first(self, where: Filter) -> Iterator[Found]:
         # In batches, so that a caller who stops early has read little and holds no connection.
         found = self.database.rows(
-            "SELECT content, b.session, message, variant, role, tools, length(text) "
-            f"FROM {WITH_CONTENTS} {_MESSAGES} WHERE b.session {among('?1')} AND {FILTER} "
+            "SELECT content, b.session, message, variant, role, tools, "
+            "(SELECT length(text) FROM contents WHERE id = content) "
+            f"FROM bodies b {_MESSAGES} WHERE b.session {among('?1')} AND {FILTER} "
             "ORDER BY array_position(?1, b.session), message DESC, variant DESC",
             *(list(where.sessions), *filter_values(where)),
         )
@@ -127,7 +152,7 @@ class PostgresSearch(SqlSearch):
             texts = dict(self.database.rows(sql, [row[0] for row in batch]))
             yield from (Found._make((*row, texts[id])) for id, *row, _ in batch if id in texts)
 
-    def _row(self, body: Unindexed, entry: IndexEntry) -> tuple[object, ...]:
+    def _row(self, body: Unindexed, entry: IndexEntry) -> tuple[Any, ...]:
         terms, positions = entry.terms.split()[:_MOST_TERMS], defaultdict(list)
         for position, term in enumerate(terms, 1):
             positions[term].append(str(position))

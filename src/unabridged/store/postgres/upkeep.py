@@ -5,6 +5,7 @@ from pathlib import Path
 
 from unabridged.store.errors import StoreError
 from unabridged.store.postgres.database import Database
+from unabridged.store.postgres.search import recount
 from unabridged.store.records import Listed
 from unabridged.store.sql.database import among
 from unabridged.store.sql.upkeep import SqlUpkeep, adding_text, listed_sessions
@@ -31,7 +32,13 @@ class PostgresUpkeep(SqlUpkeep):
             list(sessions),
         )
 
+    def erase_all(self) -> None:
+        super().erase_all()
+        # They would keep the user's name.
+        self.database.rows("DELETE FROM counters WHERE NOT EXISTS (SELECT FROM rules)")
+
     def scrub(self) -> None:
+        recount(self.database)
         with self.database.transaction():
             # Waits for whoever is storing one of them again.
             self.database.rows("SELECT 1 FROM long_names ORDER BY key FOR UPDATE")

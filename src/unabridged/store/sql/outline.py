@@ -11,10 +11,10 @@ from unabridged.store.outline import Column, Heading, RevisionHeading, Whereabou
 from unabridged.store.sql.database import Database, among
 
 # From message ?2 towards the root, as far as the messages after ?3.
-_CHAIN = """WITH RECURSIVE chain (number) AS (
-    SELECT CAST(?2 AS BIGINT) UNION ALL
-    SELECT parent FROM chain JOIN messages m ON session = ?1 AND m.number = chain.number
-    WHERE parent > ?3)"""
+# As a join, PostgreSQL could read the whole session at each step.
+_PARENT = "(SELECT parent FROM messages m WHERE session = ?1 AND m.number = chain.number)"
+_CHAIN = f"""WITH RECURSIVE chain (number) AS (
+    SELECT CAST(?2 AS BIGINT) UNION ALL SELECT {_PARENT} FROM chain WHERE {_PARENT} > ?3)"""
 
 
 def _number(name: str, column: str = "detail") -> str:

@@ -40,11 +40,13 @@ class SqlSearch:
         return sides[0].decode(errors="ignore"), sides[1].decode(errors="ignore")
 
     def unindexed(self, sessions: Sequence[str], size: int) -> Iterator[list[Unindexed]]:
+        # Look-ups, since PostgreSQL could answer joins by reading all of the user's rows.
         lacking = self.database.rows(
-            "SELECT DISTINCT content, length(wire) FROM bodies b CROSS JOIN messages m "
-            f"CROSS JOIN contents c WHERE b.session {among()} AND m.session = b.session "
-            "AND number = message AND c.id = content AND NOT recalled "
-            "AND NOT EXISTS (SELECT 1 FROM passages WHERE content = b.content) ORDER BY content",
+            "SELECT DISTINCT content, coalesce((SELECT length(wire) FROM contents "
+            f"WHERE id = content), 0) FROM bodies b WHERE session {among()} AND CASE "
+            "WHEN (SELECT 1 FROM passages WHERE content = b.content LIMIT 1) IS NULL THEN NOT "
+            "(SELECT recalled FROM messages WHERE session = b.session AND number = message) END "
+            "ORDER BY content",
             list(sessions),
         )
         sql = f"SELECT id, name, protocol, wire FROM contents WHERE id {among()} ORDER BY id"
