@@ -1,9 +1,10 @@
 """One connection: statements in batches, and giving up on a server that says nothing."""
 
 import hashlib
+import selectors
 import time
 from collections import ChainMap
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +13,15 @@ from psycopg import abc
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ConnStatus, ExecStatus, Format
 from psycopg.pq.abc import PGresult
-from psycopg.waiting import Wait
 
 from unabridged.store.sql.database import Statement
 
 # Each prepared statement takes memory on the server. Long insertions seldom come again.
 _MOST_PREPARED = 200
 _MOST_PREPARED_PARAMETERS = 60
-_SHORT_PATIENCE = 5.0
+_SHORT_PATIENCE, _GLANCE_SECONDS = 5.0, 0.1
+# Unlike the default, it opens no descriptor of its own. Windows has only the second.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 _Shape = tuple[str, tuple[int, ...] | None]
 """A statement with the types of its parameters."""
@@ -31,7 +33,7 @@ class Silence(psycopg.OperationalError):
 
 class Connection(psycopg.Connection[Any]):
     patience = _SHORT_PATIENCE
-    """In seconds. By itself, libpq would wait for ever."""
+    """In seconds, for `run`. psycopg's own calls would wait for ever."""
     server_is_silent: Callable[[], bool] = bool
     """Whether another connection has found it so. Then even a slow statement is given up."""
 
@@ -44,7 +46,7 @@ class Connection(psycopg.Connection[Any]):
         adapter = Transformer(self)
         try:
             sent = self._send(batch, adapter)
-            results = self.wait(self._results())
+            results = self._results()
             self.pgconn.exit_pipeline_mode()
         except BaseException:
             self.pgconn.finish()
@@ -60,6 +62,9 @@ class Connection(psycopg.Connection[Any]):
                 adapter.set_pgresult(result)
                 rows.append(adapter.load_rows(0, result.ntuples, tuple) if result.ntuples else [])
         return rows
+
+    def value(self, sql: str) -> Any:
+        return next((row[0] for row in self.run([(sql, ())])[0]), None)
 
     def _send(
         self, batch: Sequence[Statement], adapter: abc.Transformer
@@ -87,11 +92,17 @@ class Connection(psycopg.Connection[Any]):
         server.pipeline_sync()
         return sent
 
-    def _results(self) -> Generator[Wait, Any, list[PGresult]]:
+    def _results(self) -> list[PGresult]:
         results: list[PGresult] = []
-        server = self.pgconn
+        server, heard = self.pgconn, time.monotonic()
         while True:
-            yield Wait.RW if server.flush() else Wait.R
+            with _Selector() as selector:
+                unsent = selectors.EVENT_WRITE if server.flush() else 0
+                selector.register(server.socket, selectors.EVENT_READ | unsent)
+                if selector.select(_GLANCE_SECONDS):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self._patience_now():
+                    raise Silence("the server does not answer")
             server.consume_input()
             while not server.is_busy():
                 if server.status == ConnStatus.BAD:
@@ -102,27 +113,8 @@ class Connection(psycopg.Connection[Any]):
                     return results
                 results.append(result)
 
-    def wait(self, gen: Generator[Any, Any, Any], *given: Any, **named: Any) -> Any:
-        try:
-            return super().wait(self._watched(gen), *given, **named)
-        except Silence:
-            self.pgconn.finish()
-            raise
-
-    def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """psycopg resumes this several times a second, with what the socket is ready for."""
-        heard = time.monotonic()
-        try:
-            wanted = next(steps)
-            while True:
-                if ready := (yield wanted):
-                    heard = time.monotonic()
-                silence = time.monotonic() - heard
-                if silence > (_SHORT_PATIENCE if self.server_is_silent() else self.patience):
-                    raise Silence("the server does not answer")
-                wanted = steps.send(ready)
-        except StopIteration as end:
-            return end.value
+    def _patience_now(self) -> float:
+        return _SHORT_PATIENCE if self.server_is_silent() else self.patience
 
     def was_dropped(self) -> bool:
         """It asks the server nothing. The first read can bring only its last words."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
+from psycopg.pq import TransactionStatus
 from psycopg.types.numeric import Int8BinaryDumper
 from psycopg_pool import ConnectionPool, PoolTimeout
 
@@ -26,6 +27,7 @@ _QUEUE_SECONDS = 5
 _GLANCE_SECONDS = 0.1
 # A failure that took longer is not tried again while a caller waits.
 _QUICK_SECONDS = 0.5
+_IN_A_TRANSACTION = TransactionStatus.INTRANS, TransactionStatus.INERROR
 # The URL can override these.
 _DEFAULTS = {
     "application_name": "unabridged",
@@ -119,8 +121,9 @@ class Server:
                 yield connection
             finally:
                 # Before the pool would, so that a lost connection is noticed here.
-                with suppress(psycopg.Error):
-                    connection.rollback()
+                if connection.info.transaction_status in _IN_A_TRANSACTION:
+                    with suppress(psycopg.Error):
+                        connection.value("ROLLBACK")
                 if connection.closed:
                     # The others are likely to be dead as well.
                     self._pool.drain()
@@ -161,7 +164,7 @@ class Server:
                 cursor_factory=psycopg.RawCursor,
             )
             # A pooler lets us in even if it has no server.
-            connection.execute("SELECT 1")
+            connection.value("SELECT 1")
         except psycopg.Error as error:
             is_silent = isinstance(error, Silence | psycopg.errors.ConnectionTimeout)
             # While we have other connections, the server may only be at its limit of them.

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any
 
 from unabridged.store.errors import StoreError
 from unabridged.store.postgres.connection import Connection
 from unabridged.store.postgres.schema import MIGRATIONS
 from unabridged.store.postgres.server import Server
 
-_MIGRATION_SECONDS = 600
 _TABLES = "pg_class c JOIN pg_namespace n ON n.oid = relnamespace AND nspname = 'unabridged'"
 
 
@@ -22,7 +20,7 @@ class PostgresStorage:
     @property
     def database_version(self) -> str:
         with self._connection() as connection:
-            return str(_value(connection, "SHOW server_version")).partition(" ")[0]
+            return str(connection.value("SHOW server_version")).partition(" ")[0]
 
     def exists(self) -> bool:
         return self.format() > 0
@@ -30,7 +28,7 @@ class PostgresStorage:
     def size(self) -> int:
         sql = f"SELECT sum(pg_total_relation_size(c.oid)) FROM {_TABLES} WHERE relkind = 'r'"
         with self._connection() as connection:
-            return int(_value(connection, sql) or 0)
+            return int(connection.value(sql) or 0)
 
     def format(self, *, refuse_newer: bool = False) -> int:
         with self._connection() as connection:
@@ -52,18 +50,15 @@ class PostgresStorage:
 def migrate(server: Server, migrations: Sequence[str] = MIGRATIONS) -> None:
     """All steps or none."""
     with server.connection() as connection:
-        if _value(connection, "SHOW server_encoding") != "UTF8":
+        if connection.value("SHOW server_encoding") != "UTF8":
             raise StoreError(f"{server.location} must be made with ENCODING 'UTF8'", "cannot open")
         if (found := _format(connection)) < len(migrations):
-            connection.patience = _MIGRATION_SECONDS
             connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             # Another replica may do it all while we wait here.
             connection.execute("SELECT pg_advisory_xact_lock(hashtext('unabridged'))")
             if not (found := _format(connection)):
                 # The schema may have been made for a role that can make none.
-                if not _value(
-                    connection, "SELECT 1 FROM pg_namespace WHERE nspname = 'unabridged'"
-                ):
+                if not connection.value("SELECT 1 FROM pg_namespace WHERE nspname = 'unabridged'"):
                     connection.execute("CREATE SCHEMA unabridged")
                 connection.execute("CREATE TABLE unabridged.formats (number int PRIMARY KEY)")
             connection.execute("SET LOCAL search_path = unabridged")
@@ -75,9 +70,9 @@ def migrate(server: Server, migrations: Sequence[str] = MIGRATIONS) -> None:
 
 
 def _format(connection: Connection) -> int:
-    if not _value(connection, f"SELECT 1 FROM {_TABLES} WHERE relname = 'formats'"):
+    if not connection.value(f"SELECT 1 FROM {_TABLES} WHERE relname = 'formats'"):
         return 0
-    return int(_value(connection, "SELECT max(number) FROM unabridged.formats"))
+    return int(connection.value("SELECT max(number) FROM unabridged.formats"))
 
 
 def _refuse_newer(found: int, latest: int) -> None:
@@ -86,7 +81,3 @@ def _refuse_newer(found: int, latest: int) -> None:
             f"the database has format {found}, and this release reads up to {latest}; "
             "upgrade unabridged"
         )
-
-
-def _value(connection: Connection, sql: str) -> Any:
-    return next((row[0] for row in connection.execute(sql)), None)

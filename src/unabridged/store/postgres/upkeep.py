@@ -50,7 +50,6 @@ class PostgresUpkeep(SqlUpkeep):
         sql = "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname = ?"
         tables = ", ".join(name for (name,) in self.database.rows(sql, "unabridged"))
         with self.database.server.connection() as connection:
-            connection.patience = self.database.seconds
             # Giving the end of a file back would lock its table.
             connection.execute(f"VACUUM (ANALYZE, TRUNCATE false, INDEX_CLEANUP on) {tables}")
 
