@@ -173,7 +173,7 @@ def test_scores_forget_what_is_erased(replicas):
 
 
 def test_a_turn_reads_no_more_when_its_user_has_other_sessions(replicas, as_admin):
-    """The plans that are kept were made for a user who has little."""
+    """Also after the same connection has served a user who has little."""
     small, large = replicas[0].of_user("small"), replicas[0].of_user("large")
     for each in (small, large):
         conversation(each, "red tulips", "roses", "hats")

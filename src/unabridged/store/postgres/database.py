@@ -20,7 +20,8 @@ from unabridged.store.sql.database import Statement, Whole, insertions
 _ENTER = """SELECT set_config('unabridged.owner', ?1, true),
 set_config('search_path', 'unabridged', true), set_config('statement_timeout', ?2, true),
 set_config('idle_in_transaction_session_timeout', '60s', true),
-set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)"""
+set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true),
+set_config('plan_cache_mode', ?3, true)"""
 _BEGIN: Statement = "BEGIN ISOLATION LEVEL READ COMMITTED", ()
 _BEGIN_READING: Statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()
 _COMMIT: Statement = "COMMIT", ()
@@ -52,6 +53,8 @@ class Database:
         self.owner = Whole(f"@{user}")
         self._open = _Transaction()
         self._connection = partial(server.slow_connection, user) if is_slow else server.connection
+        # A plan that suits most users can make a search read all that a large one has.
+        self._planning = "force_custom_plan" if is_slow else "auto"
 
     def rows(self, sql: str, *parameters: object) -> list[Any]:
         return self._run([(sql, parameters)])
@@ -130,7 +133,7 @@ class Database:
         return self._send(connection, batch)[-1]
 
     def _entry(self, statements: Sequence[Statement]) -> Statement:
-        return _ENTER, (self.owner, f"{self._seconds_for(statements)}s")
+        return _ENTER, (self.owner, f"{self._seconds_for(statements)}s", self._planning)
 
     def _seconds_for(self, statements: Sequence[Statement]) -> float:
         values = (each for _, given in statements for each in given)
