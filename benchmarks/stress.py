@@ -71,6 +71,9 @@ class Bench:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):
             body = await request.content.read()
+            # The proxy was killed in the middle of sending it.
+            if len(body) < (request.content_length or 0):
+                return response
             self.forwarded[agent.name] = int(request.headers["X-Steps"]), body
             await response.prepare(request)
             # With no usage there is no calibration, so a repeated request is due the same view.
