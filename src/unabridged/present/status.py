@@ -10,8 +10,8 @@ from unabridged.present.hosts import host_rows
 from unabridged.present.sessions import view_size
 
 _HANDOVER_ROUTES = {
-    "request": "before a cut, a request of our own asks the model for its notes",
-    "tool": "before a cut, the model is asked to leave notes with its tool, if it has that",
+    "request": "asked for shortly before each cut, by a request of our own",
+    "tool": "asked for shortly before each cut, if the model has the `note` tool",
 }
 
 
