@@ -201,3 +201,13 @@ def test_a_bad_target_gets_one_line_and_no_other_file_is_overwritten(start, targ
     (line,) = cli("report", "--html", target, fails=True).stderr.splitlines()
     assert target in line
     assert Path("notes.md").read_text() == "Mine."
+
+
+def test_a_session_that_was_sent_whole_is_not_compared_with_itself(start):
+    rig = start(budget="64k")
+    rig.host().say("Go.").work(2)
+    rig.drain()
+    text = cli("report").stdout
+    assert "Sent, as reported" in text
+    assert "no saving to show" in text
+    assert "modelled" not in text

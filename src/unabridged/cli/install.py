@@ -60,7 +60,7 @@ def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: 
         host = host_named(name)
         state = f"is not routed: {installed.bypass}." if installed.bypass else "is set up."
         show(f"{host.title} {state} {host.loses}".strip())
-    show("Restart any that is open. `unabridged uninstall` takes all this back.\n")
+    show("Restart each host that is open. `unabridged uninstall` takes all this back.\n")
     _offer_import(context, ask=not yes)
 
 
@@ -81,7 +81,7 @@ def uninstall(names: tuple[str, ...], yes: bool) -> None:
     installer.carry_out(plan)
     if plan.removed:
         stopped = "" if plan.record.hosts else " The service is stopped."
-        show(f"Removed from {', '.join(plan.removed)}; restart any that is open.{stopped}")
+        show(f"Removed from {', '.join(plan.removed)}; restart each host that is open.{stopped}")
     else:
         show(f"Nothing is installed{' for ' + ', '.join(names) if names else ''}.")
     show(f"Your history stays in {plan.service.folder.parent}.")

@@ -50,14 +50,14 @@ def _hit_title(hit: Hit) -> str:
         notes.append("partial match")
     title = " ".join([hit.address, hit.role, *dict.fromkeys(hit.tools)])
     facts = [f"{title} ({', '.join(notes)})" if notes else title]
-    if hit.file:
-        facts.append(f"{hit.action} {hit.file}")
     first, _, last = hit.lines.partition("-")
     facts += [
         f"line {first}" if first == last else f"lines {hit.lines}",
         hit.date[:16].replace("T", " "),
     ]
-    return ", ".join(filter(None, facts))
+    title = ", ".join(filter(None, facts))
+    # Apart from the lines, which are the message's and not the file's.
+    return f"{title}: {hit.action} {hit.file}" if hit.file else title
 
 
 def _hit_source(hit: Hit) -> str:

@@ -106,7 +106,10 @@ def _spending(spending: Spending) -> Document:
     if count := spending.unreported_requests:
         notes.append(f"Left out, since the provider gave no usage: {counted(count, 'request')}.")
     if not total.requests:
-        notes.append("No usage was found. `unabridged import --all` adds what your hosts saved.")
+        hint = "`unabridged import --all` adds what your hosts saved."
+        if spending.since:
+            hint = "Without --since, the report goes further back."
+        notes.append(f"No usage was found. {hint}")
         return [Section(title, notes=notes), *wrote]
     summary = (
         f"Price: {_price(total)}, for {counted(total.requests, 'request')} in "
@@ -209,9 +212,12 @@ def _cost(title: str, cost: Cost, report: Report | ReplayReport) -> Section:
     totals = {
         "Sent, as reported": cost.reported,
         "Our own model calls": cost.own_calls,
-        "With the proxy, modelled": cost.with_proxy,
-        "Without it, modelled": cost.without_proxy,
     }
+    # Two equal estimates beside the provider's figure would look like a surcharge.
+    is_compared = cost.with_proxy != cost.without_proxy or not cost.reported.requests
+    if is_compared:
+        totals["With the proxy, modelled"] = cost.with_proxy
+        totals["Without it, modelled"] = cost.without_proxy
     rows = [
         (
             label,
@@ -224,7 +230,9 @@ def _cost(title: str, cost: Cost, report: Report | ReplayReport) -> Section:
         if total.requests
     ]
     notes = []
-    if cost.ratio is not None:
+    if not is_compared:
+        notes.append("The proxy made no request smaller, so there is no saving to show.")
+    elif cost.ratio is not None:
         weights = f"input tokens, with cache reads at {CACHE_READ} and writes at {CACHE_WRITE}"
         basis = "list prices" if cost.ratio_of == "usd" else weights
         notes.append(
