@@ -137,3 +137,10 @@ def test_giant_content_of_any_shape_fits_and_carries_its_address(start, blocks):
     text = sent_text(host.finish())
     assert "the whole text is m1" in text
     assert "Summarize this." in text
+
+
+def test_an_error_line_is_found_wherever_it_lies_in_a_long_text():
+    for length in range(8400, 9000):
+        text = "." * length + " NOERROR ERRORS\nFATAL disk full\n" + "." * 5000
+        kept = shorten_text(text, 1000, "m1")
+        assert kept.count("FATAL disk full") == 1 and "NOERROR" not in kept

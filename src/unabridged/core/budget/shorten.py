@@ -34,7 +34,7 @@ _SOURCE_LINE = re.compile(
     r"[\s\d:→|+-]*+(?:(?:except|catch|rescue|class|case|raise|throw|return|if|elif|def|const|let|var"
     r"|import|from|assert|echo)\b|[#*] |//|[\w.]++!?\((?![\d,]+\))|[\w.]++ :?= |\w++\??: \S++[,;]$)"
 )
-_LINE = 240
+_LINE, _SEARCHED_AT_ONCE = 240, 8192
 
 
 def fair_share(sizes: Sequence[int], total: int) -> int:
@@ -85,9 +85,19 @@ def _first_lines(texts: Iterable[str], first_line: int = 1) -> list[int]:
     return list(accumulate((text.count("\n") + 1 for text in texts), initial=first_line))
 
 
+def _next_error(text: str, start: int, end: int) -> re.Match[str] | None:
+    """In pieces, since no other thread runs during a search."""
+    for at in range(start, end, _SEARCHED_AT_ONCE):
+        following = at + _SEARCHED_AT_ONCE
+        match = _ERROR.search(text, at, min(following + _LINE, end))
+        if match and match.start() < following:
+            return match
+    return None
+
+
 def _error_lines(text: str, start: int, end: int, space: int) -> str:
     found: dict[str, str] = {}
-    while match := _ERROR.search(text, start, end):
+    while match := _next_error(text, start, end):
         reach = max(match.start() - _LINE // 3, 0)
         left = max(text.rfind("\n", reach, match.start()) + 1, reach)
         line = text[left : left + _LINE].partition("\n")[0]

@@ -11,6 +11,7 @@ from unabridged.core.model.messages import Call, Message, Text, stable_hash
 
 VERSION = "1"
 _RANDOM_ID = 20
+_PIECE = 2**16
 
 
 def own_key(message: Message) -> str:
@@ -21,11 +22,16 @@ def own_key(message: Message) -> str:
         return stable_hash("tool", message.call_id)
     if message.role == "assistant":
         calls = (field for call in message.calls for field in _call_key(call))
-        return stable_hash("assistant", "".join(message.text.split()), *calls)
-    words = "".join(_without_reminders(message.text).split())
+        return stable_hash("assistant", _without_spaces(message.text), *calls)
+    words = _without_spaces(_without_reminders(message.text))
     if not words and message.text.strip() and all(isinstance(p, Text) for p in message.parts):
         return ""
     return stable_hash("user", words)
+
+
+def _without_spaces(text: str) -> str:
+    """Piece by piece, since a list of all its words takes fifteen times the text's memory."""
+    return "".join("".join(text[at : at + _PIECE].split()) for at in range(0, len(text), _PIECE))
 
 
 def is_unique(call: Call) -> bool:
