@@ -16,6 +16,7 @@ from tests.support.host import PROTOCOLS, prose, sent_text
 from tests.support.provider import Raw, Reply, ToolCall
 from unabridged.actions.calls import tool_definitions
 from unabridged.store.log import Changes
+from unabridged.store.sql import store as sql_store
 
 RULE = "Always label the trays in pencil."
 WORDS = {"ann": "quince", "bob": "medlar"}
@@ -122,6 +123,31 @@ def test_rules_briefings_and_tools_go_by_the_projects_name(either_store, open_ga
     # On this machine it would be a part of the same repository.
     assert RULE not in sent_text(host(f"{garden}/beds", "other").say("Go on.").finish())
     assert RULE not in ann.tool("grep", "other", query="pencil", scope="all")
+
+
+def test_a_user_is_sent_to_the_operator_for_what_needs_a_command(open_gateway):
+    ann = open_gateway(project_memory="on").user("ann")
+    in_project(ann, "garden", "work").say(RULE).finish()
+    rule = {"action": "create", "retention": "project"}
+    assert "operator can drop it" in ann.tool("annotate", text=RULE, **rule)
+    assert ann.tool("annotate", text="Never said.", **rule).endswith("any other by typing it")
+    assert "operator lists and drops" in ann.tool("annotate", action="list", retention="project")
+    assert "operator sets recall_scope" in ann.tool("expand", address="other:m1")
+
+
+def test_a_tool_reads_no_other_session_whole(open_gateway, monkeypatch):
+    ann = open_gateway(real_time=True).user("ann")
+    for number in range(3):
+        in_project(ann, "garden", f"job{number}").say("Sow the peas.").finish()
+    call = ToolCall("mcp__ctx__grep", {"query": "quince"}, "toolu_1")
+    in_project(ann, "garden", "work").say("Sow the beans.").send(Reply(calls=[call]))
+    read, whole = sql_store._session, set()
+    monkeypatch.setattr(sql_store, "_session", lambda row: whole.add(row[0]) or read(row))
+    project = {"X-Unabridged-Project": "garden"}
+    assert ann.tool("grep", session="", headers=project, query="quince") == "No hits."
+    assert "Sow the beans." in ann.tool("grep", query="beans", scope="project")
+    assert ann.tool("expand", address="job1:m1").endswith("Sow the peas.")
+    assert not whole & {"job0", "job2"}
 
 
 def test_a_session_with_no_project_keeps_no_rule(open_gateway):

@@ -198,6 +198,14 @@ def test_taking_back_restores_the_session_also_for_a_reader_that_saw_the_commit(
     assert found_by(store, "third") == set()
 
 
+def test_bare_sessions_tell_only_where_each_belongs(store):
+    for time, name in enumerate(("old", LONG)):
+        session = Session(name, "parent", "host", "/garden\0", updated=time, title="Beans")
+        store.commit(0, saying(Log(session), "task"))
+    wanted = [Session(name, "parent", project="/garden\0") for name in (LONG, "old")]
+    assert store.sessions(bare=True) == wanted
+
+
 def test_taking_back_a_first_commit_removes_the_session(store):
     changes = saying(empty := Log(Session("s")), "task")
     store.take_back(store.commit(0, changes), changes, empty)

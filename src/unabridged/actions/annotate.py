@@ -55,7 +55,8 @@ def run_annotate(
             raise ActionError(f"{name} takes at most {most} characters")
     if retention == "project":
         if action != "create":
-            raise ActionError("project goes with create; only the user lists and drops rules")
+            who = "gateway's operator" if caller.is_remote_host else "user"
+            raise ActionError(f"project goes with create; only the {who} lists and drops rules")
         return keep_quoted(caller, address or "", text or "")
     if action == "create":
         # The user's annotation holds on every branch, the model's only on the current one.

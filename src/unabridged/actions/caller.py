@@ -72,6 +72,11 @@ class Caller:
     def author(self) -> Literal["user", "model"]:
         return "model" if self.is_model else "user"
 
+    @property
+    def is_remote_host(self) -> bool:
+        """A gateway's user. They have no commands, and their projects are only names."""
+        return self.scope.is_remote and not self.is_operator
+
     def host(self) -> "Endpoint | None":
         """How the session's host reaches its model, if its turns come through this process."""
         from unabridged.engine.cache import SessionKey
@@ -107,7 +112,7 @@ class Caller:
         return next((session for session in sessions if not session.parent), sessions[0])
 
     def named(self, name: str) -> Session:
-        """By its id, or by the start of one."""
+        """By its id, or by the start of one. For a remote host it may be a bare one."""
         found = [each for each in self.readable() if name and _is_short_for(name, each)]
         if session := next((each for each in found if each.id == name), None):
             return session
@@ -115,8 +120,9 @@ class Caller:
         found = [each for each in found if each.parent not in ids]
         if len(found) != 1:
             problem = f"{len(found)} sessions start with" if found else "no session is named"
-            has_commands = self.is_operator or not self.scope.is_remote
-            listing = "`unabridged sessions --all`" if has_commands else "grep with scope all"
+            listing = (
+                "grep with scope all" if self.is_remote_host else "`unabridged sessions --all`"
+            )
             hint = self.restriction() or f"see {listing}"
             raise ActionError(f"{problem} {name!r}; {hint}")
         return found[0]
@@ -126,7 +132,8 @@ class Caller:
         if self.confined:
             return "only this session can be read"
         if self.is_model and (self.recall_scope or self._recall_scope()) != "all":
-            return "only this project's sessions can be read, unless the user sets recall_scope"
+            who = "operator" if self.is_remote_host else "user"
+            return f"only this project's sessions can be read, unless the {who} sets recall_scope"
         return None
 
     def _recall_scope(self) -> str:
@@ -136,10 +143,13 @@ class Caller:
         return self.scope.settings_for(session.last_turn.model, given).recall_scope
 
     def readable(self) -> list[Session]:
-        """Every look-up starts from these, so no answer tells of any other. The latest first."""
+        """Every look-up starts from these, so no answer tells of any other. The latest first.
+
+        A remote host gets bare ones, since a fleet has thousands.
+        """
         if self.confined:
             return [self._own()]
-        sessions = self.store.sessions()
+        sessions = self.store.sessions(bare=self.is_remote_host)
         return same_project(self._own(), sessions, self.scope) if self.restriction() else sessions
 
     def _own(self) -> Session:

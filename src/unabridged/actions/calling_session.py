@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from unabridged.actions.action import ActionError
@@ -25,13 +26,15 @@ def session_of_call(
     A remote host that names none may be in any of its user's.
     """
     store, scope = host.store, host.scope
-    projects, here = projects_of(store.sessions(), scope), scope.project_of(scope.project)
+    here = scope.project_of(scope.project)
+    projects = cache(lambda: projects_of(store.sessions(bare=scope.is_remote), scope))
     found = []
     for session_id, number, variant in store.awaiting_results(time.time() - _PENDING_SECONDS):
         calls = read_body(store, session_id, number, variant)[0].calls
-        if here and projects.get(session_id) != here:
-            calls = tuple(call for call in calls if call_id and is_unique(call))
-        if any(call.id == call_id if call_id else _is(call, name, arguments) for call in calls):
+        same = (c for c in calls if (c.id == call_id if call_id else _is(c, name, arguments)))
+        if (call := next(same, None)) and (
+            not here or (call_id and is_unique(call)) or projects().get(session_id) == here
+        ):
             found.append(session_id)
     if len(found) > 1:
         raise ActionError(

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from math import inf
 
 from unabridged.actions.action import Action, ActionError, Parameter
@@ -87,15 +87,15 @@ def run_grep(
         raise ActionError("a query is a regex or literal, not both")
     if not 1 <= limit <= MOST_HITS:
         raise ActionError(f"limit takes a number from 1 to {MOST_HITS}")
+    readable = cache(caller.readable)
     if has_home(caller, scope):
-        home, readable = caller.session(), caller.readable()
-        sessions = [home] if scope == "session" else readable
+        home = caller.session()
+        sessions = [home] if scope == "session" else readable()
         if scope == "project":
             sessions = same_project(home, sessions, caller.scope)
         names, home_id = [each.id for each in sessions], home.id
     else:
-        readable = caller.readable()
-        names, home_id = [each.id for each in readable], ""
+        names, home_id = [each.id for each in readable()], ""
     where = Filter(names, role or "", tool or "", *_between(since, until))
     search = partial(
         grep,
@@ -106,10 +106,12 @@ def run_grep(
         mask=lambda session, text: caller.shown(text, foreign=session != home_id),
         file=None if file is None else WantedFile(file, caller.folder.as_posix()),
     )
-    found = _with_projects(caller, search(where, limit=limit), readable)
+    found = search(where, limit=limit)
+    if found.hits and not (caller.is_remote_host and scope == "session"):
+        found = _with_projects(caller, found, readable())
     if scope == "session" and all(hit.partial for hit in found.hits) and not caller.confined:
         others = [
-            each.id for each in same_project(home, readable, caller.scope) if each.id != home_id
+            each.id for each in same_project(home, readable(), caller.scope) if each.id != home_id
         ]
         elsewhere = search(
             replace(where, sessions=others), limit=MOST_COUNTED, takes_partial=not found.hits
@@ -133,7 +135,7 @@ def has_home(caller: Caller, scope: str) -> bool:
 
 def _with_projects(caller: Caller, found: Hits, sessions: list[Session]) -> Hits:
     """Only all the sessions together tell which project a folder that is gone belonged to."""
-    projects = projects_of(sessions, caller.scope) if found.hits else {}
+    projects = projects_of(sessions, caller.scope)
     hits = [
         replace(hit, project=projects.get(hit.session, hit.project)) if hit.project else hit
         for hit in found.hits

@@ -36,8 +36,8 @@ class Sessions(Protocol):
 
     def session(self, session_id: str) -> Session | None: ...
 
-    def sessions(self) -> list[Session]:
-        """The latest first."""
+    def sessions(self, *, bare: bool = False) -> list[Session]:
+        """The latest first. `bare` ones, far quicker to read, have only id, parent and project."""
 
     def with_summary(self, name: str) -> list[Session]:
         """Those that have this as their `host_summary` or their id."""

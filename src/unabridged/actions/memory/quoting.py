@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from unabridged.actions.action import ActionError
+from unabridged.actions.caller import Caller
 from unabridged.dialects.words import human_words
 from unabridged.recall.addresses import parse_address
 from unabridged.recall.originals import read_message
@@ -63,7 +64,7 @@ def whole_sentences(text: str, passage: str) -> str:
     return text[first:last].strip()
 
 
-def pointed_at(store: Store, log: Log, address: str, passage: str) -> tuple[MessageRow, str]:
+def pointed_at(caller: Caller, log: Log, address: str, passage: str) -> tuple[MessageRow, str]:
     """The user's words that an address, a passage or both name, with their message."""
     if not (address or passage):
         raise ActionError("project needs the user's exact words as text")
@@ -71,7 +72,7 @@ def pointed_at(store: Store, log: Log, address: str, passage: str) -> tuple[Mess
     if source and (source.kind != "m" or source.session or source.last):
         raise ActionError("the source of a rule is one message of this session, such as m41")
     newest = 0
-    for message, text, reply in typed_in(store, log):
+    for message, text, reply in typed_in(caller.store, log):
         newest = newest or message.number
         # What was imported has no reply that came through us. The newest may have none yet.
         is_live = (reply and reply.relayed) or (
@@ -80,7 +81,8 @@ def pointed_at(store: Store, log: Log, address: str, passage: str) -> tuple[Mess
         is_meant = is_live and (not source or source.number == message.number)
         if is_meant and (words := whole_sentences(text, passage or text.strip())):
             return message, words
+    how = "by typing it" if caller.is_remote_host else "with `/ctx remember TEXT`"
     raise ActionError(
         "a rule must be words that the user typed in this conversation, character for character; "
-        "the user can keep any other with `/ctx remember TEXT`"
+        f"the user can keep any other {how}"
     )

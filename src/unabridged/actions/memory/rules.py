@@ -54,7 +54,8 @@ def project_for(caller: Caller) -> str:
     """That of its session, and else of its folder. A host's session may not be stored yet."""
     session_id = caller.session_id or ""
     if session_id and (not caller.in_host or caller.store.version(session_id)):
-        return encodable(projects_of(caller.store.sessions(), caller.scope)[caller.session().id])
+        sessions = caller.store.sessions(bare=caller.scope.is_remote)
+        return encodable(projects_of(sessions, caller.scope)[caller.session().id])
     if caller.is_operator:
         raise ActionError("with --user, say which project: give --session ID, one of its sessions")
     return encodable(caller.scope.project_of(caller.scope.project))
@@ -105,10 +106,10 @@ def keep_quoted(caller: Caller, address: str, passage: str) -> Remembered:
     log = caller.log()
     if not caller.scope.project:
         raise ActionError("this session has no project; X-Unabridged-Project names one")
-    message, words = pointed_at(caller.store, log, address, passage.strip())
+    message, words = pointed_at(caller, log, address, passage.strip())
     rule = Rule(project_for(caller), words, message.created, log.session.id, message.number)
     result = keep(caller.store, rule)
-    if caller.scope.is_remote:
+    if caller.is_remote_host:
         return replace(result, on_gateway=True)
     if caller.is_model:
         shown = preview(result.rule.words, 2 * MOST_CHARACTERS)

@@ -57,8 +57,14 @@ class SqlSessions:
     def session(self, session_id: str) -> Session | None:
         return next(iter(self._sessions("WHERE id = ?", session_id)), None)
 
-    def sessions(self) -> list[Session]:
-        return self._sessions("ORDER BY updated DESC, rowid DESC")
+    def sessions(self, *, bare: bool = False) -> list[Session]:
+        order = "ORDER BY updated DESC, rowid DESC"
+        if not bare:
+            return self._sessions(order)
+        # They share their empty parts, which take most of the time to make.
+        blank = vars(Session(""))
+        found = self.database.rows(f"SELECT id, parent, project FROM sessions {order}")
+        return [Session(**blank | {"id": id, "parent": up, "project": at}) for id, up, at in found]
 
     def with_summary(self, name: str) -> list[Session]:
         summary = (
