@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -10,6 +11,7 @@ import pytest
 
 from tests.support.gateway import eventually
 from unabridged.actions import recall
+from unabridged.engine import catalog
 from unabridged.proxy.limits import Limits
 
 MB, PATH = 2**20, "/v1/messages"
@@ -44,10 +46,12 @@ def test_a_body_past_the_limit_is_refused_however_it_comes(open_gateway):
         ann.post(PATH, iter([large])),
         ann.post(PATH, {"messages": [{"role": "user", "content": "\n"}] * 10_000}),
         ann.post(PATH, {"messages": [], "metadata": [{}] * 200_000}),
+        ann.post("/model/m/count-tokens", {"input": [{}] * 200_000}),
         ann.post(PATH, gzip.compress(large), {"Content-Encoding": "gzip"}),
     ]
     for answer in answers:
         assert (answer.status, answer.json()["error"]["type"]) == (413, "request_too_large")
+    assert ann.post(PATH, {}, {f"X-{n}": "x" * 30_000 for n in range(3)}).status == 431
     assert ann.post("/_unabridged/mcp", large).status == 413
     assert gateway.provider.exchanges == []
     assert gauge(gateway.replicas[0], "body_bytes") == 0
@@ -108,6 +112,49 @@ def test_slow_turns_hold_up_only_their_user_and_count_after_a_hang_up(open_gatew
     assert (len(started), gauge(replica, "requests_in_flight")) == (2, 2)
     may_end.set()
     eventually(lambda: gauge(replica, "requests_in_flight") == 0)
+
+
+def test_work_after_a_large_turn_counts_and_holds_up_only_its_user(open_gateway):
+    gateway = open_gateway(limits=Limits(threads=4, large_body=50_000))
+    ann, bob, replica = gateway.user("ann"), gateway.user("bob"), gateway.replicas[0]
+    started, may_end = [], threading.Event()
+
+    def slowly(turn, reply):
+        if turn.scope.user == "ann":
+            started.append(turn.session.id)
+            may_end.wait(60)
+
+    replica.engine.keep_up = slowly
+    ann.host(session="first").say("beans " * 10_000).finish()
+    eventually(lambda: started and gauge(replica, "requests_in_flight") == 0)
+    assert gauge(replica, "body_bytes") > 60_000
+    link, second = replica.connect(), ann.host(session="second").say("peas " * 12_000)
+    link.request("POST", PATH, json.dumps(second.body()), ann.headers | second.headers)
+    eventually(lambda: gauge(replica, "body_bytes") > 120_000)
+    bob.host().say("kale " * 12_000).finish()
+    assert not ann.store.session("second")
+    may_end.set()
+    eventually(lambda: ann.store.session("second"))
+    link.close()
+    eventually(lambda: gauge(replica, "body_bytes") == 0)
+
+
+def test_new_model_names_are_looked_up_one_at_a_time_and_few_are_kept(monkeypatch):
+    asked, alone = [], threading.Lock()
+
+    def apart(question, model):
+        assert alone.acquire(blocking=False)
+        asked.append(model)
+        time.sleep(0)
+        alone.release()
+        return 9000
+
+    monkeypatch.setattr(catalog, "_apart", apart)
+    monkeypatch.setattr(catalog, "_windows", {})
+    names = [f"model-{number // 2}" for number in range(3000)]
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(catalog.look_up_window, names)) == {9000}
+    assert len(catalog._windows) == 1000 < len(asked) < len(names)
 
 
 def test_heavy_searches_hold_up_no_turn_and_no_other_user(open_gateway, monkeypatch):

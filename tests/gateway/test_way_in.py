@@ -2,6 +2,8 @@
 
 import json
 import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,12 +12,13 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.gateway import eventually
+from tests.support.gateway import _Replica, eventually
+from tests.support.postgres import PASSWORD
 from tests.support.provider import Reply
 from tests.support.rig import cli
 from unabridged.cli.serve import needs_tokens
 from unabridged.proxy import peers, tokens
-from unabridged.store import StoreError
+from unabridged.store import StoreError, open_store
 from unabridged.store.sql.tokens import SqlTokens
 
 HEALTH, PING = "/_unabridged/health", {"id": 1, "method": "ping"}
@@ -139,7 +142,7 @@ def test_metrics_count_requests_and_name_nothing(open_gateway):
     assert values["unabridged_requests_total", "model", "200"] == 1
     assert values["unabridged_requests_total", "model", "401"] == 1
     assert values["unabridged_turns_total",] == values["unabridged_prepare_seconds_count",] == 1
-    assert values["unabridged_body_bytes",] == values["unabridged_requests_in_flight",] == 0
+    assert values["unabridged_requests_in_flight",] == 0
     assert not any(word in page for word in ("annabel", "quince", "medlars", "test-model"))
 
 
@@ -180,12 +183,12 @@ def test_sigterm_lets_a_stream_and_an_upload_finish(either_store, open_gateway):
     [("127.0.0.1", False), ("127.8.0.1", False), ("::1", False)]
     + [(each, True) for each in ("0.0.0.0", "::", "192.0.2.7", "2001:db8::7")],
 )
-def test_any_address_but_loopback_needs_tokens(store, address, needs):
+def test_any_address_but_loopback_needs_tokens(home, address, needs):
     class Listener:
         def getsockname(self):
             return address, 8787
 
-    assert needs_tokens(store, Listener()) == needs
+    assert needs_tokens(home, Listener()) == needs
 
 
 def test_local_users_are_told_apart_over_ipv6_too():
@@ -212,3 +215,56 @@ def test_a_user_is_not_told_where_the_database_is(postgres_server, postgres_url,
     assert answer.headers["x-unabridged-warning"] == "the request went with the last good view"
     assert ann.tool("grep", query="beans") == "the gateway cannot use its database just now"
     postgres_server.start()
+
+
+@pytest.mark.postgres
+def test_a_replica_that_starts_in_an_outage_waits_for_its_database(postgres_server, postgres_url):
+    replica = _Replica()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        replica.port = free.getsockname()[1]
+    flags = ["serve", f"--port={replica.port}", "--upstream", replica.url]
+    postgres_server.stop()
+    command = [sys.executable, "-m", "unabridged", *flags, "--store", postgres_url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            said = process.stderr.readline().decode()
+            assert "waiting for it" in said and PASSWORD not in said
+            assert (replica.get(HEALTH).status, replica.get(f"{HEALTH}?alive").status) == (503, 200)
+            assert ping(replica, {"X-Unabridged-Token": "any"}) == 503
+            postgres_server.start()
+            assert b"->" in process.stdout.readline()
+            assert replica.get(HEALTH).json()["ready"]
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.mark.postgres
+def test_what_waiting_cannot_cure_stops_a_replica(postgres_server, postgres_url):
+    def said(url):
+        flags = ["--port=0", "--upstream=http://127.0.0.1:9", f"--store={url}"]
+        command = [sys.executable, "-m", "unabridged", "serve", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 1
+        return done.stderr
+
+    assert "authentication failed" in said(postgres_url.replace(PASSWORD, "wrong"))
+    open_store(postgres_url).close()
+    newer = "INSERT INTO unabridged.formats VALUES (99)"
+    postgres_server.sql(newer, postgres_url.rpartition("/")[2])
+    assert "upgrade unabridged" in said(postgres_url)
+
+
+@pytest.mark.postgres
+def test_a_failed_search_leaves_the_index_as_it_was(postgres_url, open_gateway, monkeypatch):
+    ann = open_gateway(store=postgres_url).user("ann")
+    for name in ("work", "other"):
+        ann.host(session=name).say(f"Sow the {name} beans.").finish()
+        assert "beans" in ann.tool("grep", name, query="beans")
+
+    def failing(*given):
+        raise StoreError("out of memory", "other")
+
+    monkeypatch.setattr(type(ann.store.search), "passages", failing)
+    assert "cannot use its database" in ann.tool("grep", query="beans")
+    assert not list(ann.store.search.unindexed(["other"], 1000))

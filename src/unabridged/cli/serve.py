@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -58,9 +59,13 @@ def serve(
     config, upstreams = take_config(given, traces=False), Upstreams.parse(given_upstreams)
     lines = logging_to(sys.stderr, verbose=config.settings().verbose)
     click.get_current_context().with_resource(lines)
-    with closing(open_store(store_place(store))) as opened, _listen(host, port) as listener:
-        run = _run_a_replica if needs_tokens(opened, listener) else _run_locally
-        run(opened, config, upstreams, listener)
+    place = store_place(store)
+    with _listen(host, port) as listener:
+        if needs_tokens(place, listener):
+            _run_a_replica(place, config, upstreams, listener)
+        else:
+            with closing(open_store(place)) as opened:
+                _run_locally(opened, config, upstreams, listener)
 
 
 def _listen(host: str, port: int) -> "socket.socket":
@@ -82,10 +87,10 @@ def _listen(host: str, port: int) -> "socket.socket":
         ) from None
 
 
-def needs_tokens(store: Store, listener: "socket.socket") -> bool:
+def needs_tokens(place: Path | str, listener: "socket.socket") -> bool:
     from ipaddress import ip_address
 
-    return store.is_shared or not ip_address(listener.getsockname()[0]).is_loopback
+    return isinstance(place, str) or not ip_address(listener.getsockname()[0]).is_loopback
 
 
 def _announce(upstreams: "Upstreams", listener: "socket.socket") -> None:
@@ -126,7 +131,7 @@ def _run_locally(
 
 
 def _run_a_replica(
-    store: Store, config: Config, upstreams: "Upstreams", listener: "socket.socket"
+    place: Path | str, config: Config, upstreams: "Upstreams", listener: "socket.socket"
 ) -> None:
     import asyncio
     import signal
@@ -135,7 +140,7 @@ def _run_a_replica(
     if not find_spec("prometheus_client"):
         raise click.ClickException("a gateway needs unabridged installed as 'unabridged[gateway]'")
     from unabridged.engine.engine import Engine
-    from unabridged.proxy.gateway import replica
+    from unabridged.proxy.gateway import replica, store_once_up
     from unabridged.proxy.limits import Limits
     from unabridged.proxy.memory import stay_small
 
@@ -143,9 +148,11 @@ def _run_a_replica(
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(ended.set))
         tidying = asyncio.create_task(stay_small())
-        async with replica(Engine(store), config, upstreams, listener, Limits()):
-            _announce(upstreams, listener)
-            await ended.wait()
+        if store := await store_once_up(place, listener, ended):
+            click.get_current_context().call_on_close(store.close)
+            async with replica(Engine(store), config, upstreams, listener, Limits()):
+                _announce(upstreams, listener)
+                await ended.wait()
         tidying.cancel()
 
     if sys.platform == "linux":

@@ -141,7 +141,12 @@ class SessionCache:
         return max(candidates, key=likeness)
 
     def keep(
-        self, sender: Sender, arrival: Arrival, previous: Arrival | None, key: SessionKey | None
+        self,
+        sender: Sender,
+        arrival: Arrival,
+        previous: Arrival | None,
+        key: SessionKey | None,
+        weight: int,
     ) -> None:
         """It takes the place of a request that it continues, but not of another conversation's."""
         with self._lock:
@@ -150,7 +155,7 @@ class SessionCache:
                 del alike[previous]
                 self._requests_kept.remove((sender, previous))
             alike[arrival] = key
-            size = _request_bytes(arrival)
+            size = max(_request_bytes(arrival), 2 * weight)
             self._requests_kept.put((sender, arrival), sender.user, size, arrival.time)
             self._release(arrival.time, sender.user)
 

@@ -9,6 +9,7 @@ import operator
 import re
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -16,14 +17,22 @@ from typing import Any, NamedTuple
 Priced = tuple[str, float, int, int, int, int, int]
 """A call's model, its time or zero, and then the fields of its `Usage`."""
 
+_MOST_KEPT = 1000
 _windows: dict[str, int] = {}
+_looking_up = threading.Lock()
 
 
 def look_up_window(model: str) -> int | None:
     """0 for a model that the table lacks; None if the look-up failed, which is not remembered."""
-    if model not in _windows and (window := _apart("window", model)) is not None:
-        _windows[model] = window
-    return _windows.get(model)
+    if (window := _windows.get(model)) is not None:
+        return window
+    # Callers choose the names, so there is one process at a time, and old answers make room.
+    with _looking_up:
+        if model not in _windows and (window := _apart("window", model)) is not None:
+            _windows[model] = window
+            if len(_windows) > _MOST_KEPT:
+                del _windows[next(iter(_windows))]
+        return _windows.get(model)
 
 
 def look_up_prices(calls: Sequence[Priced]) -> list[float | None]:

@@ -99,8 +99,12 @@ class Engine:
         body: bytes,
         headers: Mapping[str, str],
         target: Target = NO_TARGET,
+        weight: int = 0,
     ) -> Prepared:
-        """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case."""
+        """Raises only for the body: `Unreadable` or `Refused`. Header names are in lower case.
+
+        `weight` is the size that the body counts as, if it takes more memory than text does.
+        """
         sender = sender_of(scope.user, route.format.name, origin(headers).session, body)
         previous = self.sessions.closest(sender, body)
         request = split(route.format, body, previous.request if previous else None, route.model)
@@ -112,7 +116,7 @@ class Engine:
         except Exception as error:
             prepared = self._last_good_view(arrival, scope, error)
         key = SessionKey(scope.user, prepared.session.id) if prepared.session else None
-        self.sessions.keep(sender, arrival, previous, key)
+        self.sessions.keep(sender, arrival, previous, key, weight)
         return prepared
 
     def _in_its_session(self, arrival: Arrival, scope: Scope, step: _Step) -> Prepared:

@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import logging
 import socket
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from aiohttp import web
 
@@ -17,23 +19,26 @@ from unabridged.engine.engine import Engine
 from unabridged.engine.scopes import Scopes
 from unabridged.present.calls import on_own_thread
 from unabridged.proxy import mcp
-from unabridged.proxy.limits import Limits, Shares, Visit, refuse_past
+from unabridged.proxy.limits import Limits, Shares, Visit, refuse_past, to_the_end
 from unabridged.proxy.metrics import Metrics
 from unabridged.proxy.server import (
     Proxy,
+    error_response,
     is_for_upstream,
     proxying,
     read_body,
     serving,
-    to_the_end,
 )
-from unabridged.proxy.tokens import Users
+from unabridged.proxy.tokens import NOT_YET, Users
 from unabridged.proxy.upstreams import Upstreams
 from unabridged.service.state import PREFIX
+from unabridged.store import Store, StoreError, open_store
 from unabridged.wire.request import Refused
 
-_MOST_TOOL_BYTES = 2**20
-_DRAINING_CHECK_SECONDS = 0.05
+logger = logging.getLogger("unabridged")
+
+_MOST_TOOL_BYTES, _MOST_HEADER_BYTES = 2**20, 2**16
+_DRAINING_CHECK_SECONDS, _RETRY_SECONDS = 0.05, 0.5
 
 
 class Gateway:
@@ -47,7 +52,7 @@ class Gateway:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         # Probes and scrapers have no token.
         if request.path == f"{PREFIX}health":
-            response: web.StreamResponse = self._health(asks_if_alive="alive" in request.query)
+            response: web.StreamResponse = self._health(request)
         elif request.path == f"{PREFIX}metrics":
             response = self._metrics.page()
         else:
@@ -60,13 +65,10 @@ class Gateway:
             response.force_close()
         return response
 
-    def _health(self, *, asks_if_alive: bool) -> web.Response:
+    def _health(self, request: web.BaseRequest) -> web.Response:
         """A replica stays ready without its database: requests go on, and all would be alike."""
-        is_ready = self.users.were_read and not self._is_draining
-        state = "ok" if is_ready else "draining" if self._is_draining else "starting"
-        database = "up" if self.users.is_current else "down"
-        answer = {"status": state, "alive": True, "ready": is_ready, "database": database}
-        return web.json_response(answer, status=200 if is_ready or asks_if_alive else 503)
+        state = "draining" if self._is_draining else "ok" if self.users.were_read else "starting"
+        return _health(request, state, has_database=self.users.is_current)
 
     async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
         user = await self.users.named_by(request.headers.get("X-Unabridged-Token", ""))
@@ -76,6 +78,8 @@ class Gateway:
             most, answer = _MOST_TOOL_BYTES, self._answer_a_tool
         else:
             raise Refused(f"a gateway serves only health, metrics and mcp under {PREFIX}", 404)
+        if sum(len(name) + len(value) for name, value in request.raw_headers) > _MOST_HEADER_BYTES:
+            raise Refused(f"the request's headers are larger than {_MOST_HEADER_BYTES} bytes", 431)
         refuse_past(most, request.content_length or 0)
         with self._shares.visit(replace(self._scopes.base, user=user), most) as visit:
             return await answer(request, visit)
@@ -102,6 +106,37 @@ class Gateway:
             async with asyncio.timeout(self._shares.limits.drain_seconds):
                 while self._shares.requests:
                     await asyncio.sleep(_DRAINING_CHECK_SECONDS)
+
+
+def _health(request: web.BaseRequest, state: str, *, has_database: bool) -> web.Response:
+    is_ready, database = state == "ok", "up" if has_database else "down"
+    answer = {"status": state, "alive": True, "ready": is_ready, "database": database}
+    return web.json_response(answer, status=200 if is_ready or "alive" in request.query else 503)
+
+
+async def store_once_up(
+    place: Path | str, listener: socket.socket, ended: asyncio.Event
+) -> Store | None:
+    """Until the database answers, the replica is alive but not ready. None if it ends first."""
+
+    async def not_yet(request: web.BaseRequest) -> web.StreamResponse:
+        if request.path == f"{PREFIX}health":
+            return _health(request, "starting", has_database=False)
+        return error_response(request, NOT_YET, 503)
+
+    told = ""
+    # A copy, so that the port stays open for the replica itself.
+    async with serving(not_yet, listener.dup()):
+        while not ended.is_set():
+            try:
+                return await asyncio.to_thread(open_store, place)
+            except StoreError as error:
+                if error.cause != "unreachable":
+                    raise
+                if told != str(error):
+                    logger.error("%s; waiting for it", told := str(error))
+            await asyncio.sleep(_RETRY_SECONDS)
+    return None
 
 
 @asynccontextmanager

@@ -17,6 +17,7 @@ from yarl import URL
 from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
+from unabridged.proxy.limits import Visit
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.sending import CutShort, Headers, send
 from unabridged.wire.codings import stream_decoder
@@ -69,12 +70,13 @@ class Relay:
         scope: Scope,
         client: aiohttp.ClientSession,
         recorder: Recorder,
+        visit: Visit,
         request: web.BaseRequest,
         target: Target,
         body: bytes,
     ) -> None:
         self._engine, self._scope, self._notices = engine, scope, engine.notices
-        self._client, self._recorder = client, recorder
+        self._client, self._recorder, self._visit = client, recorder, visit
         self._request, self._url, self._body = request, URL(target.url, encoded=True), body
         self._sign = target.sign
         self._response = web.StreamResponse()
@@ -105,7 +107,7 @@ class Relay:
         turn, refusals = own, []
         while refusal := await self._try(turn):
             refusals.append(refusal)
-            if not (trial := await asyncio.to_thread(self._engine.retry, turn, refusal.complaint)):
+            if not (trial := await self._visit.run(self._engine.retry, turn, refusal.complaint)):
                 return await self._give_up(own, turn, refusals[0], refusal)
             turn = trial
         return None
@@ -116,7 +118,7 @@ class Relay:
         """The host gets the first answer, unless the last is one that it can do something about."""
         if last.answer and last.answer.status in UNAUTHORIZED:
             # Before the host hears of it, since it may renew its token and be back at once.
-            await asyncio.to_thread(self._engine.take_back, own)
+            await self._visit.run(self._engine.take_back, own)
             last = first if first.answer and first.answer.status in UNAUTHORIZED else last
         elif turn.is_called_for and last.complaint.cause == "passing":
             await self._keep(turn)
@@ -159,7 +161,7 @@ class Relay:
         return await self._answers.enter_async_context(answer)
 
     async def _keep(self, turn: Prepared) -> Prepared:
-        return turn if turn.is_stored else await asyncio.to_thread(self._engine.keep, turn)
+        return turn if turn.is_stored else await self._visit.run(self._engine.keep, turn)
 
     # The answer
 
@@ -221,7 +223,7 @@ class Relay:
         if seen.error:
             # It is too late for another try, but the next request can be smaller.
             complaint = self._complaint(turn, None, json.dumps(seen.error))
-            trial = await asyncio.to_thread(self._engine.retry, turn, complaint)
+            trial = await self._visit.run(self._engine.retry, turn, complaint)
             if trial and trial.is_called_for:
                 await self._keep(trial)
         return None
@@ -270,7 +272,7 @@ class Relay:
         is_read = reader.is_whole and not self._has_misread
         if is_read and prepared.wants_reply and not self._has_reply:
             self._has_reply = True
-            await self._recorder.start(prepared, reader)
+            await self._recorder.start(prepared, reader, self._visit)
 
     def _complaint(self, turn: Prepared, status: int | None, error: str) -> Complaint:
         with self._reading():

@@ -18,7 +18,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import aiohttp
 from aiohttp import web
@@ -28,7 +27,7 @@ from unabridged.dialects.requests import origin
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.scopes import Scopes
-from unabridged.proxy.limits import Visit
+from unabridged.proxy.limits import Visit, to_the_end
 from unabridged.proxy.recorder import Recorder
 from unabridged.proxy.relay import Relay, cause_of
 from unabridged.proxy.signing import CannotSign, Login, is_lent_for, signature_of
@@ -56,7 +55,6 @@ _Preparation = tuple[Prepared | None, str]
 
 _Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 _SiteMaker = Callable[[web.BaseRunner], web.BaseSite]
-T = TypeVar("T")
 
 
 class Proxy:
@@ -76,13 +74,13 @@ class Proxy:
         try:
             return await answer(request)
         except Refused as refusal:
-            return _error(request, str(refusal), refusal.status)
+            return error_response(request, str(refusal), refusal.status)
         except CannotSign as reason:
-            return _error(request, str(reason), 403)
+            return error_response(request, str(reason), 403)
         except Exception as error:
             scope = self._scopes.base
             fault = self._engine.notices.report_fault(scope, error, "the request failed")
-            return _error(request, fault, 500)
+            return error_response(request, fault, 500)
 
     async def forward(self, request: web.BaseRequest, visit: Visit) -> web.StreamResponse:
         if request.headers.get("Upgrade", "").lower() == "websocket":
@@ -115,13 +113,13 @@ class Proxy:
         else:
             scope = await asyncio.to_thread(self._scopes.of_headers, scope, headers)
         recorder = self.recorders[scope.user]
-        relay = Relay(self._engine, scope, self._client, recorder, request, target, body)
+        relay = Relay(self._engine, scope, self._client, recorder, visit, request, target, body)
         try:
             return await relay.run(prepared, warning)
         except (aiohttp.ClientError, TimeoutError) as error:
             message = f"no answer from {target.upstream}: {cause_of(error)}"
             self._engine.notices.tell(scope, message)
-            return _error(request, message, 502)
+            return error_response(request, message, 502)
 
     async def log_last_replies(self) -> None:
         await asyncio.gather(*(each.wait() for each in self.recorders.values()))
@@ -175,9 +173,12 @@ class Proxy:
         scope, coding = visit.scope, headers.get("content-encoding", "").strip().lower()
         try:
             body = decode_request(body, coding, partial(visit.hold, "decompressed"))
+            weight = visit.weigh(body)
             inner = clouds.unwrapped(body) if route.is_wrapped else body
-            visit.weigh(inner)
-            prepared = self._engine.prepare(scope, route, inner, headers, target)
+            if route.is_wrapped:
+                weight = visit.weigh(inner)
+            with visit.in_turn():
+                prepared = self._engine.prepare(scope, route, inner, headers, target, weight)
             if route.is_wrapped and prepared.is_changed:
                 prepared = replace(prepared, body=clouds.wrapped(prepared.body, body))
             return prepared, prepared.warning
@@ -192,19 +193,6 @@ class Proxy:
             return None, self._engine.notices.report_fault(
                 self._scopes.of_headers(scope, headers), error, "the request went unchanged"
             )
-
-
-async def to_the_end(
-    work: asyncio.Future[T],
-    if_unwanted: Callable[[asyncio.Future[T]], object] = asyncio.Future.exception,
-) -> T:
-    """A thread cannot be stopped, so a request counts until it ends, even if the host hangs up."""
-    try:
-        return await asyncio.shield(work)
-    except asyncio.CancelledError:
-        work.add_done_callback(if_unwanted)
-        await asyncio.wait([work])
-        raise
 
 
 def is_for_upstream(request: web.BaseRequest) -> bool:
@@ -229,7 +217,7 @@ async def read_body(request: web.BaseRequest, visit: Visit) -> bytes:
     return body.getvalue()
 
 
-def _error(request: web.BaseRequest, message: str, status: int) -> web.Response:
+def error_response(request: web.BaseRequest, message: str, status: int) -> web.Response:
     format = error_format(request.raw_path, request.headers)
     body = format.error_body(message := f"unabridged: {message}", status)
     if clouds.BEDROCK_PATH.search(request.raw_path):

@@ -15,6 +15,7 @@ from unabridged.wire.request import Refused
 
 logger = logging.getLogger("unabridged")
 
+NOT_YET = "this replica has not reached its database yet"
 _FRESH_SECONDS = 2
 _LEAST_GAP_SECONDS = 0.25
 _PATIENCE_SECONDS = 2
@@ -40,7 +41,7 @@ class Users:
         if user := self._by_hash.get(hashed):
             return user
         if token and not self.were_read:
-            raise Refused("this replica has not reached its database yet", 503)
+            raise Refused(NOT_YET, 503)
         raise Refused("this gateway needs a good token in the X-Unabridged-Token header", 401)
 
     async def read_again(self) -> None:

@@ -55,7 +55,8 @@ def finish_catching_up(store: Store, session: str) -> None:
 
 def _mend(store: Store, sessions: Sequence[str], error: StoreError) -> None:
     """Other sessions are indexed again when they are next wanted."""
-    if error.cause in ("damaged", "other"):
+    # SQLite has no name for a missing part of its index. PostgreSQL names all damage.
+    if error.cause == "damaged" or (error.cause == "other" and not store.is_shared):
         with suppress(StoreError):
             store.search.empty()
             _index(store, sessions)
