@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 
 from unabridged.config import Config
 from unabridged.config.scope import Scope
@@ -9,7 +11,8 @@ from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
 from unabridged.engine.saved_requests import ROUTE, whole_session
 from unabridged.store import Store
-from unabridged.transcripts import Transcript, TranscriptError
+from unabridged.transcripts import Transcript, TranscriptError, opencode_database, read_transcript
+from unabridged.transcripts.repair import sendable
 
 # Spares looking up the model, where only the log matters.
 _ANY_SIZE = {"window": "1m"}
@@ -32,3 +35,17 @@ def prepare_saved(engine: Engine, scope: Scope, body: bytes, session: str) -> Pr
     if turn.warning:
         raise TranscriptError(f"the session could not be read in: {turn.warning}")
     return turn
+
+
+def _saved(path: Path, session: str) -> Transcript:
+    if path.suffix == ".db":
+        return opencode_database.read(path, session, opencode_database.sessions_in(path)[session])
+    return read_transcript(path)
+
+
+def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
+    """What followed the host's last compaction comes with its request."""
+    if path and (transcript := sendable(_saved(path, session), keep_ids=True)).compactions:
+        records = transcript.records[: transcript.compactions[-1].position]
+        if records:
+            log_whole(replace(transcript, records=records), store, session)

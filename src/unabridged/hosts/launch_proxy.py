@@ -11,11 +11,11 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.text import short_count
 from unabridged.engine.engine import Engine
+from unabridged.engine.saved_session import import_before_compaction
 from unabridged.hosts.launch import Host, Launch
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.local import listening
 from unabridged.proxy.upstreams import Upstreams
-from unabridged.replay.run import import_before_compaction
 from unabridged.store import Store
 
 _HANDOVER_SECONDS = 45

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from unabridged.actions.caller import Caller
 from unabridged.actions.report import facts, page
@@ -13,10 +12,9 @@ from unabridged.config.scope import Scope
 from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
 from unabridged.engine.saved_requests import ROUTE, requests
-from unabridged.engine.saved_session import log_whole, prepare_saved
-from unabridged.store import Store, open_store
-from unabridged.transcripts import Transcript, TranscriptError, opencode_database, read_transcript
-from unabridged.transcripts.repair import sendable
+from unabridged.engine.saved_session import prepare_saved
+from unabridged.store import open_store
+from unabridged.transcripts import Transcript, TranscriptError
 
 _SESSION = "replay"
 
@@ -58,17 +56,3 @@ def replay(
         if for_page:
             result.checkpoints = page.checkpoints(Caller(store, scope, _SESSION))
     return result
-
-
-def _saved(path: Path, session: str) -> Transcript:
-    if path.suffix == ".db":
-        return opencode_database.read(path, session, opencode_database.sessions_in(path)[session])
-    return read_transcript(path)
-
-
-def import_before_compaction(path: Path | None, store: Store, session: str) -> None:
-    """What followed the host's last compaction comes with its request."""
-    if path and (transcript := sendable(_saved(path, session), keep_ids=True)).compactions:
-        records = transcript.records[: transcript.compactions[-1].position]
-        if records:
-            log_whole(replace(transcript, records=records), store, session)
