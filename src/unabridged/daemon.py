@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def main() -> None:
-    """It exits with 0 if it is not wanted, so that a unit does not start it again."""
+    """It exits with 0 if it is not wanted, which tells `ensure` and a unit that nothing failed."""
     service = Service(Path(sys.argv[1]))
     if not service.port:
         return

@@ -40,6 +40,7 @@ def test_a_systemd_unit_is_registered_once_and_removed_whole(manager, service, u
     path = add_unit(service)
     assert add_unit(service) == path
     assert '/100%% \\"my\\" $data/service"\n' in path.read_text()
+    assert "\nRestart=on-abnormal\n" in path.read_text()
     if ANALYZE:
         subprocess.run([ANALYZE, "verify", "--man=no", path], check=True)
     remove_unit(service)
@@ -52,11 +53,11 @@ def test_a_systemd_unit_is_registered_once_and_removed_whole(manager, service, u
     assert not any(map(Path.is_file, user.rglob("*")))
 
 
-def test_a_launchd_job_is_restarted_only_after_a_failure(manager, service):
+def test_a_launchd_job_is_restarted_only_after_a_crash(manager, service):
     calls = manager("launchctl")
     job = plistlib.loads((path := add_unit(service)).read_bytes())
     assert job["ProgramArguments"] == service.daemon_command
-    assert job["KeepAlive"] == {"SuccessfulExit": False}
+    assert job["KeepAlive"] == {"Crashed": True}
     remove_unit(service)
     assert [line.split()[0] for line in calls()] == ["bootstrap", "bootout"]
     assert not path.exists()

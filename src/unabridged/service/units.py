@@ -1,6 +1,7 @@
 """The user's systemd or launchd unit. It starts the service at login and after a crash.
 
 `ensure` does not depend on it: whichever of them takes the port first runs the service.
+A start that fails is not tried again: with the package gone, that would never end.
 """
 
 import hashlib
@@ -80,7 +81,7 @@ def _systemd(service: Service, name: str) -> Unit:
     # The colon keeps a `$` in a path from being read as a variable. KillMode spares the standby.
     text = (
         "[Unit]\nDescription=unabridged, the proxy for coding agents\n\n"
-        f"[Service]\nExecStart=:{words}\nRestart=on-failure\nRestartSec=1\nKillMode=process\n\n"
+        f"[Service]\nExecStart=:{words}\nRestart=on-abnormal\nRestartSec=1\nKillMode=process\n\n"
         "[Install]\nWantedBy=default.target\n"
     )
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd/user"
@@ -95,7 +96,7 @@ def _launchd(service: Service, name: str, domain: str) -> Unit:
         "Label": name,
         "ProgramArguments": service.daemon_command,
         "RunAtLoad": True,
-        "KeepAlive": {"SuccessfulExit": False},
+        "KeepAlive": {"Crashed": True},
     }
     path = Path.home() / "Library/LaunchAgents" / f"{name}.plist"
     start = ["launchctl", "bootstrap", domain, str(path)]
