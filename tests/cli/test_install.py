@@ -17,9 +17,9 @@ from unabridged.cli import main
 from unabridged.config.installation import installation_file
 from unabridged.core.settings.table import Settings
 from unabridged.hosts import claude_code, codex
-from unabridged.hosts.install import changes, installer
+from unabridged.hosts.install import changes, entries, installer
 from unabridged.hosts.launch import PLUGINS, own_command
-from unabridged.service import Service, is_running, process, take_down
+from unabridged.service import Service, certificate, is_running, process, take_down
 from unabridged.wire.logins import BY_LOGIN, for_login
 from unabridged.wire.network import Target
 
@@ -121,7 +121,8 @@ def test_gemini_is_routed_by_its_login_and_a_google_account_is_left_alone(
     file = write(user / ".gemini/.env", f"# mine\n{env}\n")
     before = tree(user / ".gemini")
     cli("install", "gemini", "--yes")
-    found = Service.here().upstream_of(file.read_text().rpartition("=")[2].strip('"\n'))
+    name = f"GOOGLE_{'VERTEX' if login == 'vertex-ai' else 'GEMINI'}_BASE_URL"
+    found = Service.here().upstream_of(entries.parse(file, file.read_text()).get(name, ""))
     assert found.startswith(leads_to) if leads_to else not found
     cli("uninstall", "--yes")
     assert tree(user / ".gemini") == before
@@ -140,6 +141,16 @@ def test_geminis_own_base_url_is_followed_and_given_back_in_its_place(user, line
     file.write_bytes(file.read_bytes() + b"LATER=1\n")
     cli("uninstall", "--yes")
     assert file.read_bytes().decode() == text + "LATER=1\n"
+
+
+def test_geminis_requests_are_refused_once_the_package_is_gone(user):
+    write(user / ".gemini/.env", "GEMINI_API_KEY=k\n")
+    cli("install", "gemini", "--yes")
+    (group,) = json.loads((user / ".gemini/settings.json").read_text())["hooks"]["BeforeModel"]
+    command = group["hooks"][0]["command"].replace(sys.executable, str(user / "gone"))
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "`unabridged uninstall`" in done.stderr
 
 
 @pytest.mark.parametrize("sandbox", ["docker", {"enabled": True}, {"enabled": False}])
@@ -374,7 +385,28 @@ def test_codex_is_left_alone_where_its_key_could_go_astray(user, tmp_path, monke
     monkeypatch.setenv("http_proxy", "")
     monkeypatch.setenv("HTTP_PROXY", "http://firm.invalid:3128")
     assert "NO_PROXY" in cli("install", "codex", "--yes").stdout
+    monkeypatch.delenv("HTTP_PROXY")
+    monkeypatch.setenv("HTTPS_PROXY", "http://firm.invalid:3128")
+    assert "NO_PROXY" in cli("install", "codex", "--yes").stdout
     assert not (user / ".codex/config.toml").exists()
+
+
+def test_codex_is_routed_with_tls_or_not_at_all(user, config, monkeypatch):
+    env_file = write(user / ".codex/.env", "SSL_CERT_DIR=/mine\r\nOTHER=1")
+    before = tree(user / ".codex")
+    cli("install", "codex", "--yes")
+    assert "https://127.0.0.1:" in config.read_text()
+    assert env_file.read_text().endswith(f"\nSSL_CERT_FILE={Service.here().trusted_file}\n")
+    cli("uninstall", "--yes")
+    assert tree(user / ".codex") == before
+
+    env_file.write_text("SSL_CERT_FILE=/mine.pem\n")
+    assert "`unabridged run`" in cli("install", "codex", "--yes").stdout
+    env_file.unlink()
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setattr(certificate, "_SYSTEM_FILES", ())
+    assert "`unabridged run`" in cli("install", "codex", "--yes").stdout
+    assert config.read_text() == CODEX
 
 
 def test_claude_codes_plugin_spells_out_every_variable_that_we_use():

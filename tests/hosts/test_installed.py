@@ -11,7 +11,9 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -267,22 +269,88 @@ def test_codex_gives_a_chatgpt_login_to_no_other_certificate(host, tmp_path):
     assert any("/v1/models" in each.path for each in bench.provider.exchanges)
 
 
+@only("codex")
+def test_codex_with_a_companys_authority_trusts_ours_and_its_commands_the_systems(host, tmp_path):
+    make_certificate(Service(tmp_path / "company"))
+    host.bench.environment["CODEX_CA_CERTIFICATE"] = str(tmp_path / "company/authority.pem")
+    host.install()
+    count = 'echo "$(grep -c BEGIN "$SSL_CERT_FILE") are trusted"'
+    *_, last = turn(host.driver, [call(host.driver.shell(count)), Reply("Ok.")], "Count")
+    system = Path("/etc/ssl/certs/ca-certificates.crt").read_text()
+    assert f"{system.count('BEGIN') + 1} are trusted" in sent_text(last)
+
+
+@only("codex")
+def test_codex_works_again_after_install_though_the_data_folder_was_deleted(host):
+    host.driver.converse("Hello")
+    host.install()
+    shutil.rmtree(host.service.folder.parent)
+    wait_until(lambda: not host.daemons())
+    with pytest.raises(AssertionError, match="`unabridged install`"):
+        host.driver.converse("Hello")
+    host.install()
+    turn(host.driver, [Reply("Hello.")], "Hello")
+    assert len(host.bench.store().sessions()) == 1
+
+
 @only("gemini")
 def test_gemini_sends_no_key_without_a_prompt_nor_to_a_port_that_the_service_left(host):
     bench = host.bench
     host.install()
     turn(host.driver, [Reply("Hello.")], "Hello")
     turn(host.driver, [Reply("Yes.")], "Anything else", resume=True)
+    with in_the_services_place(host) as heard, bench.terminal(["gemini"]) as terminal:
+        terminal.wait_for("ctx waits for its service")
+        terminal.type("First try")
+        terminal.wait_for("held by a program")
+        host.install()
+        terminal.type("Second try")
+        terminal.wait_for("Restart Gemini CLI")
+    assert only_challenges(heard), heard
+
+
+@only("gemini")
+def test_gemini_with_no_terminal_sends_no_key_for_a_title_or_to_compress(host):
+    bench = host.bench
+    host.install()
+    turn(host.driver, [call(host.driver.shell("cat bed1.txt")), Reply("Read.")], "Read one bed")
+    turn(host.driver, [Reply("Yes.")], "Anything else", resume=True)
     with in_the_services_place(host) as heard:
-        with bench.terminal(["gemini"]) as terminal:
-            terminal.wait_for("ctx waits for its service")
-            terminal.type("First try")
-            terminal.wait_for("held by a program")
-            host.install()
-            terminal.type("Second try")
-            terminal.wait_for("Restart Gemini CLI")
-        with bench.terminal(["gemini"]):
-            wait_until(lambda: any(":generateContent" in e.path for e in bench.provider.exchanges))
+        host.driver.converse("/compress", resume=True)
+        assert "held by a program" in host.driver.last.stdout + host.driver.last.stderr
+        assert "Read one bed" in bench.run(["gemini", "--list-sessions"]).stdout
+    assert only_challenges(heard), heard
+
+
+@only("gemini")
+def test_geminis_auto_memory_is_held_back(host):
+    bench = host.bench
+    host.driver.configure(experimental={"autoMemory": True})
+    turn(host.driver, [Reply("Hello.")], "Hello")
+    # It reads only sessions that are long and have lain idle.
+    (saved,) = bench.home.glob(".gemini/tmp/*/chats/*.jsonl")
+    more = [{"id": str(n), "type": "user", "content": [{"text": "More"}]} for n in range(10)]
+    more.append({"$set": {"lastUpdated": (datetime.now(UTC) - timedelta(days=1)).isoformat()}})
+    saved.write_text(saved.read_text() + "".join(f"{json.dumps(each)}\n" for each in more))
+    host.install()
+    with in_the_services_place(host) as heard, bench.terminal(["gemini"]) as terminal:
+        terminal.wait_for("ctx waits for its service")
+        wait_until(lambda: any(bench.home.glob(".gemini/tmp/**/.extraction-state.json")))
+    assert only_challenges(heard), heard
+
+
+@only("gemini")
+def test_gemini_sends_no_key_to_a_port_that_is_taken_in_the_middle_of_a_turn(host):
+    host.install()
+    os.mkfifo(pipe := host.bench.project / "pipe.txt")
+    host.bench.plan[:] = [call(host.driver.shell("cat pipe.txt")), Reply("Done.")]
+    with ThreadPoolExecutor() as pool:
+        prompted = pool.submit(host.driver.converse, "Read")
+        output = pipe.open("w")
+        with in_the_services_place(host) as heard:
+            output.close()
+            prompted.result()
+    assert "held by a program" in host.driver.last.stdout + host.driver.last.stderr
     assert only_challenges(heard), heard
 
 

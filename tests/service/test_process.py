@@ -17,6 +17,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from cryptography import x509
 
 import unabridged
 from tests.support.provider import Provider, serving
@@ -31,6 +32,7 @@ from unabridged.service import (
     set_up,
     take_down,
 )
+from unabridged.service.certificate import make_certificate
 from unabridged.service.units import add_unit
 
 
@@ -109,16 +111,28 @@ def test_the_standby_is_replaced_when_killed_and_ends_with_the_service(service):
     socket.create_server(("127.0.0.1", service.port)).close()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there can a host be told to trust it")
-def test_the_port_also_takes_tls_and_its_folder_follows_the_systems(service, tmp_path, monkeypatch):
-    (system := tmp_path / "certs").mkdir()
-    (system / "aaaaaaaa.0").touch()
-    monkeypatch.setenv("SSL_CERT_DIR", str(system))
+def test_the_port_also_takes_tls_and_the_trusted_file_follows_the_users(
+    service, tmp_path, monkeypatch
+):
+    authorities = []
+    for name in ("old", "new"):
+        make_certificate(company := Service(tmp_path / name))
+        authorities.append((company.folder / "authority.pem").read_text())
+    (own := tmp_path / "own.pem").write_text(authorities[0])
+    monkeypatch.setenv("SSL_CERT_FILE", str(own))
     set_up(service)
-    (system / "aaaaaaaa.0").rename(system / "bbbbbbbb.0")
+    # As when one of Codex's commands runs `install`.
+    monkeypatch.setenv("SSL_CERT_FILE", str(service.trusted_file))
+    set_up(service)
+    assert service.trusted_file.read_text().count("BEGIN") == 2
+    own.write_text(authorities[1])
     os.kill(processes(service)[0], signal.SIGKILL)
     ensure(service)
-    trust = ssl.create_default_context(capath=service.trusted_folder)
+    while authorities[0] in (trusted := service.trusted_file.read_text()):
+        time.sleep(0.01)
+    assert authorities[1] in trusted
+    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    trust.load_verify_locations(service.trusted_file)
     with (
         socket.create_connection(("127.0.0.1", service.port)) as silent,
         trust.wrap_socket(
@@ -127,8 +141,9 @@ def test_the_port_also_takes_tls_and_its_folder_follows_the_systems(service, tmp
     ):
         link.sendall(b"GET /_unabridged/health HTTP/1.0\r\n\r\n")
         assert link.recv(100).startswith(b"HTTP/1.0 200")
-    links = [each for each in service.trusted_folder.iterdir() if each.is_symlink()]
-    assert [each.readlink() for each in links] == [system / "bbbbbbbb.0"]
+    # The key that is kept belongs to no authority, so it can sign nothing that a host would trust.
+    kept = x509.load_pem_x509_certificate(service.key_file.read_bytes()).public_key()
+    assert kept not in [c.public_key() for c in x509.load_pem_x509_certificates(trusted.encode())]
     assert service.key_file.stat().st_mode & 0o077 == 0
 
 
@@ -250,8 +265,18 @@ def test_a_new_unit_finds_the_port_free_and_the_service_runs_afterwards(
     assert is_running(service)
 
 
-def test_a_service_that_cannot_start_says_why(service, home):
+def test_a_service_that_can_no_longer_start_lets_its_callers_go_and_says_why(service, home):
+    ensure(service)
+    while len(running := holders(service)) < 2:
+        time.sleep(0.01)
+    for each in home.glob("store.db*"):
+        each.unlink()
     (home / "store.db").write_text("This is no database. " * 100)
+    os.kill(running[0], signal.SIGKILL)
+    while running[0] in processes(service):
+        pass
+    with pytest.raises(OSError, match=r"reset|refused|closed"):
+        post(f"{service.control_url}/health", {})
     with pytest.raises(ServiceError, match=r"cannot start: .*store\.db.*`unabridged uninstall`"):
         ensure(service)
 

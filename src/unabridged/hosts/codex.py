@@ -6,7 +6,6 @@ It has no plugins that could route it, so `install` writes the same settings int
 import json
 import re
 import subprocess
-import sys
 import threading
 import tomllib
 from collections.abc import Callable, Mapping
@@ -52,10 +51,6 @@ _NO_COMPACTION = {
     "model_auto_compact_token_limit": 100_000_000,
     "model_context_window": 100_000_000,
 }
-_WITHOUT_TLS = (
-    " If the service is down, as after a reboot, it sends a ChatGPT login to the port unchecked: "
-    "on a shared machine, prefer `run`."
-)
 _TOKEN = "UNABRIDGED_MCP_TOKEN"
 _SERVER = {
     "omit_tools_from": ["deferred", "code_mode"],
@@ -303,14 +298,17 @@ def saved_session(launch: Launch, session: str) -> Path | None:
 
 def set_up(setup: Setup) -> None:
     config = setup.read(file := setup.folder / "config.toml")
-    # Codex sends its login for the list of models before it runs anything of ours.
-    env_file = setup.folder / ".env"
-    trusted = str(setup.service.trusted_folder)
-    is_ours_to_set = setup.read(env_file).get(certificate.VARIABLE, trusted) == trusted
-    has_tls = is_ours_to_set and certificate.can_be_trusted(setup.service)
-    route = partial(setup.route, scheme="https" if has_tls else "http")
+    # Codex sends its login for the list of models before it runs anything of ours. So it needs TLS.
+    env_file, trusted = setup.folder / ".env", str(setup.service.trusted_file)
+    obstacle = certificate.why_not_trusted(setup.service)
+    if setup.read(env_file).get(certificate.VARIABLE, trusted) != trusted:
+        obstacle = f"{env_file} sets {certificate.VARIABLE} (set it in your shell instead)"
+    if obstacle:
+        setup.bypass = f"it could not tell the service from another program, since {obstacle}"
+        setup.bypass += "; use `unabridged run`"
+        return
     try:
-        routed, name = _lasting_routes(setup, config, route), _server_name(config)
+        routed, name = _lasting_routes(setup, config), _server_name(config)
     except (AttributeError, TypeError):
         raise PlainError(
             f"{file} holds a value of the wrong kind; `codex doctor` names it"
@@ -318,8 +316,7 @@ def set_up(setup: Setup) -> None:
     # With nothing to gain, Codex should not depend on the service.
     if not routed:
         return
-    if has_tls:
-        setup.put(env_file, [certificate.VARIABLE], trusted)
+    setup.put(env_file, [certificate.VARIABLE], trusted)
     for provider, url in routed.items():
         keys = ["model_providers", provider, "base_url"]
         setup.put(file, ["openai_base_url"] if provider == "openai" else keys, url)
@@ -335,9 +332,9 @@ def set_up(setup: Setup) -> None:
         setup.put(hooks_file, ["hooks", event], hook, in_list=True)
 
 
-def _lasting_routes(setup: Setup, config: Json, route: Callable[[str], str]) -> dict[str, str]:
+def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
     """Only the user's own URLs, since a copy of an administrator's would hide a later change."""
-    if detour := proxy_in_the_way("http", "all"):
+    if detour := proxy_in_the_way("http", "https", "all"):
         setup.bypass = detour
         return {}
     system = _merge(
@@ -354,6 +351,7 @@ def _lasting_routes(setup: Setup, config: Json, route: Callable[[str], str]) -> 
     reason = f"config.toml has no plain base URL for the provider {in_use}"
     if not _base_urls(in_force).get(in_use) and _uses_the_login(in_force, in_use):
         urls[in_use], reason = _lasting_login_url(setup, in_force)
+    route = partial(setup.route, scheme="https")
     routed = {name: new for name, url in urls.items() if url and (new := _route(route, url))}
     setup.bypass = "" if in_use in routed else reason
     return routed
@@ -384,6 +382,5 @@ HOST = Host(
     home,
     lambda service: skill_files("skills/unabridged"),
     set_up,
-    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets."
-    + ("" if sys.platform == "linux" else _WITHOUT_TLS),
+    "It will ask you to trust two hooks, and uses HTTP in place of WebSockets.",
 )

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +46,8 @@ _LOGIN_SETTING = ("security", "auth", "selectedType")
 _IGNORE_SETTING = ("advanced", "ignoreLocalEnv")
 _EXTENSION, _POLICY = "extensions/unabridged", "policies/unabridged-while-running.toml"
 _WAITING = "ctx waits for its service"
+# A hook that cannot start would otherwise let the request go.
+_CANNOT_CHECK = "unabridged cannot run. Install the package again, then run `unabridged uninstall`."
 _LONGEST_TIMEOUT = 2**31 - 1
 _IN_A_SANDBOX = "its sandbox may not reach this machine's loopback"
 
@@ -211,7 +214,9 @@ def set_up(setup: Setup) -> None:
     variables = setup.read(env_file) | dict(os.environ)
     login = string(settings, *_LOGIN_SETTING) or _implied_login(variables)
     name, url, setup.bypass = _base_url(login, variables)
-    if name and (detour := proxy_in_the_way("http", "https")):
+    if name and sys.platform == "win32":
+        setup.bypass = "on Windows its key cannot be kept from other programs; use `unabridged run`"
+    elif name and (detour := proxy_in_the_way("http", "https")):
         setup.bypass = detour
     elif name and _has_sandbox(variables, settings):
         setup.bypass = _IN_A_SANDBOX
@@ -222,13 +227,23 @@ def set_up(setup: Setup) -> None:
     if setup.bypass:
         return
     setup.put(env_file, [name], setup.route(url))
+    # No hook precedes the request for a session's title, so it is given no model and is never sent.
+    # Through the variable, that holds only where this .env is read.
+    setup.put(env_file, ["CTX_TITLE_MODEL"], "summarizer-default")
+    no_title = {"match": {"model": "$CTX_TITLE_MODEL"}, "modelConfig": {"model": ""}}
+    setup.put(file, ["modelConfigs", "customOverrides"], no_title, in_list=True)
     if not string(settings, *_LOGIN_SETTING):
         setup.put(file, [*_LOGIN_SETTING], login)
     option = f"--service={setup.service.folder}"
     setup.put(file, ["mcpServers", _server_name(settings)], _server(option) | {"trust": True})
     for event, hook in _hooks(option).items():
         setup.put(file, ["hooks", event], hook, in_list=True)
-    # It asks for the last session's title as it starts, and `/compress` needs no prompt either.
+    # Before each step of a turn, and of the agent that writes the auto memory.
+    command = shell_line(own_command("unabridged.hosts.hooks", option, "prompt"))
+    command += f" || {{ echo '{_CANNOT_CHECK}' >&2; exit 2; }}"
+    check = {"type": "command", "name": "ctx checks its service", "command": command}
+    setup.put(file, ["hooks", "BeforeModel"], {"hooks": [check]}, in_list=True)
+    # `/compress` and other commands call the model with no prompt.
     # These hooks cannot refuse, but the CLI does wait for them.
     command = shell_line(own_command("unabridged.hosts.hooks", option, "wait"))
     hook = {"type": "command", "name": _WAITING, "command": command, "timeout": _LONGEST_TIMEOUT}
@@ -247,5 +262,5 @@ HOST = Host(
     lambda service: {"skills/unabridged/SKILL.md": (SKILL / "SKILL.md").read_bytes()},
     set_up,
     "It goes around the proxy in a folder that you do not trust, and in a project with a .env "
-    "file of its own: use `run` there.",
+    "file of its own: use `run` there. It lists sessions by their first prompt, with no title.",
 )

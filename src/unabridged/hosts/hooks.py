@@ -58,14 +58,14 @@ def _check_for_gemini(folder: Path) -> None:
             raise ServiceError("the service has moved to another port. Restart Gemini CLI.")
 
 
-def wait(folder: Path | None) -> None:
+def wait(folder: Path | None, event: Json) -> None:
     host = os.getppid()
     while folder and os.getppid() == host:
         with suppress(ServiceError):
             _check_for_gemini(folder)
             return
         # With no interface, it sends nothing before its prompt, whose hook gives the reason.
-        if not _has_the_screen():
+        if event.get("hook_event_name") == "SessionStart" and not _has_the_screen():
             return
         time.sleep(_RETRY_SECONDS)
 
@@ -84,7 +84,7 @@ def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
     openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
     typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
     asked = {"session": event.get("session_id")}
-    if is_gemini := event.get("hook_event_name") == "BeforeAgent":
+    if is_gemini := event.get("hook_event_name") in ("BeforeAgent", "BeforeModel"):
         # Gemini CLI's requests lack its id, so the session is found by what the CLI has saved.
         asked["transcript"] = event.get("transcript_path")
     try:
@@ -182,7 +182,7 @@ def main() -> None:
         return
     event = json.loads(sys.stdin.buffer.read() or "{}")
     if name == "wait":
-        wait(folder)
+        wait(folder, event)
     elif answer := prompt(folder, event, prefixes) if name == "prompt" else notices(folder, event):
         print(json.dumps(answer))
 

@@ -9,12 +9,13 @@ from contextlib import contextmanager, suppress
 from aiohttp import web
 
 from unabridged.service import Service, ServiceError
-from unabridged.service.certificate import has_certificate, link_the_systems
+from unabridged.service.certificate import has_certificate, write_trusted
 from unabridged.service.process import version_of
 from unabridged.service.standby import Standby
 from unabridged.wire.request import Refused
 
 _CHECK_SECONDS = 2
+_TRUST_CHECK_SECONDS = 600
 _DRAINING_CHECK_SECONDS = 0.05
 _TLS_HANDSHAKE = b"\x16"
 _FIRST_BYTE_SECONDS = 60
@@ -82,7 +83,6 @@ class Lifecycle:
         tls = None
         if has_certificate(self.service):
             try:
-                link_the_systems(self.service)
                 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
                 tls.load_cert_chain(self.service.key_file)
             except OSError as error:
@@ -134,10 +134,19 @@ class Lifecycle:
         self._loop.call_soon_threadsafe(self._woken.set)
 
     async def until_ended(self) -> None:
+        following = asyncio.create_task(self._follow_the_systems_trust())
         try:
             await self._watch()
         finally:
+            following.cancel()
             self._standby.dismiss()
+
+    async def _follow_the_systems_trust(self) -> None:
+        while has_certificate(self.service):
+            # On a full disk the last copy serves.
+            with suppress(ServiceError):
+                await asyncio.to_thread(write_trusted, self.service)
+            await asyncio.sleep(_TRUST_CHECK_SECONDS)
 
     async def _watch(self) -> None:
         # With its state deleted or replaced, nobody could find the service to stop it.

@@ -94,10 +94,12 @@ def set_up(service: Service) -> None:
 
     choose_port(service)
     service.save()
-    if certificate.can_be_trusted(service) and not certificate.has_certificate(service):
-        certificate.make_certificate(service)
-        # It reads its key as it starts.
-        stop(service)
+    if not certificate.why_not_trusted(service):
+        if not certificate.has_certificate(service):
+            certificate.make_certificate(service)
+            # It reads its key as it starts.
+            stop(service)
+        certificate.write_trusted(service)
     ensure(service)
 
 

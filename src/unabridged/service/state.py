@@ -33,7 +33,7 @@ class Service:
     def __init__(self, folder: Path) -> None:
         self.folder, self.token_file = folder, folder / "token"
         self.log_file = folder / "service.log"
-        self.key_file, self.trusted_folder = folder / "key.pem", folder / "trusted"
+        self.key_file, self.trusted_file = folder / "key.pem", folder / "trusted.pem"
         self.port, self._secret, self._python = 0, "", sys.executable
         with suppress(OSError, ValueError, KeyError, TypeError):
             saved = json.loads((folder / "state.json").read_bytes())
@@ -88,16 +88,20 @@ class Service:
     def save(self) -> None:
         """Also records the caller's variables. Those that the user added to the file stay."""
         added = {k: v for k, v in self.environment().items() if k.upper() not in _VARIABLES}
-        current = {k: v for k, v in os.environ.items() if k.upper() in _VARIABLES}
+        current = {k: self.own_value(k) for k in os.environ if k.upper() in _VARIABLES}
+        current = {k: v for k, v in current.items() if v is not None}
         if home := current.get("UNABRIDGED_HOME"):
             current["UNABRIDGED_HOME"] = str(Path(home).expanduser().absolute())
-        # The caller may be a command of a host that we have told to trust that folder.
-        current = {k: v for k, v in current.items() if v != str(self.trusted_folder)}
         self.write("environment.json", json.dumps(added | current, indent=2, sort_keys=True))
         self.write("token", self.token)
         self._python = sys.executable
         state = {"port": self.port, "secret": self._secret, "python": self._python}
         self.write("state.json", json.dumps(state))
+
+    def own_value(self, name: str) -> str | None:
+        """The user's variable. A command of Codex's has our file in its place."""
+        value = os.environ.get(name)
+        return self.environment().get(name) if value == str(self.trusted_file) else value
 
     def environment(self) -> dict[str, str]:
         recorded = {}
