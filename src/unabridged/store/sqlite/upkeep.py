@@ -97,8 +97,14 @@ class SqliteUpkeep(SqliteErasable, SqlUpkeep):
         self.database.back_up(target)
 
     def is_sound(self) -> bool:
-        pages = self.database.rows("PRAGMA integrity_check(1)")
-        return pages == [("ok",)] and not self.database.rows("PRAGMA foreign_key_check")
+        try:
+            if self.database.rows("PRAGMA integrity_check(1)") != [("ok",)]:
+                return False
+        except StoreError as error:
+            # Newer SQLites also open the search index here, whose damage is not the store's.
+            if error.cause != "other" or self.index_is_sound():
+                raise
+        return not self.database.rows("PRAGMA foreign_key_check")
 
     def index_is_sound(self) -> bool:
         if not has_index(self.database):
