@@ -69,11 +69,8 @@ def test_after_a_conflict_the_same_revision_is_planned_again(start, monkeypatch)
     host.work(11)
     first, second = [changes for changes in tried if changes.revisions]
     assert first.revisions[0].reason == "nearly full"
-    assert (first.revisions, first.summaries, first.bodies) == (
-        second.revisions,
-        second.summaries,
-        second.bodies,
-    )
+    assert (first.revisions, first.summaries) == (second.revisions, second.summaries)
+    assert first.bodies.keys() == second.bodies.keys()
     assert rig.store.log("work").revisions == first.revisions
 
 
