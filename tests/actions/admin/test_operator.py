@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import pytest
 
@@ -282,8 +283,16 @@ def test_no_command_shows_the_password(fault, postgres_url, caplog):
             assert PASSWORD not in cli(*arguments, fails=True).output + caplog.text, arguments
         serve = ["serve", "--port=0", "--verbose", "--upstream", f"http://{address}"]
         command = [sys.executable, "-m", "unabridged", *serve, "--store", url]
-        served = subprocess.run(command, capture_output=True, text=True, timeout=60)
-        assert served.returncode == 1 and PASSWORD not in served.stdout + served.stderr
+        with subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as served:
+            said = ""
+            # A replica waits for a server that is down.
+            if fault == "no server":
+                while "cannot use the store" not in said and (line := served.stdout.readline()):
+                    said += line
+                served.terminate()
+            said += served.communicate(timeout=60)[0]
+        assert PASSWORD not in said
+        assert served.returncode == 1 or (fault == "no server" and "cannot use the store" in said)
 
 
 def test_a_url_in_the_wrong_place_is_not_repeated():
