@@ -114,6 +114,8 @@ def expected(protocol, body):
     def entries(history):
         if protocol.splits_replies and isinstance(history, str):
             history = [protocol.user_item(history)]
+        if protocol.takes_one_for_a_list and isinstance(history, dict):
+            history = [history]
         if not isinstance(history, list):
             raise TypeError
         return protocol.read_all(history)
