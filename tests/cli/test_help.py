@@ -33,6 +33,12 @@ def test_a_setting_that_the_help_leaves_out_still_works_and_completes():
     assert [each.value for each in offered] == ["--keep-recent"]
 
 
+def test_pointers_takes_a_value_and_a_switch_does_not():
+    flags = ["--pointers", "off", "--no-mirror", "--", "true"]
+    given = main.get_command(None, "run").make_context("run", flags).params
+    assert (given["pointers"], given["mirror"]) == ("off", False)
+
+
 @pytest.mark.parametrize("line", ["run -- true", "install claude --dry-run"])
 def test_what_keeps_sessions_here_refuses_while_commands_look_elsewhere(line, monkeypatch, home):
     monkeypatch.setenv("UNABRIDGED_STORE", "postgresql:///gateway")

@@ -93,7 +93,7 @@ class Settings:
         "suffix revises by deleting and puts new text last, so that llama.cpp can reuse its cache.",
     )
     pointers: bool = _view(
-        True, SWITCH, "Quote a passage that has left the view when your new message bears on it."
+        True, ON_OR_OFF, "Quote a passage that has left the view when your new message bears on it."
     )
     project_memory: str = _view(
         "auto",
@@ -216,6 +216,7 @@ class Settings:
     verbose: bool = _tracing(False, SWITCH, "Trace each stage of a request or a summary.")
     dump_requests: bool = _tracing(
         False,
+        ON_OR_OFF,
         SWITCH,
         "Save the latest request bodies as sent, under requests in the data folder.",
     )

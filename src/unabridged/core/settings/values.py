@@ -155,7 +155,9 @@ def path(takes: str, *words: str) -> Kind:
     return Kind(read, takes, metavar, True, words=words, is_path=True, levels=words)
 
 
-SWITCH = Kind(_switch, "on or off", "on|off", words=("on", "off"), levels=(False,))
+ON_OR_OFF = Kind(_switch, "on or off", "on|off", words=("on", "off"), levels=(False,))
+SWITCH = ON_OR_OFF._replace(metavar="")
+"""The same, but its flags take no value: `--mirror`, `--no-mirror`."""
 BUDGET = Kind(_budget, "tokens (64k), a share of the window (50%) or window", "64k|50%|window")
 AMOUNT = Kind(_amount, "a share of the budget (0.7, 70%) or tokens (90k)", "0.7|90k")
 AMOUNT_OR_OFF = Kind(
