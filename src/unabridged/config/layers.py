@@ -24,7 +24,7 @@ from unabridged.core.settings.table import (
     project_may_set,
     read_setting,
 )
-from unabridged.core.settings.values import MODELS, ON_OR_OFF, SWITCH
+from unabridged.core.settings.values import MODELS
 from unabridged.core.text import decoded
 
 PROJECT_FILE = ".unabridged.toml"
@@ -228,7 +228,7 @@ def _spelled(name: str, value: Any, folder: Path) -> str:
             raise SettingError(f"{name} holds a control character; {_BACKSLASH}")
         # Unlike Path's methods, these do not raise for an unknown user or a loop of links.
         return os.path.realpath(folder / os.path.expanduser(str(read)))  # noqa: PTH111
-    if kind_of(name) in (SWITCH, ON_OR_OFF):
+    if isinstance(read, bool):
         return "on" if read else "off"
     if kind_of(name) is MODELS:
         return ",".join(read)

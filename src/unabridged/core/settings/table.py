@@ -33,7 +33,7 @@ def _setting(
     topic: str, default: Any, kind: Kind, meaning: str, shown: str = "", private: bool = False
 ) -> Any:
     """A private setting can spend, leak or write elsewhere, so a project may only turn it off."""
-    spelled = ("on" if default else "off") if kind is SWITCH else default
+    spelled = ("on" if default else "off") if isinstance(default, bool) else default
     metadata = {"topic": topic, "kind": kind, "meaning": meaning, "default": shown or spelled}
     return field(default=default, metadata=metadata | {"private": private or kind.is_private})
 
@@ -93,7 +93,9 @@ class Settings:
         "suffix revises by deleting and puts new text last, so that llama.cpp can reuse its cache.",
     )
     pointers: bool = _view(
-        True, ON_OR_OFF, "Quote a passage that has left the view when your new message bears on it."
+        True,
+        values.ON_OR_OFF,
+        "Quote a passage that has left the view when your new message bears on it.",
     )
     project_memory: str = _view(
         "auto",
@@ -216,7 +218,6 @@ class Settings:
     verbose: bool = _tracing(False, SWITCH, "Trace each stage of a request or a summary.")
     dump_requests: bool = _tracing(
         False,
-        ON_OR_OFF,
         SWITCH,
         "Save the latest request bodies as sent, under requests in the data folder.",
     )
