@@ -67,13 +67,13 @@ class Bench:
     counts: Counter[str] = field(default_factory=Counter)
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        # The proxy asks for the model's window, with the agent's headers.
+        if request.method != "POST":
+            return web.Response(status=404)
         agent = self.agents[request.headers["X-Agent"]]
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         with suppress(ConnectionError):
             body = await request.content.read()
-            # The proxy was killed in the middle of sending it.
-            if len(body) < (request.content_length or 0):
-                return response
             self.forwarded[agent.name] = int(request.headers["X-Steps"]), body
             await response.prepare(request)
             # With no usage there is no calibration, so a repeated request is due the same view.

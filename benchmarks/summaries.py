@@ -9,7 +9,6 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import make_settings
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import SessionKey
@@ -19,6 +18,7 @@ from unabridged.store.events import SummaryEvent
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import chain
 from unabridged.summarize.passes import SMALLEST_LEAF
+from unabridged.summarize.reports import Report
 from unabridged.summarize.span import Subject
 from unabridged.summarize.synthesize import write_leaf
 from unabridged.transcripts import read_transcript
@@ -26,7 +26,7 @@ from unabridged.transcripts.repair import sendable
 
 
 def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Counter[str]:
-    async def job(subject: Subject, client: Client) -> Json:
+    async def job(subject: Subject, client: Client) -> Report:
         leaves = (each for each in subject.summaries() if not each.children)
         for leaf in [each for each in leaves if subject.tokens(each) >= SMALLEST_LEAF][:most]:
             done = await write_leaf(subject, client, leaf, "")
@@ -34,7 +34,7 @@ def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Co
                 print(
                     f"{path.name} {done.label}, score {done.score}:\n{done.written}\n", flush=True
                 )
-        return {}
+        return Report()
 
     with tempfile.TemporaryDirectory() as folder, closing(open_store(Path(folder))) as store:
         session, settings = log_whole(sendable(read_transcript(path)), store), make_settings(values)
