@@ -14,7 +14,7 @@ from tests.summarize.models import settle
 from tests.support import aws
 from tests.support.host import sent_text
 from tests.support.provider import Provider, Raw, clouds
-from unabridged.dialects.providers import profile_of
+from unabridged.dialects.providers import habits_of
 from unabridged.engine.catalog import look_up_prices, look_up_window
 from unabridged.proxy import signing
 from unabridged.proxy.upstreams import Upstreams
@@ -322,7 +322,7 @@ def test_our_own_calls_follow_the_routes_rules(start, monkeypatch, path, handove
 )
 def test_a_cloud_is_paid_by_the_token(url, token, billing):
     assert billing_of(url, {"authorization": f"Bearer {token}"}, "m") == billing
-    assert profile_of(url, "m").names_its_limits == (billing != "unknown")
+    assert habits_of(url, "m").names_its_limits == (billing != "unknown")
 
 
 # Names and addresses

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from unabridged.dialects.providers import Profile, profile_of
+from unabridged.dialects.providers import Habits, habits_of
 from unabridged.wire.complaints import Complaint, read_complaint
 
 BOTH, WINDOW, NEITHER = (
@@ -84,15 +84,15 @@ def test_the_cause_is_read_from_status_and_words(status, error, cause):
 
 
 @pytest.mark.parametrize(
-    ("upstream", "model", "profile"),
+    ("upstream", "model", "habits"),
     [
-        ("https://api.deepseek.com/anthropic", "claude-opus-5", Profile(keeps_thinking=True)),
-        ("https://gateway.example", "moonshotai/Kimi-K2.6", Profile(keeps_thinking=True)),
-        ("https://openrouter.ai/api", "xiaomi/mimo-v2", Profile(True, lists_windows=True)),
-        ("https://api.anthropic.com", "claude-opus-5", Profile(names_its_limits=True)),
-        ("https://notanthropic.com", "claude-opus-5", Profile()),
-        ("http://box.lan:8080", "qwen", Profile(lists_windows=True, is_self_hosted=True)),
+        ("https://api.deepseek.com/anthropic", "claude-opus-5", Habits(keeps_thinking=True)),
+        ("https://gateway.example", "moonshotai/Kimi-K2.6", Habits(keeps_thinking=True)),
+        ("https://openrouter.ai/api", "xiaomi/mimo-v2", Habits(True, lists_windows=True)),
+        ("https://api.anthropic.com", "claude-opus-5", Habits(names_its_limits=True)),
+        ("https://notanthropic.com", "claude-opus-5", Habits()),
+        ("http://box.lan:8080", "qwen", Habits(lists_windows=True, is_self_hosted=True)),
     ],
 )
-def test_a_family_is_known_by_its_host_or_its_model(upstream, model, profile):
-    assert profile_of(upstream, model) == profile
+def test_a_family_is_known_by_its_host_or_its_model(upstream, model, habits):
+    assert habits_of(upstream, model) == habits

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 
-class Profile(NamedTuple):
+class Habits(NamedTuple):
     keeps_thinking: bool = False
     """It binds no thinking to what precedes it, and wants that of every earlier call back."""
     names_its_limits: bool = False
@@ -25,18 +25,18 @@ _FAMILIES = (
     (
         r"deepseek\.com|kimi\.com|moonshot\.(?:ai|cn)|xiaomimimo\.com",
         r"deepseek|kimi|moonshot|\bmimo",
-        Profile(keeps_thinking=True),
+        Habits(keeps_thinking=True),
     ),
     (
         r"anthropic\.com|openai\.com|chatgpt\.com|googleapis\.com"
         r"|bedrock-[\w.-]+\.(?:amazonaws\.com|api\.aws)"
         r"|(?:openai|services\.ai|cognitiveservices)\.azure\.com",
         None,
-        Profile(names_its_limits=True),
+        Habits(names_its_limits=True),
     ),
-    (r"openrouter\.ai|groq\.com", None, Profile(lists_windows=True)),
+    (r"openrouter\.ai|groq\.com", None, Habits(lists_windows=True)),
 )
-_SELF_HOSTED = Profile(lists_windows=True, is_self_hosted=True)
+_SELF_HOSTED = Habits(lists_windows=True, is_self_hosted=True)
 
 # Base URLs that are paid by the token. One that also takes a coding plan's key is left out.
 METERED = (
@@ -61,16 +61,16 @@ METERED = (
 
 
 @functools.lru_cache(256)
-def profile_of(upstream: str, model: str) -> Profile:
+def habits_of(upstream: str, model: str) -> Habits:
     host = urlsplit(upstream).hostname or ""
     matching = [
-        profile
-        for hosts, models, profile in _FAMILIES
+        habits
+        for hosts, models, habits in _FAMILIES
         if re.search(rf"(?:^|\.)(?:{hosts})$", host) or (models and re.search(models, model, re.I))
     ]
-    matching.append(_SELF_HOSTED if _is_private(host) else Profile())
+    matching.append(_SELF_HOSTED if _is_private(host) else Habits())
     # It has each habit that any of them has.
-    return Profile(*map(any, zip(*matching, strict=True)))
+    return Habits(*map(any, zip(*matching, strict=True)))
 
 
 def _is_private(host: str) -> bool:

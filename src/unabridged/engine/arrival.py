@@ -13,7 +13,7 @@ from unabridged.core.model.notes import without_checkpoint
 from unabridged.core.model.view import Logged, Shown, View
 from unabridged.core.text import encodable
 from unabridged.dialects import requests
-from unabridged.dialects.providers import Profile, profile_of
+from unabridged.dialects.providers import Habits, habits_of
 from unabridged.dialects.tools import has_shell, own_tool
 from unabridged.dialects.words import is_human_turn, is_standing
 from unabridged.engine.tokenizer import count_tokens
@@ -75,8 +75,8 @@ class Arrival:
         return requests.origin(self.headers)
 
     @property
-    def profile(self) -> Profile:
-        return profile_of(self.target.upstream, self.request.model)
+    def habits(self) -> Habits:
+        return habits_of(self.target.upstream, self.request.model)
 
     @cached_property
     def head(self) -> list[Message]:

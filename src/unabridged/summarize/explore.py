@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from unabridged.core.ledger import Entry, between
+from unabridged.core.ledger import MessageFacts, between
 from unabridged.core.ledger.facts import Checked, Touched
 from unabridged.core.model.messages import Call, Json, full_text
 from unabridged.core.secrets import mask_secrets
@@ -85,7 +85,7 @@ def _look_up(subject: Subject, tool: str, given: str, first: int, last: int) -> 
         yield f"m{number} {message.role}: {full_text(message)}"
 
 
-def _changes(entry: Entry, path: str) -> bool:
+def _changes(entry: MessageFacts, path: str) -> bool:
     changed = (f.path for f in entry.facts if isinstance(f, Touched) and f.action != "read")
     return any(each.endswith(path) or path.endswith(each) for each in changed)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from unabridged.core.budget.shorten import fair_share, shorten_text
-from unabridged.core.ledger import Entry
+from unabridged.core.ledger import MessageFacts
 from unabridged.core.ledger.facts import Checked, Fact, Noted, Said, Step, Touched
 from unabridged.core.ledger.phrases import is_bare
 from unabridged.core.ledger.quoting import line
@@ -32,7 +32,9 @@ class Pruned:
     """Whether anything that the user or the agent said had to be cut."""
 
 
-def prune(entries: Sequence[Entry], messages: Mapping[int, Message], characters: int) -> Pruned:
+def prune(
+    entries: Sequence[MessageFacts], messages: Mapping[int, Message], characters: int
+) -> Pruned:
     rows = list(_rows(entries, messages))
     said = [row for row in rows if row.rank == _SAID]
     labels = sum(len(row.label) + 10 for row in said)
@@ -66,7 +68,7 @@ def _line(row: _Row, limit: int) -> str:
     return f"m{row.number} {row.label}: {line(text)}"
 
 
-def _rows(entries: Sequence[Entry], messages: Mapping[int, Message]) -> Iterator[_Row]:
+def _rows(entries: Sequence[MessageFacts], messages: Mapping[int, Message]) -> Iterator[_Row]:
     """Thinking and the host's injected text have no facts, so they never get here."""
     last_touch = {f.path: e.number for e in entries for f in e.facts if isinstance(f, Touched)}
     failures: set[tuple[object, ...]] = set()

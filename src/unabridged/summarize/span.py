@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from unabridged.core.checkpoint.handovers import is_covered, showable
-from unabridged.core.ledger import Entry, Ledger, between
+from unabridged.core.ledger import Ledger, MessageFacts, between
 from unabridged.core.ledger.facts import Fact, Said, Touched
 from unabridged.core.ledger.phrases import needs_referent
 from unabridged.core.ledger.quoting import clip
@@ -79,7 +79,7 @@ class Subject:
         line = ", ".join(f"{name} {value}" for name, value in facts.items() if value != "")
         logger.debug("%s: %s", stage, line, extra={"session": self.log.session.id})
 
-    def entries(self, first: int, last: int) -> Sequence[Entry]:
+    def entries(self, first: int, last: int) -> Sequence[MessageFacts]:
         return between(self.ledger.entries, first - 1, last)
 
     def tokens(self, summary: Summary) -> int:

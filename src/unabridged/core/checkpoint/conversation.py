@@ -96,7 +96,7 @@ class Conversation:
     @cached_property
     def _ranking(self) -> Ranking:
         messages = [said for _, said in self._ledger.said[: self._end]]
-        return Ranking(messages, {rule.text for rule in self._ledger.rules})
+        return Ranking(messages, {rule.text for rule in self._ledger.constraints})
 
     def open_messages(self, share: float) -> None:
         """The opening of each message: rules first, chat and near-repeats last.
@@ -193,7 +193,9 @@ class Conversation:
 
         for index in sorted(self._lengths):
             offer_all([each for each in self._ranking.amendments(index) if each.takes_back])
-        rules = [rule for rule in self._ledger.rules if rule.number <= self._manuscript.through]
+        rules = [
+            rule for rule in self._ledger.constraints if rule.number <= self._manuscript.through
+        ]
         latest = {rule.text: rule for rule in rules if rule.text not in shown}
         ranked = sorted(latest.values(), key=lambda rule: (-rule.confidence, -rule.number))
         for rule in [*self._manuscript.focused(ranked, lambda rule: rule.text), *ranked][

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from unabridged.core.checkpoint.manuscript import Manuscript
 from unabridged.core.checkpoint.sheet import Place, Section
-from unabridged.core.ledger import Entry, Ledger, between, last_address, position
+from unabridged.core.ledger import Ledger, MessageFacts, between, last_address, position
 from unabridged.core.ledger.checks import Failure
 from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Ran, Said, Step
 from unabridged.core.ledger.files import is_in_project, relative
@@ -136,7 +136,7 @@ def calls_of(ledger: Ledger, number: int, step: Step) -> str:
     return " ".join([describe_calls(step), *marks])
 
 
-def _is_result(entry: Entry) -> bool:
+def _is_result(entry: MessageFacts) -> bool:
     return not any(
         isinstance(fact, Step) or (isinstance(fact, Said) and fact.manner == "typed")
         for fact in entry.facts

@@ -66,7 +66,7 @@ def quotes_note(
     if not words:
         return []
     room = tokens * _PER_TOKEN
-    rules = {rule.number for rule in ledger.rules}
+    rules = {rule.number for rule in ledger.constraints}
     chosen: list[Words] = []
     needed = 0
     for each in sorted(words, key=lambda each: (each.number in rules, each.number), reverse=True):
@@ -85,7 +85,7 @@ def quotes_note(
         lines.append(shown := f"m{number} {speaker}: {quote(text, length)}")
         if len(text) > length:
             # A rule in the middle of a long message must not go with the rest of it.
-            own = [r.text for r in ledger.rules if r.number == number and r.text not in shown]
+            own = [r.text for r in ledger.constraints if r.number == number and r.text not in shown]
             lines += [f"m{number} user, in that message: {quote(rule, 300)}" for rule in own[:3]]
     names = " ".join(dict.fromkeys(f"m{each.number}" for each in chosen))
     return [make_note(USERS_WORDS, "\n".join(lines), count, f' of="{names}"')]

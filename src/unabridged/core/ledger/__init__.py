@@ -1,5 +1,5 @@
 """Facts drawn from the log by rule, each with its address."""
 
-from unabridged.core.ledger.ledger import Entry, Ledger, between, last_address, position
+from unabridged.core.ledger.ledger import Ledger, MessageFacts, between, last_address, position
 
-__all__ = ["Entry", "Ledger", "between", "last_address", "position"]
+__all__ = ["Ledger", "MessageFacts", "between", "last_address", "position"]

@@ -28,7 +28,7 @@ Row = TypeVar("Row", bound=tuple[Any, ...])
 FRESH_TODO_MESSAGES = 2
 
 
-class Entry(NamedTuple):
+class MessageFacts(NamedTuple):
     number: int
     tokens: int
     facts: tuple[Fact, ...]
@@ -66,11 +66,11 @@ class Ledger:
 
     def __init__(self, root: str = "") -> None:
         self._given_root = resolve("", root) if root else ""
-        self.entries: list[Entry] = []
+        self.entries: list[MessageFacts] = []
         self.said: list[tuple[int, Said]] = []
         self.steps: list[tuple[int, Step]] = []
         self.mentions: list[tuple[int, Named]] = []
-        self.rules: list[Remark] = []
+        self.constraints: list[Remark] = []
         self.remarks: list[Remark] = []
         """Choices, deferrals and waits."""
         self._clear_state()
@@ -105,20 +105,20 @@ class Ledger:
                 case Said():
                     self._hear(number, fact)
             kept.append(fact)
-        self.entries.append(entry := Entry(number, tokens, tuple(kept)))
+        self.entries.append(entry := MessageFacts(number, tokens, tuple(kept)))
         self._add_to_state(entry)
 
     def go_back(self, last: int) -> None:
         """Forgets every message after an address."""
         for rows in (self.entries, self.said, self.steps, self.mentions):
             del rows[position(rows, last) :]
-        self.rules = [each for each in self.rules if each.number <= last]
+        self.constraints = [each for each in self.constraints if each.number <= last]
         self.remarks = [each for each in self.remarks if each.number <= last]
         self._clear_state()
         for entry in self.entries:
             self._add_to_state(entry)
 
-    def _add_to_state(self, entry: Entry) -> None:
+    def _add_to_state(self, entry: MessageFacts) -> None:
         number = entry.number
         for fact in entry.facts:
             match fact:
@@ -188,7 +188,7 @@ class Ledger:
         for index, sentence in enumerate(typed_sentences(said.text), 1):
             name = f"m{number}-{index}"
             if rule := rule_in(sentence):
-                self.rules.append(Remark(f"constraint-{name}", number, sentence, *rule))
+                self.constraints.append(Remark(f"constraint-{name}", number, sentence, *rule))
             plain = folded(sentence)
             for kind, pattern in REMARKS.items():
                 if not plain.endswith("?") and pattern.search(plain):

@@ -84,7 +84,7 @@ def ledger_state(ledger: Ledger) -> LedgerState:
         decisions=_decisions(ledger),
         constraints=[
             Constraint(rule.id, f"m{rule.number}", rule.text, rule.kind, rule.confidence)
-            for rule in ledger.rules
+            for rule in ledger.constraints
         ],
         modifiedFiles=[file.path for file in modified],
         readFiles=[file.path for file in read],

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from unabridged.core.ledger import Entry, Ledger, between
+from unabridged.core.ledger import Ledger, MessageFacts, between
 from unabridged.core.ledger.facts import Checked, Fact, Noted, Said, Step, Touched
 from unabridged.core.ledger.phrases import needs_referent
 from unabridged.core.ledger.quoting import clip, few, line, quote
@@ -54,7 +54,7 @@ def headline(ledger: Ledger, summary: Summary, length: int) -> str:
     return f"{summary.label}: {'; '.join(parts)}" if parts else summary.label
 
 
-def leaf_of(span: Sequence[Entry], number: int) -> Summary:
+def leaf_of(span: Sequence[MessageFacts], number: int) -> Summary:
     text = "\n".join(filter(None, map(_index_line, span))) or "Only the host's own text."
     return Summary(number, span[0].number, span[-1].number, text)
 
@@ -67,7 +67,7 @@ def parent_of(ledger: Ledger, children: list[Summary], number: int) -> Summary:
     )
 
 
-def _leaves(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+def _leaves(entries: Sequence[MessageFacts]) -> Iterator[Sequence[MessageFacts]]:
     """A topic ends before a request that stands alone; any leaf ends before a step or a request."""
     start = tokens = 0
     for index, entry in enumerate(entries):
@@ -82,7 +82,7 @@ def _leaves(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
         yield entries[start:]
 
 
-def _index_line(entry: Entry) -> str:
+def _index_line(entry: MessageFacts) -> str:
     parts = "; ".join(filter(None, map(_describe, entry.facts)))
     return parts and f"m{entry.number} {parts}"
 

@@ -26,7 +26,7 @@ class Listings:
         key = user, arrival.target.upstream, model
         # One that wants a signature, or the model in its path, has no listing that we know.
         is_a_cloud = arrival.route.model or arrival.target.sign
-        can_list = arrival.profile.lists_windows and not is_a_cloud
+        can_list = arrival.habits.lists_windows and not is_a_cloud
         if not can_list or self._asked.get(key, 0) > now - _FRESH_SECONDS:
             return
         if len(self._asked) > _MOST_KEPT:
@@ -48,7 +48,7 @@ async def _ask(arrival: Arrival) -> int | None:
     from unabridged.wire.outbound import open_client
 
     base = arrival.target.url.partition("?")[0].rstrip("/").removesuffix(arrival.route.suffix)
-    own = _OWN_PATHS if arrival.profile.is_self_hosted else ()
+    own = _OWN_PATHS if arrival.habits.is_self_hosted else ()
     headers = {k: v for k, v in arrival.headers.items() if not k.startswith(_NOT_REPEATED)}
     headers["user-agent"] = "unabridged"
     nothing: int | None = 0

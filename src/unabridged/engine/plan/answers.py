@@ -103,7 +103,7 @@ def _learned(
     # A provider that the host has asked to clear old history has not run out of room.
     if (
         not window
-        or arrival.profile.names_its_limits
+        or arrival.habits.names_its_limits
         or "context_management" in arrival.request.fields
     ):
         return after

@@ -17,7 +17,7 @@ def extra_fields(arrival: Arrival, settings: Settings) -> Json:
         # llama.cpp has no route with the model in its path.
         if (
             settings.layout == "suffix"
-            and arrival.profile.is_self_hosted
+            and arrival.habits.is_self_hosted
             and not arrival.route.model
         ):
             fields["n_cache_reuse"] = request.fields.get("n_cache_reuse") or _REUSED_SPAN

@@ -118,7 +118,7 @@ def _keeps_thinking(draft: Draft, arrival: Arrival) -> bool:
     last, remedy = draft.previous_turn, draft.inputs.remedy
     did_keep = last.model == arrival.request.model and last.request.keeps_thinking
     usual = draft.inputs.model_facts.get(
-        "keeps_thinking", did_keep or arrival.profile.keeps_thinking
+        "keeps_thinking", did_keep or arrival.habits.keeps_thinking
     )
     keeps = remedy.thinking == "kept" if remedy and remedy.thinking != "as it was" else bool(usual)
     if keeps != usual:

@@ -30,7 +30,7 @@ def remedies(
     if cause in ("passing", "other", "fault") and (limit := _limit_crossed(plan, complaint)):
         guess = replace(tried, is_guess=True, is_size_a_guess=True)
         yield _fewer_tokens(plan, guess, Complaint("tokens", limit, is_allowance=True))
-    if cause == "fault" and refusals > 1 and not arrival.profile.names_its_limits:
+    if cause == "fault" and refusals > 1 and not arrival.habits.names_its_limits:
         cause = "size"
     if arrival.is_flattened:
         if cause in ("tokens", "bytes", "size", "unknown"):
