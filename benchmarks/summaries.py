@@ -18,15 +18,15 @@ from unabridged.store.events import SummaryEvent
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import chain
 from unabridged.summarize.passes import SMALLEST_LEAF
-from unabridged.summarize.reports import Report
-from unabridged.summarize.span import Subject
+from unabridged.summarize.reports import WorkReport
+from unabridged.summarize.subject import Subject
 from unabridged.summarize.synthesize import write_leaf
 from unabridged.transcripts import read_transcript
 from unabridged.transcripts.repair import sendable
 
 
 def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Counter[str]:
-    async def job(subject: Subject, client: Client) -> Report:
+    async def job(subject: Subject, client: Client) -> WorkReport:
         leaves = (each for each in subject.summaries() if not each.children)
         for leaf in [each for each in leaves if subject.tokens(each) >= SMALLEST_LEAF][:most]:
             done = await write_leaf(subject, client, leaf, "")
@@ -34,7 +34,7 @@ def outcomes(path: Path, values: dict[str, object], most: int, show: bool) -> Co
                 print(
                     f"{path.name} {done.label}, score {done.score}:\n{done.written}\n", flush=True
                 )
-        return Report()
+        return WorkReport()
 
     with tempfile.TemporaryDirectory() as folder, closing(open_store(Path(folder))) as store:
         session, settings = log_whole(sendable(read_transcript(path)), store), make_settings(values)

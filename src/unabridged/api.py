@@ -96,7 +96,7 @@ class Context:
             # Only an engine that has seen the session's credentials can call its model.
             ours = (
                 engine
-                if engine.credentials.of(SessionKey(self._scope.user, self.session))
+                if engine.schedule.endpoints.get(SessionKey(self._scope.user, self.session))
                 else None
             )
             caller = Caller(engine.store, self._scope, self.session, in_host=True, engine=ours)

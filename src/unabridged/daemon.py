@@ -67,7 +67,7 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
     async def run(store: "Store") -> None:
         tidying = asyncio.create_task(stay_small())
         engine, life = Engine(store), Lifecycle(service, version, listener)
-        engine.recover_history = lambda session: _recover_history(store, session)
+        engine.finder.recover_history = lambda session: _recover_history(store, session)
         upstreams = ServiceUpstreams(service)
         private = peers.can_be_told(LOOPBACK)
         async with listening(

@@ -359,7 +359,7 @@ def test_rules_are_told_again_after_the_providers_compaction_item(start):
 def test_a_handoff_gets_the_rules_beside_its_checkpoint(rig):
     earlier(rig)
     cli("remember", RULE)
-    rig.engine.handoff = "monday"
+    rig.engine.finder.handoff = "monday"
     host = rig.host().say("Take over.")
     host.promises.typed.append("Export the seed inventory.")
     sent = sent_text(host.finish())

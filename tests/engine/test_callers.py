@@ -217,7 +217,7 @@ def test_a_refused_opening_makes_no_session(start):
 def test_a_handoff_waits_for_a_request_that_is_accepted(start):
     rig = start()
     rig.host(session="old").say("Never water at noon.").finish()
-    rig.engine.handoff = "old"
+    rig.engine.finder.handoff = "old"
     host = caller(rig, "anthropic", "good", "new")
     refused(host, "Go on.")
     host.promises.typed.append("Never water at noon.")
@@ -268,5 +268,8 @@ def test_two_users_with_one_session_id_share_nothing(start):
     assert (len(ash.revisions), len(elm.revisions), b"checkpoint>" in sent.body) == (1, 0, False)
     assert ash.session.system_section.mirror != elm.session.system_section.mirror
     assert [len(rig.engine.notices.after(scope, 0)) for scope in scopes.values()] == [1, 0]
-    keys = [rig.engine.credentials.of((user, "work")).headers["authorization"] for user in scopes]
+    keys = [
+        rig.engine.schedule.endpoints.get((user, "work")).headers["authorization"]
+        for user in scopes
+    ]
     assert keys == ["Bearer ash-key", "Bearer elm-key"]

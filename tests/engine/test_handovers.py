@@ -104,7 +104,7 @@ def test_it_is_a_summary_that_can_be_found_and_serves_every_checkpoint(start):
     assert FINDING in summary_for_host(Caller(rig.store, rig.scope, "work"))
     compact(host, "A summary.")
     assert FINDING in sent_text(host.say("Go on.").finish())
-    rig.engine.handoff = "work"
+    rig.engine.finder.handoff = "work"
     heir = rig.host(session="heir")
     heir.promises.typed = host.promises.typed
     assert FINDING in sent_text(heir.say("Take over.").finish())

@@ -19,7 +19,7 @@ from unabridged.engine.cache import SessionKey
 from unabridged.store import StoreError
 from unabridged.store.events import RequestEvent
 from unabridged.store.sqlite import database
-from unabridged.summarize.reports import Report
+from unabridged.summarize.reports import WorkReport
 from unabridged.wire.routes import turn_route
 
 NOTE = "## Findings\n- Frost on each seed tray: water the soil, light the leaf, root row and bed."
@@ -227,7 +227,7 @@ def test_summaries_are_written_by_one_replica_at_a_time_also_after_a_kill(
         order.append(("in", time.time() > lapses))
         time.sleep(0.05)
         order.append(("out", True))
-        return Report()
+        return WorkReport()
 
     settings, key = user.store.session("work").turn_settings(), SessionKey("ann", "work")
     engines = [each.engine for each in two.replicas]
@@ -235,7 +235,7 @@ def test_summaries_are_written_by_one_replica_at_a_time_also_after_a_kill(
         each.jobs.submit(jobs.Job(write), each.store.of_user("ann"), key, [], settings)
         for each in engines
     ]
-    assert [each.result(60) for each in started] == [Report()] * 2
+    assert [each.result(60) for each in started] == [WorkReport()] * 2
     assert order == [("in", True), ("out", True)] * 2
     assert not user.store.upkeep.leased(time.time())
 

@@ -150,7 +150,7 @@ def test_new_model_names_are_looked_up_one_at_a_time_and_few_are_kept(monkeypatc
         return 9000
 
     monkeypatch.setattr(catalog, "_apart", apart)
-    monkeypatch.setattr(catalog, "_windows", {})
+    monkeypatch.setattr(catalog, "_windows", catalog.Recent(1000))
     names = [f"model-{number // 2}" for number in range(3000)]
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(catalog.look_up_window, names)) == {9000}

@@ -16,11 +16,11 @@ from unabridged.recall.grep import Hit, Hits
 from unabridged.recall.relevance import relevant
 from unabridged.store.events import AskEvent, CapEvent
 from unabridged.summarize import prompt
-from unabridged.summarize.reports import Report
+from unabridged.summarize.reports import WorkReport
 
 if TYPE_CHECKING:
     from unabridged.summarize.client import Client
-    from unabridged.summarize.span import Subject
+    from unabridged.summarize.subject import Subject
 
 ASK_CALLS = 8
 # One page, since asking for a second would run the reader again.
@@ -30,7 +30,7 @@ _TOOLS = ("grep", "describe", "expand")
 
 
 @dataclass
-class ReaderReport(Report):
+class ReaderReport(WorkReport):
     findings: str | None = None
 
 

@@ -82,7 +82,7 @@ class Caller:
         from unabridged.engine.cache import SessionKey
 
         key = SessionKey(self.scope.user, self.session_id or "")
-        return self.engine.credentials.of(key) if self.engine else None
+        return self.engine.schedule.endpoints.get(key) if self.engine else None
 
     def settings(self, session: Session) -> Settings:
         """For a command: its flags, then the session's own settings, then the scope's."""

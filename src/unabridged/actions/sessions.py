@@ -61,7 +61,7 @@ def session_facts(caller: Caller, session: Session) -> SessionFacts:
         model=turn.model,
         created=session.created,
         updated=session.updated,
-        tokens=turn.reported or turn.tokens,
+        tokens=turn.best_count,
         estimated=not turn.reported,
         budget=turn.budget,
         revision=turn.revision,

@@ -12,16 +12,16 @@ from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.store.events import ModelCallEvent
 from unabridged.store.records import Session
-from unabridged.summarize.reports import HealPlan, HealReport, PassReport, Report
+from unabridged.summarize.reports import HealPlan, HealReport, PassReport, WorkReport
 
 if TYPE_CHECKING:
     from unabridged.engine.background.jobs import Job
     from unabridged.summarize.client import Client
     from unabridged.summarize.endpoints import Endpoint
-    from unabridged.summarize.span import Subject
     from unabridged.summarize.spending import Permission
+    from unabridged.summarize.subject import Subject
 
-R = TypeVar("R", bound=Report)
+R = TypeVar("R", bound=WorkReport)
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Problem(Result):
 
 @dataclass(frozen=True)
 class Spent(Result):
-    report: Report
+    report: WorkReport
 
 
 def permission_for(caller: Caller, session: Session, settings: Settings) -> "Permission":
@@ -126,7 +126,7 @@ def summarize_first(
     return (_no_model(caller),) if asked else ()
 
 
-def problem_and_cost(report: Report) -> tuple[Result, ...]:
+def problem_and_cost(report: WorkReport) -> tuple[Result, ...]:
     return (Problem(report.problem), Spent(report)) if report.problem else (Spent(report),)
 
 

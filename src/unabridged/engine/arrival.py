@@ -16,6 +16,7 @@ from unabridged.dialects import requests
 from unabridged.dialects.providers import Habits, habits_of
 from unabridged.dialects.tools import has_shell, own_tool
 from unabridged.dialects.words import is_human_turn, is_standing
+from unabridged.engine.recent import Recent
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.store.records import Session
 from unabridged.wire.format import Entry
@@ -23,16 +24,13 @@ from unabridged.wire.network import Target
 from unabridged.wire.request import Request
 from unabridged.wire.routes import Route
 
-_MOST_COUNTS = 8192
-_counts: dict[int, int] = {}
+_counts: Recent[int, int] = Recent(8192)
 
 
 def _count_fixed(text: str) -> int:
     """The system prompt and the tools come again with every request. Only their hashes are kept."""
     if (count := _counts.get(hash(text))) is None:
-        if len(_counts) >= _MOST_COUNTS:
-            _counts.clear()
-        count = _counts[hash(text)] = count_tokens(text)
+        count = _counts.put(hash(text), count_tokens(text))
     return count
 
 
@@ -162,11 +160,15 @@ class Arrival:
         ]
 
     @property
+    def last_spoken(self) -> int:
+        """The position of the last message but for the host's system messages, if there is one."""
+        messages = self.request.messages
+        spoken = (at for at in reversed(range(len(messages))) if messages[at].role != "system")
+        return next(spoken, len(messages) - 1)
+
+    @property
     def is_human_turn(self) -> bool:
-        spoken = (
-            message for message in reversed(self.request.messages) if message.role != "system"
-        )
-        return is_human_turn(next(spoken, self.request.messages[-1]))
+        return is_human_turn(self.request.messages[self.last_spoken])
 
     @cached_property
     def overhead(self) -> int:

@@ -15,6 +15,8 @@ from unabridged.store import StoreError
 logger = logging.getLogger("unabridged")
 
 _MOST_BYTES = 512 * 2**20
+# Beside its text, roughly: what a parsed message takes, and each request that shares it.
+_BYTES_A_MESSAGE, _BYTES_A_REFERENCE = 2000, 100
 _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _CLOSING_SECONDS = 0.1, 1, 2
 # An error with no known cause may lie in the write itself, which must not block those after it.
 _MOST_UNEXPLAINED = 30
@@ -53,11 +55,14 @@ class Backlog:
         A user gets no more than is left for the others.
         """
         key, request = _conversation(user, arrival), arrival.request
-        parts = {id(item): item.size + 2000 * len(item.entries) for item in request.items}
+        parts = {
+            id(item): item.size + _BYTES_A_MESSAGE * len(item.entries) for item in request.items
+        }
         parts |= {id(raw): 2 * len(raw) for raw in request.raw_fields.values()}
         with self._lock:
             queue = self._queues.get(key) or _Queue()
-            size += sum(parts[each] for each in parts.keys() - queue.held) + 100 * len(parts)
+            size += sum(parts[each] for each in parts.keys() - queue.held)
+            size += _BYTES_A_REFERENCE * len(parts)
             if self._bytes[user] + size > _MOST_BYTES - self._bytes.total():
                 return False
             queue.writes.append(_Write(write, size))

@@ -14,11 +14,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from unabridged.engine.recent import Recent
+
 Priced = tuple[str, float, int, int, int, int, int]
 """A call's model, its time or zero, and then the fields of its `Usage`."""
 
-_MOST_KEPT = 1000
-_windows: dict[str, int] = {}
+_windows: Recent[str, int] = Recent(1000)
 _looking_up = threading.Lock()
 
 
@@ -28,10 +29,8 @@ def look_up_window(model: str) -> int | None:
         return window
     # Callers choose the names, so there is one process at a time, and old answers make room.
     with _looking_up:
-        if model not in _windows and (window := _apart("window", model)) is not None:
-            _windows[model] = window
-            if len(_windows) > _MOST_KEPT:
-                del _windows[next(iter(_windows))]
+        if _windows.get(model) is None and (window := _apart("window", model)) is not None:
+            _windows.put(model, window)
         return _windows.get(model)
 
 

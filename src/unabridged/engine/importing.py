@@ -5,7 +5,6 @@ not always send a message as it saves it, so what the proxy saw is recognized by
 """
 
 import contextlib
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,11 +23,11 @@ from unabridged.dialects.requests import NAME_NO_SESSION, summary_name
 from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
 from unabridged.engine.plan.matching import append
-from unabridged.engine.saved_requests import ROUTE, entry_of, whole_session
+from unabridged.engine.saved_requests import FILE_ID, ROUTE, entry_of, id_by_content
 from unabridged.engine.stored import read_messages
 from unabridged.engine.turn import MOST_TRIES
-from unabridged.store import Conflict, Store, StoreError
-from unabridged.store.errors import OtherMessages
+from unabridged.store import Conflict, Store
+from unabridged.store.errors import Contended, OtherMessages
 from unabridged.store.events import IMPORTED, BranchEvent, ChargeEvent, RequestEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import LastTurn, RequestTraits, Session, runs
@@ -49,9 +48,7 @@ class SavedSession:
 
     @cached_property
     def own_id(self) -> str:
-        return encodable(self.transcript.session.strip()) or (
-            f"file-{hashlib.sha256(whole_session(self.transcript)).hexdigest()[:8]}"
-        )
+        return encodable(self.transcript.session.strip()) or id_by_content(self.transcript)
 
     def id_in(self, store: Store) -> str:
         """Its own, unless the store has the same conversation under another."""
@@ -76,7 +73,7 @@ class SavedSession:
 
     def _goes_on_from(self, store: Store, session: Session) -> bool:
         """Whether that is an earlier state of this file, which names no session."""
-        if not session.id.startswith("file-") or session.tip > len(self.identities):
+        if not session.id.startswith(FILE_ID) or session.tip > len(self.identities):
             return False
         holders = store.holding(self.identities[session.tip - 1])
         return any(each.id == session.id for each, _ in holders)
@@ -111,7 +108,7 @@ def add_saved(
             if changes.messages or changes.events or changes.session != log.session:
                 store.commit(log.session.version, changes)
             return len(changes.messages)
-    raise StoreError("other processes keep writing to this session")
+    raise Contended
 
 
 def addresses_in(log: Log, saved: SavedSession) -> list[int]:

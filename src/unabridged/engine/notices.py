@@ -13,6 +13,7 @@ from itertools import count
 from typing import NamedTuple
 
 from unabridged.config.scope import Scope
+from unabridged.engine.recent import Recent
 
 logger = logging.getLogger("unabridged")
 _KEPT = 100
@@ -39,8 +40,7 @@ class Notices:
     def __init__(self) -> None:
         # From the clock, so that they go on rising for a plugin that outlives this process.
         self._ids, self._lock = count(time.time_ns() // 1000), threading.RLock()
-        self._audiences: dict[tuple[str, str, str], _Audience] = {}
-        """The least recently used first."""
+        self._audiences: Recent[tuple[str, str, str], _Audience] = Recent(_MOST_AUDIENCES)
 
     def tell(
         self,
@@ -94,7 +94,4 @@ class Notices:
 
     def _audience(self, scope: Scope) -> _Audience:
         key = scope.user, "" if scope.session else scope.stored_start, scope.session
-        audience = self._audiences[key] = self._audiences.pop(key, _Audience())
-        if len(self._audiences) > _MOST_AUDIENCES:
-            del self._audiences[next(iter(self._audiences))]
-        return audience
+        return self._audiences.put(key, self._audiences.get(key) or _Audience())

@@ -9,7 +9,8 @@ from unabridged.engine import mirror_file
 from unabridged.engine.cache import CachedSession
 from unabridged.engine.plan import Inputs, Plan
 from unabridged.engine.turn import MOST_TRIES
-from unabridged.store import Conflict, Store, StoreError
+from unabridged.store import Conflict, Store
+from unabridged.store.errors import Contended
 from unabridged.store.log import Changes, Log
 
 
@@ -25,7 +26,7 @@ def commit_outcome(store: Store, session: CachedSession, plan: Callable[[Log], C
                 session.keep(Plan(log.after(changes)), version)
                 return
             session.refresh(store)
-    raise StoreError("other processes keep writing to this session")
+    raise Contended
 
 
 def take_back_refused(store: Store, session: CachedSession) -> None:

@@ -1,5 +1,6 @@
 """The requests that a host would have sent for a saved session."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from unabridged.wire.routes import turn_route
 
 # The one protocol with a place for everything that transcripts hold, error flags included.
 ROUTE = turn_route("anthropic")
+FILE_ID = "file-"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ def count_requests(transcript: Transcript) -> int:
 
 def whole_session(transcript: Transcript) -> bytes:
     return _body(transcript, [encode(_item(record.message)) for record in transcript.records])
+
+
+def id_by_content(transcript: Transcript) -> str:
+    """For a file that names no session."""
+    return f"{FILE_ID}{hashlib.sha256(whole_session(transcript)).hexdigest()[:8]}"
 
 
 def entry_of(message: Message) -> Entry:

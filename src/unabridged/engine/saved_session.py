@@ -1,6 +1,5 @@
 """Putting a host's saved session through the engine."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
-from unabridged.engine.saved_requests import ROUTE, whole_session
+from unabridged.engine.saved_requests import ROUTE, id_by_content, whole_session
 from unabridged.store import Store
 from unabridged.transcripts import Transcript, TranscriptError, opencode_database, read_transcript
 from unabridged.transcripts.repair import sendable
@@ -22,10 +21,9 @@ def log_whole(
     transcript: Transcript, store: Store, session: str = "", sizes: Mapping[str, str] = _ANY_SIZE
 ) -> str:
     """Log a whole session at once, unrevised. Returns its id, by default one for its content."""
-    body = whole_session(transcript)
-    session = session or f"file-{hashlib.sha256(body).hexdigest()[:8]}"
+    session = session or id_by_content(transcript)
     scope = Scope.local(Config.of({**sizes, "mode": "record"}), transcript.folder)
-    prepare_saved(Engine(store), scope, body, session)
+    prepare_saved(Engine(store), scope, whole_session(transcript), session)
     return session
 
 

@@ -15,7 +15,7 @@ from unabridged.engine.importing import SavedSession, addresses_in
 from unabridged.engine.stored import read_ledger
 from unabridged.store import Conflict, Store
 from unabridged.store.log import Changes, Log
-from unabridged.summarize.span import Subject
+from unabridged.summarize.subject import Subject
 from unabridged.transcripts.model import SavedSummary
 
 # Their writer saw only its span. To check each against all before it would take quadratic time.

@@ -5,7 +5,6 @@ may do neither, and a later prompt may state another, so a session keeps the fir
 """
 
 import os
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from unabridged.config.scope import Scope
 from unabridged.dialects.requests import Origin, named_folder, origin
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.notices import Notices
+from unabridged.engine.recent import Recent
 from unabridged.store import Store, StoreError
 
 _MOST_KEPT, _LONGEST_FOLDER = 2000, 4096
@@ -38,9 +38,9 @@ class Scopes:
         """`base` is for requests that name no folder of this machine."""
         self._store, self._notices, self._many_hosts = store, notices, many_hosts
         self.base = base if many_hosts else replace(base, started_in=base.project)
-        self._config, self._lock = LiveConfig(base.settings), threading.Lock()
-        self._places: dict[tuple[str, str], _Place] = {}
-        """By user and session, the least recently used first."""
+        self._config = LiveConfig(base.settings)
+        self._places: Recent[tuple[str, str], _Place] = Recent(_MOST_KEPT)
+        """By user and session."""
 
     def of_request(self, given: Scope, arrival: Arrival) -> Scope:
         # A side request can quote anything, so only a turn settles the session's folder.
@@ -57,7 +57,7 @@ class Scopes:
         place = self._place(user, sender := origin(headers))
         folder = named_folder(headers) or place.folder or (stated if settles else "")
         if sender.session:
-            self._keep((user, sender.session), _Place(folder, place.main_session))
+            self._places.put((user, sender.session), _Place(folder, place.main_session))
         scope, problems = self._scope(given, folder or stated, place.main_session)
         for text, file in problems:
             self._notices.tell_once(scope, text, file)
@@ -80,13 +80,6 @@ class Scopes:
             # Requests that name no folder may be of any number of projects.
             scope = replace(scope, wants_project_memory=False)
         return scope, problems
-
-    def _keep(self, session: tuple[str, str], place: _Place) -> None:
-        with self._lock:
-            self._places.pop(session, None)
-            self._places[session] = place
-            if len(self._places) > _MOST_KEPT:
-                del self._places[next(iter(self._places))]
 
     def _place(self, user: str, origin: Origin) -> _Place:
         own = self._known_place(user, origin.session)

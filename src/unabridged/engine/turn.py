@@ -29,7 +29,8 @@ from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Inputs, MessagesNeeded, Plan, plan_turn
 from unabridged.engine.plan.inputs import Remedy
 from unabridged.engine.prepared import Prepared
-from unabridged.store import Conflict, Store, StoreError
+from unabridged.store import Conflict, Store
+from unabridged.store.errors import Contended
 from unabridged.store.records import BodyRow
 from unabridged.wire.splice import splice
 
@@ -76,4 +77,4 @@ def take_turn(
             request, view = arrival.request, plan.view
             body = splice(request, view, plan.system, plan.fields) if view else request.body
             return Prepared(arrival, scope, body, session, inputs, plan, is_stored=not remedy)
-    raise StoreError("other processes keep writing to this session")
+    raise Contended

@@ -41,9 +41,9 @@ class LaunchProxy:
         """Until `wait` gives the host's exit code."""
         host, launch, engine = self.host, self.launch, Engine(store)
         scope = replace(Scope.local(config), wants_project_memory=True)
-        engine.handoff = handoff
+        engine.finder.handoff = handoff
         if host:
-            engine.recover_history = lambda session: import_before_compaction(
+            engine.finder.recover_history = lambda session: import_before_compaction(
                 host.saved_session(launch, session), store, session
             )
         # The host has the terminal, so our messages go to its plugin, or wait until it exits.
@@ -85,10 +85,10 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
     requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
     unused = (
         "; --from was not used, since no new conversation began"
-        if engine.handoff and not engine.has_handed_off
+        if engine.finder.handoff and not engine.finder.has_handed_off
         else ""
     )
-    latest = max(totals.sessions, key=totals.sessions.__getitem__)
+    latest = totals.latest_session
     if (count := len(totals.sessions)) > 1:
         stored = f"each is stored, the latest as {latest}"
         return f"{requests} in {count} sessions, {sent}; {stored}{unused}."

@@ -14,7 +14,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from unabridged.engine.engine import Totals
+from unabridged.engine.totals import Totals
 from unabridged.proxy.limits import Shares
 from unabridged.proxy.tokens import Users
 

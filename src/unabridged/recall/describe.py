@@ -59,7 +59,7 @@ def describe_view(store: Store, log: Log, mask: Mask) -> ViewDescription:
     return ViewDescription(
         session=log.session.id,
         revision=turn.revision,
-        tokens=turn.reported or turn.tokens,
+        tokens=turn.best_count,
         budget=turn.budget,
         overhead=turn.conditions.overhead,
         summaries=[

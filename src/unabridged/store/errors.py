@@ -31,5 +31,12 @@ class Conflict(Exception):
     """Another process wrote to the session after it was read."""
 
 
+class Contended(StoreError):
+    """Every try at a commit has met a `Conflict`."""
+
+    def __init__(self) -> None:
+        super().__init__("other processes keep writing to this session")
+
+
 class OtherMessages(Exception):
     """The stored session and the one to be added have each gone their own way."""

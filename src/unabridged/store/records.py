@@ -90,6 +90,11 @@ class LastTurn:
         return make_settings(self.settings)
 
     @property
+    def best_count(self) -> int:
+        """The view's tokens: by the provider's count if there is one, else by ours."""
+        return self.reported or self.tokens
+
+    @property
     def numbers(self) -> list[int]:
         return [number for first, last in self.path for number in range(first, last + 1)]
 

@@ -15,7 +15,7 @@ from unabridged.store.search import Filter
 from unabridged.summarize import prompt
 from unabridged.summarize.client import Client
 from unabridged.summarize.reading import investigate
-from unabridged.summarize.span import Subject
+from unabridged.summarize.subject import Subject
 
 MOST_CALLS = 8
 _MOST_MESSAGES = 12

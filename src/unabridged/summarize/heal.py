@@ -11,7 +11,7 @@ from unabridged.summarize import prompt
 from unabridged.summarize.client import REPLY_TOKENS, Capped, Client, Declined, Unavailable
 from unabridged.summarize.prune import prune
 from unabridged.summarize.reports import Blocked, HealPlan, HealReport, Unclean
-from unabridged.summarize.span import Subject
+from unabridged.summarize.subject import Subject
 from unabridged.summarize.synthesize import notes_task, write, write_parent
 
 MOST_WINDOWS = 8

@@ -9,7 +9,7 @@ from unabridged.store.events import CapEvent
 from unabridged.summarize.client import Capped, Client, Declined, Unavailable
 from unabridged.summarize.explore import explore
 from unabridged.summarize.reports import PassReport
-from unabridged.summarize.span import Subject
+from unabridged.summarize.subject import Subject
 from unabridged.summarize.synthesize import write_leaf, write_parent
 
 # Under this, the instructions alone would be a large share of the span.

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(kw_only=True)
-class Report:
+class WorkReport:
     problem: str | None = None
     calls: int = 0
     input_tokens: int = 0
@@ -12,7 +12,7 @@ class Report:
 
 
 @dataclass
-class PassReport(Report):
+class PassReport(WorkReport):
     written: list[str] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
     """Their digests stay."""
@@ -27,7 +27,7 @@ class Blocked:
 
 
 @dataclass
-class HealReport(Report):
+class HealReport(WorkReport):
     blocked: list[Blocked]
     remaining: int
     repaired: list[str] = field(default_factory=list)

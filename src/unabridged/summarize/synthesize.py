@@ -19,7 +19,7 @@ from unabridged.store.events import SummaryEvent
 from unabridged.summarize import prompt
 from unabridged.summarize.client import Answer, Client
 from unabridged.summarize.prune import prune
-from unabridged.summarize.span import Subject
+from unabridged.summarize.subject import Subject
 
 # With the instructions, exploring, parents and second tries, input stays under a quarter.
 LEAF_SHARE = 0.15

@@ -89,7 +89,7 @@ def test_forget_run_twice_does_not_take_a_session_with_a_longer_id(old_store):
 def test_forget_names_a_handoff_from_either_end(start):
     rig = start()
     rig.host().say("Sow.").finish()
-    rig.engine.handoff = "work"
+    rig.engine.finder.handoff = "work"
     heir = rig.host(session="heir")
     heir.promises.typed.append("Sow.")
     heir.say("Go on.").finish("Going.")

@@ -39,7 +39,7 @@ def read(caller: Caller, zoom: str = "all", most: int = _COLUMNS_IN_TEXT, at: in
     firsts = {c.revision: c.first for c in columns if c.revision > c.earlier_revision}
     revisions = store.outline.revision_headings(session.id, firsts)
     return Overview(
-        tokens=turn.reported or turn.tokens,
+        tokens=turn.best_count,
         host_tokens=turn.host_tokens,
         budget=turn.budget,
         revision=turn.revision,

@@ -1,1 +1,1 @@
-"""Calls of our own to a model: with whose `credentials`, on what `schedule`, and as `jobs`."""
+"""Calls of our own to a model: on what `schedule` they are made, and how they run as `jobs`."""

@@ -11,8 +11,8 @@ from unabridged.store.events import HandoverEvent
 from unabridged.store.log import Log
 from unabridged.summarize.client import Client, Unavailable
 from unabridged.summarize.endpoints import Endpoint, repeatable
-from unabridged.summarize.reports import Report
-from unabridged.summarize.span import Subject
+from unabridged.summarize.reports import WorkReport
+from unabridged.summarize.subject import Subject
 from unabridged.wire.splice import with_user_message
 
 _HANDOVERS_A_REVISION = 2
@@ -40,12 +40,12 @@ class HandoverRequest:
     """As it went upstream. A change would lose the cache, so tools are forbidden only in words."""
     first: int
 
-    async def run(self, subject: Subject, client: Client) -> Report:
+    async def run(self, subject: Subject, client: Client) -> WorkReport:
         session, log = self.plan.log.session, subject.log
         # Another process may have asked while this one waited for its turn.
         first = first_uncovered(log, self.plan.history, log.revision(session.last_turn.revision))
         if first != self.first or not may_ask(subject.store, log):
-            return Report()
+            return WorkReport()
         text = request_text(subject.ledger, self.first, session.tip, session.limits())
         body = with_user_message(self.arrival.request.format, self.body, text)
         try:
@@ -57,12 +57,12 @@ class HandoverRequest:
         else:
             if not answer.message.calls and not answer.cut_off:
                 self._keep(subject, answer.text)
-                return Report()
+                return WorkReport()
             problem = "tool call" if answer.message.calls else "cut off"
         # Reports count these by their text, so the server's own words are kept apart.
         kind, _, reason = problem.partition(": ")
         subject.record(HandoverEvent("request", session.tip, kind, reason=reason))
-        return Report(problem=problem)
+        return WorkReport(problem=problem)
 
     def _keep(self, subject: Subject, text: str) -> None:
         """It ends at the request's last message, so it is shown only on branches that hold that."""

@@ -22,10 +22,10 @@ from unabridged.store.events import ModelCallEvent
 from unabridged.store.log import Changes
 from unabridged.summarize.client import Client, Expenses, Servers
 from unabridged.summarize.endpoints import Endpoint
-from unabridged.summarize.reports import Report
-from unabridged.summarize.span import Subject
+from unabridged.summarize.reports import WorkReport
+from unabridged.summarize.subject import Subject
 
-R = TypeVar("R", bound=Report)
+R = TypeVar("R", bound=WorkReport)
 
 _LEASE_SECONDS, _POLL_SECONDS = 30.0, 0.2
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.measuring import known_for_a_while
+from unabridged.engine.recent import Recent
 from unabridged.store import Store
 from unabridged.summarize.spending import billing_of
 
@@ -19,7 +20,8 @@ _NOT_REPEATED = ("host", "content-", "transfer-", "accept", "expect", "proxy-", 
 
 class Listings:
     def __init__(self) -> None:
-        self._asked: dict[tuple[str, str, str], float] = {}
+        self._asked: Recent[tuple[str, str, str], float] = Recent(_MOST_KEPT)
+        """When, by user, server and model."""
 
     def refresh(self, store: Store, user: str, arrival: Arrival, now: float) -> None:
         model = arrival.request.model
@@ -27,16 +29,14 @@ class Listings:
         # One that wants a signature, or the model in its path, has no listing that we know.
         is_a_cloud = arrival.route.model or arrival.target.sign
         can_list = arrival.habits.lists_windows and not is_a_cloud
-        if not can_list or self._asked.get(key, 0) > now - _FRESH_SECONDS:
+        if not can_list or (self._asked.get(key) or 0) > now - _FRESH_SECONDS:
             return
-        if len(self._asked) > _MOST_KEPT:
-            self._asked.clear()
-        self._asked[key] = now
+        self._asked.put(key, now)
         if billing_of(arrival.target.url, arrival.headers, model) == "login":
             return
         window = asyncio.run(_ask(arrival))
         if window is None:
-            self._asked.pop(key, None)
+            self._asked.put(key, 0)
         elif window:
             store.learn(known_for_a_while(arrival, "listed_window", window, now))
 

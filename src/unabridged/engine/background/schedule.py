@@ -8,7 +8,6 @@ from typing import Any
 from unabridged.config.scope import Scope
 from unabridged.core.budget.policy import make_limits
 from unabridged.core.model.cuts import head_length, safe_cuts
-from unabridged.engine.background.credentials import Credentials
 from unabridged.engine.background.handover import HandoverRequest, as_the_host_asked, may_ask
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import CachedSession, SessionKey
@@ -16,23 +15,27 @@ from unabridged.engine.notices import Notices
 from unabridged.engine.plan import Plan
 from unabridged.engine.plan.handovers import first_uncovered, is_cut_near
 from unabridged.engine.prepared import Prepared
+from unabridged.engine.recent import Recent
 from unabridged.store import Store
 from unabridged.store.events import BillingEvent, NoticeEvent
 from unabridged.store.records import Session
 from unabridged.summarize.client import Client
 from unabridged.summarize.endpoints import Endpoint, chain, hosts_endpoint
 from unabridged.summarize.passes import SMALLEST_LEAF, run_pass
-from unabridged.summarize.reports import PassReport, Report
-from unabridged.summarize.span import Subject
+from unabridged.summarize.reports import PassReport, WorkReport
 from unabridged.summarize.spending import stored_billing
+from unabridged.summarize.subject import Subject
 
 # How far ahead of `swap_at` the work starts, and the least that is worth a leaf of its own then.
 _AHEAD, _EARLY_LEAF = 0.75, 12_000
+_MOST_ENDPOINTS = 1000
 
 
 class Schedule:
-    def __init__(self, jobs: Jobs, credentials: Credentials, notices: Notices) -> None:
-        self._jobs, self._credentials, self._notices = jobs, credentials, notices
+    def __init__(self, jobs: Jobs, notices: Notices) -> None:
+        self._jobs, self._notices = jobs, notices
+        self.endpoints: Recent[SessionKey, Endpoint] = Recent(_MOST_ENDPOINTS)
+        """How each recent session reaches its model. That includes a key, so it is never stored."""
         self.handovers_in_flight: set[Future[Any]] = set()
 
     def after(
@@ -84,8 +87,8 @@ class Schedule:
         host = hosts_endpoint(
             arrival.route, target.url, request.model, arrival.headers, request.fields, target.sign
         )
-        before = self._credentials.of(key)
-        self._credentials.hold(key, host)
+        before = self.endpoints.get(key)
+        self.endpoints.put(key, host)
         # Other processes cannot see the credentials, and `status` says what they allow.
         if host.billing != (before.billing if before else stored_billing(store, key.id)):
             store.add_event(key.id, BillingEvent(host.billing), arrival.time)
@@ -110,7 +113,7 @@ class Schedule:
 
 def _handover_if_due(
     store: Store, prepared: Prepared, cached: CachedSession, plan: Plan, agent_has_stopped: bool
-) -> Job[Report] | None:
+) -> Job[WorkReport] | None:
     log = cached.log or plan.log
     limits, revision = log.session.limits(), plan.log.session.last_turn.revision
     # The user's next message would bring a cut. In a run of steps none comes before `recut`, and

@@ -53,8 +53,8 @@ _PREFACE = (
 
 def words_to_search(log: Log, arrival: Arrival, settings: Settings) -> list[Word]:
     """Those of a new human message. None if this turn can have no pointer."""
-    at = _last_spoken(arrival)
-    if not (settings.pointers and settings.revises and arrival.kind == "turn") or at is None:
+    at = arrival.last_spoken
+    if not (settings.pointers and settings.revises and arrival.kind == "turn"):
         return []
     message = arrival.request.messages[at]
     if message.role != "user" or arrival.identities[at] in log.identities:
@@ -69,13 +69,6 @@ def words_to_search(log: Log, arrival: Arrival, settings: Settings) -> list[Word
     words = query_words(typed)
     # An identifier has two spellings, and counts twice.
     return words if sum(map(len, words)) >= _LEAST_ASKED and not is_bare(typed) else []
-
-
-def _last_spoken(arrival: Arrival) -> int | None:
-    messages = arrival.request.messages
-    return next(
-        (at for at in reversed(range(len(messages))) if messages[at].role != "system"), None
-    )
 
 
 def _is_anything_out_of_view(log: Log, arrival: Arrival) -> bool:
@@ -97,7 +90,7 @@ class _Quote(NamedTuple):
 def pointer_for(logged: Logged, draft: Draft, arrival: Arrival) -> str:
     """Empty unless it is the new human message, and a passage clearly bears on it."""
     found, limits = draft.inputs.leads, draft.limits
-    if not found or logged.position != _last_spoken(arrival):
+    if not found or logged.position != arrival.last_spoken:
         return ""
     room = min(int(MOST_TOKENS / max(limits.factor, 1)), limits.ceiling - limits.load(draft.view))
     block, quoted = "", list[_Quote]()

@@ -7,9 +7,10 @@ from unabridged.store.postgres.search import PostgresSearch
 from unabridged.store.postgres.server import Server
 from unabridged.store.postgres.storage import migrate
 from unabridged.store.postgres.upkeep import PostgresUpkeep
+from unabridged.store.sql.between_turns import SqlBetweenTurns
+from unabridged.store.sql.logs import SqlLogs
 from unabridged.store.sql.outline import SqlOutline
 from unabridged.store.sql.rules import SqlRules
-from unabridged.store.sql.store import SqlSessions
 from unabridged.store.sql.tokens import SqlTokens
 from unabridged.store.sql.transfer import SqlTransfer
 
@@ -17,7 +18,7 @@ from unabridged.store.sql.transfer import SqlTransfer
 _TURN_SECONDS, _SEARCH_SECONDS, _UPKEEP_SECONDS = 4, 30, 3600
 
 
-class PostgresStore(SqlSessions):
+class PostgresStore(SqlLogs, SqlBetweenTurns):
     """It holds nothing but the user's name, so one is made whenever it is asked for."""
 
     is_shared, is_temporary, folder = True, False, None

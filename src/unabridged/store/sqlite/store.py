@@ -4,9 +4,10 @@ import threading
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from unabridged.store.sql.between_turns import SqlBetweenTurns
+from unabridged.store.sql.logs import SqlLogs
 from unabridged.store.sql.outline import SqlOutline
 from unabridged.store.sql.rules import SqlRules
-from unabridged.store.sql.store import SqlSessions
 from unabridged.store.sql.tokens import SqlTokens
 from unabridged.store.sql.transfer import SqlTransfer
 from unabridged.store.sqlite.database import FILE_NAME, USERS, Database
@@ -14,7 +15,7 @@ from unabridged.store.sqlite.search import SqliteSearch
 from unabridged.store.sqlite.upkeep import SqliteUpkeep
 
 
-class SqliteStore(SqlSessions):
+class SqliteStore(SqlLogs, SqlBetweenTurns):
     database: Database
     is_shared = False
 
