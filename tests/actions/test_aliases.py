@@ -68,6 +68,8 @@ def settings(model=""):
     ("typed", "given"),
     [
         ("dry-run", {"dry_run": True}),
+        ("dryrun", {"dry_run": True}),
+        ("--Dry_Run", {"dry_run": True}),
         ('"keep auth" DRY-RUN', {"dry_run": True, "focus": "keep auth"}),
         ("debug", {"verbose": "on"}),
         ("openai-codex/b-4.5 balanced", {"summarizer": "b-4.5", "profile": "balanced"}),
@@ -93,7 +95,7 @@ def test_nothing_that_only_looks_is_taken_for_a_focus(user):
     user = user(8)
     assert "Nothing was changed" in user.type("/smart-compact dry-run")
     assert "Nothing was changed" in user.type("/smart-compact openai/small light dry-run")
-    assert "does not take '--dryrun'" in user.type("/smart-compact --dryrun")
+    assert "does not take '--preview'" in user.type("/smart-compact --preview")
     assert "Nothing was changed" in user.type("/smart-compact --profile light --dry-run auth")
     assert "does not take '--dryrun'" in user.type("compact --dryrun")
     assert "no counterpart" in user.type("/smart-compact handoff dry-run")

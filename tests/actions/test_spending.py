@@ -247,3 +247,11 @@ def test_real_sessions_add_up_to_what_their_files_say(shared):
     assert [spent["input_tokens"], spent["output_tokens"]] == [
         *map(sum, zip(*replies.values(), strict=True))
     ]
+
+
+def test_the_status_of_an_imported_session_gives_the_size_that_its_report_shows():
+    imported([said("a", None), reply("b", "a", input_tokens=21_000)])
+    status = cli("status", "--session", cli_json("sessions")["sessions"][0]["id"]).stdout
+    assert "its last request: 21k tokens, with system prompt and tools" in status
+    assert "saved messages only" in status
+    assert "Fixed" not in status

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from unabridged.actions.action import Action
 from unabridged.actions.caller import Caller
 from unabridged.actions.hosts import Hosts, HostState, host_states
-from unabridged.actions.results import FLATTEN, Result
+from unabridged.actions.results import FLATTEN, NOT_IN_JSON, Result
 from unabridged.actions.sessions import SessionFacts, session_facts
 from unabridged.actions.summaries import permission_for
-from unabridged.store.events import ErrorEvent, ModelCallEvent, NoticeEvent
+from unabridged.store.events import IMPORTED, ErrorEvent, ModelCallEvent, NoticeEvent, RequestEvent
+from unabridged.store.records import Session
 from unabridged.summarize.spending import handover_route, stored_billing
 
 
@@ -55,6 +56,8 @@ class Status(Result):
     """How the working model is asked for one: request, tool or off."""
     notices: list[DatedNotice]
     hosts: list[HostState]
+    imported_tokens: int = field(metadata=NOT_IN_JSON)
+    """The provider's count of the last request, if that was imported. Else 0."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,15 @@ def run_status(caller: Caller) -> Status | Hosts:
         handover=handover_route(settings, stored_billing(caller.store, session.id)),
         notices=[DatedNotice(event.time, event.text) for event in notices[-3:]],
         hosts=hosts,
+        imported_tokens=_imported_tokens(caller, session),
     )
+
+
+def _imported_tokens(caller: Caller, session: Session) -> int:
+    if session.last_turn.request.caller:
+        return 0
+    requests = caller.store.events(session.id, RequestEvent)
+    return requests[-1].tokens if requests and requests[-1].mode == IMPORTED else 0
 
 
 def status_line(caller: Caller) -> StatusLine:

@@ -212,7 +212,7 @@ def _smart_compact(typed: str, models: Sequence[str]) -> Call:
     line, words = "compact", iter(_WORD.findall(typed))
     for word in words:
         option, has_value, value = word.partition("=")
-        if word.lower() in ("dry-run", "--dry-run"):
+        if re.fullmatch(r"-*dry[-_]?run", word, re.I):
             given["dry_run"] = True
         elif word.startswith("--"):
             value = value if has_value else next(words, "")

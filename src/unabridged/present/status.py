@@ -19,15 +19,12 @@ _HANDOVER_ROUTES = {
 def _status(status: Status) -> Document:
     session, own = status.session, status.summarizer
     window = short_count(status.window) if status.window else "unknown"
-    revision = f"r{session.revision}" if session.revision else "no revision"
-    sent = short_count(status.host_tokens)
     rows = [
         ("Session", f"{session.id} ({session.host})" if session.host else session.id),
         ("Folder", session.project),
         ("Model", f"{session.model or 'not named'}, window {window}"),
         ("Mode", f"{status.mode}, profile {status.profile}"),
-        ("View", f"{view_size(session)} tokens, {revision}; the host sent {sent}"),
-        ("Fixed", f"{short_count(status.fixed_tokens)} tokens of system prompt and tools"),
+        *_sizes(status),
         (
             "Log",
             f"messages {session.messages:,}, revisions {session.revisions:,}, "
@@ -51,6 +48,20 @@ def _status(status: Status) -> Document:
         for notice in status.notices
     ]
     return [Fields(rows + host_rows(status.hosts))]
+
+
+def _sizes(status: Status) -> list[tuple[str, str]]:
+    session = status.session
+    revision = f"r{session.revision}" if session.revision else "no revision"
+    view = f"{view_size(session)} tokens, {revision}"
+    if status.imported_tokens:
+        # A saved session lacks the tools, and most lack the system prompt.
+        last = f"{short_count(status.imported_tokens)} tokens, with system prompt and tools"
+        return [("View", f"{view}; saved messages only"), ("Imported", f"its last request: {last}")]
+    return [
+        ("View", f"{view}; the host sent {short_count(status.host_tokens)}"),
+        ("Fixed", f"{short_count(status.fixed_tokens)} tokens of system prompt and tools"),
+    ]
 
 
 def _permission(own: OwnCalls, mode: str) -> str:

@@ -12,7 +12,7 @@ from unabridged.actions.caller import Caller
 from unabridged.actions.report.cost import Charge, modelled, prices_of
 from unabridged.actions.report.facts import own_calls, sizes_of
 from unabridged.actions.report.paid import paid_once
-from unabridged.actions.report.results import Spending, Spent
+from unabridged.actions.report.totals import Spending, Spent
 from unabridged.recall.dates import local_time, period
 from unabridged.recall.reach import projects_of
 from unabridged.store.events import IMPORTED, RequestEvent

@@ -1,0 +1,1 @@
+"""Reports: of one session or replay in `results`, and of all sessions in `totals`."""
