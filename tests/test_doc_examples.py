@@ -84,7 +84,7 @@ def test_the_python_examples_run(start, monkeypatch):
     rig.provider.queue.append(Reply("Sow in March."))
     monkeypatch.setenv("ANTHROPIC_BASE_URL", rig.upstream)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
-    exec(blocks(ROOT / "docs/python.md", "python")[0], names := {})
+    exec(blocks(ROOT / "docs/own-agent.md", "python")[0], names := {})
     assert names["messages"][-1]["content"][0].text == "Sow in March."
 
     imports = "from tests.support.host import sent_text\n"

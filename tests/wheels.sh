@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks with uv that a plain install compiles nothing, on each system of docs/systems.md.
+# Checks with uv that a plain install compiles nothing, on each system of docs/install.md.
 # An installer takes the newest release, wheel or not, so it is those releases that need wheels.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -1,4 +1,4 @@
-"""The export: a header, a session's rows and an end, as JSON Lines. docs/data.md defines it."""
+"""The export: a header, a session's rows and an end, as JSON Lines. docs/formats.md has it."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The report of a session and of a replay. docs/report.md explains the fields."""
+"""The report of a session and of a replay. docs/formats.md lists the fields."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
