@@ -129,6 +129,7 @@ def _variables(
         ours = {_URL: route(upstream)}
         if upstream.rstrip("/") == _ANTHROPIC:
             ours |= {name: value for name, value in _FEATURES.items() if name not in effective}
+    # It then marks its titles and other side requests, which we must not log.
     ours["CLAUDE_CODE_GATEWAY_HINT_HEADERS"] = "1"
     if settings.compaction == "off":
         ours["DISABLE_AUTO_COMPACT"] = "1"

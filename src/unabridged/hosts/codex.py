@@ -297,6 +297,7 @@ def saved_session(launch: Launch, session: str) -> Path | None:
 
 
 def set_up(setup: Setup) -> None:
+    # The mirror's folder is not made writable: a lasting grant would cover every project's.
     config = setup.read(file := setup.folder / "config.toml")
     # Codex sends its login for the list of models before it runs anything of ours. So it needs TLS.
     env_file, trusted = setup.folder / ".env", str(setup.service.trusted_file)
