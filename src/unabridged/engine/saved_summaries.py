@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from unabridged.core.ledger import between
 from unabridged.core.secrets import mask_secrets
@@ -47,23 +47,26 @@ def _add(store: Store, log: Log, saved: Sequence[SavedSummary], numbers: list[in
 
     refused = 0
     # Leaves go from left to right. A parent follows its children in the file.
-    leaves = sorted((each.start, n) for n, each in enumerate(saved) if not each.children)
+    leaves = sorted(((s.start, s.end), n) for n, s in enumerate(saved) if not s.children)
+    # A leaf that lies among one reply's results is left empty. The leaf before takes its text.
+    empty = {n for n, each in enumerate(saved) if each.start >= each.end}
+    ending = {at: [*same] for at, same in groupby((saved[n] for _, n in leaves), lambda s: s.end)}
     for place in [n for _, n in leaves] + [n for n, each in enumerate(saved) if each.children]:
         theirs = saved[place]
         span = [n for n in numbers[theirs.start : theirs.end] if n in live]
         if theirs.children:
-            if not all(n in tops and tops[n].depth < _DEEPEST for n in theirs.children):
+            below = set(theirs.children) - empty
+            if not below or not all(n in tops and tops[n].depth < _DEEPEST for n in below):
                 continue
-            children = sorted((tops[n] for n in set(theirs.children)), key=lambda each: each.first)
+            children = sorted((tops.pop(n) for n in below), key=lambda each: each.first)
             if any(between(ledger.entries, a.last, b.first - 1) for a, b in pairwise(children)):
                 continue
             new.append(parent_of(ledger, children, log.next_summary + len(new)))
-            for child in set(theirs.children):
-                del tops[child]
         elif span and span[0] > reach:
             if skipped := between(ledger.entries, reach, span[0] - 1):
                 add_leaf(skipped[-1].number)
             add_leaf(max(span))
+            theirs = replace(theirs, text="\n\n".join(s.text for s in ending[theirs.end] if s.text))
         else:
             continue
         new[-1] = tops[place] = _with_text(subject, new[-1], theirs)

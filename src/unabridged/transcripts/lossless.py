@@ -11,6 +11,15 @@ from unabridged.transcripts.shapes import ShapeError, need_string, seconds, stri
 
 _ENTRY = re.compile(r"([^:]+):(prompt|text|tool|compaction|summary):([^:]*):?(.*)")
 _FINISHED_CALL = re.compile(r"tool (\S+) ([^\n]*)\n?(.*)", re.DOTALL)
+_BEFORE_A_CALL = re.compile(r"(?:\A|\n\n)(?=tool \S+ \{.*\}$)", re.MULTILINE)
+_BEFORE_FILES = re.compile(r"\n(?=\[attachments: .*\]\Z)")
+# The plugin's commands answer by sending a prompt.
+_REPORT = re.compile(
+    r"LCM: no stored history|LCM (sidecar \w+|pass|metrics|backup|export|import|diagnose|migrate"
+    r"|gc|heal|dump)( failed| refused| written| dry-run| bundle| --save)?:"
+)
+# The id of an OpenCode message opens with a clock, which wraps round.
+_CLOCK, _WRAP = re.compile(r"[^:]+:\w+:msg_([0-9a-f]{12}).*"), 16**12
 
 
 def recognizes(record: object) -> bool:
@@ -19,37 +28,44 @@ def recognizes(record: object) -> bool:
 
 def read(rows: Mapping[int, object], where: Callable[[int], str]) -> Transcript:
     """An export is written in one go, so a bad row means damage, not an unfinished write."""
-    reader = _Lossless()
-    for place, row in sorted(rows.items()):
+    _refuse_a_second_session(rows, where)
+    reader = _Lossless(early := _before_the_plugin(rows))
+    for place, row in sorted(rows.items(), key=lambda at: string(at[1], "entryId") not in early):
         if isinstance(row, dict) and row.get("v", 1) != 1:
             fault = "is not of version 1, the only one of opencode-lossless that can be read"
-        elif reader.starts_anew(row):
-            fault = JOINED
-        elif reader.read_records([row]).skipped:
+            raise TranscriptError(f"{where(place)} {fault}")
+        if reader.read_records([row]).skipped:
             fault = "is not a row of opencode-lossless; export it again"
-        else:
-            continue
-        raise TranscriptError(f"{where(place)} {fault}")
+            raise TranscriptError(f"{where(place)} {fault}")
     return reader.transcript
+
+
+def _refuse_a_second_session(rows: Mapping[int, object], where: Callable[[int], str]) -> None:
+    """The plugin's own import carries a history on in another session, and says so there."""
+    first = session = ""
+    for place, row in rows.items():
+        if entry := _ENTRY.fullmatch(string(row, "entryId")):
+            carries_on = not first or string(row, "text").startswith("LCM import: ")
+            if entry[0] == first or not (carries_on or entry[1] == session):
+                raise TranscriptError(f"{where(place)} {JOINED}")
+            first, session = first or entry[0], entry[1]
+
+
+def _before_the_plugin(rows: Mapping[int, object]) -> set[str]:
+    """Entries older than the first row. The plugin appends them when it comes to summarize them."""
+    ids = [found for row in rows.values() if (found := _CLOCK.match(string(row, "entryId")))]
+    return {each[0] for each in ids if (int(each[1], 16) - int(ids[0][1], 16)) % _WRAP > _WRAP // 2}
 
 
 class _Lossless(SessionReader):
     host = "opencode"
 
-    def __init__(self) -> None:
+    def __init__(self, early: set[str]) -> None:
         super().__init__()
-        self.reply_name = ""
-        self.first_entry = ""
+        self.early, self.reply_name = early, ""
+        self.seen: set[tuple[str, str]] = set()
         self.spans: dict[str, range] = {}
         """The records that each row became, by its entry's id."""
-
-    def starts_anew(self, row: object) -> bool:
-        if not (entry := _ENTRY.fullmatch(string(row, "entryId"))):
-            return False
-        if not self.first_entry:
-            self.first_entry = entry[0]
-            return False
-        return entry[0] == self.first_entry or not self.first_entry.startswith(f"{entry[1]}:")
 
     def read_record(self, record: Json) -> None:
         # A file's row only repeats what a message holds.
@@ -62,14 +78,16 @@ class _Lossless(SessionReader):
 
     def _read_summary(self, record: Json) -> None:
         """Messages come first in the file, and an ordinal is a place among its summaries."""
-        first, last = (self.spans.get(string(record, f"{e}EntryId")) for e in ("first", "last"))
+        ends = string(record, "firstEntryId"), string(record, "lastEntryId")
+        first, last = map(self.spans.get, ends)
         text, children = need_string(record.get("text")), record.get("childOrdinals", [])
         is_listed = isinstance(children, list) and all(type(each) is int for each in children)
         if first is None or last is None or not is_listed:
             raise ShapeError
+        if (ends[0] in self.early) != (ends[1] in self.early):
+            first = last = range(0)  # Moving the early rows to the front has torn its span.
         quality = string(record, "quality")
-        if quality == "mechanical" or text.startswith("[lcm:truncated]"):
-            text = ""
+        text = "" if quality == "mechanical" or text.startswith("[lcm:truncated]") else text
         quality = quality if quality in ("clipped", "derived") else "clean"
         summary = SavedSummary(first.start, last.stop, text, quality, tuple(children))
         self.transcript.summaries.append(summary)
@@ -82,8 +100,16 @@ class _Lossless(SessionReader):
         if not name or name != self.reply_name:
             self.reply_name, self.open_reply = name, None
         match record.get("role"), kind:
-            case "user", _:
-                self.add(content.message("user", text))
+            case "user", _ if not _REPORT.match(text):
+                words, *files = (content.message("user", t) for t in _BEFORE_FILES.split(text))
+                self.add(content.merged(words, content.as_reminder(files[0])) if files else words)
+            case "assistant", "tool":
+                # A reply whose end the plugin missed comes later as one row, with one call's id.
+                pieces = enumerate(_BEFORE_A_CALL.split(text))
+                for n, piece in [(n, each) for n, each in pieces if (name, each) not in self.seen]:
+                    role, part = ("toolResult", "tool") if n else ("assistant", "text")
+                    entry_id = f"{session}:{part}:{name}:{call_id}_{n}"
+                    self._read_message({**record, "entryId": entry_id, "role": role, "text": piece})
             case "assistant", _:
                 self.add_to_reply(content.message("assistant", text))
             case "toolResult", "tool" if call := _FINISHED_CALL.fullmatch(text):
@@ -95,7 +121,8 @@ class _Lossless(SessionReader):
                 self.add_compaction(text.partition("\n")[2])
             case "custom", "compaction":
                 pass
-            case "custom", _:
+            case "custom" | "user", _:
                 self.add(content.as_reminder(content.message("user", text)))
             case _:
                 raise ShapeError
+        self.seen.add((name, text))

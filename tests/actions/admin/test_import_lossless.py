@@ -3,11 +3,14 @@ from contextlib import closing
 
 import pytest
 
+from tests.actions.admin.conftest import FIXTURES
 from tests.support.rig import cli, cli_json
 from unabridged.config import data_folder
 from unabridged.core.summaries.verification import verify
+from unabridged.dialects.words import human_words
 from unabridged.engine import saved_summaries
 from unabridged.store import open_store
+from unabridged.transcripts import read_transcript
 
 
 def row(entry, role, text, **more):
@@ -148,3 +151,117 @@ def test_a_damaged_export_names_its_line_and_stores_nothing(tmp_path, home, bad,
     (path := tmp_path / "export.jsonl").write_text(f"{good}\r\n\r\n{bad}\n{good}")
     assert error in cli("import", path, fails=True).stderr
     assert not home.exists()
+
+
+# A made-up session, written by the plugin's functions. The plugin came on at the second prompt.
+GARDEN = FIXTURES / "opencode-lossless.jsonl"
+
+
+def messages_of(path):
+    return [record.message for record in read_transcript(path).records]
+
+
+def typed_in(path):
+    return [said.text for message in messages_of(path) for said in human_words(message)]
+
+
+def test_only_what_the_user_typed_counts_as_their_words_and_in_its_order():
+    assert typed_in(GARDEN) == [
+        "Never water the seedlings at noon. What does the timer do?",
+        "Find out why the pea bed freezes at night.",
+        "LCM is the least common multiple: use it for the watering days.",
+        "Now cover the kale.",
+    ]
+
+
+def test_every_call_of_the_plugins_export_arrives_once_with_its_result():
+    messages = messages_of(GARDEN)
+    results = {each.call_id: each for each in messages if each.role == "tool"}
+    calls = [(call, results[call.id]) for each in messages for call in each.calls]
+    assert [(*json.loads(c.arguments).values(), r.text[:23], r.is_error) for c, r in calls] == [
+        ("timer.py", "START = 12\n\nMINUTES = 3", False),
+        ("timer.md", "error: File not found: ", True),
+        ("beds/pea.py", "FROST_LIMIT = -4", False),
+        ("beds/leek.py", "error: File not found: ", True),
+        ("beds/pea.py", "# Peas\nFROST_LIMIT = 2\n", "", False),
+        ("night.log", "hour 0: heater running\n", False),
+        ("cat kale.log", "kale row 0 is dry\nkale ", False),
+        ("plan.png", "Image read\n[file: plan.", False),
+        ("water", "error: Interrupted", True),
+    ]
+    assert sum(each.text.count("every sixth day") for each in messages) == 1
+
+
+def test_the_plugins_export_keeps_its_summaries_files_and_reports():
+    assert [cli_json("import", GARDEN)["added"] for _ in range(2)] == [27, 0]
+    with closing(open_store(data_folder())) as store:
+        stored = store.log("ses_garden").summaries
+    assert [(s.label, s.children, s.written) for s in stored] == [
+        ("s1 m1-m5", (), ""),
+        ("s2 m6-m13", (), "The agent read beds/pea.py and raised the frost limit of the pea bed."),
+        ("s3 m14-m15", (), "The agent read night.log, a log of the heater."),
+        ("s4 m16-m17", (), "The agent ran cat kale.log, which shows that the kale is dry."),
+        ("s5 m18-m18", (), ""),
+        (
+            "s6 m6-m18",
+            (2, 3, 4, 5),
+            "The agent raised the frost limit in beds/pea.py and read night.log.",
+        ),
+    ]
+    whole = cli("expand", "m1-m27").stdout
+    for kept in ("[attachments: night.png]", "LCM pass: 0 messages", "hour 23: heater tripped"):
+        assert kept in whole
+
+
+def test_a_summary_of_early_and_later_rows_does_not_displace_those_between(tmp_path):
+    def turn(clock, plant):
+        text = json.dumps(topic(0, plant))
+        for n, name in enumerate(("u0", "a0", "b0")):
+            text = text.replace(f":{name}", f":msg_{(clock + n) % 16**12:012x}")
+        return json.loads(text)
+
+    # The ids' clock wraps round between the leek and the pea.
+    pea, leek, kale = turn(5, "pea"), turn(-5, "leek"), turn(15, "kale")
+    spans = [(pea, pea, "pea"), (leek, kale, "leek")]
+    rows = [summary(a[0]["entryId"], b[-1]["entryId"], TRUE.format(p)) for a, b, p in spans]
+    cli("import", save(tmp_path, *pea, *leek, *kale, *rows))
+    assert "leek" in cli("expand", "m1").stdout
+    assert TRUE.format("pea") in cli("describe", "s2").stdout
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "LCM: no stored history yet in this process.",
+        "LCM sidecar status:\nses_1: 2 messages",
+        "LCM gc dry-run: 1 sidecar(s) removable:\nRun `/lossless-gc --apply`",
+        "LCM import: 1 messages inserted",
+    ],
+)
+def test_the_answers_of_the_plugins_commands_are_not_the_users_words(tmp_path, report):
+    path = save(tmp_path, ROWS[0], row("ses_1:prompt:msg_2", "user", report))
+    assert typed_in(path) == ["Never prune in spring."]
+
+
+def test_a_history_that_the_plugin_carried_into_another_session_stays_one(tmp_path):
+    carried = row("ses_2:prompt:msg_8", "user", "LCM import: 1 messages inserted")
+    path = save(tmp_path, ROWS[0], carried, row("ses_2:prompt:msg_9", "user", "Sow."))
+    assert typed_in(path) == ["Never prune in spring.", "Sow."]
+
+
+def test_leaves_that_part_the_results_of_one_reply_are_joined_and_keep_their_parent(tmp_path):
+    listed = "The agent ran ls, which listed beds."
+    rows = [
+        summary("ses_1:prompt:u0", "ses_1:tool:a0:c0", TRUE.format("pea")),
+        summary("ses_1:tool:a0:d0", "ses_1:tool:a0:d0", listed),
+        summary("ses_1:text:b0:0", "ses_1:text:b1:0", TRUE.format("leek")),
+        summary("ses_1:prompt:u0", "ses_1:text:b1:0", TRUE.format("pea"), [0, 1, 2]),
+    ]
+    cli("import", save(tmp_path, *topic(0, "pea"), *topic(1, "leek"), *rows))
+    with closing(open_store(data_folder())) as store:
+        stored = store.log("ses_1").summaries
+    assert [(s.label, s.children, s.written) for s in stored] == [
+        ("s1 m1-m4", (), f"{TRUE.format('pea')}\n\n{listed}"),
+        ("s2 m5-m10", (), TRUE.format("leek")),
+        ("s3 m1-m10", (1, 2), TRUE.format("pea")),
+    ]
