@@ -26,9 +26,14 @@ def recognizes(record: object) -> bool:
     return isinstance(record, dict) and "rowType" in record and "v" in record
 
 
+def opens_an_export(opening: bytes) -> bool:
+    return b'"rowType"' in opening
+
+
 def read(rows: Mapping[int, object], where: Callable[[int], str]) -> Transcript:
     """An export is written in one go, so a bad row means damage, not an unfinished write."""
-    _refuse_a_second_session(rows, where)
+    if later := by_session(rows)[1:]:
+        raise TranscriptError(f"{where(min(later[0]))} {JOINED}")
     reader = _Lossless(early := _before_the_plugin(rows))
     for place, row in sorted(rows.items(), key=lambda at: string(at[1], "entryId") not in early):
         if isinstance(row, dict) and row.get("v", 1) != 1:
@@ -40,15 +45,20 @@ def read(rows: Mapping[int, object], where: Callable[[int], str]) -> Transcript:
     return reader.transcript
 
 
-def _refuse_a_second_session(rows: Mapping[int, object], where: Callable[[int], str]) -> None:
-    """The plugin's own import carries a history on in another session, and says so there."""
+def by_session(rows: Mapping[int, object]) -> list[dict[int, object]]:
+    """The plugin's gc writes one export after another into the same file."""
+    exports: list[dict[int, object]] = [{}]
     first = session = ""
-    for place, row in rows.items():
+    for place, row in sorted(rows.items()):
         if entry := _ENTRY.fullmatch(string(row, "entryId")):
+            # The plugin's own import carries a history on in another session, and says so there.
             carries_on = not first or string(row, "text").startswith("LCM import: ")
             if entry[0] == first or not (carries_on or entry[1] == session):
-                raise TranscriptError(f"{where(place)} {JOINED}")
+                exports.append({})
+                first = ""
             first, session = first or entry[0], entry[1]
+        exports[-1][place] = row
+    return exports
 
 
 def _before_the_plugin(rows: Mapping[int, object]) -> set[str]:

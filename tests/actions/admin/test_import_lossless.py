@@ -265,3 +265,19 @@ def test_leaves_that_part_the_results_of_one_reply_are_joined_and_keep_their_par
         ("s2 m5-m10", (), TRUE.format("leek")),
         ("s3 m1-m10", (1, 2), TRUE.format("pea")),
     ]
+
+
+def test_the_file_that_the_plugins_gc_writes_gives_each_of_its_sessions(tmp_path):
+    export = (FIXTURES / "opencode-lossless.jsonl").read_text().strip()
+    own = json.loads(export.partition("\n")[0])["entryId"].partition(":")[0]
+    other = export.replace(own, "ses_other").replace("call_", "call_other")
+    damaged = json.dumps(row("ses_torn:prompt:msg_1", "user", "Sow.")) + '\n{"v":1,"rowT'
+    (path := tmp_path / "gc.jsonl").write_text("\n".join([export, damaged, other]))
+    result = json.loads(cli("import", path, "--json", fails=True).stdout)
+    first, second = result["sessions"]
+    assert (first["session"], second["session"]) == (own, "ses_other")
+    assert first["messages"] == second["messages"] > 5
+    counts = [cli_json("status", "--session", name)["summaries"] for name in (own, "ses_other")]
+    assert counts[0] == counts[1] > 0
+    [failure] = result["failures"]
+    assert f"line {len(export.splitlines()) + 2} is not a row" in failure["reason"]

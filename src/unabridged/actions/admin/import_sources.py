@@ -11,13 +11,16 @@ from unabridged.transcripts import (
     Transcript,
     TranscriptError,
     is_our_export,
+    lossless,
     opencode_database,
     parse_transcript,
 )
-from unabridged.transcripts.decoding import read_text, reading
+from unabridged.transcripts.decoding import json_values, line_of, read_text, reading
 from unabridged.transcripts.model import NoSession
 from unabridged.transcripts.places import files_in
 from unabridged.transcripts.repair import as_resent
+
+_OPENING_BYTES = 200
 
 
 class Source(NamedTuple):
@@ -33,6 +36,8 @@ def sources_in(paths: Iterable[Path], *, are_named: bool) -> Iterator[Source]:
         for file in files_in(path) if path.is_dir() else [path]:
             if file.suffix == ".db" and file.is_file():
                 yield from _in_database(file)
+            elif several := _in_lossless_archive(file):
+                yield from several
             else:
                 yield Source(file, partial(read_file, file), are_named and file is path)
 
@@ -43,6 +48,26 @@ def _in_database(file: Path) -> list[Source]:
     except TranscriptError as error:
         return [Source(file, partial(_refuse, file, error), False)]
     return [Source(file, partial(_read_stored, file, *each), False) for each in sessions.items()]
+
+
+def _in_lossless_archive(file: Path) -> list[Source]:
+    """Empty unless it holds several exports. `read_file` names any fault of another file."""
+    try:
+        if not file.is_file():
+            return []
+        with file.open("rb") as opened:
+            if not lossless.opens_an_export(opened.read(_OPENING_BYTES)):
+                return []
+        values, unreadable = json_values(text := read_text(file))
+    except (OSError, TranscriptError, RecursionError):
+        return []
+
+    def read(rows: dict[int, object]) -> Transcript:
+        with reading(file):
+            return _prepared(lossless.read(rows, lambda place: f"line {line_of(text, place)}"))
+
+    exports = lossless.by_session({**values, **dict.fromkeys(unreadable)})
+    return [Source(file, partial(read, rows), False) for rows in exports] if exports[1:] else []
 
 
 def _refuse(file: Path, error: TranscriptError) -> Transcript:
