@@ -175,6 +175,14 @@ def test_the_other_protocols(driver, protocol):
     assert f"{len(requests)} requests" in driver.last.stderr
 
 
+@pytest.mark.parametrize("scenario", [scenarios.long_session, scenarios.resumed_either_way])
+def test_gemini_with_an_api_key(driver, scenario):
+    driver.add_provider("google")
+    driver.configure("google/gemini-2.5-pro")
+    scenario(driver)
+    assert {each.protocol for each in driver.bench.provider.exchanges} == {"gemini"}
+
+
 def test_the_users_own_configuration_is_kept(driver):
     bench = driver.bench
     server = {"type": "local", "command": [sys.executable, "-m", "unabridged", "mcp"]}
@@ -200,15 +208,20 @@ def test_the_users_own_configuration_is_kept(driver):
     assert "2 requests" in driver.last.stderr
 
 
-@pytest.mark.parametrize(
-    ("package", "reason"),
-    [("google", "the proxy does not speak"), ("amazon-bedrock", "they are signed")],
-)
-def test_what_cannot_be_proxied_goes_direct_with_a_notice(driver, package, reason):
-    bench = driver.bench
-    driver.add_provider("other", package)
-    if package == "amazon-bedrock":
-        del driver.providers["other"][driver.pick("options", "settings")]["apiKey"]
+@pytest.mark.parametrize("login", ["google-account", "vertex", "aws"])
+def test_what_cannot_be_proxied_goes_direct_with_a_notice(driver, login):
+    bench, reason = driver.bench, "the proxy does not take"
+    package = {"google-account": "google", "vertex": "google-vertex", "aws": "amazon-bedrock"}
+    driver.add_provider("other", package[login])
+    settings = driver.providers["other"][driver.pick("options", "settings")]
+    if login == "google-account":
+        settings |= {"apiKey": "", "headers": {"Authorization": "Bearer dummy"}}
+    elif login == "vertex":
+        settings["baseURL"] += "/publishers/google"
+        settings["project"] = "garden"
+    else:
+        reason = "they are signed"
+        del settings["apiKey"]
         bench.environment |= {
             "AWS_ACCESS_KEY_ID": "dummy",
             "AWS_SECRET_ACCESS_KEY": "dummy",
@@ -221,7 +234,7 @@ def test_what_cannot_be_proxied_goes_direct_with_a_notice(driver, package, reaso
         _, errors = host.communicate(timeout=PATIENCE)
     assert errors.count(f"are not managed or stored: {reason}") == 1, errors
     assert "no request came through the proxy" in errors
-    assert bench.provider.exchanges[0].path.startswith("/other/v1/model")
+    assert bench.provider.exchanges[0].path.startswith("/other/v1/")
 
 
 @pytest.mark.parametrize("setting", ["auto", "on", "off"])

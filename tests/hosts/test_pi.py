@@ -14,6 +14,8 @@ MODELS = {
     "anthropic": "anthropic/claude-sonnet-5-5",
     "responses": "openai/gpt-5.5",
     "chat": "local/demo",
+    "gemini": "google/gemini-2.5-pro",
+    "vertex": "google-vertex/gemini-2.5-pro",
 }
 
 
@@ -38,6 +40,8 @@ class Pi:
             "anthropic": {"baseUrl": bench.upstream},
             "openai": {"baseUrl": url},
             "local": local,
+            "google": {"baseUrl": f"{bench.upstream}/v1beta", "apiKey": "dummy"},
+            "google-vertex": {"baseUrl": url, "apiKey": "dummy"},
         }
         bench.write(".pi/agent/models.json", json.dumps({"providers": providers}))
         bench.write(".pi/agent/settings.json", json.dumps({"compaction": {"keepRecentTokens": 5}}))
@@ -77,13 +81,22 @@ def test_a_long_session(pi):
     assert sent_text(pi.bench.provider.exchanges[-1]).count("<checkpoint>") == 1
 
 
-@pytest.mark.parametrize("protocol", ["chat", "responses"])
+@pytest.mark.parametrize("protocol", ["chat", "responses", "gemini"])
 def test_a_long_session_in_the_other_protocols(make_bench, protocol):
     scenarios.long_session(Pi(make_bench("pi"), protocol))
 
 
-def test_a_session_resumes_with_and_without_the_launcher(pi):
-    scenarios.resumed_either_way(pi)
+def test_vertex_goes_direct_with_a_notice(make_bench):
+    pi = Pi(make_bench("pi"), "vertex")
+    errors = pi.converse("Hello").stderr
+    assert "requests to google-vertex go around the proxy" in errors
+    assert "no request came through the proxy" in errors
+    assert "/publishers/google/" in pi.bench.provider.exchanges[0].path
+
+
+@pytest.mark.parametrize("protocol", ["anthropic", "gemini"])
+def test_a_session_resumes_with_and_without_the_launcher(make_bench, protocol):
+    scenarios.resumed_either_way(Pi(make_bench("pi"), protocol))
 
 
 def test_a_note(pi):

@@ -5,7 +5,7 @@ not always send a message as it saves it, so what the proxy saw is recognized by
 """
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,11 +14,12 @@ from pathlib import Path
 from unabridged.config.scope import storable
 from unabridged.core.budget.policy import Conditions, make_limits
 from unabridged.core.model.cuts import head_length
-from unabridged.core.model.identity import identities, is_unique
-from unabridged.core.model.messages import Message
+from unabridged.core.model.identity import identities, is_unique, own_key
+from unabridged.core.model.messages import Call, Message
 from unabridged.core.model.view import Logged
 from unabridged.core.settings.table import make_settings
 from unabridged.core.text import encodable
+from unabridged.dialects.gemini import call_id
 from unabridged.dialects.requests import NAME_NO_SESSION, summary_name
 from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
@@ -77,6 +78,19 @@ class SavedSession:
             return False
         holders = store.holding(self.identities[session.tip - 1])
         return any(each.id == session.id for each, _ in holders)
+
+
+def _as_gemini_names_calls(messages: list[Message]) -> Iterator[Message]:
+    """Pi and OpenCode save ids for calls, which the log does not use in Gemini's protocol."""
+    names: dict[str, str] = {}
+    for message in messages:
+        parts, seen = list(message.parts), Counter[str]()
+        for at, part in enumerate(parts):
+            if isinstance(part, Call):
+                names[part.id] = call_id(part.name, seen[part.name])
+                parts[at] = replace(part, id=names[part.id])
+                seen[part.name] += 1
+        yield replace(message, parts=tuple(parts), call_id=names.get(message.call_id, ""))
 
 
 def stored_id(store: Store, file: Path) -> str:
@@ -165,15 +179,19 @@ class _Merge:
         saved, numbers = self._saved, []
         parent: int | None = 0
         last_reply = 0
-        for message, key, identity in zip(
-            saved.messages, saved.keys, saved.identities, strict=True
-        ):
+        # Each message with its key: as the file has it, and as the proxy may have seen it.
+        forms = [zip(saved.messages, saved.keys, strict=True)]
+        if self._before.last_turn.request.protocol == "gemini":
+            renamed = [*_as_gemini_names_calls(saved.messages)]
+            forms.append(zip(renamed, map(own_key, renamed), strict=True))
+        for identity, alike in zip(saved.identities, zip(*forms, strict=True), strict=True):
             number = self._log.identities.get(identity, 0)
-            if key and not number and parent is not None:
-                number = self._children.get((parent, key), 0)
-            if message.role == "assistant":
-                number = number or self._reply_elsewhere(message, key, last_reply)
-                last_reply = number or last_reply
+            for message, key in alike:
+                if key and not number and parent is not None:
+                    number = self._children.get((parent, key), 0)
+                if message.role == "assistant":
+                    number = number or self._reply_elsewhere(message, key, last_reply)
+                    last_reply = number or last_reply
             if key:
                 parent = number or None
             numbers.append(number)

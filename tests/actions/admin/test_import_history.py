@@ -238,6 +238,30 @@ def test_what_the_proxy_has_seen_is_not_doubled(start, tmp_path, session, sent):
     assert log.live_branch() == list(log.messages) == list(range(1, 11))
 
 
+def test_calls_seen_in_geminis_protocol_are_not_doubled_by_the_ids_that_a_host_saves(
+    start, tmp_path
+):
+    rig = start()
+    host = rig.host("gemini", session="pi").say("Sow.")
+    host.work(2, 20)
+    host.finish("Sown.")
+    saved = [{"role": "user", "content": "Sow."}]
+    for at, reply in enumerate(host.history[1:-1:2]):
+        (call,) = (part["functionCall"] for part in reply["parts"] if "functionCall" in part)
+        said = (part for part in reply["parts"] if not part.get("thought"))
+        words = [{"type": "text", "text": part["text"]} for part in said if "text" in part]
+        name = f"read_1767225600000_{at}"
+        block = {"type": "toolCall", "id": name, "name": call["name"], "arguments": call["args"]}
+        saved.append({"role": "assistant", "content": [*words, block]})
+        saved.append({"role": "toolResult", "toolCallId": name, "content": "Read."})
+    saved += [{"role": "assistant", "content": "Sown."}, *talk("Water.", "Watered.")]
+    records = ({"type": "message", "message": each} for each in saved)
+    file = save(tmp_path / "a", [{"type": "session", "id": "pi"}, *records])
+    assert [cli_json("import", file)["added"] for _ in range(2)] == [2, 0]
+    log = rig.store.log("pi")
+    assert log.live_branch() == list(log.messages)
+
+
 def test_a_session_that_was_resumed_under_a_new_id_joins_that_one(start, tmp_path):
     start().host(session="new").say("Sow.").finish("Sown.")
     file = claude_file(tmp_path / "a", talk("Sow.", "Sown."))

@@ -49,6 +49,10 @@ export async function control(route, body = {}, project = process.cwd()) {
   }
 }
 
+/** Whether a request goes to Gemini's API with a key. Vertex's paths name a publisher, and a Google account has no key. */
+export const isGeminiByKey = (path, headers) =>
+  /\/models\/.*:(streamG|g)enerateContent$/.test(path) && !path.includes("/publishers/") && Boolean(headers.get("x-goog-api-key"))
+
 /** The tools must be there when a service that was down comes back. */
 export async function toolDefinitions() {
   const { tools } = await control("tools")

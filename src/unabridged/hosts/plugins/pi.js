@@ -1,10 +1,10 @@
 // Pi's extension: routing, the tools, /ctx, the status line and compaction.
-import { command, control, proxy, slashCommands, status, toolDefinitions } from "./control.js"
+import { command, control, isGeminiByKey, proxy, slashCommands, status, toolDefinitions } from "./control.js"
 import { checkForAnUpgrade } from "./service.js"
 
 const SESSION = "x-unabridged-session"
 const ROUTED = /\/(messages|chat\/completions|responses)$/
-const SPOKEN = /^(anthropic-messages|openai-completions|(azure-)?openai-responses|mistral-conversations)$/
+const SPOKEN = /^(anthropic-messages|openai-completions|(azure-)?openai-responses|mistral-conversations|google-generative-ai)$/
 
 // A provider's URL can depend on the model and on the login, and Pi reads a server's quirks from
 // it. So the URL stays as configured, and the request is turned aside only as it leaves.
@@ -12,9 +12,10 @@ function routeModelRequests() {
   const direct = globalThis.fetch
   if (direct.unabridged) return
   globalThis.fetch = async (input, init) => {
-    if (input instanceof Request || !new Headers(init?.headers).has(SESSION)) return direct(input, init)
+    const headers = new Headers(init?.headers)
+    if (input instanceof Request || !headers.has(SESSION)) return direct(input, init)
     const target = new URL(input)
-    if (!ROUTED.test(target.pathname)) return direct(input, init)
+    if (!ROUTED.test(target.pathname) && !isGeminiByKey(target.pathname, headers)) return direct(input, init)
     const { url, error, down } = await control("route", { url: target.origin })
     if (down) return direct(input, init)
     if (error) throw new Error(`unabridged: ${error}`)

@@ -1,14 +1,14 @@
 // What the server plugins of both versions share.
-import { control, toolDefinitions } from "../control.js"
+import { control, isGeminiByKey, toolDefinitions } from "../control.js"
 
 const SPOKEN = /\/(messages|chat\/completions|responses(\/compact)?|invoke(-with-response-stream)?)$|\/anthropic\/models\/.*:(streamR|r)awPredict$/
 
 /** Where a model request should go instead. It is about to leave, so `address` is the user's own. */
 export async function routed(address, headers) {
   const { host, origin, pathname, search } = new URL(address)
-  let reason = "the proxy does not speak their protocol"
+  let reason = "the proxy does not take their protocol or login"
   if (headers.get("authorization")?.startsWith("AWS4-")) reason = "they are signed"
-  else if (SPOKEN.test(pathname)) {
+  else if (SPOKEN.test(pathname) || isGeminiByKey(pathname, headers)) {
     const { url, error, down } = await control("route", { url: origin })
     if (url) return url + pathname + search
     if (down) return tellWithoutATerminal(error)
