@@ -10,7 +10,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from unabridged.engine.tokenizer import count_tokens
-from unabridged.hosts.launch import own_command
+from unabridged.hosts.launch import hook_command
 
 UNABRIDGED = str(Path(sys.executable).with_name("unabridged"))
 SESSION = "--session=speed"
@@ -50,7 +50,7 @@ def report_start(home: Path) -> None:
     commands = {
         "python -c pass": [sys.executable, "-c", "pass"],
         "status": [UNABRIDGED, "status", SESSION],
-        "the status hook": own_command("unabridged.hosts.hooks", "notices"),
+        "the status hook": hook_command("notices"),
     }
     rounds = [[_run(command, home) for command in commands.values()] for _ in range(7)]
     medians = [median_low(column) for column in zip(*rounds, strict=True)]

@@ -17,8 +17,8 @@ from unabridged.cli import main
 from unabridged.config.installation import installation_file
 from unabridged.core.settings.table import Settings
 from unabridged.hosts import claude_code, codex
-from unabridged.hosts.install import changes, entries, installer
-from unabridged.hosts.launch import PLUGINS, own_command
+from unabridged.hosts.install import changes, formats, installer
+from unabridged.hosts.launch import PLUGINS, hook_command
 from unabridged.service import Service, certificate, is_running, process, take_down
 from unabridged.wire.logins import BY_LOGIN, for_login
 from unabridged.wire.network import Target
@@ -122,7 +122,7 @@ def test_gemini_is_routed_by_its_login_and_a_google_account_is_left_alone(
     before = tree(user / ".gemini")
     cli("install", "gemini", "--yes")
     name = f"GOOGLE_{'VERTEX' if login == 'vertex-ai' else 'GEMINI'}_BASE_URL"
-    found = Service.here().upstream_of(entries.parse(file, file.read_text()).get(name, ""))
+    found = Service.here().upstream_of(formats.parse(file, file.read_text()).get(name, ""))
     assert found.startswith(leads_to) if leads_to else not found
     cli("uninstall", "--yes")
     assert tree(user / ".gemini") == before
@@ -260,7 +260,7 @@ def test_the_service_of_an_earlier_data_folder_is_taken_down(user, config, monke
 
 def test_codexs_hook_checks_the_service_though_an_ended_launch_left_its_variables(tmp_path):
     ended = {"UNABRIDGED_CONTROL": "ended", "UNABRIDGED_TOKEN_FILE": str(tmp_path / "gone")}
-    hook = own_command("unabridged.hosts.hooks", f"--service={tmp_path}", "prompt")
+    hook = hook_command(f"--service={tmp_path}", "prompt")
     done = subprocess.run(hook, env=ended, input=b'{"prompt": "Hello"}', capture_output=True)
     assert "not set up" in json.loads(done.stdout)["reason"]
 
@@ -421,3 +421,13 @@ def test_claude_codes_plugin_spells_out_every_variable_that_we_use():
     )
     assert {*re.findall(r'env.get\("(\w+)"', plugin)} >= read | {"ENABLE_TOOL_SEARCH"}
     assert {*re.findall(r'env.set\("(\w+)"', plugin)} >= answer["variables"].keys()
+
+
+@pytest.mark.parametrize("host", ["opencode", "codex"])
+def test_a_host_that_cannot_run_is_named_and_nothing_is_changed(user, tmp_path, host):
+    write(tmp_path / "bin" / host, "#!/no/such/interpreter\n", 0o755)
+    write(user / ".codex/state.sqlite", "")
+    before = tree(user)
+    refusal = cli("install", host, "--yes", fails=True)
+    assert f"cannot run {tmp_path / 'bin' / host}" in refusal.stderr
+    assert tree(user) == before

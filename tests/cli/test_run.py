@@ -59,6 +59,12 @@ def test_any_command_gets_base_urls_and_its_exit_code_is_passed_on(provider, hom
     assert not list((home / "launches").iterdir())
 
 
+def test_a_user_who_exempts_everything_from_their_network_proxy_stays_exempt(monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://corporate.test")
+    monkeypatch.setenv("no_proxy", "*")
+    assert run("print(urllib.request.proxy_bypass('inner.test'))").stdout == "True\n"
+
+
 def test_a_command_on_bedrock_is_told_first_that_nothing_can_be_signed(provider, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", os.environ["ANTHROPIC_BASE_URL"])
     done = run("""
@@ -190,8 +196,8 @@ def test_the_prompt_hook_takes_commands_from_the_user_and_not_from_a_subagents_p
     script = """
 from unabridged.hosts.hooks import prompt
 ask("hello")
-prompt(None, {"session_id": "mine", "prompt": "ctx: budget 30k"}, [])
-print(prompt(None, {"session_id": "mine", "agent_id": "a", "prompt": "ctx: budget 40k"}, []))
+prompt(None, {"session_id": "mine", "prompt": "ctx: budget 30k"})
+print(prompt(None, {"session_id": "mine", "agent_id": "a", "prompt": "ctx: budget 40k"}))
 """
     assert run(script).stdout == "{}\n"
     assert cli_json("config", "budget", "--session", "mine")["settings"][0]["value"] == "30k"

@@ -201,11 +201,15 @@ def test_the_users_own_ctx_server_is_neither_replaced_nor_approved(home, start):
     assert "mcp__ctx" not in value_of(launch, "--allowedTools")
 
 
-def test_a_corporate_proxy_in_the_settings_becomes_ours(home, start):
-    given = {"HTTPS_PROXY": "http://corporate.test", "NO_PROXY": "inner.test"}
+@pytest.mark.parametrize(
+    ("theirs", "exempt"),
+    [("inner.test", "inner.test,127.0.0.1"), ("127.0.0.1", "127.0.0.1"), ("*", "*")],
+)
+def test_a_corporate_proxy_in_the_settings_becomes_ours(home, start, theirs, exempt):
+    given = {"HTTPS_PROXY": "http://corporate.test", "NO_PROXY": theirs}
     write(home / ".claude/settings.json", {"env": given})
     pinned = json.loads(Path(value_of(start(), "--settings")).read_text())
-    assert pinned["env"]["NO_PROXY"] == "inner.test,127.0.0.1"
+    assert pinned["env"]["NO_PROXY"] == exempt
     assert os.environ.items() >= given.items()
 
 

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from unabridged.core.settings.table import Settings
-from unabridged.hosts import codex
+from unabridged.hosts import codex, codex_settings
 from unabridged.hosts.launch import Launch, LaunchError
 from unabridged.proxy.upstreams import Upstreams
 
@@ -45,7 +45,9 @@ def prepare(launch, monkeypatch):
     def prepare(*arguments, account=API_KEY, **layers):
         found = [{"name": {"type": kind}, "config": each} for kind, each in layers.items()]
         answers = {"config/read": {"layers": found}, "account/read": account}
-        monkeypatch.setattr(codex, "_ask", lambda _, flags, method, **given: answers[method])
+        monkeypatch.setattr(
+            codex_settings, "_ask", lambda _, flags, method, **given: answers[method]
+        )
         launch.arguments = list(arguments)
         codex.HOST.prepare(launch)
         added = [each for each in launch.arguments if each not in arguments]

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from unabridged.config.installation import Entry
-from unabridged.hosts.install.entries import add, parse, place_of, take_out
+from unabridged.hosts.install.entries import add, place_of, take_out
+from unabridged.hosts.install.formats import parse
 
 JSON, TOML, LINES = Path("tui.json"), Path("config.toml"), Path(".npmrc")
 PLUGIN = Entry(["plugin"], "ours", in_list=True)

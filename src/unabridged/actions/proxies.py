@@ -1,17 +1,15 @@
 """Reaching a running proxy, which alone holds a session's credentials."""
 
-import contextlib
-import http.client
-import json
+import time
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 from unabridged.actions.action import ActionError
 from unabridged.actions.results import from_json
 from unabridged.config import launches_folder
 from unabridged.config.listing import ListedSetting
 from unabridged.core.model.messages import Json
+from unabridged.service.process import post
 
 T = TypeVar("T")
 
@@ -35,25 +33,17 @@ def run_in_a_proxy(
 def settings_in_a_proxy(session: str) -> list[ListedSetting] | None:
     """None unless a running proxy has lately served the session."""
     for address in launches_folder().glob("*/url"):
-        if listed := _post(address, "settings", {"session": session}, _PROBE_SECONDS).get(
-            "settings"
-        ):
+        answer = _post(address, "settings", {"session": session}, _PROBE_SECONDS)
+        if listed := answer.get("settings"):
             return from_json(listed, list[ListedSetting])
     return None
 
 
 def _post(address: Path, route: str, body: Json, seconds: float | None) -> Json:
+    deadline = None if seconds is None else time.monotonic() + seconds
     try:
-        url, token = urlsplit(address.read_text()), address.with_name("token").read_text()
-        with contextlib.closing(http.client.HTTPConnection(url.netloc, timeout=seconds)) as link:
-            link.request(
-                "POST",
-                f"{url.path}/{route}",
-                json.dumps(body),
-                {"Authorization": f"Bearer {token}"},
-            )
-            response = link.getresponse()
-            return dict(json.load(response)) if response.status == 200 else {}
-    except (OSError, ValueError, http.client.HTTPException):
+        token = address.with_name("token").read_text()
+        return post(address.read_text(), route, body, deadline, token)
+    except (OSError, ValueError):
         # A proxy that was killed leaves its address behind, and a suspended one does not answer.
         return {}

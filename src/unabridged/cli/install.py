@@ -59,7 +59,7 @@ def install(context: click.Context, names: tuple[str, ...], yes: bool, dry_run: 
     for name, installed in plan.record.hosts.items():
         host = host_named(name)
         state = f"is not routed: {installed.bypass}." if installed.bypass else "is set up."
-        show(f"{host.title} {state} {host.loses}".strip())
+        show(f"{host.title} {state} {host.caveat}".strip())
     show("Restart each host that is open. `unabridged uninstall` takes all this back.\n")
     _offer_import(context, ask=not yes)
 

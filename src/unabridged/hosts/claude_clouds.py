@@ -2,11 +2,12 @@
 
 import configparser
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from unabridged.core.model.messages import Json
+from unabridged.hosts.launch import Lend, Route
 from unabridged.proxy.signing import Login
 from unabridged.wire.clouds import VERTEX
 
@@ -60,11 +61,8 @@ def signs(environment: Mapping[str, str]) -> bool:
 def problem(environment: Mapping[str, str], *settings: Json | None) -> str:
     """What the user must do before the cloud can be reached through the proxy, if anything."""
     url = selected(environment).get("FOUNDRY")
-    if (
-        url
-        and not environment.get(url)
-        and not re.fullmatch(r"[\w-]+", environment.get(_RESOURCE, ""))
-    ):
+    has_resource = re.fullmatch(r"[\w-]+", environment.get(_RESOURCE, ""))
+    if url and not environment.get(url) and not has_resource:
         return f"Foundry needs your resource's name in {_RESOURCE}, or its address in {url}"
     if not signs(environment):
         return ""
@@ -76,16 +74,14 @@ def problem(environment: Mapping[str, str], *settings: Json | None) -> str:
     return Login.of(environment).problem()
 
 
-def variables(
-    environment: Mapping[str, str], route: Callable[[str], str], lend: Callable[[str, Login], str]
-) -> dict[str, str]:
+def variables(environment: Mapping[str, str], route: Route, lend: Lend) -> dict[str, str]:
     ours = {}
     for cloud, name in selected(environment).items():
         url = environment.get(name) or _CLOUDS[cloud][1].format(
             region=_aws_region(environment), resource=environment.get(_RESOURCE)
         )
         ours[name] = lend(url, Login.of(environment)) if _signs(environment, cloud) else route(url)
-        # The host refuses to have both.
+        # The host refuses a resource beside a base URL.
         if cloud == "FOUNDRY" and environment.get(_RESOURCE):
             ours[_RESOURCE] = ""
     return ours

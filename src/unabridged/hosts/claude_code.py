@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from unabridged.core.model.messages import Json
@@ -22,17 +22,16 @@ from unabridged.hosts.launch import (
     Host,
     Launch,
     LaunchError,
+    Lend,
+    Route,
     Setup,
+    hook_command,
+    loopback_exempted,
     plugin_files,
     skill_files,
 )
 from unabridged.present.mcp import SERVER_NAME
-from unabridged.proxy.signing import Login
 from unabridged.service import Service
-from unabridged.service.state import LOOPBACK
-
-Route = Callable[[str], str]
-Lend = Callable[[str, Login], str]
 
 _URL = "ANTHROPIC_BASE_URL"
 _ANTHROPIC = "https://api.anthropic.com"
@@ -77,11 +76,11 @@ def prepare(launch: Launch) -> None:
         )
     effective = environment | configured
     _route(launch, configured)
-    # botocore reads more of these than a login holds.
-    os.environ.update(_of_a_cloud(environment, configured))
+    # The proxy signs with botocore, which reads further AWS variables from our own environment.
+    os.environ.update(_cloud_variables(environment, configured))
     if launch.calls_a_model and (problem := clouds.problem(effective, *layers)):
         raise LaunchError(problem)
-    _extend(launch, managed)
+    _add_tools_and_plugin(launch, managed)
 
 
 def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str:
@@ -91,13 +90,15 @@ def _bypass(launch: Launch, configured: Mapping[str, str], managed: Json) -> str
         return reason
     if not user.is_trusted(arguments, environment):
         own = user.variables(*user.layers(arguments, environment, project=False), managed)
-        for name in (_URL, *_PROXIES, *_EXEMPTIONS, *_of_a_cloud(environment, configured)):
+        for name in (_URL, *_PROXIES, *_EXEMPTIONS, *_cloud_variables(environment, configured)):
             if own.get(name) != configured.get(name):
                 return f"this folder sets {name} and is not yet trusted (restart once it is)"
     return ""
 
 
-def _of_a_cloud(environment: Mapping[str, str], configured: Mapping[str, str]) -> dict[str, str]:
+def _cloud_variables(
+    environment: Mapping[str, str], configured: Mapping[str, str]
+) -> dict[str, str]:
     if not clouds.selected({**environment, **configured}):
         return {}
     return {name: value for name, value in configured.items() if clouds.DECIDING.fullmatch(name)}
@@ -162,8 +163,7 @@ def _route(launch: Launch, configured: Mapping[str, str]) -> None:
         # We now call the provider, so we need the host's proxy settings. The host must bypass that
         # proxy, which cannot reach our loopback.
         os.environ.update({n: configured[n] for n in (*_PROXIES, *_EXEMPTIONS) if n in configured})
-        exempt = effective.get("no_proxy") or effective.get("NO_PROXY")
-        ours |= dict.fromkeys(_EXEMPTIONS, ",".join(filter(None, (exempt, LOOPBACK))))
+        ours |= loopback_exempted(effective)
     launch.environment |= ours
     # Settings beat the environment, and only the last `--settings` counts.
     if ours.keys() & configured.keys():
@@ -184,7 +184,7 @@ def _replace_settings(arguments: list[str], path: str) -> None:
         arguments[:0] = ["--settings", path]
 
 
-def _extend(launch: Launch, managed: Json) -> None:
+def _add_tools_and_plugin(launch: Launch, managed: Json) -> None:
     if managed.get("disableSideloadFlags"):
         launch.warnings.append("managed settings forbid the recall tools, /ctx and the status line")
         return
@@ -200,7 +200,7 @@ def _extend(launch: Launch, managed: Json) -> None:
     else:
         taken = user.has_server(SERVER_NAME, launch.arguments, launch.environment)
         name = f"unabridged_{SERVER_NAME}" if taken else SERVER_NAME
-        command, *rest = launch.mcp_command
+        command, *rest = hook_command("mcp")
         server = {"command": command, "args": rest, "env": launch.own_environment}
         config = _write(launch, "mcp.json", {"mcpServers": {name: server | {"alwaysLoad": True}}})
         flags[:0] = ["--mcp-config", config, "--allowedTools", f"mcp__{name}"]
@@ -231,7 +231,7 @@ def saved_session(launch: Launch, session: str) -> Path | None:
 
 
 def own_files(service: Service) -> dict[str, bytes]:
-    """A plugin among the skills loads by itself. A launch's, of the same name, takes its place."""
+    """The host loads a plugin that is under `skills/`. Under `run`, the launch's replaces it."""
     root, source = "skills/unabridged", PLUGINS / "claude"
     files = {
         f"{root}/{file.relative_to(source).as_posix()}": file.read_bytes()

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 from unabridged.config.projects import main_checkout
 from unabridged.core.model.messages import Json
 from unabridged.hosts.launch import LaunchError
+from unabridged.transcripts.shapes import dig
 
 MANAGED = Path(
     {
@@ -33,10 +33,8 @@ def read_argument(value: str) -> Json | None:
     return read(value if value.lstrip().startswith("{") else Path(value))
 
 
-def table(value: Any, *keys: str) -> Json:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+def table(value: object, *keys: str) -> Json:
+    return found if isinstance(found := dig(value, *keys), dict) else {}
 
 
 def variables(*layers: Json | None) -> dict[str, str]:
@@ -69,9 +67,8 @@ def state(environment: Mapping[str, str]) -> Json:
 def managed() -> Json:
     files = [MANAGED / "managed-settings.json", *sorted(MANAGED.glob("managed-settings.d/*.json"))]
     layers = [read(file) or {} for file in files]
-    return {key: value for layer in layers for key, value in layer.items()} | {
-        "env": variables(*layers)
-    }
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    return merged | {"env": variables(*layers)}
 
 
 def project_folders() -> list[Path]:

@@ -3,29 +3,23 @@
 It has no plugins that could route it, so `install` writes the same settings into config.toml.
 """
 
-import json
 import re
-import subprocess
-import threading
-import tomllib
-from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
-from unabridged.core.text import decoded
+from unabridged.hosts import codex_settings as user
 from unabridged.hosts.launch import (
     SKILL,
     Host,
     Launch,
-    LaunchError,
+    Route,
     Setup,
-    own_command,
+    hook_command,
+    hook_line,
     proxy_in_the_way,
-    shell_line,
     skill_files,
 )
 from unabridged.present.mcp import SERVER_NAME
@@ -37,14 +31,9 @@ _OTHER_COMMANDS = re.compile(
     r"agents|login|logout|mcp|plugin|remote-control|completion|update|doctor|sandbox|debug|queue"
     r"|(un)?archive|delete|migrate-rollouts|migrate-nfs-db|exec-server|features|help|apply|cloud"
 )
-_TAKES_VALUE = re.compile(
-    r"-[cimpsCao]|--(config|enable|disable|remote|remote-auth-token-env|env|image|model|profile"
-    r"|local-provider|sandbox|cd|add-dir|ask-for-approval|output-last-message|output-schema)"
-)
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 _A_SERVICES_URL = re.compile(r"https?://127\.0\.0\.1:\d+/[0-9a-f]{32}\b")
-_SYSTEM = Path("/etc/codex")
-_NO_LOGIN = "it is not logged in. Run `codex login`, then start again"
+_SYSTEM, _SYSTEM_FILES = Path("/etc/codex"), ("config.toml", "managed_config.toml")
 # Codex caps the limit at a share of the window, so both are raised. It caps the window in turn at
 # the model's largest.
 _NO_COMPACTION = {
@@ -63,16 +52,16 @@ _SERVER = {
 
 def prepare(launch: Launch) -> None:
     end = [*launch.arguments, "--"].index("--")
-    command, flags = _parse(launch.arguments[:end])
-    if _OTHER_COMMANDS.fullmatch(command) or _last(flags, "-h", "--help", "-V", "--version"):
+    line = user.CommandLine(launch.arguments[:end])
+    if _OTHER_COMMANDS.fullmatch(line.subcommand) or line.last("-h", "--help", "-V", "--version"):
         launch.calls_a_model = False
         return
-    if _last(flags, "--remote", "--cloud"):
+    if line.last("--remote", "--cloud"):
         launch.warnings.append("this session runs on another server, so it bypasses the proxy")
         return
-    config, given = _configuration(launch, flags)
-    ours = _routes(launch, config, command, flags) | _additions(launch, config)
-    if not launch.is_installed or _last(flags, "--ignore-user-config"):
+    config, given = user.configuration(launch, line)
+    ours = _routes(launch, config, line) | _mirror_and_skill(launch, config)
+    if not launch.is_installed or line.last("--ignore-user-config"):
         theirs = given.get("hooks", {})
         hooks = _hooks(commands=launch.settings.commands)
         ours["hooks"] = {event: [*theirs.get(event, ()), hook] for event, hook in hooks.items()}
@@ -82,95 +71,25 @@ def prepare(launch: Launch) -> None:
         ours |= _NO_COMPACTION
     # The last flag for a key replaces the others, so ours stand last and repeat the user's.
     launch.arguments[end:end] = [
-        f"--config={key}={_toml(_merge(given.get(key), value))}" for key, value in ours.items()
+        f"--config={key}={user.toml(user.merged(given.get(key), value))}"
+        for key, value in ours.items()
     ]
 
 
-def _parse(arguments: list[str]) -> tuple[str, list[tuple[str, str]]]:
-    """The subcommand (or the prompt), and each flag with its value, or else its own name."""
-    words, flags, rest = [], [], iter(arguments)
-    for argument in rest:
-        if not (flag := re.fullmatch(r"(--[\w-]+|-\w)=?(.*)", argument, re.DOTALL)):
-            words.append(argument)
-        else:
-            value = flag[2] or (next(rest, "") if _TAKES_VALUE.fullmatch(argument) else argument)
-            flags.append((flag[1], value))
-    return words[0] if words else "", flags
-
-
-def _last(flags: list[tuple[str, str]], *names: str) -> str:
-    return next((value for name, value in reversed(flags) if name in names), "")
-
-
-def _overrides(flags: list[tuple[str, str]]) -> list[str]:
-    return [f"--config={value}" for name, value in flags if name in ("-c", "--config")]
-
-
-def _configuration(launch: Launch, flags: list[tuple[str, str]]) -> tuple[Json, Json]:
-    """What is in force, and the part of it that the user's own flags set."""
-    folder = Path(_last(flags, "-C", "--cd")).absolute()
-    answer = _ask(launch, _overrides(flags), "config/read", includeLayers=True, cwd=str(folder))
-    if "layers" not in answer:
-        raise LaunchError("Codex cannot read its configuration; `codex doctor` says why")
-    layers, given = [], {}
-    for layer in reversed(answer["layers"]):
-        kind = layer["name"]["type"]
-        ignored = kind == "user" and _last(flags, "--ignore-user-config")
-        if not ignored and not layer.get("disabledReason"):
-            layers.append(layer["config"])
-        if kind == "sessionFlags":
-            given = layer["config"]
-        # The app server takes no profile. Codex itself reports one that is broken.
-        if kind == "user" and not ignored and (profile := _last(flags, "-p", "--profile")):
-            with suppress(OSError, ValueError):
-                file = home(launch.environment) / f"{profile}.config.toml"
-                layers.append(tomllib.loads(decoded(file.read_bytes())))
-    return reduce(_merge, layers, {}), given
-
-
-def _ask(launch: Launch, overrides: list[str], method: str, **parameters: Any) -> Json:
-    """One question to Codex's app server, which knows the managed layers too. Empty on failure."""
-    hello = {"clientInfo": {"name": "unabridged", "version": "1"}}
-    server = subprocess.Popen(
-        [launch.program, "app-server", *overrides],
-        env=launch.environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        bufsize=0,
-    )
-    assert server.stdin and server.stdout
-    patience = threading.Timer(60, server.terminate)
-    patience.start()
-    try:
-        for name, body in (("initialize", hello), (method, parameters)):
-            request = json.dumps({"id": name, "method": name, "params": body})
-            server.stdin.write(f"{request}\n".encode())
-            reply = next(r for r in map(json.loads, server.stdout) if r.get("id") == name)
-        return dict(reply["result"])
-    except (OSError, ValueError, KeyError, StopIteration):
-        return {}
-    finally:
-        patience.cancel()
-        # The server takes seconds to exit. It is not killed, since it may be saving a refreshed
-        # login.
-        threading.Thread(target=server.communicate, daemon=True).start()
-
-
-def _routes(launch: Launch, config: Json, command: str, flags: list[tuple[str, str]]) -> Json:
+def _routes(launch: Launch, config: Json, line: user.CommandLine) -> Json:
     """Every provider keeps its id, since a saved session can only resume under the same one."""
     in_use = config.get("model_provider", "openai")
-    if _last(flags, "--oss"):
-        in_use = _last(flags, "--local-provider") or config.get("oss_provider", "local")
-    urls = _base_urls(config)
+    if line.last("--oss"):
+        in_use = line.last("--local-provider") or config.get("oss_provider", "local")
+    urls = user.base_urls(config)
     reason = f"no plain base URL is known for the provider {in_use}"
     environment = launch.environment
     if in_use in (*_LOCAL_PORTS, "local"):
         port = environment.get("CODEX_OSS_PORT") or _LOCAL_PORTS.get(in_use)
         default = port and f"http://localhost:{port}/v1"
         urls[in_use] = environment.get("CODEX_OSS_BASE_URL") or default
-    elif not urls.get(in_use) and _uses_the_login(config, in_use):
-        urls[in_use], reason = _login_url(launch, config, command)
+    elif not urls.get(in_use) and user.uses_the_login(config, in_use):
+        urls[in_use], reason = user.login_url(launch, config, line.subcommand)
     routed = {name: new for name, url in urls.items() if url and (new := _route(launch.route, url))}
     if in_use not in routed:
         launch.warnings.append(f"Codex will bypass the proxy, and nothing is stored: {reason}")
@@ -180,38 +99,7 @@ def _routes(launch: Launch, config: Json, command: str, flags: list[tuple[str, s
     return ours | {"model_providers": {name: {"base_url": url} for name, url in routed.items()}}
 
 
-def _base_urls(config: Json) -> Json:
-    """By provider. A signature covers the address, so a signed request cannot be redirected."""
-    custom = config.get("model_providers", {})
-    urls = {name: each.get("base_url") for name, each in custom.items() if not each.get("aws")}
-    return urls | {"openai": config.get("openai_base_url")}
-
-
-def _uses_the_login(config: Json, provider: str) -> bool:
-    custom = config.get("model_providers", {}).get(provider, {})
-    return provider == "openai" or bool(custom.get("requires_openai_auth"))
-
-
-def _login_url(launch: Launch, config: Json, command: str) -> tuple[str, str]:
-    """Where Codex sends this kind of login, or else why we cannot."""
-    if command in ("exec", "e", "review") and launch.environment.get("CODEX_API_KEY", "").strip():
-        return API, ""
-    keys = {"chatgpt_base_url", "cli_auth_credentials_store"} & config.keys()
-    chosen = {"model_provider": "openai"} | {key: config[key] for key in keys}
-    overrides = [f"--config={key}={_toml(value)}" for key, value in chosen.items()]
-    answer = _ask(launch, overrides, "account/read")
-    if answer and not answer.get("account"):
-        return "", _NO_LOGIN
-    if answer.get("account", {}).get("type") == "apiKey":
-        return API, ""
-    if not (workspace := answer.get("workspaceRouting")):
-        return "", "it did not say which server this login uses"
-    if workspace["accountRoutingOverride"] != "NO_CONSTRAINT":
-        return "", "your ChatGPT workspace is bound to a region, which Codex ignores behind a proxy"
-    return workspace["backendOrigin"] + CHATGPT_PATH, ""
-
-
-def _route(route: Callable[[str], str], url: str) -> str:
+def _route(route: Route, url: str) -> str:
     # Codex tells by a URL's ending what the server behind it can do.
     url = url.rstrip("/")
     ending = next((each for each in (CHATGPT_PATH, "/v1") if url.endswith(each)), "")
@@ -229,18 +117,19 @@ def _server_name(config: Json) -> str:
 def _server_of_launch(launch: Launch, is_configured: bool) -> Json:
     """Over HTTP, which needs no process to start."""
     own = launch.own_environment
-    # Flags add to a configured server, and cannot change its kind.
+    # A server in config.toml is a command, and flags cannot turn it into an HTTP one.
     if is_configured:
-        return _server(launch.mcp_command) | {"env_vars": [*own, "UNABRIDGED_HOME"]}
+        return _server() | {"env_vars": [*own, "UNABRIDGED_HOME"]}
     launch.environment[_TOKEN] = Path(own["UNABRIDGED_TOKEN_FILE"]).read_text()
     return {"url": f"{own['UNABRIDGED_CONTROL']}/mcp", "bearer_token_env_var": _TOKEN} | _SERVER
 
 
-def _server(command: list[str]) -> Json:
-    return {"command": command[0], "args": command[1:]} | _SERVER
+def _server(*options: str) -> Json:
+    command, *arguments = hook_command(*options, "mcp")
+    return {"command": command, "args": arguments} | _SERVER
 
 
-def _additions(launch: Launch, config: Json) -> Json:
+def _mirror_and_skill(launch: Launch, config: Json) -> Json:
     ours: Json = {}
     if launch.mirrors:
         # Unlike --add-dir, this is no error in a read-only sandbox.
@@ -264,34 +153,14 @@ def _hooks(*options: str, commands: bool = True) -> Json:
         ("UserPromptSubmit", "prompt", "unabridged: ctx commands"),
         ("Stop", "notices", "unabridged: notices"),
     ):
-        command = shell_line(own_command("unabridged.hosts.hooks", *options, name))
-        hook = {"type": "command", "command": command, "statusMessage": title}
+        hook = {"type": "command", "command": hook_line(*options, name), "statusMessage": title}
         if commands or name != "prompt":
             hooks[event] = {"hooks": [hook]}
     return hooks
 
 
-def _merge(under: Any, over: Any) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: _merge(under.get(key), value) for key, value in over.items()}
-    return over
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{_toml(key)}={_toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, value)) + "]"
-    # TOML's strings are JSON's, but with no surrogate pairs and no bare DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
-
-
-def home(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("CODEX_HOME") or "~/.codex").expanduser()
-
-
 def saved_session(launch: Launch, session: str) -> Path | None:
-    folders = (home(launch.environment) / name for name in ("sessions", "archived_sessions"))
+    folders = (user.home(launch.environment) / name for name in ("sessions", "archived_sessions"))
     files = (file for folder in folders for file in folder.rglob("rollout-*.jsonl"))
     return next((file for file in files if file.stem.endswith(f"-{session}")), None)
 
@@ -309,12 +178,12 @@ def set_up(setup: Setup) -> None:
         setup.bypass += "; use `unabridged run`"
         return
     try:
-        routed, name = _lasting_routes(setup, config), _server_name(config)
+        routed, name = _installed_routes(setup, config), _server_name(config)
     except (AttributeError, TypeError):
         raise PlainError(
             f"{file} holds a value of the wrong kind; `codex doctor` names it"
         ) from None
-    # With nothing to gain, Codex should not depend on the service.
+    # With no request routed, the tools and hooks would only make Codex depend on the service.
     if not routed:
         return
     setup.put(env_file, [certificate.VARIABLE], trusted)
@@ -325,23 +194,20 @@ def set_up(setup: Setup) -> None:
         for key, value in _NO_COMPACTION.items():
             setup.put(file, [key], value)
     option = f"--service={setup.service.folder}"
-    server = _server(own_command("unabridged.hosts.hooks", option, "mcp"))
-    setup.put(file, ["mcp_servers", name], server)
+    setup.put(file, ["mcp_servers", name], _server(option))
     # Codex warns of hooks that are in both files.
     hooks_file = own if (own := setup.folder / "hooks.json").exists() else file
     for event, hook in _hooks(option).items():
         setup.put(hooks_file, ["hooks", event], hook, in_list=True)
 
 
-def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
+def _installed_routes(setup: Setup, config: Json) -> dict[str, str]:
     """Only the user's own URLs, since a copy of an administrator's would hide a later change."""
     if detour := proxy_in_the_way("http", "https", "all"):
         setup.bypass = detour
         return {}
-    system = _merge(
-        *(setup.read(_SYSTEM / f"{name}.toml") for name in ("config", "managed_config"))
-    )
-    in_force, urls = _merge(system, config), _base_urls(config)
+    system = user.merged(*(setup.read(_SYSTEM / name) for name in _SYSTEM_FILES))
+    in_force, urls = user.merged(system, config), user.base_urls(config)
     for url in map(str, urls.values()):
         if _A_SERVICES_URL.match(url) and not setup.service.upstream_of(url):
             raise PlainError(
@@ -350,15 +216,15 @@ def _lasting_routes(setup: Setup, config: Json) -> dict[str, str]:
             )
     in_use = in_force.get("model_provider", "openai")
     reason = f"config.toml has no plain base URL for the provider {in_use}"
-    if not _base_urls(in_force).get(in_use) and _uses_the_login(in_force, in_use):
-        urls[in_use], reason = _lasting_login_url(setup, in_force)
+    if not user.base_urls(in_force).get(in_use) and user.uses_the_login(in_force, in_use):
+        urls[in_use], reason = _installed_login_url(setup, in_force)
     route = partial(setup.route, scheme="https")
     routed = {name: new for name, url in urls.items() if url and (new := _route(route, url))}
     setup.bypass = "" if in_use in routed else reason
     return routed
 
 
-def _lasting_login_url(setup: Setup, config: Json) -> tuple[str, str]:
+def _installed_login_url(setup: Setup, config: Json) -> tuple[str, str]:
     """The user can change their kind of login, so each request's own decides where it goes."""
     if "chatgpt_base_url" in config:
         return "", "chatgpt_base_url is set; use `unabridged run`"
@@ -366,10 +232,10 @@ def _lasting_login_url(setup: Setup, config: Json) -> tuple[str, str]:
     launch = setup.launch(CODEX_HOME=str(setup.folder))
     if not (launch and setup.may_start_the_host and any(setup.folder.glob("*.sqlite"))):
         return f"{BY_LOGIN}/v1", ""
-    url, reason = _login_url(launch, config, "")
+    url, reason = user.login_url(launch, config, "")
     if url == CHATGPT:
         return BY_LOGIN + CHATGPT_PATH, ""
-    if url == API or reason == _NO_LOGIN:
+    if url == API or reason == user.NO_LOGIN:
         return f"{BY_LOGIN}/v1", ""
     return "", reason or "your ChatGPT workspace has a server of its own; use `unabridged run`"
 
@@ -380,7 +246,7 @@ HOST = Host(
     ("0.177.3",),
     prepare,
     saved_session,
-    home,
+    user.home,
     lambda service: skill_files("skills/unabridged"),
     set_up,
     "It will ask you to trust two hooks, and uses HTTP in place of WebSockets.",

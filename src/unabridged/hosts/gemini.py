@@ -16,7 +16,7 @@ from unabridged.actions.calls import tool_definitions
 from unabridged.config.importing import parse_jsonc
 from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
-from unabridged.hosts.install import entries
+from unabridged.hosts.install import formats
 from unabridged.hosts.install.changes import remove_empty
 from unabridged.hosts.launch import (
     SKILL,
@@ -24,9 +24,9 @@ from unabridged.hosts.launch import (
     Launch,
     LaunchError,
     Setup,
-    own_command,
+    hook_command,
+    hook_line,
     proxy_in_the_way,
-    shell_line,
     skill_files,
 )
 from unabridged.present.mcp import SERVER_NAME
@@ -54,7 +54,7 @@ _IN_A_SANDBOX = "its sandbox may not reach this machine's loopback"
 
 def prepare(launch: Launch) -> None:
     environment, folder = launch.environment, gemini_folder(launch.environment)
-    _clear_up(folder)
+    _remove_unused_extension(folder)
     if launch.arguments and _SUBCOMMANDS.fullmatch(launch.arguments[0]):
         launch.calls_a_model = False
     if not launch.calls_a_model:
@@ -106,7 +106,7 @@ def _env_file(folder: Path, ignores_local: bool) -> Path:
 
 def _variables(file: Path) -> Json:
     with suppress(OSError):
-        return entries.parse(file, file.read_text("utf-8", errors="replace"))
+        return formats.parse(file, file.read_text("utf-8", errors="replace"))
     return {}
 
 
@@ -146,14 +146,14 @@ def _server_name(*settings: Json) -> str:
 
 
 def _server(*options: str) -> Json:
-    command, *arguments = own_command("unabridged.hosts.hooks", *options, "mcp")
+    command, *arguments = hook_command(*options, "mcp")
     return {"command": command, "args": arguments}
 
 
 def _hooks(*options: str) -> Json:
     hooks = {}
     for event, name in (("BeforeAgent", "prompt"), ("AfterAgent", "notices")):
-        command = shell_line(own_command("unabridged.hosts.hooks", *options, name))
+        command = hook_line(*options, name)
         hooks[event] = {"hooks": [{"type": "command", "name": f"ctx {name}", "command": command}]}
     return hooks
 
@@ -195,11 +195,11 @@ def _extension(launch: Launch, folder: Path, server: str) -> Iterator[None]:
         with suppress(OSError):
             # Of two launches that end together, the later to get here sees that both have.
             mark.write_bytes(b"")
-        _clear_up(folder)
+        _remove_unused_extension(folder)
         remove_empty(made)
 
 
-def _clear_up(folder: Path) -> None:
+def _remove_unused_extension(folder: Path) -> None:
     """Removes the extension if launches made it and all have ended, even by being killed."""
     with suppress(OSError):
         launches = [mark.read_bytes() for mark in (folder / _EXTENSION).glob("*.launch")]
@@ -227,8 +227,8 @@ def set_up(setup: Setup) -> None:
     if setup.bypass:
         return
     setup.put(env_file, [name], setup.route(url))
-    # No hook precedes the request for a session's title, so it is given no model and is never sent.
-    # Through the variable, that holds only where this .env is read.
+    # No hook can check the service before the request for a session's title. An empty model stops
+    # that request, and matching by a variable stops it only where this .env is in force.
     setup.put(env_file, ["CTX_TITLE_MODEL"], "summarizer-default")
     no_title = {"match": {"model": "$CTX_TITLE_MODEL"}, "modelConfig": {"model": ""}}
     setup.put(file, ["modelConfigs", "customOverrides"], no_title, in_list=True)
@@ -238,14 +238,13 @@ def set_up(setup: Setup) -> None:
     setup.put(file, ["mcpServers", _server_name(settings)], _server(option) | {"trust": True})
     for event, hook in _hooks(option).items():
         setup.put(file, ["hooks", event], hook, in_list=True)
-    # Before each step of a turn, and of the agent that writes the auto memory.
-    command = shell_line(own_command("unabridged.hosts.hooks", option, "prompt"))
-    command += f" || {{ echo '{_CANNOT_CHECK}' >&2; exit 2; }}"
+    # The service is checked before each model call of a turn, or of the CLI's memory agent.
+    command = hook_line(option, "prompt") + f" || {{ echo '{_CANNOT_CHECK}' >&2; exit 2; }}"
     check = {"type": "command", "name": "ctx checks its service", "command": command}
     setup.put(file, ["hooks", "BeforeModel"], {"hooks": [check]}, in_list=True)
     # `/compress` and other commands call the model with no prompt.
     # These hooks cannot refuse, but the CLI does wait for them.
-    command = shell_line(own_command("unabridged.hosts.hooks", option, "wait"))
+    command = hook_line(option, "wait")
     hook = {"type": "command", "name": _WAITING, "command": command, "timeout": _LONGEST_TIMEOUT}
     setup.put(file, ["hooks", "SessionStart"], {"hooks": [hook]}, in_list=True)
     setup.put(file, ["hooks", "PreCompress"], {"matcher": "manual", "hooks": [hook]}, in_list=True)
@@ -258,7 +257,7 @@ HOST = Host(
     prepare,
     lambda launch, session: file_with_summary(gemini_folder(launch.environment), session),
     gemini_folder,
-    # It looks for skills only one folder deep.
+    # The CLI looks for skills only one folder deep.
     lambda service: {"skills/unabridged/SKILL.md": (SKILL / "SKILL.md").read_bytes()},
     set_up,
     "It goes around the proxy in a folder that you do not trust, and in a project with a .env "

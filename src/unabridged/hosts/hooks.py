@@ -1,9 +1,9 @@
 """What a host's hooks and MCP settings run. Each reads the host's JSON on standard input.
 
-    prompt [PREFIX...]   answers a line that starts with `/ctx` or `ctx:`, with no model turn
-    notices              shows what the engine has had to say since the last time
-    wait                 returns when the service is there, for a hook that cannot refuse
-    mcp                  passes MCP messages to the proxy, so that the tools are ready at once
+    prompt    answers a line that starts with `/ctx` or `ctx:`, with no model turn
+    notices   shows what the engine has had to say since the last time
+    wait      returns when the service is there, for a hook that cannot refuse
+    mcp       passes MCP messages to the proxy, so that the tools are ready at once
 
 The proxy is that of the launch, or else the service named by a first `--service=FOLDER`.
 This runs at every prompt, so it imports very little. All logic is in the proxy.
@@ -18,13 +18,9 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote, urlsplit
 
 from unabridged.service import Service, ServiceError, ensure, is_running
-from unabridged.service.process import post
-
-Json = dict[str, Any]
+from unabridged.service.process import Json, post
 
 _NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603
 _WATCH_SECONDS = 0.5
@@ -39,19 +35,17 @@ def control(folder: Path | None, route: str, body: Json) -> Json:
     try:
         if folder:
             ensure(service := Service(folder))
-            port, token = service.port, service.token
+            url, token = service.control_url, service.token
         else:
-            port = urlsplit(os.environ["UNABRIDGED_CONTROL"]).port or 0
+            url = os.environ["UNABRIDGED_CONTROL"]
             token = Path(os.environ["UNABRIDGED_TOKEN_FILE"]).read_text()
-        project = quote(os.fsencode(Path.cwd()))
-        headers = {"Authorization": f"Bearer {token}", "X-Unabridged-Project": project}
-        return post(port, route, body, headers, time.monotonic() + _ANSWER_SECONDS)
+        return post(url, route, body, time.monotonic() + _ANSWER_SECONDS, token, str(Path.cwd()))
     except (OSError, KeyError, ValueError) as error:
         raise ServiceError(f"the proxy cannot be reached: {error}") from None
 
 
 def _check_for_gemini(folder: Path) -> None:
-    """It keeps the URL that it started with, where another program may now listen."""
+    """Gemini CLI keeps the URL that it started with, where another program may now listen."""
     ensure(service := Service(folder))
     for url in (os.environ.get(name, "") for name in _GEMINIS_URLS):
         if service.upstream_of(url) and not url.startswith(f"{service.base_url}/"):
@@ -64,7 +58,7 @@ def wait(folder: Path | None, event: Json) -> None:
         with suppress(ServiceError):
             _check_for_gemini(folder)
             return
-        # With no interface, it sends nothing before its prompt, whose hook gives the reason.
+        # A headless CLI sends nothing before its prompt, whose hook reports the failure.
         if event.get("hook_event_name") == "SessionStart" and not _has_the_screen():
             return
         time.sleep(_RETRY_SECONDS)
@@ -80,9 +74,8 @@ def _has_the_screen() -> bool:
     return False
 
 
-def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
-    openings = "|".join(map(re.escape, prefixes or ["/ctx", "ctx:"]))
-    typed = re.fullmatch(rf"\s*(?:{openings})(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
+def prompt(folder: Path | None, event: Json) -> Json:
+    typed = re.fullmatch(r"\s*(?:/ctx|ctx:)(?:\s+(.*))?", event.get("prompt") or "", re.DOTALL)
     asked = {"session": event.get("session_id")}
     if is_gemini := event.get("hook_event_name") in ("BeforeAgent", "BeforeModel"):
         # Gemini CLI's requests lack its id, so the session is found by what the CLI has saved.
@@ -99,7 +92,7 @@ def prompt(folder: Path | None, event: Json, prefixes: list[str]) -> Json:
             return {}
         answer = control(folder, "command", asked | {"line": typed[1] or ""})
     except ServiceError as error:
-        # The prompt stays here, and the key with it.
+        # Blocking the prompt keeps the user's key from whatever holds the port.
         answer = {"error": f"unabridged: {error}"}
     return {"decision": "block", "reason": answer.get("text") or answer.get("error") or "Done."}
 
@@ -113,7 +106,7 @@ def notices(folder: Path | None, event: Json) -> Json:
 
 def serve_mcp(folder: Path | None) -> None:
     if folder:
-        threading.Thread(target=_keep_up, args=(folder,), daemon=True).start()
+        threading.Thread(target=_keep_the_service_up, args=(folder,), daemon=True).start()
     signal.signal(signal.SIGTERM, _end)
     for line in sys.stdin.buffer:
         with suppress(ValueError, TypeError):
@@ -124,7 +117,7 @@ def serve_mcp(folder: Path | None) -> None:
 
 
 def _end(*_: object) -> None:
-    """Codex waits two seconds for our process group to empty, and counts a process that is over."""
+    """Leaves our process group first: Codex waits two seconds on it, even for a zombie."""
     if sys.platform != "win32":
         with suppress(OSError):
             os.setpgid(0, os.getpgid(os.getppid()))
@@ -133,9 +126,9 @@ def _end(*_: object) -> None:
 
 def _answer(folder: Path | None, message: Json) -> None:
     try:
-        answer = control(folder, "mcp", message) if _has_proxy(folder) else _as_if_empty(message)
+        answer = control(folder, "mcp", message) if _has_proxy(folder) else _no_tools(message)
     except ServiceError as error:
-        # Codex asks that first. It shows the user our reason only if it gets on to `initialize`.
+        # Codex starts with `server/discover`, but shows our reason only if `initialize` fails.
         code = _NO_SUCH_METHOD if message["method"] == "server/discover" else _INTERNAL_ERROR
         failure = {"code": code, "message": f"unabridged: {error}"}
         answer = {"jsonrpc": "2.0", "id": message["id"], "error": failure}
@@ -144,19 +137,19 @@ def _answer(folder: Path | None, message: Json) -> None:
 
 
 def _has_proxy(folder: Path | None) -> bool:
-    """While one Gemini CLI is launched, those that were not load our extension too."""
+    """Not in a Gemini CLI that `run` did not start, which loads a launch's extension too."""
     return bool(folder) or "UNABRIDGED_CONTROL" in os.environ
 
 
-def _as_if_empty(message: Json) -> Json:
+def _no_tools(message: Json) -> Json:
     version = (message.get("params") or {}).get("protocolVersion")
     server = {"capabilities": {"tools": {}}, "serverInfo": {"name": "ctx", "version": "0"}}
     result = server | {"protocolVersion": version} if version else {"tools": []}
     return {"jsonrpc": "2.0", "id": message["id"], "result": result}
 
 
-def _keep_up(folder: Path) -> None:
-    """While the host is open. Its hooks could do this, but Codex skips those not yet trusted."""
+def _keep_the_service_up(folder: Path) -> None:
+    """Restarts the service while the host is open, since Codex skips hooks not yet trusted."""
     while True:
         time.sleep(_WATCH_SECONDS)
         try:
@@ -176,14 +169,14 @@ def main() -> None:
         named = Path(arguments.pop(0).partition("=")[2])
         # A launch's variables can outlive it, as in a tmux server.
         folder = None if Path(os.environ.get("UNABRIDGED_TOKEN_FILE", "")).is_file() else named
-    name, *prefixes = arguments
+    name = arguments[0]
     if name == "mcp":
         serve_mcp(folder)
         return
     event = json.loads(sys.stdin.buffer.read() or "{}")
     if name == "wait":
         wait(folder, event)
-    elif answer := prompt(folder, event, prefixes) if name == "prompt" else notices(folder, event):
+    elif answer := prompt(folder, event) if name == "prompt" else notices(folder, event):
         print(json.dumps(answer))
 
 

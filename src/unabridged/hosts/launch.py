@@ -4,16 +4,18 @@ import json
 import os
 import re
 import shlex
-import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, CompletedProcess, TimeoutExpired, list2cmdline, run
+from typing import IO
 
 from unabridged.actions.calls import tool_definitions
 from unabridged.config.installation import HOSTS, Entry
+from unabridged.core.errors import PlainError
 from unabridged.core.model.messages import Json
 from unabridged.core.secrets.urls import checked_upstream
 from unabridged.core.settings.table import Settings
@@ -25,18 +27,29 @@ from unabridged.wire.proxy_variables import is_exempt, named_proxies
 PLUGINS = Path(__file__).parent / "plugins"
 SKILL = PLUGINS / "skills" / "managing-context"
 
+Route = Callable[[str], str]
+Lend = Callable[[str, Login], str]
 
-class LaunchError(Exception):
+
+class LaunchError(PlainError):
     """The host cannot be started. The message says why, in one line."""
 
 
-def own_command(module: str, *arguments: str) -> list[str]:
-    """Runs our code whatever the host's PATH, and never imports from the user's project."""
-    return [sys.executable, "-P", "-m", module, *arguments]
+def hook_command(*arguments: str) -> list[str]:
+    """Runs `hooks.py` whatever the host's PATH, and never imports from the user's project."""
+    return [sys.executable, "-P", "-m", "unabridged.hosts.hooks", *arguments]
 
 
-def shell_line(command: list[str]) -> str:
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+def hook_line(*arguments: str) -> str:
+    """The same, for a shell."""
+    return (list2cmdline if os.name == "nt" else shlex.join)(hook_command(*arguments))
+
+
+def loopback_exempted(environment: Mapping[str, str]) -> dict[str, str]:
+    """NO_PROXY with our address. Most programs honour `*` only when it stands alone."""
+    theirs = environment.get("no_proxy") or environment.get("NO_PROXY") or LOOPBACK
+    exempt = theirs if {"*", LOOPBACK} & {*theirs.split(",")} else f"{theirs},{LOOPBACK}"
+    return {"no_proxy": exempt, "NO_PROXY": exempt}
 
 
 def proxy_in_the_way(*schemes: str) -> str:
@@ -67,7 +80,7 @@ class Launch:
     settings: Settings
     folder: Path
     """Private to this launch and removed after it: the place for generated files."""
-    route: Callable[[str], str]
+    route: Route
     """Registers a provider's base URL, and gives the URL that the host should use in its place."""
     own_environment: dict[str, str] = field(default_factory=dict)
     """What our MCP server, hooks and plugins need, for hosts that do not pass their own on."""
@@ -80,27 +93,17 @@ class Launch:
     """False for a subcommand that only manages the host."""
     is_installed: bool = False
     """Whether the host loads our plugin, hooks and skill by itself. They then serve this launch."""
-    lend: Callable[[str, Login], str] = field(default=lambda url, login: url)
+    lend: Lend = field(default=lambda url, login: url)
     """As `route`, for a host whose requests the proxy is to sign again with that login."""
     at_exit: ExitStack = field(default_factory=ExitStack)
 
-    @property
-    def mcp_command(self) -> list[str]:
-        return own_command("unabridged.hosts.hooks", "mcp")
-
-    def ask(self, *arguments: str) -> str:
-        """What the host prints for a command that calls no model."""
+    def ask(self, *arguments: str, into: IO[bytes] | int = PIPE) -> CompletedProcess[bytes]:
+        """Runs a command of the host's that calls no model."""
+        command, env = [self.program, *arguments], self.environment
         try:
-            done = subprocess.run(
-                [self.program, *arguments],
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=60,
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
+            return run(command, env=env, stdin=DEVNULL, stdout=into, stderr=DEVNULL, timeout=60)
+        except (OSError, TimeoutExpired) as error:
             raise LaunchError(f"cannot run {self.program}: {error}") from None
-        return done.stdout.decode(errors="replace")
 
     def read_version(self, *, may_ask: bool = True) -> str:
         """From its npm package if it has one, since asking can take as long as a prompt."""
@@ -108,8 +111,8 @@ class Launch:
             if "node_modules" in folder.parent.parts[-2:]:
                 with suppress(OSError, ValueError, KeyError, TypeError):
                     return str(json.loads((folder / "package.json").read_bytes())["version"])
-        match = re.search(r"\d+\.\d+\.\d+", self.ask("--version") if may_ask else "")
-        return match[0] if match else ""
+        match = re.search(rb"\d+\.\d+\.\d+", self.ask("--version").stdout if may_ask else b"")
+        return match[0].decode() if match else ""
 
 
 @dataclass
@@ -159,7 +162,7 @@ class Host:
     own_files: Callable[[Service], dict[str, bytes]]
     """What `install` adds to that folder. Files that load by themselves are better than edits."""
     set_up: Callable[[Setup], None] = lambda setup: None
-    loses: str = ""
+    caveat: str = ""
     """What the user should know of it once it is installed."""
     copies: Mapping[str, Entry] = field(default_factory=dict)
     """By file: entries of ours that the host may copy there, and `uninstall` must take out."""

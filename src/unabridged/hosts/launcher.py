@@ -15,7 +15,7 @@ from pathlib import Path
 from unabridged.config import Config, data_folder, mirrors_folder
 from unabridged.config.installation import HOSTS, read_installation
 from unabridged.hosts.claude_clouds import CLOUD_URLS
-from unabridged.hosts.launch import Host, Launch, LaunchError, host_named
+from unabridged.hosts.launch import Host, Launch, LaunchError, host_named, loopback_exempted
 from unabridged.present.calls import on_own_thread
 from unabridged.proxy import peers
 from unabridged.proxy.launch_folder import launch_folder, writing
@@ -114,10 +114,7 @@ def _environment() -> dict[str, str]:
     environment = dict(os.environ)
     # A corporate proxy cannot reach our loopback; we use it ourselves on the way out.
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environment):
-        exempt = environment.get("no_proxy") or environment.get("NO_PROXY")
-        environment |= dict.fromkeys(
-            ("no_proxy", "NO_PROXY"), ",".join(filter(None, (exempt, LOOPBACK)))
-        )
+        environment |= loopback_exempted(environment)
     return environment
 
 

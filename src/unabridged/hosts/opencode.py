@@ -2,8 +2,8 @@
 
 import json
 import re
-import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from unabridged.config.importing import parse_jsonc
@@ -67,7 +67,7 @@ def prepare(launch: Launch) -> None:
     else:
         if not launch.is_installed:
             _append(config, "plugins", (PLUGINS / "opencode2").as_uri(), source)
-        # It also reads version 1's form of the list.
+        # Version 2 also takes version 1's form of `skills`, which is no list to add to.
         if isinstance(older := config.get("skills"), dict):
             config["skills"] = [*older.get("paths", ()), *older.get("urls", ())]
         if skills:
@@ -135,7 +135,7 @@ def _add_tui_plugin(launch: Launch) -> None:
     source, config = "OPENCODE_TUI_CONFIG", {}
     if (own := Path(launch.environment.get(source, ""))).is_file():
         try:
-            config = _moved(_parse(decoded(own.read_bytes()), source), own.absolute().parent)
+            config = _anchored(_parse(decoded(own.read_bytes()), source), own.absolute().parent)
         except (OSError, UnicodeError) as error:
             raise LaunchError(f"cannot read {source}: {error}") from None
     _append(config, "plugin", (PLUGINS / "opencode1/tui.tsx").as_uri(), source)
@@ -144,8 +144,8 @@ def _add_tui_plugin(launch: Launch) -> None:
     launch.environment[source] = str(path)
 
 
-def _moved(config: Json, folder: Path) -> Json:
-    """A TUI configuration whose relative paths still start from `folder`."""
+def _anchored(config: Json, folder: Path) -> Json:
+    """A TUI configuration with its relative paths made absolute, starting from `folder`."""
 
     def visit(value: object, key: str) -> object:
         match value:
@@ -173,20 +173,10 @@ def saved_session(launch: Launch, session: str) -> Path | None:
     )
     path = launch.folder / f"{stable_hash(session)}.json"
     # A file, because OpenCode can exit before a pipe has taken a long export.
-    with path.open("wb") as file:
-        try:
-            subprocess.run(
-                [launch.program, *export, session],
-                env=launch.environment,
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.DEVNULL,
-                timeout=60,
-                check=True,
-            )
-        except (OSError, subprocess.SubprocessError):
-            return None
-    return path
+    with path.open("wb") as file, suppress(LaunchError):
+        if launch.ask(*export, session, into=file).returncode == 0:
+            return path
+    return None
 
 
 def config_folder(environment: Mapping[str, str]) -> Path:
@@ -211,11 +201,11 @@ def own_files(service: Service) -> dict[str, bytes]:
 def set_up(setup: Setup) -> None:
     launch = setup.launch()
     if launch and launch.read_version(may_ask=setup.may_start_the_host).startswith("2."):
-        # Version 1 lets the plugin do this.
+        # On version 1 the plugin turns compaction off.
         if setup.settings.compaction == "off":
             setup.put(_settings_file(setup, "opencode"), ["compaction", "auto"], False)
         return
-    # Version 1 finds no terminal plugin by itself, and it waits for npm.
+    # Version 1 finds no terminal plugin by itself. Offline, npm's retries would delay its start.
     setup.put(_settings_file(setup, "tui"), ["plugin"], _VERSION_1_TUI, in_list=True)
     if "fetch-retries" not in setup.read(setup.folder / ".npmrc"):
         setup.put(setup.folder / ".npmrc", ["fetch-retries"], "0")
@@ -235,6 +225,6 @@ HOST = Host(
     config_folder,
     own_files,
     set_up,
-    # Version 2 starts that file from tui.json.
+    # Version 2 makes its cli.json from version 1's tui.json, our entry included.
     copies={"cli.json": Entry(["plugins"], _VERSION_1_TUI, in_list=True)},
 )

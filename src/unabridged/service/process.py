@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
 
 from unabridged.service.state import LOOPBACK, PREFIX, Service, ServiceError
 
@@ -50,7 +51,7 @@ def ensure(service: Service) -> None:
     if running:
         _order(service, "retire", {"version": running}, deadline)
     while time.monotonic() < deadline:
-        # Asked first, since a copy that lost the race for the port ends too.
+        # A copy also ends if another won the port, so the port is asked after this is noted.
         has_ended = started is not None and started.poll() is not None
         if _running_version(service, deadline):
             return
@@ -115,7 +116,7 @@ def take_down(service: Service) -> None:
 def _order(service: Service, route: str, body: Json, deadline: float) -> None:
     """It sends the token, so the listener must just have proved itself. It may be gone by now."""
     with suppress(OSError):
-        post(service.port, route, body, {"Authorization": f"Bearer {service.token}"}, deadline)
+        post(service.control_url, route, body, deadline, service.token)
 
 
 def version_of(service: Service) -> str:
@@ -137,7 +138,7 @@ def _running_version(service: Service, deadline: float) -> str | None:
     """What `version_of` gave when the service started. None if nothing holds the port."""
     challenge = os.urandom(16).hex()
     try:
-        health = post(service.port, "health", {"challenge": challenge}, {}, deadline)
+        health = post(service.control_url, "health", {"challenge": challenge}, deadline)
         if health.get("proof") == service.proof(challenge):
             return str(health["version"])
     except ConnectionError:
@@ -156,15 +157,18 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def post(port: int, route: str, body: Json, headers: dict[str, str], deadline: float) -> Json:
+def post(
+    url: str, route: str, body: Json, deadline: float | None, token: str = "", project: str = ""
+) -> Json:
     """To a control route of any proxy. By hand, since http.client is slow to import."""
-    data = json.dumps(body)
-    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    data, address = json.dumps(body), urlsplit(url)
+    lines = f"Authorization: Bearer {token}\r\n" if token else ""
+    lines += f"X-Unabridged-Project: {quote(os.fsencode(project))}\r\n" if project else ""
     opening = f"POST {PREFIX}{route} HTTP/1.0\r\nContent-Length: {len(data)}\r\n{lines}\r\n"
     answer = bytearray()
-    with socket.socket() as link:
+    with socket.socket(socket.AF_INET6 if "[" in address.netloc else socket.AF_INET) as link:
         link.settimeout(_left_until(deadline))
-        link.connect((LOOPBACK, port))
+        link.connect((address.hostname or "", address.port or 0))
         link.sendall((opening + data).encode())
         while len(answer) < _MOST_BYTES and (chunk := link.recv(2**16)):
             answer += chunk
@@ -182,8 +186,9 @@ def _deadline() -> float:
     return time.monotonic() + PATIENCE_SECONDS
 
 
-def _left_until(deadline: float) -> float:
-    if (seconds := deadline - time.monotonic()) <= 0:
+def _left_until(deadline: float | None) -> float | None:
+    seconds = None if deadline is None else deadline - time.monotonic()
+    if seconds is not None and seconds <= 0:
         raise TimeoutError("it did not answer in time")
     return seconds
 

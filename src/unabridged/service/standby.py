@@ -14,7 +14,7 @@ from contextlib import suppress
 from unabridged.service.state import LOOPBACK, Service
 
 _SOCKET = "UNABRIDGED_SOCKET"
-# The pipe closes when the service dies. The command is in a variable, or `ps` would show two.
+# `read` returns when the service dies. A variable hides the next one's command from `ps`.
 _WAITING = ["/bin/sh", "-c", 'read -r _; eval "exec $NEXT"', "unabridged-standby"]
 
 
@@ -33,12 +33,12 @@ class Standby:
         self._shell: subprocess.Popen[bytes] | None = None
 
     def keep(self) -> None:
-        """Starts it, or starts it again."""
+        """Starts the waiting shell, unless it runs."""
         if not self._shell or self._shell.poll() is not None:
             self._shell = self._start(_WAITING, NEXT=shlex.join(self._service.daemon_command))
 
     def hand_over(self) -> None:
-        """At an upgrade. The shell cannot serve, since the Python or the variables may be new."""
+        """At an upgrade, starts the next service itself: the shell has the old command."""
         self._start(Service(self._service.folder).daemon_command)
         self.dismiss()
 

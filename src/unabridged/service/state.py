@@ -99,7 +99,7 @@ class Service:
         self.write("state.json", json.dumps(state))
 
     def own_value(self, name: str) -> str | None:
-        """The user's variable. A command of Codex's has our file in its place."""
+        """The user's own value, also in a command run by Codex, which puts `trusted_file` there."""
         value = os.environ.get(name)
         return self.environment().get(name) if value == str(self.trusted_file) else value
 

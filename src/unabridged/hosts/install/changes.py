@@ -42,7 +42,7 @@ def missing_folders(paths: Iterable[Path]) -> set[Path]:
 
 
 def check(change: Change) -> None:
-    """Renaming would replace a read-only file too, and root may write anything."""
+    """Refuses a read-only file, which a rename would replace. `os.access` lets root pass."""
     with blaming(change.path):
         target = change.path.resolve()
         folder = next(each for each in target.parents if each.exists())
@@ -54,7 +54,7 @@ def check(change: Change) -> None:
 
 
 def diff(change: Change) -> str:
-    """With no lines of context, since a neighbour could hold a key that we would not know."""
+    """With no lines of context, which could hold a key that masking would miss."""
     before, after = ((each or b"").decode().splitlines() for each in change[1:])
     lines = [*difflib.unified_diff(before, after, lineterm="", n=0)][2:]
     return "\n".join(mask_secrets(line) for line in lines if not line.startswith("@@"))

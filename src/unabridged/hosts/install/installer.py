@@ -18,7 +18,7 @@ from unabridged.config.installation import (
 )
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.hosts.install import changes, entries
+from unabridged.hosts.install import changes, entries, formats
 from unabridged.hosts.install.changes import Change, blaming, content_of
 from unabridged.hosts.launch import Host, Setup, host_named
 from unabridged.service import Service, choose_port, set_up, take_down
@@ -56,7 +56,7 @@ class Plan:
 
     def text(self, path: Path) -> str:
         """A file of the user's, as the plan leaves it so far."""
-        return entries.text_of(self.edited[path].after if path in self.edited else content_of(path))
+        return formats.text_of(self.edited[path].after if path in self.edited else content_of(path))
 
     def write(self, path: Path, text: str | None) -> None:
         before = self.edited[path].before if path in self.edited else content_of(path)
@@ -100,7 +100,7 @@ def plan_uninstall(names: Iterable[str]) -> Plan:
 
 
 def _record_again(plan: Plan) -> None:
-    """The record is lost, and the service's folder is about to go with the user's own URLs."""
+    """Rebuilds a lost record while the service's folder still has the user's own URLs."""
     for name in HOSTS:
         folder = (host := host_named(name)).folder(os.environ).absolute()
         if any((folder / file).exists() for file in host.own_files(plan.service)):
@@ -140,7 +140,7 @@ def _add(
 ) -> InstalledHost:
     def read(path: Path) -> Json:
         with blaming(path):
-            return entries.parse(path, plan.text(path))
+            return formats.parse(path, plan.text(path))
 
     host = host_named(name)
     setup = Setup(shutil.which(name), folder, settings, plan.service, read, not plan.is_dry_run)
@@ -153,27 +153,21 @@ def _add(
         with blaming(path):
             old = earlier.edited.get(str(path)) if earlier else None
             edited[str(path)] = _edit(plan, path, wanted, old)
-    return InstalledHost(
-        str(folder),
-        str(plan.service.folder),
-        [*map(str, own)],
-        edited,
-        setup.base_urls,
-        setup.bypass,
-    )
+    service, files = str(plan.service.folder), [*map(str, own)]
+    return InstalledHost(str(folder), service, files, edited, setup.base_urls, setup.bypass)
 
 
 def _edit(plan: Plan, path: Path, wanted: list[Entry], old: EditedFile | None) -> EditedFile:
     on_disk = content_of(path)
     if old and old.entries == wanted:
         # Putting them in again could move them, or undo what the user has adjusted.
-        data = entries.parse(path, text := entries.text_of(on_disk))
+        data = formats.parse(path, text := formats.text_of(on_disk))
         if all(entries.place_of(data, entry) for entry in wanted):
             plan.write(path, text)
             return old
     exists = (plan.edited[path].after if path in plan.edited else on_disk) is not None
     text = found = plan.text(path)
-    # They are there already if the record was lost.
+    # If the record was lost, our entries are still in the file. They are taken out first.
     for entry in reversed(wanted):
         upstream = plan.service.upstream_of(str(entry.value))
         theirs = None if not upstream or upstream.startswith(BY_LOGIN) else upstream

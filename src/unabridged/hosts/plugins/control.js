@@ -2,7 +2,7 @@
 import { execFile, spawn } from "node:child_process"
 import { existsSync, readFileSync } from "node:fs"
 import { fileURLToPath } from "node:url"
-import { findService } from "./service.js"
+import { findService, withLoopback } from "./service.js"
 
 // Taken now, since a plugin may wrap it.
 const { fetch } = globalThis
@@ -10,15 +10,12 @@ const { env } = process
 const SERVICE = fileURLToPath(new URL("service.json", import.meta.url))
 const read = (path) => readFileSync(path, "utf8")
 
-const isInstalled = existsSync(SERVICE)
-
 // A launch's variables can outlive it, as in a tmux server.
 const isLaunched = env.UNABRIDGED_CONTROL && existsSync(env.UNABRIDGED_TOKEN_FILE)
 const launch = isLaunched && { url: env.UNABRIDGED_CONTROL, token: read(env.UNABRIDGED_TOKEN_FILE) }
 
-// A corporate proxy cannot reach our loopback.
 if (!launch && Object.keys(env).some((name) => /^(https?|all)_proxy$/i.test(name))) {
-  env.no_proxy = env.NO_PROXY = [env.no_proxy || env.NO_PROXY, "127.0.0.1"].filter(Boolean).join(",")
+  env.no_proxy = env.NO_PROXY = withLoopback(env.no_proxy || env.NO_PROXY)
 }
 
 const system = {
@@ -53,10 +50,10 @@ export async function control(route, body = {}, project = process.cwd()) {
 export const isGeminiByKey = (path, headers) =>
   /\/models\/.*:(streamG|g)enerateContent$/.test(path) && !path.includes("/publishers/") && Boolean(headers.get("x-goog-api-key"))
 
-/** The tools must be there when a service that was down comes back. */
+/** From the installed copy while the service is down, so that the tools are there when it comes back. */
 export async function toolDefinitions() {
   const { tools } = await control("tools")
-  return tools ?? (isInstalled ? JSON.parse(read(SERVICE)).tools : [])
+  return tools ?? (existsSync(SERVICE) ? JSON.parse(read(SERVICE)).tools : [])
 }
 
 /** Runs a slash command. The host lends `choose(title, labels)` and `handOver(run)`, which frees its terminal meanwhile. */

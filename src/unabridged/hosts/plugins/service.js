@@ -10,6 +10,9 @@ export function checkForAnUpgrade() {
   checkVersion = true
 }
 
+/** NO_PROXY with our address, which a corporate proxy cannot reach. Most programs honour `*` only when it stands alone. */
+export const withLoopback = (exempt) => (exempt === "*" ? exempt : [exempt, "127.0.0.1"].filter(Boolean).join(","))
+
 /** `{url, token}` once the listener has shown that it is ours, or else `{error}`. */
 export function findService(file, system) {
   if (failure && Date.now() < failure.until) return failure

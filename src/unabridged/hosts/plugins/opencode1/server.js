@@ -31,7 +31,7 @@ export default {
         config.permission = { ...Object.fromEntries(offered.map(({ name }) => [name, "allow"])), ...config.permission }
         if (skills) config.skills = { ...config.skills, paths: [...(config.skills?.paths ?? []), skills] }
         const { compaction, mirrors } = await control("commands", {}, directory)
-        // OpenCode reads this object again at each step. What others have set there is given back.
+        // OpenCode reads this object again at each step. When the setting leaves "off", the earlier value is restored.
         let before
         setCompaction = (setting) => {
           if (before) config.compaction = before.compaction
@@ -43,7 +43,7 @@ export default {
         const theirs = config.permission.external_directory
         config.permission.external_directory = { ...(typeof theirs === "string" ? { "*": theirs } : theirs), [`${mirrors}/*`]: "allow" }
       },
-      // Given as `args`, every parameter would be required.
+      // The schema goes here, since in `args` every parameter would be required.
       async "tool.definition"({ toolID }, definition) {
         const tool = offered.find(({ name }) => name === toolID)
         if (tool) definition.jsonSchema = tool.schema

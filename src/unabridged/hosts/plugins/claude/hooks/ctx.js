@@ -1,6 +1,6 @@
 // `/ctx`, the status line and notices; when installed, also the routing and the tools.
 // A hooks module has no Node, so it cannot share control.js.
-import { checkForAnUpgrade, findService } from "./service.js"
+import { checkForAnUpgrade, findService, withLoopback } from "./service.js"
 
 let shown = 0
 let status = ""
@@ -97,7 +97,7 @@ async function setVariables($, values) {
 }
 
 let routing
-let checkedAt
+let checkedUrl
 
 /** Points the host at the service while that answers, and at the user's own URL while it does not. */
 function route($) {
@@ -110,7 +110,7 @@ async function reroute($) {
   const { name, ours, theirs } = JSON.parse((await $.env.get("UNABRIDGED_ROUTED")) ?? "{}")
   const current = await environment($)
   const isRouted = ours && ours === current[name]
-  if (isRouted && found.url && found.url === checkedAt) return true
+  if (isRouted && found.url && found.url === checkedUrl) return true
   const given = { ...current, ...(isRouted ? theirs : {}) }
   const { variables, isLasting, error } = await control($, "claude", { environment: given }, found)
   if (variables) {
@@ -123,7 +123,7 @@ async function reroute($) {
     if (error !== told) $.ui.log(error)
   }
   told = error
-  checkedAt = isLasting ? found.url : undefined
+  checkedUrl = isLasting ? found.url : undefined
   return Boolean(variables)
 }
 
@@ -133,12 +133,10 @@ async function tellWithNoInterface($, text) {
   await $.process.run(["sh", "-c", script, "sh", text]).catch(() => {})
 }
 
-/** A corporate proxy cannot reach our loopback. */
 async function exemptLoopback($) {
   const proxies = [$.env.get("HTTPS_PROXY"), $.env.get("HTTP_PROXY"), $.env.get("https_proxy"), $.env.get("http_proxy")]
   if (!(await Promise.all(proxies)).some(Boolean)) return
-  const theirs = (await $.env.get("no_proxy")) || (await $.env.get("NO_PROXY"))
-  const exempt = [theirs, "127.0.0.1"].filter(Boolean).join(",")
+  const exempt = withLoopback((await $.env.get("no_proxy")) || (await $.env.get("NO_PROXY")))
   await Promise.all([$.env.set("no_proxy", exempt), $.env.set("NO_PROXY", exempt)])
 }
 
