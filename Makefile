@@ -12,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(SAMPLE)
 	$(BIN)/unabridged replay $(SAMPLE) --budget 24k
 	@echo
-	$(BIN)/unabridged checkpoint $(SAMPLE) --checkpoint-tokens 900
+	$(BIN)/unabridged checkpoint $(SAMPLE) --checkpoint-tokens 450
 
 docs: $(READY)
 	$(BIN)/python docs/tables.py
