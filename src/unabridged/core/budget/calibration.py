@@ -8,6 +8,20 @@ from unabridged.core.model.usage import Usage
 
 # How far one reply moves the factor: alone, and when the reply before said the same.
 _STEP, _CONFIRMED_STEP = 1.1, 1.35
+_SMALLEST_COUNTED = 1000
+"""In a smaller request, the provider's own framing outweighs the text."""
+_CLEAR_CHANGE = 50
+"""A request that differs by more tokens than this cannot honestly be reported at the same size."""
+_WINDOW_UNIT = 1024
+"""Local servers' windows are multiples of it."""
+_LEAST_RISE = 0.25
+"""A count that rises by less of a request's growth is not explained by another tokenizer."""
+_LEAST_KEPT = 0.45
+"""What a server that cuts still fills of its window. Ollama may keep only half."""
+_NEAR_THE_NEW = 0.25
+"""A count this near to what is new may be of that alone, from a server that keeps everything."""
+_SURE_LOSS, _SURE_LOSS_SHARE = 2000, 0.15
+"""Less unreported growth, in tokens or as a share of the window, may be an error of counting."""
 _SMALLEST_WINDOW = 2000
 
 
@@ -30,13 +44,13 @@ def calibrate(
 
     `uncertain` gives the tokens that a provider may fairly count otherwise, or not at all.
     """
-    if counted < 1000 or not reported:
+    if counted < _SMALLEST_COUNTED or not reported:
         return known, None
     factor, (counted_before, reported_before) = known.factor, known.sample
     varies = known.usage_varies or reported_before not in (0, reported)
     learned = replace(known, sample=(counted, reported), usage_varies=varies)
-    is_like_a_window = reported < counted and reported % 1024 == 0
-    is_constant = reported_before and not varies and abs(counted - counted_before) > 50
+    is_like_a_window = reported < counted and reported % _WINDOW_UNIT == 0
+    is_constant = reported_before and not varies and abs(counted - counted_before) > _CLEAR_CHANGE
     if is_constant and not is_like_a_window:
         # The server reports a constant, so forget what was learned from it. A constant that looks
         # like a window is different: the session may have been past that window from its start.
@@ -44,14 +58,15 @@ def calibrate(
 
     counted_then, reported_then = known.in_step
     growth, rise = counted - counted_then, reported - reported_then
-    if not counted_then or growth < 0 or rise >= growth * factor / 4:
+    if not counted_then or growth < 0 or rise >= growth * factor * _LEAST_RISE:
         learned = replace(learned, in_step=(counted, min(reported, round(counted * factor))))
-    elif (certain := growth - uncertain()) > 0 and rise < certain * factor / 4:
+    elif (certain := growth - uncertain()) > 0 and rise < certain * factor * _LEAST_RISE:
         # The request has grown and the provider's count has not: it has left something out.
         window, new = max(reported_then, reported), (counted - counted_before) * factor
-        # Ollama may keep only half. Some servers report only what is new, and keep everything.
-        is_full = reported > window * 0.45 and abs(reported - new) > new / 4
-        is_sure = certain > max(2000, window * 0.15) and window >= _SMALLEST_WINDOW
+        is_full = reported > window * _LEAST_KEPT and abs(reported - new) > new * _NEAR_THE_NEW
+        is_sure = (
+            certain > max(_SURE_LOSS, window * _SURE_LOSS_SHARE) and window >= _SMALLEST_WINDOW
+        )
         # One low figure may be a slip, so the reply before must have been out of step too.
         return learned, window if is_full and is_sure and counted_before > counted_then else None
 

@@ -16,6 +16,13 @@ BYTES_PER_TOKEN = 3
 """The least that text takes in a request, as a rule."""
 # The budgets from which a profile's checkpoint and recent steps have their full size.
 _FULL_CHECKPOINT, _FULL_RECENT = 48_000, 136_000
+_MARGIN = 0.08
+"""The share of the room that stays free, since new text is only counted roughly."""
+_LEAST_WORKING_ROOM = 1 / 8
+"""The share of the room left to work in, even if the fixed part alone is past `swap_at`."""
+# What the checkpoint and the recent steps may take of the room, so that the next cut is far off:
+# in the balanced profile, and whatever the settings say.
+_USUAL_KEPT, _MOST_KEPT = 0.38, 0.7
 
 
 @dataclass(frozen=True)
@@ -120,15 +127,16 @@ def make_limits(settings: Settings, conditions: Conditions) -> Limits:
     raised, budget = needed > budget, max(budget, needed)
     total = budget / factor
     room = max(total - fixed, 0)
-    ceiling = total - room * 0.08
+    ceiling = total - room * _MARGIN
     swap, recut = settings.swap_at.of(budget), settings.recut_at.of(budget)
     if settings.recut_at == Settings.recut_at:
         recut = max(recut, swap)
     recut = min(recut / factor, ceiling)
     swap = min(swap / factor, recut)
     # A threshold far under the budget is the size that the user means to work in.
-    working = min(total, swap / 0.7)
-    checkpoint, recent = _sizes(settings, working * factor, max(working - fixed, room / 8) * factor)
+    working = min(total, swap / Settings.swap_at.share)
+    working_room = max(working - fixed, room * _LEAST_WORKING_ROOM)
+    checkpoint, recent = _sizes(settings, working * factor, working_room * factor)
     return Limits(
         budget=budget,
         raised=raised,
@@ -156,10 +164,11 @@ def _sizes(settings: Settings, budget: float, room: float) -> tuple[float, float
     profile, balanced = PROFILES[settings.profile], PROFILES["balanced"]
     checkpoint = min(1, budget / _FULL_CHECKPOINT)
     recent = min(1, budget / _FULL_RECENT)
-    fit = min(1, 0.38 * room / (balanced.checkpoint * checkpoint + balanced.recent * recent))
+    usual = balanced.checkpoint * checkpoint + balanced.recent * recent
+    fit = min(1, _USUAL_KEPT * room / usual)
     checkpoint = settings.checkpoint_tokens or profile.checkpoint * checkpoint * fit
     recent = profile.recent * recent * fit if settings.keep_recent is None else settings.keep_recent
-    fit = min(1, 0.7 * room / max(checkpoint + recent, 1))
+    fit = min(1, _MOST_KEPT * room / max(checkpoint + recent, 1))
     return checkpoint * fit, recent * fit
 
 
@@ -188,4 +197,5 @@ def reason_to_revise(load: int, limits: Limits, moment: Moment) -> str:
 
 def least_gain(limits: Limits) -> int:
     """The tokens that an automatic revision must free to be worth losing the prompt cache."""
-    return int(min(limits.budget, limits.recut * limits.factor / 0.85) / limits.factor / 10)
+    working = min(limits.budget, limits.recut * limits.factor / Settings.recut_at.share)
+    return int(working / limits.factor / 10)
