@@ -19,21 +19,21 @@ from unabridged.core.ledger.facts import (
     Todos,
     Touched,
 )
-from unabridged.core.ledger.files import relative, resolve
+from unabridged.core.ledger.files import is_absolute, relative, resolve
 from unabridged.core.ledger.names import declared_in, methods_in, names_in
 from unabridged.core.model.messages import Message
-from unabridged.core.text import preview
+from unabridged.core.text import captured, preview
 from unabridged.dialects import notices, plans, questions, results, tools, words
 from unabridged.dialects.git import git_notes, worktrees
 from unabridged.dialects.paths import Spellings, is_windows
 from unabridged.dialects.powershell import is_powershell
+from unabridged.dialects.requests import STATED_FOLDER
 from unabridged.dialects.results import Outcome
 from unabridged.dialects.shell import SEARCHES, UNKNOWN, Command, Script
 from unabridged.dialects.shell_effects import script_effects
 from unabridged.dialects.tools import Action
 from unabridged.dialects.verdicts import judge
 
-_ROOT = re.compile(r"(?:<cwd>|orking directory: )((?:/|[A-Za-z]:[\\/])[^\n<]{0,500})")
 _FOLDER_RESET = re.compile(r"Shell cwd was reset to (.+)\s*\Z")
 _FENCED_COMMAND = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh)?\n(.+?)\n```\s*\Z", re.DOTALL)
 _SUBJECT_KEYS = ("pattern", "query", "url", "skill", "description", "subject", "address", "name")
@@ -61,6 +61,11 @@ class _Pending:
 def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]:
     methods = methods_in(text) if paths else frozenset()
     return [Named(names, source, paths, methods)] if (names := names_in(text)) else []
+
+
+def _stated_folder(text: str) -> str:
+    folders = (resolve("", captured(each).strip()) for each in STATED_FOLDER.finditer(text))
+    return next(filter(is_absolute, folders), "")
 
 
 class FactReader:
@@ -98,10 +103,10 @@ class FactReader:
         for block in words.blocks(message):
             if block.startswith(words.INTERRUPTIONS):
                 facts.append(Noted("interrupted"))
-            elif (not self._root or "<cwd>" in block) and (found := _ROOT.search(block)):
+            elif (not self._root or "<cwd>" in block) and (folder := _stated_folder(block)):
                 if message.role == "user" and not words.is_injected(block):
                     continue
-                self._start = self._folder = resolve("", found[1].strip())
+                self._start = self._folder = folder
                 if not self._root:
                     self._root, self._spellings = self._start, Spellings(self._start)
                     facts.append(Noted("root", self._root))

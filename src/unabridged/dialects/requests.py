@@ -73,7 +73,7 @@ _CREDENTIAL_HEADER = re.compile(
     r"(?:authorization|(?:api|subscription)-?key|(?:auth|access)-token)$"
 )
 _WRITTEN_OUT_BY_USER = re.compile(r"^\[User\]: (.*)", re.MULTILINE)
-_FOLDER = re.compile(
+STATED_FOLDER = re.compile(
     r"<cwd>\s*([^<\n]+)|[Ww]orking directory: ([^\n]+)|Workspace Directories:\*\*\n  - ([^\n]+)"
 )
 # These hosts state the folder after a repository's AGENTS.md and skills; the others, before them.
@@ -208,7 +208,7 @@ def named_folder(headers: Mapping[str, str]) -> str:
 
 def working_folder(system: str, head: Sequence[Message], host: str = "") -> str:
     """A repository's own files stand in the prompt too, and must not name another project."""
-    stated = _stated(_FOLDER, system, head)
+    stated = _stated(STATED_FOLDER, system, head)
     return stated[-1 if host in _FOLDER_COMES_LAST else 0] if stated else ""
 
 

@@ -114,6 +114,20 @@ def test_the_root_is_learnt_from_the_host():
     assert files(session)[0] == ["src/a.py"]
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "<cwd>\n/srv/own\n</cwd>",
+        "- **Workspace Directories:**\n  - /srv/own",
+        "Working directory: see below\nWorking directory: /srv/own",
+    ],
+)
+def test_the_root_is_learnt_in_any_hosts_wording(statement):
+    session = Session(root="")
+    session.add(message("system", statement))
+    assert session.ledger.root == "/srv/own"
+
+
 def test_a_name_is_tied_to_a_file_only_while_it_is_declared_there():
     session = Session()
     session.user("tidy the export code, then tell me what you changed and why " * 100)
