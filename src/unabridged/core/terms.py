@@ -19,6 +19,8 @@ Word = tuple[str, ...]
 PASSAGE_CHARACTERS = 700
 _LONGEST_TERM = 80
 _MOST_KNOWN = 50_000
+_ROUGH_STEM = 6
+_DOER = re.compile(r"(?<=....)er$")
 # The best place to end a passage comes first.
 _BREAKS = ("\n\n", "\n", ". ", "。", " ", ",")
 
@@ -133,6 +135,14 @@ def words_in(text: str, words: Iterable[Word]) -> list[Word]:
 def rarity(holding: int, passages: int) -> float:
     """How much a word tells, if so many of the passages hold it: nothing if they all do."""
     return math.log((passages + 1) / (holding + 1))
+
+
+def rough_stem(word: str) -> str:
+    """For comparing texts, and looser than the index's: `linter` meets `linting`.
+
+    The cut takes off the endings of other languages too.
+    """
+    return _DOER.sub("", _stem(word[:_LONGEST_TERM]))[:_ROUGH_STEM]
 
 
 def _words(text: str) -> list[str]:

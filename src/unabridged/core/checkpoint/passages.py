@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from unabridged.core.ledger import phrases
 from unabridged.core.ledger.quoting import CUT, clip, line
+from unabridged.core.terms import rough_stem
 
 _SCANNED_CHARACTERS = 20_000
 _SHORT_CODE_BLOCK = 400
@@ -41,7 +42,7 @@ class Passage:
 
 def stems_in(text: str) -> frozenset[str]:
     """Cut to their stems, roughly, so that a repetition in other forms is not taken for news."""
-    return frozenset(word[:7] for word in _WORD.findall(text.lower()))
+    return frozenset(map(rough_stem, _WORD.findall(text.lower())))
 
 
 def _rows(reply: str) -> Iterator[tuple[str, bool]]:

@@ -17,7 +17,7 @@ _OTHER_FILES = (
     "md mdx rst txt tex json jsonc jsonl yaml yml toml ini cfg conf xml csv tsv lock mod html css "
     "scss sql proto graphql tf nix gradle cmake csproj sln plist png jpg svg pdf erb"
 )
-_EXTENSIONS = {*SOURCE_EXTENSIONS, *_OTHER_FILES.split()}
+EXTENSIONS = {*SOURCE_EXTENSIONS, *_OTHER_FILES.split()}
 _LONGEST_NAME = 80
 _MOST_METHODS = 100
 _SCANNED_CHARACTERS = 100_000
@@ -71,7 +71,7 @@ def names_of_token(token: bytes) -> tuple[str, ...]:
     if word.isidentifier():  # Most are, and need no splitting.
         return (word,) if _NAME.match(word) else ()
     stem, _, extension = word.rpartition(".")
-    if extension in _EXTENSIONS and len(stem) > 1 and stem.strip("."):
+    if extension in EXTENSIONS and len(stem) > 1 and stem.strip("."):
         return (word,)
     return tuple(filter(_NAME.match, _WORD.findall(word)))
 

@@ -134,9 +134,10 @@ _INTENTION = re.compile(
     r"|do you want|shall i|should i)\b|now (?:update|add|fix|run|check|create|remove|the)\b"
 )
 _CONTINUATION = re.compile(r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise)\b")
+AFTER_STOP = r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)"
+"""The place after a sentence's closing mark, which an abbreviation's full stop is not."""
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?<!^\d\.)(?<!^\d\d\.)(?<!^[A-F]\.)"
-    r"(?<!• \d\.)\s+(?=\S)|(?<=[。！？])"
+    rf"{AFTER_STOP}(?<!^\d\.)(?<!^\d\d\.)(?<!^[A-F]\.)(?<!• \d\.)\s+(?=\S)|(?<=[。！？])"
 )
 _PASTED_LINE = re.compile(
     r"\s{4}|\t|\s*(?:[>$+|{}\[<]|//|at \S+ \(|File \"|\d+[:/-]\d|E  |\S+:\d+|[\w.]*(?:[Ee]rror"

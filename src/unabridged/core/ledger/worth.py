@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from unabridged.core.ledger import phrases
 from unabridged.core.ledger.facts import Said
+from unabridged.core.terms import rough_stem
 
 _MOST_SENTENCES = 30
-_STEM = 5
 _REPEATED_SHARE = 0.6
 # A word in no more sentences than this is rare enough to tie them together by itself.
 _RARE = 4
@@ -56,7 +56,6 @@ _REPLACES = re.compile(
     r"|\bwe(?:'ve| have|'re| are)? (?:now )?(?:moved|moving|migrated|changed) (?:over )?to\b"
     r"|\b(?:stop(?:ped)? using|as of (?:now|today)|going forward)\b"
 )
-_ENDING = re.compile(r"(?<=\w{4})(?:ing|e[dr])$")
 _AMENDS = re.compile(r"\b(?:actually|instead|now|not|no|except|unless|wait|stop|\w+n't)\b")
 
 
@@ -82,8 +81,7 @@ class Sentence(NamedTuple):
 
 def _stems(plain: str) -> frozenset[str]:
     words = (word for word in _WORD.findall(plain) if word not in _EMPTY and not word.isdigit())
-    singulars = (w.removesuffix("s") for w in words if len(w) > 2 or not w.isascii())
-    return frozenset(_ENDING.sub("", word)[:_STEM] for word in singulars)
+    return frozenset(rough_stem(word) for word in words if len(word) > 2 or not word.isascii())
 
 
 def _sentence(message: int, text: str, is_rule: bool) -> Sentence:

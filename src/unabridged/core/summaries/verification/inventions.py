@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from unabridged.core.ledger.names import EXTENSIONS
 from unabridged.core.ledger.phrases import folded
 from unabridged.core.summaries.headings import HEADING
 from unabridged.core.summaries.verification.evidence import Evidence
 from unabridged.core.summaries.verification.passages import ENCLOSED, Passage
 from unabridged.core.summaries.verification.wording import stems, words
 
-_EXTENSION = (
-    r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|rb|java|kt|swift|[ch](?:pp)?|cc|cs|php|exs?|lua|sh|ps1|sql|vue"
-    r"|s?css|html?|mdx?|rst|txt|jsonl?|ya?ml|toml|ini|cfg|conf|env|lock|xml|csv|log|tf|proto|ipynb"
-    r"|pem|key|db|zip|gz|pdf|png|svg)"
-)
+# The ledger leaves these out, since it reads code, where `console.log` and `self.key` are no files.
+_DOUBTFUL_EXTENSIONS = {"env", "log", "key", "db", "zip", "gz", "pem", "htm"}
+_EXTENSION = rf"\.(?:{'|'.join(sorted(EXTENSIONS | _DOUBTFUL_EXTENSIONS))})"
 _TOKEN = re.compile(r"(?:[\w./\\@+~*$…-]|\{[\w.,-]*\}|<[\w-]+>)+")
 _FILE = re.compile(rf"\w{_EXTENSION}$|^\.env\b")
 _FILES = re.compile(rf"(\w{_EXTENSION})/(?=[\w-]+\.)")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from unabridged.core.ledger.phrases import AFTER_STOP
 from unabridged.core.summaries.headings import HEADING
 
 CODE = r"`(?P<code>[^`\n]{1,1000})`"
@@ -18,7 +19,7 @@ _MARKER = re.compile(r"\s*(?:(?:[-*+•>]|\d{1,3}[.)])[ \t]+)*")
 # A line break before a small letter only wraps a sentence.
 _END = re.compile(
     r"\n(?![ \t]*(?!m\d|user\b)[a-z])|(?<=[.!?:])\n|(?<=[。！？])(?!\n)"
-    r"|(?<=[.!?])(?<!\d\.)(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +(?=\S)|(?<=\w\d\.) +(?=[A-Z])"
+    rf"|{AFTER_STOP}(?<!\d\.)(?<!\.\.) +(?=\S)|(?<=\w\d\.) +(?=[A-Z])"
 )
 _HEADING = re.compile(r"#.*|.*:\**|\*\*[^*]*\*\*")
 _LABEL = re.compile(r"[\w' *&]{1,40}:")
