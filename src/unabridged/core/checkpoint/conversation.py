@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from unabridged.core.checkpoint.manuscript import Manuscript
-from unabridged.core.checkpoint.passages import answered, excerpt, passages
+from unabridged.core.checkpoint.reply_parts import answered, excerpt, parts_of
 from unabridged.core.checkpoint.sheet import Section
 from unabridged.core.ledger import Ledger, between, last_address, phrases, position
 from unabridged.core.ledger.facts import Manner, Said
@@ -43,7 +43,7 @@ def write_goal(manuscript: Manuscript) -> None:
     leans = phrases.needs_referent(said.text) or said.manner == "refusal"
     if leans and (before := ledger.referent(number)):
         address, step = before
-        parts = passages(step.text)
+        parts = parts_of(step.text)
         words = f"{excerpt(parts, answered(parts, said.text))} {describe_calls(step)}".strip()
         for text in (clip(words, REFERENT), words):
             sheet.put(Section.GOAL, (1,), f"It follows m{address}, agent: {text}", 0.25)

@@ -7,16 +7,16 @@ from heapq import heapify, heappop, heappush
 from itertools import islice
 
 from unabridged.core.checkpoint.manuscript import Manuscript
-from unabridged.core.checkpoint.passages import (
-    Passage,
+from unabridged.core.checkpoint.progress import calls_of
+from unabridged.core.checkpoint.reply_parts import (
+    ReplyPart,
     answered,
     excerpt,
     opening,
-    passages,
+    parts_of,
     stems_in,
     with_context,
 )
-from unabridged.core.checkpoint.progress import calls_of
 from unabridged.core.checkpoint.sheet import Section
 from unabridged.core.ledger import between, last_address, phrases
 from unabridged.core.ledger.facts import Said
@@ -50,7 +50,7 @@ class Replies:
             leans = said.manner == "refusal" or phrases.needs_referent(said.text)
             if leans and said.manner != "answer" and (before := self._ledger.referent(number)):
                 address, step = before
-                self._show(address, answered(passages(step.text), said.text), calls=True)
+                self._show(address, answered(parts_of(step.text), said.text), calls=True)
 
     def openings(self) -> None:
         """The opening of each closing reply, newest first, or its request would look unanswered."""
@@ -99,8 +99,8 @@ class Replies:
                 left -= min(len(step.text), self._sheet.allowance * 4)
         return found
 
-    def _parts(self, number: int) -> tuple[Passage, ...]:
-        return passages(self._steps[number].text)
+    def _parts(self, number: int) -> tuple[ReplyPart, ...]:
+        return parts_of(self._steps[number].text)
 
     def _show(self, number: int, more: set[int], calls: bool = False, share: float = 1.0) -> bool:
         chosen, step = self._chosen[number] | more, self._steps[number]

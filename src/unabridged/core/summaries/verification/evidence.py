@@ -98,7 +98,7 @@ def gather_evidence(
     changed = Counter(path for _, path in between(ledger.files.changes, first - 1, last))
     talk = [f"{s.text} {' '.join(s.calls)}" for _, s in between(ledger.steps, first - 1, last)]
     talk += [turn.text for turn in turns if turn.number >= first]
-    topics = Counter(chain.from_iterable(sorted(stems(passage)) for passage in talk))
+    topics = Counter(chain.from_iterable(sorted(stems(each)) for each in talk))
     since = between(ledger.steps, last_address(turns), last)
     return Evidence(
         first,

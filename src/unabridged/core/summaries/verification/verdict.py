@@ -10,8 +10,8 @@ from unabridged.core.summaries.headings import sections
 from unabridged.core.summaries.verification.attribution import false_attribution
 from unabridged.core.summaries.verification.evidence import Evidence, gather_evidence
 from unabridged.core.summaries.verification.inventions import inventions
-from unabridged.core.summaries.verification.passages import Passage, join, split
 from unabridged.core.summaries.verification.replies import rejection
+from unabridged.core.summaries.verification.statements import Statement, join, split
 from unabridged.core.summaries.verification.success import false_success
 from unabridged.core.summaries.verification.wording import stems, words
 
@@ -37,7 +37,7 @@ _OFF_TOPIC = Fault("off topic", "Most of it is about something else.")
 @dataclass(frozen=True)
 class Verdict:
     text: str
-    """What was given, less the passages in `removed`."""
+    """What was given, less the statements in `removed`."""
     score: int
     faults: tuple[Fault, ...] = ()
     removed: tuple[str, ...] = ()
@@ -61,16 +61,16 @@ def verify_handover(text: str, ledger: Ledger, first: int, last: int, source: st
 
 def verify(text: str, evidence: Evidence) -> Verdict:
     """Removes what is false. What is left out is no fault, since the ledger keeps the facts."""
-    passages = split(text)
-    found = {i: list(_falsehoods(p, text, evidence)) for i, p in enumerate(passages) if p.text}
+    statements = split(text)
+    found = {i: list(_falsehoods(s, text, evidence)) for i, s in enumerate(statements) if s.text}
     false = {index: faults for index, faults in found.items() if faults}
     faults = list(dict.fromkeys(fault for some in false.values() for fault in some))
-    removed = tuple(passages[index].text for index in false)
-    kept = join(passages, false) if false else text
-    share = sum(map(len, removed)) / max(1, sum(len(p.text) for p in passages))
+    removed = tuple(statements[index].text for index in false)
+    kept = join(statements, false) if false else text
+    share = sum(map(len, removed)) / max(1, sum(len(s.text) for s in statements))
     score = 100 - round(_ALL_REMOVED * share)
     reason = "unfaithful" if score < ACCEPT_FROM else ""
-    if weakness := _strange_names(passages, evidence) or _weakness(kept, evidence):
+    if weakness := _strange_names(statements, evidence) or _weakness(kept, evidence):
         faults.append(weakness)
         score -= _VAGUE if weakness.kind == "vague" else _NO_SUMMARY
         if score < ACCEPT_FROM:
@@ -78,26 +78,26 @@ def verify(text: str, evidence: Evidence) -> Verdict:
     return Verdict(kept, score, tuple(faults), removed, reason)
 
 
-def _falsehoods(passage: Passage, summary: str, evidence: Evidence) -> Iterator[Fault]:
-    for kind, wording in inventions(passage, evidence):
+def _falsehoods(statement: Statement, summary: str, evidence: Evidence) -> Iterator[Fault]:
+    for kind, wording in inventions(statement, evidence):
         yield Fault(kind, f"Not in the source: {clip(wording, 160)}")
-    shown = clip(passage.text, 160)
-    if reason := false_attribution(passage, evidence):
+    shown = clip(statement.text, 160)
+    if reason := false_attribution(statement, evidence):
         yield Fault("false attribution", f"{shown} ({reason})")
-    if reason := false_success(passage, summary, evidence):
+    if reason := false_success(statement, summary, evidence):
         yield Fault("false success", f"{shown} ({reason})")
 
 
-def _strange_names(passages: list[Passage], evidence: Evidence) -> Fault | None:
+def _strange_names(statements: list[Statement], evidence: Evidence) -> Fault | None:
     """Other work on the same project shares this work's words, but few of its identifiers."""
-    names = {name for p in passages if not p.is_hypothetical for name in _NAME.findall(p.text)}
+    names = {name for s in statements if not s.is_hypothetical for name in _NAME.findall(s.text)}
     strangers = sum(name.lower() not in evidence.text for name in names)
     return _OFF_TOPIC if 2 * strangers > len(names) + 2 else None
 
 
 def _weakness(text: str, evidence: Evidence) -> Fault | None:
     about = stems(text)
-    sentences = [words(p.text) for p in split(text) if p.text and p.language is None]
+    sentences = [words(s.text) for s in split(text) if s.text and s.language is None]
     size = sum(map(len, sentences))
     topics = min(_FEWEST_TOPICS, len(evidence.topics) // 3)
     vague = len(about & evidence.topics) < topics

@@ -25,9 +25,9 @@ _HEADING = re.compile(r"#.*|.*:\**|\*\*[^*]*\*\*")
 _LABEL = re.compile(r"[\w' *&]{1,40}:")
 
 
-class Passage(NamedTuple):
+class Statement(NamedTuple):
     marker: str
-    """The indent and bullet, or the heading, before a line's first passage."""
+    """The indent and bullet, or the heading, before a line's first statement."""
     text: str
     end: str
     lead: str
@@ -43,18 +43,18 @@ class Passage(NamedTuple):
         return self.section.startswith(("next", "rejected"))
 
 
-def split(text: str) -> list[Passage]:
-    found: list[Passage] = []
+def split(text: str) -> list[Statement]:
+    found: list[Statement] = []
     heading = section = ""
     blocks = ["", *_FENCE.split(text)]
     for index, (language, block) in enumerate(zip(blocks[::2], blocks[1::2], strict=True)):
         # Small models often wrap their whole reply in a fence.
         is_prose = language in ("text", "markdown", "md") or not (language or blocks[1].strip())
         if index % 2 and not is_prose:
-            found.append(Passage("", "", f"```{language}\n", heading))
+            found.append(Statement("", "", f"```{language}\n", heading))
             rows = re.split(r"(?<!\\)\n", block.removesuffix("\n"))
-            found += [Passage("", row, "\n", heading, section, language) for row in rows]
-            found.append(Passage("", "", "```\n", heading))
+            found += [Statement("", row, "\n", heading, section, language) for row in rows]
+            found.append(Statement("", "", "```\n", heading))
             continue
         hidden = ENCLOSED.sub(_hide, block)
         start, label = 0, ""
@@ -73,7 +73,7 @@ def split(text: str) -> list[Passage]:
             if is_heading or (not body and found and found[-1].text != heading):
                 heading = body
             ending = piece[len(marker + body) :]
-            found.append(Passage(marker, body, ending, label or heading, section))
+            found.append(Statement(marker, body, ending, label or heading, section))
     return found
 
 
@@ -83,21 +83,21 @@ def _hide(match: re.Match[str]) -> str:
     return "X" * (len(match[0]) - 1) + ("." if closes and not match["code"] else "X")
 
 
-def join(passages: list[Passage], without: Collection[int]) -> str:
-    """A heading goes with the last passage under it, or it would lead in to what follows."""
+def join(statements: list[Statement], without: Collection[int]) -> str:
+    """A heading goes with the last statement under it, or it would lead in to what follows."""
     kept = {
-        p.lead for i, p in enumerate(passages) if i not in without and p.text not in ("", p.lead)
+        s.lead for i, s in enumerate(statements) if i not in without and s.text not in ("", s.lead)
     }
-    emptied = {passages[index].lead for index in without} - kept - {""}
+    emptied = {statements[index].lead for index in without} - kept - {""}
     # A handover's own headings stay: what follows may still be theirs, and must keep its place.
     emptied = {lead for lead in emptied if not HEADING.match(lead)}
     rows, row, marker = [], "", ""
-    for index, passage in enumerate(passages):
-        marker = marker or passage.marker
-        if index not in without and passage.text not in emptied:
-            row += passage.text + passage.end
-        if "\n" in passage.marker + passage.end or index == len(passages) - 1:
-            stays = row or not passage.text or HEADING.match(marker)
+    for index, statement in enumerate(statements):
+        marker = marker or statement.marker
+        if index not in without and statement.text not in emptied:
+            row += statement.text + statement.end
+        if "\n" in statement.marker + statement.end or index == len(statements) - 1:
+            stays = row or not statement.text or HEADING.match(marker)
             rows.append((marker + row).rstrip() if stays else None)
             row = marker = ""
     text = "\n".join(row for row in rows if row is not None)

@@ -26,12 +26,12 @@ _WORD = re.compile(r"\w{4,}|\d+")
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class ReplyPart:
     text: str
     worth: float
     words: frozenset[str]
     under: int | None
-    """The passage that it makes no sense without: a title, or a sentence that it continues."""
+    """The part that it makes no sense without: a title, or a sentence that it continues."""
     is_item: bool
     is_title: bool
 
@@ -59,14 +59,14 @@ def _rows(reply: str) -> Iterator[tuple[str, bool]]:
         yield CUT, True
 
 
-def passages(reply: str) -> tuple[Passage, ...]:
+def parts_of(reply: str) -> tuple[ReplyPart, ...]:
     # The cache must not hold more of a reply than is read.
-    return _passages(reply[: _SCANNED_CHARACTERS + 1])
+    return _parts_of(reply[: _SCANNED_CHARACTERS + 1])
 
 
 @lru_cache(maxsize=1024)
-def _passages(reply: str) -> tuple[Passage, ...]:
-    found: list[Passage] = []
+def _parts_of(reply: str) -> tuple[ReplyPart, ...]:
+    found: list[ReplyPart] = []
     # The latest title, the line that introduces a list, and the outermost item of that list.
     title = intro = outer = None
     for row, is_code in _rows(reply):
@@ -93,14 +93,14 @@ def _passages(reply: str) -> tuple[Passage, ...]:
                 under = first
             worth = _CODE_OR_TABLE_WORTH if is_code or is_table else phrases.worth(sentence)
             kept = clip(sentence, _LONGEST_SENTENCE)
-            found.append(Passage(kept, worth, stems_in(kept), under, is_item, is_title))
+            found.append(ReplyPart(kept, worth, stems_in(kept), under, is_item, is_title))
         if text.endswith(":") and not (is_item or is_title):
             intro = len(found) - 1
     return tuple(found)
 
 
-def with_context(parts: Sequence[Passage], index: int | None) -> set[int]:
-    """A passage and those that it stands under, but for greetings and lead-ins."""
+def with_context(parts: Sequence[ReplyPart], index: int | None) -> set[int]:
+    """A part and those that it stands under, but for greetings and lead-ins."""
     found: set[int] = set()
     while index is not None and len(found) < 4:
         if not found or parts[index].worth:
@@ -109,8 +109,8 @@ def with_context(parts: Sequence[Passage], index: int | None) -> set[int]:
     return found
 
 
-def excerpt(parts: Sequence[Passage], chosen: Collection[int]) -> str:
-    """The chosen passages, with a mark wherever something of worth is left out."""
+def excerpt(parts: Sequence[ReplyPart], chosen: Collection[int]) -> str:
+    """The chosen parts, with a mark wherever something of worth is left out."""
     pieces: list[str] = []
     for index, part in enumerate(parts):
         piece = part.text if index in chosen else CUT
@@ -119,13 +119,13 @@ def excerpt(parts: Sequence[Passage], chosen: Collection[int]) -> str:
     return " ".join(pieces)
 
 
-def opening(parts: Sequence[Passage]) -> set[int]:
+def opening(parts: Sequence[ReplyPart]) -> set[int]:
     """The first sentence that says something, which is most often the answer."""
     telling = (i for i, part in enumerate(parts) if part.worth and not part.introduces)
     return with_context(parts, next(telling, 0 if parts else None))
 
 
-def answered(parts: Sequence[Passage], answer: str) -> set[int]:
+def answered(parts: Sequence[ReplyPart], answer: str) -> set[int]:
     """What a short message answers: the options that it picks, or else the closing offer."""
     end = len(parts)
     while end and parts[end - 1].is_item:
@@ -139,8 +139,8 @@ def answered(parts: Sequence[Passage], answer: str) -> set[int]:
     return opening(parts) | ({end - 1} if end and end == len(parts) else set())
 
 
-def _option(parts: Sequence[Passage], key: str, last_list: int) -> Iterator[int]:
-    """The passages of the option with a number. A reply may number other things too."""
+def _option(parts: Sequence[ReplyPart], key: str, last_list: int) -> Iterator[int]:
+    """The parts of the option with a number. A reply may number other things too."""
     named, numbered = [], []
     for index, part in enumerate(parts):
         plain = phrases.folded(part.text)
@@ -162,7 +162,7 @@ def _option(parts: Sequence[Passage], key: str, last_list: int) -> Iterator[int]
             yield index
 
 
-def _belongs(parts: Sequence[Passage], index: int | None, start: int) -> bool:
+def _belongs(parts: Sequence[ReplyPart], index: int | None, start: int) -> bool:
     while index is not None and index > start:
         index = parts[index].under
     return index == start
