@@ -1,13 +1,11 @@
 """Making room in bytes by leaving out images and files, which leaves every word in the view."""
 
-from dataclasses import replace
-
 from unabridged.core.budget.policy import Limits
 from unabridged.core.budget.shorten import left_out
 from unabridged.core.budget.tokens import part_tokens
 from unabridged.core.model.messages import Media, TokenCounter
 from unabridged.core.model.validity import read_by_the_model
-from unabridged.core.model.view import Patch, Shown, View
+from unabridged.core.model.view import Shown, View
 
 
 def without_oldest_media(view: View, limits: Limits, count: TokenCounter) -> View:
@@ -16,16 +14,13 @@ def without_oldest_media(view: View, limits: Limits, count: TokenCounter) -> Vie
     for at, entry in enumerate(view):
         if not isinstance(entry, Shown):
             continue
-        message = entry.logged.message
-        for index, part in enumerate(message.parts):
+        replaced = entry.patch.texts if entry.patch else ()
+        for index, part in enumerate(entry.logged.message.parts):
             if load <= (limits.relieved if at < read else limits.ceiling):
                 break
-            patch = entry.patch or Patch(message.content_hash, {}, 0)
-            if isinstance(part, Media) and part.is_content and index not in patch.texts:
+            if isinstance(part, Media) and part.is_content and index not in replaced:
                 text = left_out(part, entry.logged.address)
-                saves = patch.saves + part_tokens(part, count) - count(text)
-                texts = {**patch.texts, index: text}
-                lighter = replace(entry, patch=Patch(patch.binds, texts, saves))
+                lighter = entry.patched({index: text}, part_tokens(part, count) - count(text))
                 load -= limits.weight(entry) - limits.weight(lighter)
                 view[at] = entry = lighter
     return view

@@ -17,7 +17,7 @@ from unabridged.core.model.messages import (
     TokenCounter,
     stable_hash,
 )
-from unabridged.core.model.view import Note, Patch, Shown, View
+from unabridged.core.model.view import Note, Shown, View
 from unabridged.core.text import printable
 
 EDITED = "[edited by the agent; the original is"
@@ -135,10 +135,8 @@ def rewritten(entry: Shown, text: str, count: TokenCounter) -> Shown | None:
     }
     if not parts:
         return None
-    earlier = entry.patch or Patch(message.content_hash, {}, 0)
-    texts = {**earlier.texts, **dict.fromkeys(parts, ""), min(parts): text}
     saves = sum(part_tokens(part, count) for part in parts.values()) - count(text)
-    return replace(entry, patch=Patch(earlier.binds, texts, earlier.saves + saves))
+    return entry.patched({**dict.fromkeys(parts, ""), min(parts): text}, saves)
 
 
 def _can_become_text(part: Part) -> bool:

@@ -5,7 +5,7 @@ the same request and revision give the same view in any process and any later re
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from unabridged.core.model.messages import Media, Message
@@ -121,6 +121,11 @@ class Shown:
     thinking: bool = True
     """False when its bound thinking is left out."""
     notice: bool = True
+
+    def patched(self, texts: Mapping[int, str], saves: int) -> "Shown":
+        """With these parts replaced as well, which saves so many more tokens."""
+        old = self.patch or Patch(self.logged.message.content_hash, {}, 0)
+        return replace(self, patch=Patch(old.binds, {**old.texts, **texts}, old.saves + saves))
 
     @property
     def notice_text(self) -> str:
