@@ -8,20 +8,14 @@ from unabridged.core.model.usage import Usage
 
 # How far one reply moves the factor: alone, and when the reply before said the same.
 _STEP, _CONFIRMED_STEP = 1.1, 1.35
-_SMALLEST_COUNTED = 1000
-"""In a smaller request, the provider's own framing outweighs the text."""
-_CLEAR_CHANGE = 50
-"""A request that differs by more tokens than this cannot honestly be reported at the same size."""
-_WINDOW_UNIT = 1024
-"""Local servers' windows are multiples of it."""
-_LEAST_RISE = 0.25
-"""A count that rises by less of a request's growth is not explained by another tokenizer."""
-_LEAST_KEPT = 0.45
-"""What a server that cuts still fills of its window. Ollama may keep only half."""
-_NEAR_THE_NEW = 0.25
-"""A count this near to what is new may be of that alone, from a server that keeps everything."""
+_SMALLEST_COUNTED = 1000  # In a smaller request, the provider's own framing distorts the ratio.
+_CLEAR_CHANGE = 50  # Requests that differ by more tokens should not be reported at one size.
+_WINDOW_UNIT = 1024  # Local servers' windows are multiples of it.
+_LEAST_RISE = 0.25  # No tokenizer explains a count that rises by less of the request's growth.
+_LEAST_KEPT = 0.45  # Of its window, by a server that cuts. Ollama may keep only half.
+_NEAR_THE_NEW = 0.25  # Some servers report only what is new, and keep everything.
+# Less unreported growth, in tokens or as a share of the window, may be an error of counting.
 _SURE_LOSS, _SURE_LOSS_SHARE = 2000, 0.15
-"""Less unreported growth, in tokens or as a share of the window, may be an error of counting."""
 _SMALLEST_WINDOW = 2000
 
 

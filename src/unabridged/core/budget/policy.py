@@ -16,10 +16,8 @@ BYTES_PER_TOKEN = 3
 """The least that text takes in a request, as a rule."""
 # The budgets from which a profile's checkpoint and recent steps have their full size.
 _FULL_CHECKPOINT, _FULL_RECENT = 48_000, 136_000
-_MARGIN = 0.08
-"""The share of the room that stays free, since new text is only counted roughly."""
-_LEAST_WORKING_ROOM = 1 / 8
-"""The share of the room left to work in, even if the fixed part alone is past `swap_at`."""
+_MARGIN = 0.08  # Of the room. It stays free, since new text is only counted roughly.
+_LEAST_WORKING_ROOM = 1 / 8  # Of the room, since the fixed part alone may be past `swap_at`.
 # What the checkpoint and the recent steps may take of the room, so that the next cut is far off:
 # in the balanced profile, and whatever the settings say.
 _USUAL_KEPT, _MOST_KEPT = 0.38, 0.7
