@@ -138,10 +138,7 @@ def rarity(holding: int, passages: int) -> float:
 
 
 def rough_stem(word: str) -> str:
-    """For comparing texts, and looser than the index's: `linter` meets `linting`.
-
-    The cut takes off the endings of other languages too.
-    """
+    """Looser than the index's: `linter` meets `linting`, and the cut suits other languages too."""
     return _DOER.sub("", _stem(word[:_LONGEST_TERM]))[:_ROUGH_STEM]
 
 
