@@ -15,7 +15,7 @@ from unabridged.core.model.messages import stable_hash
 from unabridged.core.model.rules import MOST_CHARACTERS
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.headings import sections
-from unabridged.core.summaries.verification.statements import QUOTATION
+from unabridged.core.summaries.verification.summary_parts import QUOTATION
 from unabridged.recall.dates import local_time
 from unabridged.recall.reach import projects_of
 from unabridged.store.log import Log

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from unabridged.core.ledger.phrases import folded, is_bare, split_sentences
 from unabridged.core.summaries.verification.evidence import Evidence, Exchange
 from unabridged.core.summaries.verification.inventions import is_quoted
-from unabridged.core.summaries.verification.statements import ENCLOSED, QUOTATION, Statement
+from unabridged.core.summaries.verification.summary_parts import ENCLOSED, QUOTATION, SummaryPart
 from unabridged.core.summaries.verification.wording import stems
 
 _ADDRESS = r"(?: \(?(?:at |in )?m\d+\)?)?"
@@ -86,10 +86,10 @@ _PROPOSAL = stems("plan proposal approach change proceed idea design suggestion"
 _ENGLISH = re.compile(r" (?:the|to|and|it|this|that|you|with|for|of|please|yes) ")
 
 
-def false_attribution(statement: Statement, evidence: Evidence) -> str:
+def false_attribution(part: SummaryPart, evidence: Evidence) -> str:
     """What is wrong with it, or nothing."""
-    text = " ".join(folded(statement.text).split())
-    if _HEADING.search(folded(statement.lead)) and (quote := _DIRECT.match(text)):
+    text = " ".join(folded(part.text).split())
+    if _HEADING.search(folded(part.lead)) and (quote := _DIRECT.match(text)):
         return _misquoted(quote, evidence)
     for claim in _CLAIM.finditer(text):
         before, after = text[: claim.start()], text[claim.end() :]
@@ -113,7 +113,7 @@ def false_attribution(statement: Statement, evidence: Evidence) -> str:
                 return "the user gave no such approval"
         elif not _asked(clause, evidence):
             return "the user said nothing of the kind"
-    return _not_agreed(text, evidence) if statement.section == "agreed" else ""
+    return _not_agreed(text, evidence) if part.section == "agreed" else ""
 
 
 def _not_agreed(text: str, evidence: Evidence) -> str:

@@ -7,7 +7,7 @@ from unabridged.core.ledger.names import EXTENSIONS
 from unabridged.core.ledger.phrases import folded
 from unabridged.core.summaries.headings import HEADING
 from unabridged.core.summaries.verification.evidence import Evidence
-from unabridged.core.summaries.verification.statements import ENCLOSED, Statement
+from unabridged.core.summaries.verification.summary_parts import ENCLOSED, SummaryPart
 from unabridged.core.summaries.verification.wording import stems, words
 
 # The ledger leaves these out, since it reads code, where `console.log` and `self.key` are no files.
@@ -71,14 +71,14 @@ _DONE = re.compile(
 )
 
 
-def inventions(statement: Statement, evidence: Evidence) -> Iterator[tuple[str, str]]:
+def inventions(part: SummaryPart, evidence: Evidence) -> Iterator[tuple[str, str]]:
     """The kind and the wording of each."""
-    text = statement.text
-    for kind, name in _unknown_names(statement, evidence):
-        if not _is_proposed(name, statement):
+    text = part.text
+    for kind, name in _unknown_names(part, evidence):
+        if not _is_proposed(name, part):
             yield kind, name
-    for quotation in () if statement.language else _quotations(statement):
-        if not is_quoted(quotation, evidence.words) and _is_cited(quotation, statement, evidence):
+    for quotation in () if part.language else _quotations(part):
+        if not is_quoted(quotation, evidence.words) and _is_cited(quotation, part, evidence):
             yield "invented quotation", quotation
     for commit in _COMMIT.findall(text) if _OF_COMMITS.search(text) else ():
         if commit not in evidence.text:
@@ -88,8 +88,8 @@ def inventions(statement: Statement, evidence: Evidence) -> Iterator[tuple[str, 
             yield "invented address", address
 
 
-def _unknown_names(statement: Statement, evidence: Evidence) -> Iterator[tuple[str, str]]:
-    text, language = statement.text, statement.language
+def _unknown_names(part: SummaryPart, evidence: Evidence) -> Iterator[tuple[str, str]]:
+    text, language = part.text, part.language
     for path in _paths(text, language is not None):
         if not _has_path(folded(path), evidence) and not _has_ending(path, evidence):
             yield "invented path", path
@@ -97,21 +97,21 @@ def _unknown_names(statement: Statement, evidence: Evidence) -> Iterator[tuple[s
     if language in _SHELLS or (language == "" and _COMMAND.match(text.strip("$ "))):
         commands.append(text.partition("#")[0])
     for command in commands:
-        if not all(_has_command(part, evidence) for part in re.split(r"&&|[|;]", command)):
+        if not all(_has_command(each, evidence) for each in re.split(r"&&|[|;]", command)):
             yield "invented command", command.strip()
 
 
-def _is_proposed(name: str, statement: Statement) -> bool:
+def _is_proposed(name: str, part: SummaryPart) -> bool:
     """A plan, or an option that was not taken, may name what does not exist and was never run."""
-    before, _, after = statement.text.partition(name)
+    before, _, after = part.text.partition(name)
     before, after = folded(before).rpartition("; ")[2], folded(after).partition("; ")[0]
     if _DONE.search(before[-40:]):
         return False
-    if statement.is_hypothetical:
+    if part.is_hypothetical:
         return True
     # "State, Next" mixes the two, so there the wording decides.
-    is_mixed = statement.section.startswith("state") and HEADING.match(statement.lead)
-    lead = "" if is_mixed else folded(statement.lead)
+    is_mixed = part.section.startswith("state") and HEADING.match(part.lead)
+    lead = "" if is_mixed else folded(part.lead)
     return bool(
         _PLAN_BEFORE.search(before) or _PLAN_AFTER.match(after) or _PLAN_BEFORE.search(lead)
     )
@@ -126,23 +126,22 @@ def is_quoted(quotation: str, original: str) -> bool:
     return True
 
 
-def _is_cited(quotation: str, statement: Statement, evidence: Evidence) -> bool:
+def _is_cited(quotation: str, part: SummaryPart, evidence: Evidence) -> bool:
     """Quotation marks also coin a name for something, or hold words that are yet to be written."""
     length = len(words(quotation).split())
     if length < 3 and stems(quotation) <= evidence.vocabulary:
         return False
-    before = folded(statement.text.partition(quotation)[0])
-    is_introduced = statement.section == "agreed" or _REPORTING.search(before[-40:])
-    if is_introduced or not words(before).strip():
+    before = folded(part.text.partition(quotation)[0])
+    if part.section == "agreed" or _REPORTING.search(before[-40:]) or not words(before).strip():
         return True
     is_name = length <= _LONGEST_TERM and quotation[0].islower()
-    return not is_name and not _is_proposed(quotation, statement)
+    return not is_name and not _is_proposed(quotation, part)
 
 
-def _quotations(statement: Statement) -> Iterator[str]:
-    if ">" in statement.marker:
-        yield statement.text
-    for match in ENCLOSED.finditer(statement.text):
+def _quotations(part: SummaryPart) -> Iterator[str]:
+    if ">" in part.marker:
+        yield part.text
+    for match in ENCLOSED.finditer(part.text):
         # Backticks also hold code written from memory, so only plain sentences in them count.
         if not match["code"] or re.fullmatch(r"[A-Z][\w:,']*(?: [\w:,.']+){3,}", match["code"]):
             yield match[0][1:-1]

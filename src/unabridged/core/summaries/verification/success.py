@@ -5,7 +5,7 @@ import re
 from unabridged.core.ledger.facts import Checked
 from unabridged.core.ledger.phrases import folded
 from unabridged.core.summaries.verification.evidence import Evidence
-from unabridged.core.summaries.verification.statements import Statement
+from unabridged.core.summaries.verification.summary_parts import SummaryPart
 from unabridged.core.summaries.verification.wording import words
 
 _SUBJECTS = {
@@ -34,11 +34,11 @@ _PURPOSE = re.compile(r"(\b(?:remain\w*|next|needs?|must|should|will)\b[^;]*?) s
 _AIM = re.compile(r"\b(?:next|pending|to ?do|goal|purpose)\b")
 
 
-def false_success(statement: Statement, summary: str, evidence: Evidence) -> str:
+def false_success(part: SummaryPart, summary: str, evidence: Evidence) -> str:
     """The failure that a sentence denies, or nothing."""
-    text = folded(statement.text)
-    is_listed_aim = _AIM.search(folded(statement.lead)) and statement.marker.strip()
-    is_aim = is_listed_aim or statement.section.startswith(("next", "purpose", "agreed"))
+    text = folded(part.text)
+    is_listed_aim = _AIM.search(folded(part.lead)) and part.marker.strip()
+    is_aim = is_listed_aim or part.section.startswith(("next", "purpose", "agreed"))
     if not evidence.failing or (is_aim and not re.search(r"\b(?:now|passed)\b", text)):
         return ""
     text = _PURPOSE.sub(r"\1", text)

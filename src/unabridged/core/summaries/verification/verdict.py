@@ -11,8 +11,8 @@ from unabridged.core.summaries.verification.attribution import false_attribution
 from unabridged.core.summaries.verification.evidence import Evidence, gather_evidence
 from unabridged.core.summaries.verification.inventions import inventions
 from unabridged.core.summaries.verification.replies import rejection
-from unabridged.core.summaries.verification.statements import Statement, join, split
 from unabridged.core.summaries.verification.success import false_success
+from unabridged.core.summaries.verification.summary_parts import SummaryPart, join, split
 from unabridged.core.summaries.verification.wording import stems, words
 
 LONGEST_HANDOVER = 12_000
@@ -37,7 +37,7 @@ _OFF_TOPIC = Fault("off topic", "Most of it is about something else.")
 @dataclass(frozen=True)
 class Verdict:
     text: str
-    """What was given, less the statements in `removed`."""
+    """What was given, less the parts in `removed`."""
     score: int
     faults: tuple[Fault, ...] = ()
     removed: tuple[str, ...] = ()
@@ -61,16 +61,16 @@ def verify_handover(text: str, ledger: Ledger, first: int, last: int, source: st
 
 def verify(text: str, evidence: Evidence) -> Verdict:
     """Removes what is false. What is left out is no fault, since the ledger keeps the facts."""
-    statements = split(text)
-    found = {i: list(_falsehoods(s, text, evidence)) for i, s in enumerate(statements) if s.text}
+    parts = split(text)
+    found = {i: list(_falsehoods(p, text, evidence)) for i, p in enumerate(parts) if p.text}
     false = {index: faults for index, faults in found.items() if faults}
     faults = list(dict.fromkeys(fault for some in false.values() for fault in some))
-    removed = tuple(statements[index].text for index in false)
-    kept = join(statements, false) if false else text
-    share = sum(map(len, removed)) / max(1, sum(len(s.text) for s in statements))
+    removed = tuple(parts[index].text for index in false)
+    kept = join(parts, false) if false else text
+    share = sum(map(len, removed)) / max(1, sum(len(p.text) for p in parts))
     score = 100 - round(_ALL_REMOVED * share)
     reason = "unfaithful" if score < ACCEPT_FROM else ""
-    if weakness := _strange_names(statements, evidence) or _weakness(kept, evidence):
+    if weakness := _strange_names(parts, evidence) or _weakness(kept, evidence):
         faults.append(weakness)
         score -= _VAGUE if weakness.kind == "vague" else _NO_SUMMARY
         if score < ACCEPT_FROM:
@@ -78,26 +78,26 @@ def verify(text: str, evidence: Evidence) -> Verdict:
     return Verdict(kept, score, tuple(faults), removed, reason)
 
 
-def _falsehoods(statement: Statement, summary: str, evidence: Evidence) -> Iterator[Fault]:
-    for kind, wording in inventions(statement, evidence):
+def _falsehoods(part: SummaryPart, summary: str, evidence: Evidence) -> Iterator[Fault]:
+    for kind, wording in inventions(part, evidence):
         yield Fault(kind, f"Not in the source: {clip(wording, 160)}")
-    shown = clip(statement.text, 160)
-    if reason := false_attribution(statement, evidence):
+    shown = clip(part.text, 160)
+    if reason := false_attribution(part, evidence):
         yield Fault("false attribution", f"{shown} ({reason})")
-    if reason := false_success(statement, summary, evidence):
+    if reason := false_success(part, summary, evidence):
         yield Fault("false success", f"{shown} ({reason})")
 
 
-def _strange_names(statements: list[Statement], evidence: Evidence) -> Fault | None:
+def _strange_names(parts: list[SummaryPart], evidence: Evidence) -> Fault | None:
     """Other work on the same project shares this work's words, but few of its identifiers."""
-    names = {name for s in statements if not s.is_hypothetical for name in _NAME.findall(s.text)}
+    names = {name for p in parts if not p.is_hypothetical for name in _NAME.findall(p.text)}
     strangers = sum(name.lower() not in evidence.text for name in names)
     return _OFF_TOPIC if 2 * strangers > len(names) + 2 else None
 
 
 def _weakness(text: str, evidence: Evidence) -> Fault | None:
     about = stems(text)
-    sentences = [words(s.text) for s in split(text) if s.text and s.language is None]
+    sentences = [words(p.text) for p in split(text) if p.text and p.language is None]
     size = sum(map(len, sentences))
     topics = min(_FEWEST_TOPICS, len(evidence.topics) // 3)
     vague = len(about & evidence.topics) < topics

@@ -25,9 +25,9 @@ _HEADING = re.compile(r"#.*|.*:\**|\*\*[^*]*\*\*")
 _LABEL = re.compile(r"[\w' *&]{1,40}:")
 
 
-class Statement(NamedTuple):
+class SummaryPart(NamedTuple):
     marker: str
-    """The indent and bullet, or the heading, before a line's first statement."""
+    """The indent and bullet, or the heading, before a line's first part."""
     text: str
     end: str
     lead: str
@@ -43,18 +43,18 @@ class Statement(NamedTuple):
         return self.section.startswith(("next", "rejected"))
 
 
-def split(text: str) -> list[Statement]:
-    found: list[Statement] = []
+def split(text: str) -> list[SummaryPart]:
+    found: list[SummaryPart] = []
     heading = section = ""
     blocks = ["", *_FENCE.split(text)]
     for index, (language, block) in enumerate(zip(blocks[::2], blocks[1::2], strict=True)):
         # Small models often wrap their whole reply in a fence.
         is_prose = language in ("text", "markdown", "md") or not (language or blocks[1].strip())
         if index % 2 and not is_prose:
-            found.append(Statement("", "", f"```{language}\n", heading))
+            found.append(SummaryPart("", "", f"```{language}\n", heading))
             rows = re.split(r"(?<!\\)\n", block.removesuffix("\n"))
-            found += [Statement("", row, "\n", heading, section, language) for row in rows]
-            found.append(Statement("", "", "```\n", heading))
+            found += [SummaryPart("", row, "\n", heading, section, language) for row in rows]
+            found.append(SummaryPart("", "", "```\n", heading))
             continue
         hidden = ENCLOSED.sub(_hide, block)
         start, label = 0, ""
@@ -73,7 +73,7 @@ def split(text: str) -> list[Statement]:
             if is_heading or (not body and found and found[-1].text != heading):
                 heading = body
             ending = piece[len(marker + body) :]
-            found.append(Statement(marker, body, ending, label or heading, section))
+            found.append(SummaryPart(marker, body, ending, label or heading, section))
     return found
 
 
@@ -83,21 +83,19 @@ def _hide(match: re.Match[str]) -> str:
     return "X" * (len(match[0]) - 1) + ("." if closes and not match["code"] else "X")
 
 
-def join(statements: list[Statement], without: Collection[int]) -> str:
-    """A heading goes with the last statement under it, or it would lead in to what follows."""
-    kept = {
-        s.lead for i, s in enumerate(statements) if i not in without and s.text not in ("", s.lead)
-    }
-    emptied = {statements[index].lead for index in without} - kept - {""}
+def join(parts: list[SummaryPart], without: Collection[int]) -> str:
+    """A heading goes with the last part under it, or it would lead in to what follows."""
+    kept = {p.lead for i, p in enumerate(parts) if i not in without and p.text not in ("", p.lead)}
+    emptied = {parts[index].lead for index in without} - kept - {""}
     # A handover's own headings stay: what follows may still be theirs, and must keep its place.
     emptied = {lead for lead in emptied if not HEADING.match(lead)}
     rows, row, marker = [], "", ""
-    for index, statement in enumerate(statements):
-        marker = marker or statement.marker
-        if index not in without and statement.text not in emptied:
-            row += statement.text + statement.end
-        if "\n" in statement.marker + statement.end or index == len(statements) - 1:
-            stays = row or not statement.text or HEADING.match(marker)
+    for index, part in enumerate(parts):
+        marker = marker or part.marker
+        if index not in without and part.text not in emptied:
+            row += part.text + part.end
+        if "\n" in part.marker + part.end or index == len(parts) - 1:
+            stays = row or not part.text or HEADING.match(marker)
             rows.append((marker + row).rstrip() if stays else None)
             row = marker = ""
     text = "\n".join(row for row in rows if row is not None)
