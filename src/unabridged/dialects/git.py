@@ -28,18 +28,7 @@ _PUSH = re.compile(
 _BRANCH = re.compile(
     r"^(?:Switched to (?:a new )?branch '(\S+)'|On branch (\S+)|## (\S+?)\.\.\.\S)", re.MULTILINE
 )
-_TREE_CHANGES = {
-    "merge",
-    "rebase",
-    "pull",
-    "stash",
-    "reset",
-    "apply",
-    "cherry-pick",
-    "revert",
-    "restore",
-    "clean",
-}
+_TREE_CHANGES = "merge rebase pull stash reset apply cherry-pick revert restore clean"
 _IDLE = {"list", "show", "drop", "--check", "--staged", "-n"}
 """After one of those verbs, these leave the files as they are."""
 _PULL_REQUEST = re.compile(r"^https://\S+/(?:pull|merge_requests)/\d+", re.MULTILINE)
@@ -51,7 +40,7 @@ def git_notes(commands: list[Command], output: str, status: int | None) -> Itera
         c.words[1]: c.words for c in commands if c.program in ("git", "gh", "glab") and c.words[1:]
     }
     switches = any(not {"-b", "-c"} & {*run[verb]} for verb in run.keys() & {"checkout", "switch"})
-    changes = {verb for verb in run.keys() & _TREE_CHANGES if not _IDLE & {*run[verb][2:3]}}
+    changes = [v for v in run.keys() & _TREE_CHANGES.split() if not _IDLE & {*run[v][2:3]}]
     if switches or changes or "checkout" in run.get("pr", []):
         yield Noted("tree changed")
     whole = any(

@@ -205,12 +205,12 @@ class FactReader:
         if (refusal := results.refusal(message, pending.actions)) is None:
             facts += self._settle(pending, message)
             return [*facts, *self._heard(notices.in_result(message, pending.actions))]
-        feedback, sure = refusal
+        typed, sure = refusal
+        feedback = words.without_context(typed)
         if not sure:
-            unverified = Noted("unverified", words.without_context(feedback))
-            return [*facts, Noted("failed call", pending.label), unverified]
+            return [*facts, Noted("failed call", pending.label), Noted("unverified", feedback)]
         facts.append(Noted("refused", pending.label))
-        if feedback := words.without_context(feedback):
+        if feedback:
             facts += [Said(feedback, "refusal"), *_named(feedback, "user")]
         return facts
 
