@@ -193,14 +193,11 @@ class Conversation:
 
         for index in sorted(self._lengths):
             offer_all([each for each in self._ranking.amendments(index) if each.takes_back])
-        rules = [
-            rule for rule in self._ledger.constraints if rule.number <= self._manuscript.through
-        ]
+        rules = [r for r in self._ledger.constraints if r.number <= self._manuscript.through]
         latest = {rule.text: rule for rule in rules if rule.text not in shown}
         ranked = sorted(latest.values(), key=lambda rule: (-rule.confidence, -rule.number))
-        for rule in [*self._manuscript.focused(ranked, lambda rule: rule.text), *ranked][
-            :_MOST_RULES
-        ]:
+        focused = self._manuscript.focused(ranked, lambda rule: rule.text)
+        for rule in [*focused, *ranked][:_MOST_RULES]:
             said = self._ledger.said
             first, end = position(said, rule.number - 1), position(said, rule.number)
             index = next(i for i in range(first, end) if rule.text in said[i][1].text)
