@@ -9,7 +9,7 @@ from tests.support.host import PATHS, PROTOCOLS, prose, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.core.model.identity import identities, own_key
-from unabridged.core.model.messages import Call, Message, Text
+from unabridged.core.model.messages import Call, Message, Text, stable_hash
 from unabridged.engine.plan import matching
 
 
@@ -371,3 +371,8 @@ def test_a_token_count_has_the_patch_that_the_turn_will_have(start):
     host.step(prose(40_000))
     counted = rig.post("/v1/messages/count_tokens", host.body(), host.headers).json()
     assert counted["input_tokens"] == host.finish().tokens
+
+
+def test_a_hosts_tag_that_the_user_only_mentions_stays_in_the_key_as_released():
+    typed = "What is <session_context> a </session_context> for?"
+    assert own_key(Message("user", (Text(typed),))) == stable_hash("user", typed.replace(" ", ""))

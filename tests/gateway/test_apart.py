@@ -16,7 +16,7 @@ from tests.support.host import PROTOCOLS, prose, sent_text
 from tests.support.provider import Raw, Reply, ToolCall
 from unabridged.actions.calls import tool_definitions
 from unabridged.store.log import Changes
-from unabridged.store.sql import store as sql_store
+from unabridged.store.sql import sessions as sql_sessions
 
 RULE = "Always label the trays in pencil."
 WORDS = {"ann": "quince", "bob": "medlar"}
@@ -141,8 +141,8 @@ def test_a_tool_reads_no_other_session_whole(open_gateway, monkeypatch):
         in_project(ann, "garden", f"job{number}").say("Sow the peas.").finish()
     call = ToolCall("mcp__ctx__grep", {"query": "quince"}, "toolu_1")
     in_project(ann, "garden", "work").say("Sow the beans.").send(Reply(calls=[call]))
-    read, whole = sql_store._session, set()
-    monkeypatch.setattr(sql_store, "_session", lambda row: whole.add(row[0]) or read(row))
+    read, whole = sql_sessions.session_of, set()
+    monkeypatch.setattr(sql_sessions, "session_of", lambda row: whole.add(row[0]) or read(row))
     project = {"X-Unabridged-Project": "garden"}
     assert ann.tool("grep", session="", headers=project, query="quince") == "No hits."
     assert "Sow the beans." in ann.tool("grep", query="beans", scope="project")

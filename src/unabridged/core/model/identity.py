@@ -79,8 +79,8 @@ def chain_on(parent: str, key: str) -> str:
 
 
 def _without_reminders(text: str) -> str:
-    # Gemini CLI writes its session's context anew at every start.
-    for tag in ("system-reminder", "session_context"):
-        first, *rest = text.split(f"<{tag}>")
-        text = first + "".join(piece.split(f"</{tag}>", 1)[-1] for piece in rest)
-    return text
+    # Gemini CLI opens its first message with this, and writes it anew at every start.
+    if text.startswith("<session_context>\n"):
+        text = text.split("</session_context>", 1)[-1]
+    first, *rest = text.split("<system-reminder>")
+    return first + "".join(piece.split("</system-reminder>", 1)[-1] for piece in rest)
