@@ -1,9 +1,11 @@
 """How Gemini's calls and results read, on the wire and in its CLI's files alike."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from unabridged.core.model.messages import Call, Json, value_text
+from unabridged.core.model.messages import Call, Json, Message, value_text
 
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 
@@ -20,6 +22,24 @@ def subagents_tasks(calls: Sequence[Call]) -> list[str]:
 def call_id(name: str, earlier_namesakes: int) -> str:
     """A call's own id is optional, and hosts add and drop ids afterwards."""
     return f"{name}:{earlier_namesakes}"
+
+
+def with_numbered_calls(reply: Message) -> Message:
+    parts, seen = list(reply.parts), Counter[str]()
+    for index, part in enumerate(parts):
+        if isinstance(part, Call):
+            parts[index] = replace(part, id=call_id(part.name, seen[part.name]))
+            seen[part.name] += 1
+    return replace(reply, parts=tuple(parts))
+
+
+def as_logged(saved: Sequence[Message]) -> Iterator[Message]:
+    """Pi and OpenCode save ids of their own for calls, which the log does not use."""
+    ids: dict[str, str] = {}
+    for message in saved:
+        numbered = with_numbered_calls(message)
+        ids |= {old.id: new.id for old, new in zip(message.calls, numbered.calls, strict=True)}
+        yield replace(numbered, call_id=ids.get(message.call_id, ""))
 
 
 def only_text(response: Json) -> str:

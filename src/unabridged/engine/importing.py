@@ -5,7 +5,7 @@ not always send a message as it saves it, so what the proxy saw is recognized by
 """
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,11 +15,10 @@ from unabridged.config.scope import storable
 from unabridged.core.budget.policy import Conditions, make_limits
 from unabridged.core.model.cuts import head_length
 from unabridged.core.model.identity import identities, is_unique, own_key
-from unabridged.core.model.messages import Call, Message
 from unabridged.core.model.view import Logged
 from unabridged.core.settings.table import make_settings
 from unabridged.core.text import encodable
-from unabridged.dialects.gemini import call_id
+from unabridged.dialects import gemini
 from unabridged.dialects.requests import NAME_NO_SESSION, summary_name
 from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
@@ -78,19 +77,6 @@ class SavedSession:
             return False
         holders = store.holding(self.identities[session.tip - 1])
         return any(each.id == session.id for each, _ in holders)
-
-
-def _as_gemini_names_calls(messages: list[Message]) -> Iterator[Message]:
-    """Pi and OpenCode save ids for calls, which the log does not use in Gemini's protocol."""
-    names: dict[str, str] = {}
-    for message in messages:
-        parts, seen = list(message.parts), Counter[str]()
-        for at, part in enumerate(parts):
-            if isinstance(part, Call):
-                names[part.id] = call_id(part.name, seen[part.name])
-                parts[at] = replace(part, id=names[part.id])
-                seen[part.name] += 1
-        yield replace(message, parts=tuple(parts), call_id=names.get(message.call_id, ""))
 
 
 def stored_id(store: Store, file: Path) -> str:
@@ -176,32 +162,38 @@ class _Merge:
         )
 
     def _held(self) -> list[int]:
-        saved, numbers = self._saved, []
+        saved, numbers, taken = self._saved, [], set[int]()
         parent: int | None = 0
-        last_reply = 0
-        # Each message with its key: as the file has it, and as the proxy may have seen it.
-        forms = [zip(saved.messages, saved.keys, strict=True)]
-        if self._before.last_turn.request.protocol == "gemini":
-            renamed = [*_as_gemini_names_calls(saved.messages)]
-            forms.append(zip(renamed, map(own_key, renamed), strict=True))
-        for identity, alike in zip(saved.identities, zip(*forms, strict=True), strict=True):
-            number = self._log.identities.get(identity, 0)
-            for message, key in alike:
-                if key and not number and parent is not None:
+        last_seen_reply = 0
+        for at, keys in enumerate(self._keys_in_the_log()):
+            message, number = saved.messages[at], self._log.identities.get(saved.identities[at], 0)
+            for key in filter(None, keys):
+                if not number and parent is not None:
                     number = self._children.get((parent, key), 0)
-                if message.role == "assistant":
-                    number = number or self._reply_elsewhere(message, key, last_reply)
-                    last_reply = number or last_reply
-            if key:
+                if not number and message.role == "assistant":
+                    # A random call id is found anywhere, and other replies only in their order.
+                    is_random = key == saved.keys[at] and any(map(is_unique, message.calls))
+                    number = self._reply_elsewhere(key, 0 if is_random else last_seen_reply, taken)
+            # What an earlier import added has a later address than its place in the conversation.
+            was_imported = number and self._log.messages[number].created == saved.times[at]
+            if number and message.role == "assistant" and not was_imported:
+                last_seen_reply = number
+            if saved.keys[at]:
                 parent = number or None
             numbers.append(number)
+            taken.add(number)
         return numbers
 
-    def _reply_elsewhere(self, reply: Message, key: str, after: int) -> int:
-        if not self._proxy_saw_it:
-            return 0
-        has_random_id = any(map(is_unique, reply.calls))
-        return next((n for n in self._replies.get(key, ()) if has_random_id or n > after), 0)
+    def _keys_in_the_log(self) -> Iterator[tuple[str, ...]]:
+        """For each message: its key as the file has it, and as the proxy may have seen it."""
+        saved = self._saved
+        if self._before.last_turn.request.protocol != "gemini":
+            return zip(saved.keys, strict=True)
+        return zip(saved.keys, map(own_key, gemini.as_logged(saved.messages)), strict=True)
+
+    def _reply_elsewhere(self, key: str, after: int, taken: set[int]) -> int:
+        alike = self._replies.get(key, ()) if self._proxy_saw_it else ()
+        return next((number for number in alike if number > after and number not in taken), 0)
 
     def _gaps(self) -> Iterator[range]:
         """The stretches to add."""

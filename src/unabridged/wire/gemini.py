@@ -6,7 +6,7 @@ afterwards, so in the log a call is known by its name and its place among its na
 
 import functools
 import re
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -15,7 +15,7 @@ from typing import Any
 from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Json, Media, Role, Text, Thinking, value_text
 from unabridged.core.model.usage import Usage
-from unabridged.dialects.gemini import call_id, only_text, response_text
+from unabridged.dialects.gemini import call_id, only_text, response_text, with_numbered_calls
 from unabridged.dialects.words import is_snapshot
 from unabridged.wire.format import Assembler, Entry, EntryBuilder, Format, Place, opaque, string
 
@@ -278,13 +278,7 @@ def _media(part: Json) -> Media | None:
 
 
 def _numbered(reply: Entry) -> Entry:
-    seen: Counter[str] = Counter()
-    parts = list(reply.message.parts)
-    for index, part in enumerate(parts):
-        if isinstance(part, Call):
-            parts[index] = replace(part, id=call_id(part.name, seen[part.name]))
-            seen[part.name] += 1
-    return replace(reply, message=replace(reply.message, parts=tuple(parts)))
+    return replace(reply, message=with_numbered_calls(reply.message))
 
 
 def _result(item: Json) -> Entry:

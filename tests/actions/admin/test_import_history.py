@@ -238,6 +238,17 @@ def test_what_the_proxy_has_seen_is_not_doubled(start, tmp_path, session, sent):
     assert log.live_branch() == list(log.messages) == list(range(1, 11))
 
 
+def test_a_stretch_that_the_proxy_missed_in_the_middle_is_added_once(start, tmp_path):
+    host = start().host(session="abc")
+    for prompt, answer in (("Sow.", "Sown."), ("Rest.", "Done.")):
+        host.say(prompt).finish(answer)
+    saved = talk("Sow.", "Sown.", "Water.", "Watered.", "Rest.", "Done.")
+    file = claude_file(tmp_path / "a", saved)
+    assert [cli_json("import", file)["added"] for _ in range(3)] == [3, 0, 0]
+    file = claude_file(tmp_path / "a", saved + talk("Water again.", "Watered."))
+    assert [cli_json("import", file)["added"] for _ in range(2)] == [2, 0]
+
+
 def test_calls_seen_in_geminis_protocol_are_not_doubled_by_the_ids_that_a_host_saves(
     start, tmp_path
 ):
