@@ -101,7 +101,7 @@ def _row(label: str, counts: Counter[str]) -> str:
         total = counts[name]
         shares = (f"{counts[f'{author} {name}'] / total:.0%}" for author in ("ours", "host"))
         cells.append(f"{' / '.join(shares)} of {total}" if total else "none")
-    return f"| {' | '.join(cells)} | {counts['lists'] / counts['ours tokens']:.1%} |"
+    return f"| {' | '.join(cells)} | {counts['lists'] / max(counts['ours tokens'], 1):.1%} |"
 
 
 def main(folder: Path, summarized: bool) -> None:

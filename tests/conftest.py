@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -14,6 +15,11 @@ from unabridged.store import open_store  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    # Or each full collection of garbage goes through every test and library.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

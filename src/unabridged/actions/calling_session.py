@@ -1,7 +1,7 @@
 """Which session made a tool call, when the host does not say. It is never "the latest"."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from unabridged.actions.action import ActionError
 from unabridged.actions.caller import Caller
 from unabridged.core.model.identity import is_unique
 from unabridged.core.model.messages import Call
-from unabridged.dialects.tools import is_recall
+from unabridged.dialects.tools import is_recall, strings
 from unabridged.recall.originals import read_body
 from unabridged.recall.reach import projects_of
 
@@ -50,15 +50,7 @@ def _is(call: Call, name: str, arguments: Mapping[str, Any]) -> bool:
     if call.name.endswith(name) and given(call.fields) == given(arguments):
         return True
     # In code mode the call is a line of a script.
-    texts = _texts_in(arguments)
+    texts = strings(dict(arguments))
     return (
         is_recall(call) and f"{name}(" in call.arguments and all(t in call.arguments for t in texts)
     )
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | list):
-        for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(each)

@@ -8,6 +8,7 @@ import click
 from unabridged.cli.options import json_option, setting_options, take_config
 from unabridged.cli.output import show_result, warn
 from unabridged.core.settings.table import SettingError
+from unabridged.core.text import counted
 from unabridged.transcripts.model import Transcript, TranscriptError
 
 
@@ -17,7 +18,7 @@ def open_transcript(path: Path) -> Transcript:
 
     transcript = sendable(read_transcript(path))
     if skipped := transcript.skipped:
-        warn(f"{path}: skipped {skipped} unreadable record{'s' if skipped > 1 else ''}")
+        warn(f"{path}: skipped {counted(skipped, 'unreadable record')}")
     if not transcript.records:
         raise TranscriptError(f"{path}: the session holds no messages")
     return transcript

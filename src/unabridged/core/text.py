@@ -51,3 +51,8 @@ def captured(match: re.Match[str]) -> str:
 def filled(template: str, **values: str) -> str:
     """With each `{{name}}` replaced. A value stays as it is, whatever it holds."""
     return re.sub(r"\{\{(\w+)\}\}", lambda slot: values.get(slot[1], slot[0]), template).strip()
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 message`, `1,200 messages`."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

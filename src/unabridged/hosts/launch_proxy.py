@@ -9,7 +9,7 @@ from pathlib import Path
 
 from unabridged.config import Config
 from unabridged.config.scope import Scope
-from unabridged.core.text import short_count
+from unabridged.core.text import counted, short_count
 from unabridged.engine.engine import Engine
 from unabridged.engine.saved_session import import_before_compaction
 from unabridged.hosts.launch import Host, Launch
@@ -82,7 +82,7 @@ def _outcome(engine: Engine, upstreams: Upstreams, launch: Launch) -> str:
     sent = f"{short_count(totals.tokens)} input tokens sent"
     if totals.tokens < totals.host_tokens:
         sent += f" in place of {short_count(totals.host_tokens)} ({saved:.0%} fewer)"
-    requests = f"{totals.requests} request{'s' if totals.requests > 1 else ''}"
+    requests = counted(totals.requests, "request")
     unused = (
         "; --from was not used, since no new conversation began"
         if engine.finder.handoff and not engine.finder.has_handed_off

@@ -12,8 +12,9 @@ from unabridged.actions.admin.forget_user import UserForgotten
 from unabridged.actions.admin.gc import Collected
 from unabridged.actions.admin.importing import Imported, ImportedMany
 from unabridged.actions.admin.migrate import Migration
+from unabridged.core.text import counted
 from unabridged.present import draws
-from unabridged.present.document import Document, Fields, counted
+from unabridged.present.document import Document, Fields
 from unabridged.present.hosts import host_rows
 
 _SIZES = {"bytes": "size", "free_bytes": "free"}

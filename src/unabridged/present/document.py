@@ -123,8 +123,3 @@ class Quotes:
 Block: TypeAlias = str | Fields | Table | Section | Quotes | Chart | Page
 """Each starts on a new line. A `str` is shown as it is, and may hold several lines."""
 Document: TypeAlias = Sequence[Block]
-
-
-def counted(number: int, noun: str) -> str:
-    """`1 message`, `1,200 messages`."""
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

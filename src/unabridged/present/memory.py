@@ -3,8 +3,9 @@
 from unabridged.actions.memory.markdown import PREFACE, TITLE, RulesExport
 from unabridged.actions.memory.rules import Dropped, Remembered, RuleFacts, RuleList, RuleLists
 from unabridged.actions.memory.suggestions import Suggestions
+from unabridged.core.text import counted
 from unabridged.present import draws
-from unabridged.present.document import Document, counted
+from unabridged.present.document import Document
 
 NO_RULES = "No rules yet. `unabridged remember TEXT` keeps one."
 _QUOTES_SHOWN = 4

@@ -11,6 +11,7 @@ from unabridged.core.ledger.facts import Check, Checked, Fact, Noted, Ran, Said,
 from unabridged.core.ledger.files import is_in_project, relative
 from unabridged.core.ledger.quoting import clip, few, line, quote
 from unabridged.core.summaries.digests import describe_calls
+from unabridged.core.text import counted
 
 _MILESTONES = ("commit", "reset", "push", "pull request")
 _UNVERIFIED = 50
@@ -20,10 +21,6 @@ _UNCHANGED = "no edits since"
 def _is_recent(ledger: Ledger, number: int) -> bool:
     """Refusals and failures that are probably fixed only mislead once the talk has moved on."""
     return ledger.messages_since(number) < 2
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _edits_since(ledger: Ledger, number: int) -> str:
@@ -82,7 +79,7 @@ def write_todos(manuscript: Manuscript, share: float) -> None:
     ledger, todos = manuscript.ledger, manuscript.ledger.todos
     fresh = ledger.has_fresh_todos
     section = Section.NEXT if fresh else Section.LOOPS
-    age = _counted(ledger.messages_since(todos.updated), "user message")
+    age = counted(ledger.messages_since(todos.updated), "user message")
     doubt = "" if fresh else f", {age} ago, may be out of date"
     items = [f"[{clip(task.status, 20)}] {clip(task.text, 160)}" for task in todos.open]
     for count in range(1, min(len(items), 30) + 1):
@@ -215,8 +212,8 @@ def write_changes(manuscript: Manuscript, share: float) -> None:
     commits = len(between(ledger.noted("commit"), since, end))
     files = len({path for _, path in between(ledger.files.changes, since, end)})
     parts = [
-        commits and _counted(commits, "commit"),
-        files and f"{_counted(files, 'file')} changed",
+        commits and counted(commits, "commit"),
+        files and f"{counted(files, 'file')} changed",
         _tally("failed checks", "fixed", errors, since),
         _tally("todos", "closed", todos, since),
         ledger.turn > since and f"a new request (m{ledger.turn})",

@@ -1,6 +1,7 @@
 """The panel's pages, a module for each, and what several of them show."""
 
-from unabridged.present.document import ACCENT, NOTICE, PageBlock, Paragraph, Span, counted
+from unabridged.core.text import counted
+from unabridged.present.document import ACCENT, NOTICE, PageBlock, Paragraph, Span
 
 
 def arrow(is_open: bool) -> Span:

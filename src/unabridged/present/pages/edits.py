@@ -3,7 +3,7 @@
 import time
 
 from unabridged.actions.pages.edits import Change, Edits
-from unabridged.core.text import short_count
+from unabridged.core.text import counted, short_count
 from unabridged.present import draws
 from unabridged.present.document import (
     BAD,
@@ -15,7 +15,6 @@ from unabridged.present.document import (
     Document,
     Page,
     PageBlock,
-    counted,
     line,
 )
 from unabridged.present.pages import arrow, waiting

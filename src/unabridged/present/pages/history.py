@@ -4,21 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from unabridged.actions.pages.history import LOOPS, History, Node
-from unabridged.core.text import preview
+from unabridged.core.text import counted, preview
 from unabridged.present import draws
 from unabridged.present.cells import folded
-from unabridged.present.document import (
-    BAD,
-    BOLD,
-    GOOD,
-    NOTICE,
-    QUIET,
-    Document,
-    Line,
-    Page,
-    counted,
-    line,
-)
+from unabridged.present.document import BAD, BOLD, GOOD, NOTICE, QUIET, Document, Line, Page, line
 from unabridged.present.pages import arrow
 from unabridged.present.pages.input import entry_line
 from unabridged.recall.descriptions import MessagePreview

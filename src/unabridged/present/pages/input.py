@@ -1,7 +1,7 @@
 """The page of what the next request holds."""
 
 from unabridged.actions.pages.input import Entry, NextInput
-from unabridged.core.text import short_count
+from unabridged.core.text import counted, short_count
 from unabridged.present import draws
 from unabridged.present.document import (
     ACCENT,
@@ -12,7 +12,6 @@ from unabridged.present.document import (
     Line,
     Page,
     PageBlock,
-    counted,
     line,
 )
 from unabridged.present.pages import waiting

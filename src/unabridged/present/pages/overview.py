@@ -1,7 +1,7 @@
 """The page with the chart, its marks, and the story of the chosen request."""
 
 from unabridged.actions.pages.overview import Overview
-from unabridged.core.text import short_count
+from unabridged.core.text import counted, short_count
 from unabridged.present import draws
 from unabridged.present.document import (
     BAD,
@@ -17,7 +17,6 @@ from unabridged.present.document import (
     PageBlock,
     Paragraph,
     Span,
-    counted,
     line,
 )
 from unabridged.present.layout import lay_out

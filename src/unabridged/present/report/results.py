@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from unabridged.actions.report.cost import CACHE_READ, CACHE_WRITE, Cost
 from unabridged.actions.report.results import ReplayReport, Report, ReportPage, Spread
 from unabridged.core.secrets import mask_secrets
-from unabridged.core.text import preview, short_count
+from unabridged.core.text import counted, preview, short_count
 from unabridged.present import draws
-from unabridged.present.document import Bar, Chart, Document, Quotes, Section, Table, counted
+from unabridged.present.document import Bar, Chart, Document, Quotes, Section, Table
 from unabridged.present.report.money import dollars
 
 _CHART_HEIGHT = 10

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from unabridged.actions.report.totals import Spending, Spent
-from unabridged.core.text import short_count
+from unabridged.core.text import counted, short_count
 from unabridged.present import draws
-from unabridged.present.document import Document, Section, Table, counted, line
+from unabridged.present.document import Document, Section, Table, line
 from unabridged.present.report.money import dollars
 
 _SPENT = ("Requests", "Input", "Cached", "Output", "Price", "Saved")
