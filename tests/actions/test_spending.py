@@ -255,3 +255,10 @@ def test_the_status_of_an_imported_session_gives_the_size_that_its_report_shows(
     assert "its last request: 21k tokens, with system prompt and tools" in status
     assert "saved messages only" in status
     assert "Fixed" not in status
+
+
+def test_the_report_and_the_list_say_what_a_reader_of_imported_sessions_could_mistake():
+    imported([said("a", None) | {"cwd": "/srv/elsewhere"}, reply("b", "a")])
+    assert "too few output tokens" in " ".join(cli("report", "--all").stdout.split())
+    assert "None is of this project" in cli("sessions").stdout
+    assert "None is of this project" not in cli("sessions", "--all").stdout

@@ -180,3 +180,8 @@ def test_a_command_whose_condition_may_have_failed_changed_nothing():
     session.bash("grep -q old b.py && rm b.py; echo done", "done")
     session.bash("grep -q old c.py && rm c.py")
     assert files(session) == [["out.txt"], [], ["c.py"]]
+
+
+def test_a_name_is_found_without_the_line_number_or_marks_beside_it():
+    text = "46→notes.txt 7│seed_tray.py “sow.md”—água.py"
+    assert names_in(text) == ("notes.txt", "seed_tray.py", "sow.md", "água.py")

@@ -1,12 +1,12 @@
 """sessions: the list of them, each under a short id."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from unabridged.actions.action import Action, Parameter
 from unabridged.actions.caller import Caller
-from unabridged.actions.results import Result
+from unabridged.actions.results import NOT_IN_JSON, Result
 from unabridged.recall.reach import projects_of
 from unabridged.store.records import Session
 
@@ -48,6 +48,8 @@ class SessionList(Result):
     sessions: list[ListedSession]
     elsewhere: int
     """How many more there are in other projects."""
+    is_widened: bool = field(default=False, metadata=NOT_IN_JSON)
+    """Whether all are listed because this project has none."""
 
 
 def session_facts(caller: Caller, session: Session) -> SessionFacts:
@@ -82,7 +84,9 @@ def run_sessions(caller: Caller, *, all: bool) -> SessionList:
         for each in everywhere
         if each.id in near or not near
     ]
-    return SessionList(listed, elsewhere=len(everywhere) - len(listed))
+    return SessionList(
+        listed, elsewhere=len(everywhere) - len(listed), is_widened=not (all or near)
+    )
 
 
 def short_ids(sessions: Sequence[Session]) -> dict[str, str]:

@@ -29,6 +29,8 @@ def _sessions(result: SessionList) -> Document:
     table = Table([[" ".join(cell.splitlines()) for cell in row] for row in rows], header)
     if result.elsewhere:
         return [table, f"{result.elsewhere} more in other projects; --all lists them."]
+    if result.is_widened:
+        return [table, "None is of this project, so these are those of all projects."]
     return [table]
 
 

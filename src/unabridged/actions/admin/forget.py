@@ -183,7 +183,7 @@ def _failure(place: object, clean: Callable[[], object]) -> str:
 ACTION = Action(
     "forget",
     "Erase a session and its subagents, also from backups. A dry run without --apply, which "
-    "needs the session named.",
+    "needs the session's whole id.",
     run_forget,
     parameters=(
         APPLY,

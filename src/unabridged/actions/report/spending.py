@@ -67,6 +67,10 @@ def gather(caller: Caller, since: str | None) -> Spending:
         models=_dearest_first(models),
         unreported_requests=unreported,
         requests_past_window=past_window,
+        has_saved_claude_code=any(
+            session.host == "claude-code" and any(each.mode == IMPORTED for each in events)
+            for session, events in requests
+        ),
     )
 
 

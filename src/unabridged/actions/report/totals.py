@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from unabridged.actions.results import OMIT_NONE, Result
+from unabridged.actions.results import NOT_IN_JSON, OMIT_NONE, Result
 
 
 @dataclass
@@ -35,4 +35,5 @@ class Spending(Result):
     """Answered through the proxy with no usage, and so in no sum."""
     requests_past_window: int
     """Those that would not have fitted without the proxy."""
+    has_saved_claude_code: bool = field(metadata=NOT_IN_JSON)
     html: str | None = field(default=None, metadata=OMIT_NONE)

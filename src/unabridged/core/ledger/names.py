@@ -25,6 +25,8 @@ _SCANNED_CHARACTERS = 100_000
 _SEPARATORS = bytes(
     code if code > 127 or chr(code).isalnum() or chr(code) in "_.-" else 32 for code in range(256)
 )
+# Beyond ASCII: dashes, quotes, arrows and rules, such as the one after a line's number.
+_SYMBOLS = re.compile(r"[«»\u2000-\u2bff\u3000-\u3003]+")
 _ESCAPE = re.compile(r"\\(?:[\\nrtbf]|u[0-9a-fA-F]{4})")
 # Outside JSON, a backslash before a file's name, or in a path from a drive, is part of a path.
 _ESCAPE_OUTSIDE_PATH = re.compile(
@@ -68,6 +70,8 @@ def names_of_token(token: bytes) -> tuple[str, ...]:
     word = token.decode(errors="ignore").strip("-").rstrip(".")
     if len(word) > 2 * _LONGEST_NAME:
         return ()
+    if len(pieces := _SYMBOLS.split(word)) > 1:
+        return tuple(name for piece in pieces for name in names_of_token(piece.encode()))
     if word.isidentifier():  # Most are, and need no splitting.
         return (word,) if _NAME.match(word) else ()
     stem, _, extension = word.rpartition(".")

@@ -36,6 +36,11 @@ def _spending(spending: Spending) -> Document:
         f"{counted(spending.sessions, 'session')}. These are list prices: a subscription is not "
         "billed by the token."
     )
+    if spending.has_saved_claude_code:
+        notes.append(
+            "Some versions of Claude Code save too few output tokens, so the prices of imported "
+            "sessions can be low."
+        )
     if own.requests:
         notes.append(f"Included: {counted(own.requests, 'call')} of our own. Price: {_price(own)}.")
     notes.append(
