@@ -35,10 +35,16 @@ def body(texts, **fields):
     return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode()
 
 
+def image(number):
+    data = f"{number:04}" * MB
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+
+
 # How many connections keep sending, and what. One emoji makes Python's text four times as large.
 KINDS = {
     "none": (0, lambda: b""),
     "large": (5, lambda: body([PROSE * (120 * MB // len(PROSE)) + "🌱"])),
+    "images": (1, lambda: body([[image(n) for n in range(30)]])),
     "compressed": (50, lambda: gzip.compress(body([PROSE * (120 * MB // len(PROSE))]), 1)),
     "medium": (150, lambda: body([PROSE * 300] * 351)),
     "dense": (50, lambda: body(["Go."], metadata=[[]] * (4 * MB))),

@@ -2,7 +2,7 @@
 
     python -m benchmarks.importing FOLDER
 
-FOLDER holds saved sessions as JSON Lines. Times are processor time, the least of several runs.
+FOLDER holds Claude Code's saved sessions. Times are processor time, the least of several runs.
 """
 
 import compileall
@@ -57,6 +57,19 @@ def copied(files: list[Path], folder: Path, times: int) -> list[Path]:
     return sorted(folder.iterdir())
 
 
+def joined(files: list[Path], target: Path) -> Path:
+    """The messages of Claude Code's files, as one session."""
+    last = None
+    with target.open("w", encoding="utf-8") as out:
+        for file in files:
+            for record in map(json.loads, file.read_bytes().splitlines()):
+                if "uuid" in record:
+                    record |= {"sessionId": "long", "parentUuid": last, "isSidechain": False}
+                    last = record["uuid"] = f"{file.name}-{record['uuid']}"
+                    print(json.dumps(record), file=out)
+    return target
+
+
 def sizes(home: Path) -> tuple[list[str], int]:
     """The sessions' ids, and the bytes of their messages as a request would hold them."""
     with closing(open_store(home)) as store:
@@ -96,6 +109,11 @@ def main() -> None:
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as work:
             measure(copied(files, Path(work, "sessions"), times), Path(work))
+    with tempfile.TemporaryDirectory() as work:
+        long = joined(copied(files, Path(work, "sessions"), 5), Path(work, "long.jsonl"))
+        seconds, megabytes = run(Path(work, "home"), "import", str(long))
+        size = long.stat().st_size / 1e6
+        print(f"one session of {size:.0f} MB: {seconds:.1f} s and {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
