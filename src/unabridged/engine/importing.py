@@ -5,10 +5,12 @@ not always send a message as it saves it, so what the proxy saw is recognized by
 """
 
 import contextlib
-from collections import defaultdict
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from unabridged.config.scope import storable
@@ -165,15 +167,19 @@ class _Merge:
         saved, numbers, taken = self._saved, [], set[int]()
         parent: int | None = 0
         last_seen_reply = 0
-        for at, keys in enumerate(self._keys_in_the_log()):
-            message, number = saved.messages[at], self._log.identities.get(saved.identities[at], 0)
-            for key in filter(None, keys):
+        seen_keys = self._keys_as_the_proxy_saw_them()
+        latest = self._latest_addresses(seen_keys)
+        for at, message in enumerate(saved.messages):
+            number = self._log.identities.get(saved.identities[at], 0)
+            for key in filter(None, dict.fromkeys((saved.keys[at], seen_keys[at]))):
                 if not number and parent is not None:
                     number = self._children.get((parent, key), 0)
                 if not number and message.role == "assistant":
                     # A random call id is found anywhere, and other replies only in their order.
-                    is_random = key == saved.keys[at] and any(map(is_unique, message.calls))
-                    number = self._reply_elsewhere(key, 0 if is_random else last_seen_reply, taken)
+                    if key == saved.keys[at] and any(map(is_unique, message.calls)):
+                        number = self._reply_between(key, 0, self._log.newest, taken)
+                    else:
+                        number = self._reply_between(key, last_seen_reply, latest[at], taken)
             # What an earlier import added has a later address than its place in the conversation.
             was_imported = number and self._log.messages[number].created == saved.times[at]
             if number and message.role == "assistant" and not was_imported:
@@ -184,16 +190,35 @@ class _Merge:
             taken.add(number)
         return numbers
 
-    def _keys_in_the_log(self) -> Iterator[tuple[str, ...]]:
-        """For each message: its key as the file has it, and as the proxy may have seen it."""
-        saved = self._saved
+    def _keys_as_the_proxy_saw_them(self) -> list[str]:
         if self._before.last_turn.request.protocol != "gemini":
-            return zip(saved.keys, strict=True)
-        return zip(saved.keys, map(own_key, gemini.as_logged(saved.messages)), strict=True)
+            return self._saved.keys
+        return [own_key(message) for message in gemini.as_logged(self._saved.messages)]
 
-    def _reply_elsewhere(self, key: str, after: int, taken: set[int]) -> int:
-        alike = self._replies.get(key, ()) if self._proxy_saw_it else ()
-        return next((number for number in alike if number > after and number not in taken), 0)
+    def _latest_addresses(self, keys: list[str]) -> list[int]:
+        """For each message, the latest that it can have, so that no "Done." takes a later one's.
+
+        A reply's address is sure if the log has it after the same message, and the file has that
+        pair only once. What precedes it in the file precedes it in the log.
+        """
+        rows = self._log.messages
+        replies = (row for row in rows.values() if row.role == "assistant" and row.parent)
+        logged = {(rows[row.parent].key, row.key): row.number for row in replies}
+        keyed = [at for at, key in enumerate(keys) if key]
+        pairs = {at: (keys[before], keys[at]) for before, at in pairwise(keyed)}
+        counts, latest, bound = Counter(pairs.values()), [], self._log.newest
+        for at in reversed(range(len(keys))):
+            if (pair := pairs.get(at)) and pair in logged and counts[pair] == 1:
+                latest.append(logged[pair])
+                bound = logged[pair] - 1
+            else:
+                latest.append(bound)
+        return latest[::-1]
+
+    def _reply_between(self, key: str, after: int, latest: int, taken: set[int]) -> int:
+        alike = self._replies.get(key, []) if self._proxy_saw_it else []
+        places = range(bisect(alike, after), bisect(alike, latest))
+        return next((alike[at] for at in places if alike[at] not in taken), 0)
 
     def _gaps(self) -> Iterator[range]:
         """The stretches to add."""

@@ -249,6 +249,20 @@ def test_a_stretch_that_the_proxy_missed_in_the_middle_is_added_once(start, tmp_
     assert [cli_json("import", file)["added"] for _ in range(2)] == [2, 0]
 
 
+@pytest.mark.parametrize("missed_at", [0, 2])
+def test_a_missed_reply_is_not_taken_for_a_later_one_with_the_same_words(
+    start, tmp_path, missed_at
+):
+    host = start().host(session="abc")
+    for prompt, answer in (("Sow.", "Sown."), ("Rest.", "Done.")):
+        host.say(prompt).finish(answer)
+    saved = talk("Sow.", "Sown.", "Rest.", "Done.")
+    saved[missed_at:missed_at] = talk("Never water the cactus.", "Done.")
+    file = claude_file(tmp_path / "a", saved)
+    assert [cli_json("import", file)["added"] for _ in range(2)] == [3, 0]
+    assert "Never water the cactus." in cli("expand", "m5").stdout
+
+
 def test_calls_seen_in_geminis_protocol_are_not_doubled_by_the_ids_that_a_host_saves(
     start, tmp_path
 ):
