@@ -1,6 +1,7 @@
 """Exports of opencode-lossless: a row for each prompt, piece of a reply and finished call."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from unabridged.core.model.messages import Json, Message
@@ -73,7 +74,8 @@ class _Lossless(SessionReader):
     def __init__(self, early: set[str]) -> None:
         super().__init__()
         self.early, self.reply_name = early, ""
-        self.seen: set[tuple[str, str]] = set()
+        self.seen: dict[str, list[str]] = defaultdict(list)
+        """The texts of the rows so far, by their message's id."""
         self.spans: dict[str, range] = {}
         """The records that each row became, by its entry's id."""
 
@@ -114,12 +116,7 @@ class _Lossless(SessionReader):
                 words, *files = (content.message("user", t) for t in _BEFORE_FILES.split(text))
                 self.add(content.merged(words, content.as_reminder(files[0])) if files else words)
             case "assistant", "tool":
-                # A reply whose end the plugin missed comes later as one row, with one call's id.
-                pieces = enumerate(_BEFORE_A_CALL.split(text))
-                for n, piece in [(n, each) for n, each in pieces if (name, each) not in self.seen]:
-                    role, part = ("toolResult", "tool") if n else ("assistant", "text")
-                    entry_id = f"{session}:{part}:{name}:{call_id}_{n}"
-                    self._read_message({**record, "entryId": entry_id, "role": role, "text": piece})
+                self._read_late_reply(record, session, name, call_id)
             case "assistant", _:
                 self.add_to_reply(content.message("assistant", text))
             case "toolResult", "tool" if call := _FINISHED_CALL.fullmatch(text):
@@ -135,4 +132,15 @@ class _Lossless(SessionReader):
                 self.add(content.as_reminder(content.message("user", text)))
             case _:
                 raise ShapeError
-        self.seen.add((name, text))
+        self.seen[name].append(text)
+
+    def _read_late_reply(self, record: Json, session: str, name: str, call_id: str) -> None:
+        """One whose end the plugin missed. It comes whole in one row, with one call's id."""
+        rest = f"\n\n{record['text']}\n\n"
+        for earlier in self.seen[name]:
+            rest = rest.replace(f"\n\n{earlier}\n\n", "\n\n", 1)
+        for n, piece in enumerate(_BEFORE_A_CALL.split(rest[2:-2])):
+            role, kind = ("toolResult", "tool") if n else ("assistant", "text")
+            entry_id = f"{session}:{kind}:{name}:{call_id}_{n}"
+            if piece:
+                self._read_message({**record, "entryId": entry_id, "role": role, "text": piece})

@@ -243,6 +243,20 @@ def test_the_answers_of_the_plugins_commands_are_not_the_users_words(tmp_path, r
     assert typed_in(path) == ["Never prune in spring."]
 
 
+def test_a_reply_that_comes_again_whole_adds_only_what_its_rows_lacked(tmp_path):
+    call = 'tool shell {"command":"water"}\n'
+    rows = [
+        row("ses_1:text:msg_2:0", "assistant", "One."),
+        row("ses_1:text:msg_2:1", "assistant", "Two."),
+        row("ses_1:tool:msg_2:c1", "toolResult", f"{call}Wet."),
+        row("ses_1:text:msg_2:2", "assistant", "Three."),
+    ]
+    whole = "\n\n".join([*(each["text"] for each in rows), f"{call}error: Interrupted"])
+    path = save(tmp_path, ROWS[0], *rows, row("ses_1:tool:msg_2:c2", "assistant", whole))
+    texts = [message.text for message in messages_of(path)[1:]]
+    assert texts == ["One.\nTwo.\nThree.", "Wet.", "error: Interrupted"]
+
+
 def test_a_history_that_the_plugin_carried_into_another_session_stays_one(tmp_path):
     carried = row("ses_2:prompt:msg_8", "user", "LCM import: 1 messages inserted")
     path = save(tmp_path, ROWS[0], carried, row("ses_2:prompt:msg_9", "user", "Sow."))
