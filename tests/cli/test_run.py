@@ -65,6 +65,12 @@ def test_a_user_who_exempts_everything_from_their_network_proxy_stays_exempt(mon
     assert run("print(urllib.request.proxy_bypass('inner.test'))").stdout == "True\n"
 
 
+def test_a_star_among_other_exemptions_does_not_stand_in_for_the_loopback(monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://corporate.test")
+    monkeypatch.setenv("no_proxy", "inner.test,*")
+    assert run("print(urllib.request.proxy_bypass('127.0.0.1'))").stdout == "True\n"
+
+
 def test_a_command_on_bedrock_is_told_first_that_nothing_can_be_signed(provider, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", os.environ["ANTHROPIC_BASE_URL"])
     done = run("""

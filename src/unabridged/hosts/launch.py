@@ -48,7 +48,7 @@ def hook_line(*arguments: str) -> str:
 def loopback_exempted(environment: Mapping[str, str]) -> dict[str, str]:
     """NO_PROXY with our address. Most programs honour `*` only when it stands alone."""
     theirs = environment.get("no_proxy") or environment.get("NO_PROXY") or LOOPBACK
-    exempt = theirs if {"*", LOOPBACK} & {*theirs.split(",")} else f"{theirs},{LOOPBACK}"
+    exempt = theirs if theirs == "*" or LOOPBACK in theirs.split(",") else f"{theirs},{LOOPBACK}"
     return {"no_proxy": exempt, "NO_PROXY": exempt}
 
 
