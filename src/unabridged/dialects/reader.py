@@ -64,7 +64,9 @@ def _named(text: str, source: Source, paths: tuple[str, ...] = ()) -> list[Fact]
 
 
 def _stated_folder(text: str) -> str:
-    folders = (resolve("", captured(each).strip()) for each in STATED_FOLDER.finditer(text))
+    # A tag may close on the same line.
+    stated = (captured(each).partition("</")[0] for each in STATED_FOLDER.finditer(text))
+    folders = (resolve("", each.strip()) for each in stated)
     return next(filter(is_absolute, folders), "")
 
 

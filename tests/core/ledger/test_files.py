@@ -118,6 +118,7 @@ def test_the_root_is_learnt_from_the_host():
     "statement",
     [
         "<cwd>\n/srv/own\n</cwd>",
+        "<env>Working directory: /srv/own</env>",
         "- **Workspace Directories:**\n  - /srv/own",
         "Working directory: see below\nWorking directory: /srv/own",
     ],
