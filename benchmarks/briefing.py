@@ -24,9 +24,10 @@ from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text
 from unabridged.dialects.words import human_words, is_human_turn
 from unabridged.engine.engine import Engine
-from unabridged.engine.importing import SavedSession, add_saved
-from unabridged.engine.saved_requests import whole_session
-from unabridged.engine.saved_session import prepare_saved
+from unabridged.engine.saved.as_a_turn import prepare_saved
+from unabridged.engine.saved.importing import add_saved
+from unabridged.engine.saved.requests import whole_session
+from unabridged.engine.saved.session import SavedSession
 from unabridged.recall.index import catch_up
 from unabridged.store import Store, open_store
 from unabridged.transcripts import Transcript

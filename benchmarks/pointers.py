@@ -26,8 +26,8 @@ from unabridged.core.model.notes import POINTER
 from unabridged.core.model.view import Note, Shown, View
 from unabridged.core.text import short_count
 from unabridged.engine.engine import Engine
-from unabridged.engine.saved_requests import requests, whole_session
-from unabridged.engine.saved_session import prepare_saved
+from unabridged.engine.saved.as_a_turn import prepare_saved
+from unabridged.engine.saved.requests import requests, whole_session
 from unabridged.engine.tokenizer import count_tokens
 from unabridged.recall.index import catch_up
 from unabridged.store import open_store

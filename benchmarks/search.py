@@ -19,7 +19,7 @@ from unabridged.actions.recall import run_grep
 from unabridged.config.scope import Scope
 from unabridged.core.model.messages import Message, Text
 from unabridged.core.terms import split_passages
-from unabridged.engine.saved_session import log_whole
+from unabridged.engine.saved.as_a_turn import log_whole
 from unabridged.store import Store, open_store
 from unabridged.store.search import Filter
 from unabridged.transcripts import Transcript, read_transcript

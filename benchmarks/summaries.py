@@ -12,7 +12,7 @@ from pathlib import Path
 from unabridged.core.settings.table import make_settings
 from unabridged.engine.background.jobs import Job, Jobs
 from unabridged.engine.cache import SessionKey
-from unabridged.engine.saved_session import log_whole
+from unabridged.engine.saved.as_a_turn import log_whole
 from unabridged.store import open_store
 from unabridged.store.events import SummaryEvent
 from unabridged.summarize.client import Client

@@ -13,7 +13,7 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.usage import Usage
 from unabridged.engine.engine import Engine
-from unabridged.engine.saved_requests import ROUTE, requests
+from unabridged.engine.saved.requests import ROUTE, requests
 from unabridged.panel.app import Panel
 from unabridged.store import Store, open_store
 from unabridged.transcripts import read_transcript

@@ -93,7 +93,7 @@ def _serve(service: Service, listener: socket.socket, version: str) -> None:
 
 def _recover_history(store: "Store", session: str) -> None:
     """From the host's own file, for a session that it compacted before the service was there."""
-    from unabridged.engine.saved_session import import_before_compaction
+    from unabridged.engine.saved.as_a_turn import import_before_compaction
     from unabridged.transcripts.gemini import file_with_summary
     from unabridged.transcripts.opencode_database import sessions_in
     from unabridged.transcripts.places import gemini_folder, hosts_files

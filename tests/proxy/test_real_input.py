@@ -10,7 +10,7 @@ from tests.support.provider import Provider, Reply, ToolCall
 from tests.support.shared import shared_paths
 from unabridged.core.model.messages import full_text
 from unabridged.core.model.rules import Rule
-from unabridged.engine.saved_requests import count_requests
+from unabridged.engine.saved.requests import count_requests
 from unabridged.recall.originals import read_body
 from unabridged.store.events import EpochEvent, RequestEvent
 

@@ -44,7 +44,7 @@ def command_for(action: Action[Any]) -> click.Command:
         with closing(open_store(place, create=action.creates_store and user is None)) as store:
             if file:
                 from unabridged.cli.replay import open_transcript
-                from unabridged.engine.saved_session import log_whole
+                from unabridged.engine.saved.as_a_turn import log_whole
 
                 session = log_whole(open_transcript(file), store)
             caller = Caller(store, Scope.local(config), session, flags=config.flags, store_url=url)

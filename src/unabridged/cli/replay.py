@@ -36,7 +36,7 @@ def replay(file: Path, html: str | None, as_json: bool, **given: Any) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from unabridged.engine.saved_requests import count_requests
+    from unabridged.engine.saved.requests import count_requests
     from unabridged.replay import report, run
 
     config = take_config(given)

@@ -56,7 +56,7 @@ def _trace_to_a_file() -> None:
 
 def _stored(source: str, store: Store) -> str:
     from unabridged.cli.replay import open_transcript
-    from unabridged.engine.saved_session import log_whole
+    from unabridged.engine.saved.as_a_turn import log_whole
 
     names_a_file = Path(source).is_file() or "/" in source or source.endswith((".json", ".jsonl"))
     if names_a_file and not store.session(source):

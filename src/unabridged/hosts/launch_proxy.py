@@ -11,7 +11,7 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.text import counted, short_count
 from unabridged.engine.engine import Engine
-from unabridged.engine.saved_session import import_before_compaction
+from unabridged.engine.saved.as_a_turn import import_before_compaction
 from unabridged.hosts.launch import Host, Launch
 from unabridged.proxy.launch_folder import LaunchFolder
 from unabridged.proxy.local import listening

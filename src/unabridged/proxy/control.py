@@ -24,7 +24,7 @@ from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
 from unabridged.dialects.requests import named_folder
 from unabridged.engine.engine import Engine
-from unabridged.engine.importing import stored_id
+from unabridged.engine.saved.session import stored_id
 from unabridged.engine.scopes import Scopes
 from unabridged.present import as_text, slash
 from unabridged.present.calls import call_tool, on_own_thread, run_action

@@ -11,8 +11,8 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.core.model.view import Revision
 from unabridged.engine.engine import Engine
-from unabridged.engine.saved_requests import ROUTE, requests
-from unabridged.engine.saved_session import prepare_saved
+from unabridged.engine.saved.as_a_turn import prepare_saved
+from unabridged.engine.saved.requests import ROUTE, requests
 from unabridged.store import open_store
 from unabridged.transcripts import Transcript, TranscriptError
 

@@ -8,7 +8,7 @@ from tests.support.rig import cli, cli_json
 from unabridged.config import data_folder
 from unabridged.core.summaries.verification import verify
 from unabridged.dialects.words import human_words
-from unabridged.engine import saved_summaries
+from unabridged.engine.saved import summaries as saved_summaries
 from unabridged.store import open_store
 from unabridged.transcripts import read_transcript
 

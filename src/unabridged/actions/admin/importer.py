@@ -15,8 +15,9 @@ from unabridged.config.layers import PROJECT
 from unabridged.config.live import LiveConfig
 from unabridged.core.model.messages import Json
 from unabridged.core.settings.table import Settings
-from unabridged.engine.importing import SavedSession, add_saved
-from unabridged.engine.saved_summaries import add_summaries
+from unabridged.engine.saved.importing import add_saved
+from unabridged.engine.saved.session import SavedSession
+from unabridged.engine.saved.summaries import add_summaries
 from unabridged.recall.index import catch_up
 from unabridged.store import Store, open_store
 from unabridged.store.errors import OtherMessages

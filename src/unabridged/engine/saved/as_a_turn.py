@@ -8,7 +8,7 @@ from unabridged.config import Config
 from unabridged.config.scope import Scope
 from unabridged.engine.engine import Engine
 from unabridged.engine.prepared import Prepared
-from unabridged.engine.saved_requests import ROUTE, id_by_content, whole_session
+from unabridged.engine.saved.requests import ROUTE, id_by_content, whole_session
 from unabridged.store import Store
 from unabridged.transcripts import Transcript, TranscriptError, opencode_database, read_transcript
 from unabridged.transcripts.repair import sendable

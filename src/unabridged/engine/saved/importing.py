@@ -1,31 +1,23 @@
-"""Adding a host's saved session to the store in one step, with no turn and no model.
-
-The store may hold part of it already: from an earlier import, or as the proxy saw it. A host does
-not always send a message as it saves it, so what the proxy saw is recognized by the replies.
-"""
+"""Adding a host's saved session to the store in one step, with no turn and no model."""
 
 import contextlib
-from bisect import bisect
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from itertools import pairwise
-from pathlib import Path
 
 from unabridged.config.scope import storable
 from unabridged.core.budget.policy import Conditions, make_limits
 from unabridged.core.model.cuts import head_length
-from unabridged.core.model.identity import identities, is_unique, own_key
+from unabridged.core.model.identity import identities
 from unabridged.core.model.view import Logged
 from unabridged.core.settings.table import make_settings
 from unabridged.core.text import encodable
-from unabridged.dialects import gemini
 from unabridged.dialects.requests import NAME_NO_SESSION, summary_name
 from unabridged.dialects.titles import as_title, opening_title
 from unabridged.dialects.words import is_human_turn
 from unabridged.engine.plan.matching import append
-from unabridged.engine.saved_requests import FILE_ID, ROUTE, entry_of, id_by_content
+from unabridged.engine.saved.addresses import addresses_in, came_by_proxy
+from unabridged.engine.saved.requests import ROUTE
+from unabridged.engine.saved.session import SavedSession
 from unabridged.engine.stored import read_messages
 from unabridged.engine.turn import MOST_TRIES
 from unabridged.store import Conflict, Store
@@ -33,59 +25,6 @@ from unabridged.store.errors import Contended, OtherMessages
 from unabridged.store.events import IMPORTED, BranchEvent, ChargeEvent, RequestEvent
 from unabridged.store.log import Changes, Log
 from unabridged.store.records import LastTurn, RequestTraits, Session, runs
-from unabridged.transcripts import Transcript, TranscriptError, read_transcript
-
-
-class SavedSession:
-    def __init__(self, transcript: Transcript, now: float) -> None:
-        self.transcript = transcript
-        self.entries = [entry_of(record.message) for record in transcript.records]
-        self.messages = [entry.message for entry in self.entries]
-        self.keys = [entry.key for entry in self.entries]
-        self.identities = identities(self.keys)
-        self.replies = [at for at, each in enumerate(self.messages) if each.role == "assistant"]
-        # A message with no time of its own has that of the one before.
-        time = next((record.time for record in transcript.records if record.time), now)
-        self.times = [time := record.time or time for record in transcript.records]
-
-    @cached_property
-    def own_id(self) -> str:
-        return encodable(self.transcript.session.strip()) or id_by_content(self.transcript)
-
-    def id_in(self, store: Store) -> str:
-        """Its own, unless the store has the same conversation under another."""
-        known = (name for name in [*self.transcript.later_ids, self.own_id] if store.version(name))
-        return next(known, None) or next(self._unnamed_twins(store), self.own_id)
-
-    def _unnamed_twins(self, store: Store) -> Iterator[str]:
-        """A session with a host's id that shares these messages is a fork, and no twin."""
-        for at in reversed(self.replies):
-            has_random_id = any(map(is_unique, self.messages[at].calls))
-            if has_random_id:
-                holders = store.holding_key(self.keys[at])
-            else:
-                holders = store.holding(self.identities[at])
-            for session, reply in holders:
-                if not has_random_id and session.project != self.transcript.folder:
-                    continue
-                if (reply.relayed and session.host in NAME_NO_SESSION) or (
-                    not self.transcript.session and self._goes_on_from(store, session)
-                ):
-                    yield session.id
-
-    def _goes_on_from(self, store: Store, session: Session) -> bool:
-        """Whether that is an earlier state of this file, which names no session."""
-        if not session.id.startswith(FILE_ID) or session.tip > len(self.identities):
-            return False
-        holders = store.holding(self.identities[session.tip - 1])
-        return any(each.id == session.id for each, _ in holders)
-
-
-def stored_id(store: Store, file: Path) -> str:
-    """Of the session that a host has saved there. Empty if the file holds none yet."""
-    with contextlib.suppress(TranscriptError):
-        return SavedSession(read_transcript(file), 0).id_in(store)
-    return ""
 
 
 def add_saved(
@@ -111,11 +50,6 @@ def add_saved(
                 store.commit(log.session.version, changes)
             return len(changes.messages)
     raise Contended
-
-
-def addresses_in(log: Log, saved: SavedSession) -> list[int]:
-    """Of each of the file's messages; 0 where the log lacks it."""
-    return _Merge(log, saved, {}).numbers
 
 
 def _ends_the_only_reply(store: Store, log: Log, saved: SavedSession) -> bool:
@@ -147,78 +81,12 @@ class _Merge:
         self._values, self._settings = values, make_settings(values)
         self._conditions = Conditions(window=self._settings.window or None)
         self._budget = make_limits(self._settings, self._conditions).budget
-        rows = log.messages.values()
-        self._proxy_saw_it = bool(log.session.last_turn.request.caller) or any(
-            row.relayed for row in rows
-        )
-        self._children = {(row.parent, row.key): row.number for row in rows if row.key}
-        self._replies: dict[str, list[int]] = defaultdict(list)
-        for row in rows:
-            if row.role == "assistant":
-                self._replies[row.key].append(row.number)
+        self._proxy_saw_it = came_by_proxy(log)
         self._identity_of = {number: identity for identity, number in log.identities.items()}
-        self.numbers = self._held()
+        self.numbers = addresses_in(log, saved)
         """The address of each of the file's messages; 0 where the log lacks it."""
-        self.is_unrelated = bool(self._replies) and not any(
-            self.numbers[at] for at in saved.replies
-        )
-
-    def _held(self) -> list[int]:
-        saved, numbers, taken = self._saved, [], set[int]()
-        parent: int | None = 0
-        last_seen_reply = 0
-        seen_keys = self._keys_as_the_proxy_saw_them()
-        latest = self._latest_addresses(seen_keys)
-        for at, message in enumerate(saved.messages):
-            number = self._log.identities.get(saved.identities[at], 0)
-            for key in filter(None, dict.fromkeys((saved.keys[at], seen_keys[at]))):
-                if not number and parent is not None:
-                    number = self._children.get((parent, key), 0)
-                if not number and message.role == "assistant":
-                    # A random call id is found anywhere, and other replies only in their order.
-                    if key == saved.keys[at] and any(map(is_unique, message.calls)):
-                        number = self._reply_between(key, 0, self._log.newest, taken)
-                    else:
-                        number = self._reply_between(key, last_seen_reply, latest[at], taken)
-            # What an earlier import added has a later address than its place in the conversation.
-            was_imported = number and self._log.messages[number].created == saved.times[at]
-            if number and message.role == "assistant" and not was_imported:
-                last_seen_reply = number
-            if saved.keys[at]:
-                parent = number or None
-            numbers.append(number)
-            taken.add(number)
-        return numbers
-
-    def _keys_as_the_proxy_saw_them(self) -> list[str]:
-        if self._before.last_turn.request.protocol != "gemini":
-            return self._saved.keys
-        return [own_key(message) for message in gemini.as_logged(self._saved.messages)]
-
-    def _latest_addresses(self, keys: list[str]) -> list[int]:
-        """For each message, the latest that it can have, so that no "Done." takes a later one's.
-
-        A reply's address is sure if the log has it after the same message, and the file has that
-        pair only once. What precedes it in the file precedes it in the log.
-        """
-        rows = self._log.messages
-        replies = (row for row in rows.values() if row.role == "assistant" and row.parent)
-        logged = {(rows[row.parent].key, row.key): row.number for row in replies}
-        keyed = [at for at, key in enumerate(keys) if key]
-        pairs = {at: (keys[before], keys[at]) for before, at in pairwise(keyed)}
-        counts, latest, bound = Counter(pairs.values()), [], self._log.newest
-        for at in reversed(range(len(keys))):
-            if (pair := pairs.get(at)) and pair in logged and counts[pair] == 1:
-                latest.append(logged[pair])
-                bound = logged[pair] - 1
-            else:
-                latest.append(bound)
-        return latest[::-1]
-
-    def _reply_between(self, key: str, after: int, latest: int, taken: set[int]) -> int:
-        alike = self._replies.get(key, []) if self._proxy_saw_it else []
-        places = range(bisect(alike, after), bisect(alike, latest))
-        return next((alike[at] for at in places if alike[at] not in taken), 0)
+        has_replies = any(row.role == "assistant" for row in log.messages.values())
+        self.is_unrelated = has_replies and not any(self.numbers[at] for at in saved.replies)
 
     def _gaps(self) -> Iterator[range]:
         """The stretches to add."""

@@ -11,7 +11,8 @@ from unabridged.core.summaries.digests import leaf_of, parent_of
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.summaries.verification import verify
 from unabridged.core.text import encodable
-from unabridged.engine.importing import SavedSession, addresses_in
+from unabridged.engine.saved.addresses import addresses_in
+from unabridged.engine.saved.session import SavedSession
 from unabridged.engine.stored import read_ledger
 from unabridged.store import Conflict, Store
 from unabridged.store.log import Changes, Log

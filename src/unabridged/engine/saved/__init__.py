@@ -1,0 +1,1 @@
+"""Bringing the sessions that hosts have saved into the store."""
