@@ -233,7 +233,7 @@ def test_commands_status_line_and_notices(claude):
         terminal.type("/ct", enter=False)
         terminal.wait_for("Show and manage what the model is sent")
         terminal.tmux("send-keys", "-l", "x und")
-        terminal.wait_for("Go back to the view before")
+        terminal.wait_for("Take back the last compaction")
         terminal.tmux("send-keys", "C-u")
 
         reads = [call(claude.shell(f"cat bed{number}.txt")) for number in range(6)]

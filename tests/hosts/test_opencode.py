@@ -304,10 +304,10 @@ def test_commands_and_status_line_in_the_terminal(driver):
         terminal.wait_for("profile balanced")
         close_dialog(terminal)
 
-        terminal.type("/ctxexp", enter=False)
-        terminal.wait_for("Fetch the original")
+        terminal.type("/ctxexpan", enter=False)
+        terminal.wait_for("Read a message in full")
         terminal.tmux("send-keys", "Tab")
-        wait_until_gone(terminal, "Fetch the original")
+        wait_until_gone(terminal, "Read a message in full")
         terminal.type("m3")
         terminal.wait_for("row 20.")
         terminal.tmux("send-keys", "NPage")

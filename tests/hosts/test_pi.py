@@ -126,7 +126,7 @@ def test_commands_and_the_status_line_in_the_terminal(pi):
         terminal.wait_for(" · r")
         requests = len(bench.provider.exchanges)
         terminal.type("/ctx gr", enter=False)
-        terminal.wait_for("Search every message")
+        terminal.wait_for("Search what was said")
         terminal.type("ep quince-7919")
         terminal.wait_for("tool bash (in s")
         terminal.type("/ctx status")

@@ -4,7 +4,7 @@
 set -euo pipefail
 "$HOST_INSTALLS/llama/bin/llama-server" -m "$HOST_INSTALLS/model.gguf" --host 127.0.0.1 --port 8080 \
   -c 8192 -np 1 -t 1 -fa off -ctk f32 -ctv f32 --seed 1 --offline > build/llama.log 2>&1 &
-until grep -q 'listening on' build/llama.log && grep -q 'model loaded' build/llama.log; do
+until grep -qs 'listening on' build/llama.log && grep -q 'model loaded' build/llama.log; do
   kill -0 $! || { cat build/llama.log; exit 1; }
   sleep 1
 done
