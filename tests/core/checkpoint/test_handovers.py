@@ -64,20 +64,28 @@ def test_its_state_goes_once_later_edits_have_been_reported():
     assert "Mend the new export." in text
 
 
-def test_it_displaces_the_names_of_its_span_but_no_referent():
-    session = hunt()
-    plain, text = session.checkpoint(), session.checkpoint(handovers=[handover(1, 6, NOTE)])
-    assert "parse_since" in plain
-    assert "parse_since" not in text
+def test_it_displaces_no_referent():
+    text = hunt().checkpoint(handovers=[handover(1, 6, NOTE)])
     assert "Shall I convert them?" in "".join(section(text, "Conversation"))
     assert "Converted them all." in text
 
 
-def test_the_replies_of_its_span_get_only_the_room_that_is_left():
+@pytest.mark.parametrize("of_its_span", ["looked around", "parse_since"])
+def test_the_replies_and_names_of_its_span_get_only_the_room_that_is_left(of_its_span):
     note = "## Findings\n" + " ".join(f"Bed {n} floods since its drain is full." for n in range(60))
     notes = [handover(1, 6, note)]
-    assert "looked around" not in hunt().checkpoint(600, handovers=notes)
-    assert "looked around" in hunt().checkpoint(2000, handovers=notes)
+    assert of_its_span not in hunt().checkpoint(600, handovers=notes)
+    assert of_its_span in hunt().checkpoint(2000, handovers=notes)
+
+
+def test_the_replies_of_its_span_get_all_of_that_room():
+    session = Session()
+    for bed in range(8):
+        session.user(f"find out why bed {bed} floods whenever it has rained for a day")
+        drains = range(bed * 20, bed * 20 + 20)
+        session.agent(" ".join(f"Drain d{n} overflows because pipe p{n} is bent." for n in drains))
+    text = session.checkpoint(1500, handovers=[handover(1, 16, NOTE)])
+    assert 1200 < count_tokens(text) <= 1500
 
 
 @pytest.mark.parametrize("allowance", [400, 700, 1000])

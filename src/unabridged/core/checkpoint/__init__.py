@@ -109,9 +109,9 @@ def write_checkpoint(
     notes.write_older(1.0)
     progress.write_milestones(manuscript, 0.1)
     replies.steps(1.0)
+    replies.conclusions(sheet.room, handed_over=True)
     sheet.reserved = 0
     inventory.names(names_share)
-    replies.conclusions(sheet.room, handed_over=True)
     return sheet.finish()
 
 

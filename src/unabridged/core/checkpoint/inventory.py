@@ -157,7 +157,6 @@ class Inventory:
         mentions: list[tuple[int, Named]] = [
             (now - position(ledger.steps, number), named)
             for number, named in ledger.mentions[max(0, split - _MENTIONS_RANKED) : split]
-            if not manuscript.is_handed_over(number)
         ]
         open_files = {*islice(reversed(ledger.files.by_path), _OPEN_FILES), *manuscript.refetched}
         refetched = (path.rpartition("/")[2] for path in manuscript.refetched)

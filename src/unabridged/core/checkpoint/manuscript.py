@@ -24,7 +24,7 @@ class Manuscript:
     focus: str = ""
     refetched: Collection[str] = ()
     handovers: Sequence[Summary] = ()
-    """Those that stand in for the agent's replies and names, in the order of their spans."""
+    """Those that come before the agent's replies of their spans, in the order of the spans."""
     head: Collection[int] = ()
     """The addresses of the messages that the reader sees whole above the checkpoint."""
     floor: int = 0
