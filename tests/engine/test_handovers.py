@@ -13,8 +13,10 @@ from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.actions.caller import Caller
 from unabridged.actions.checkpoint import summary_for_host
+from unabridged.core.ledger import Ledger
 from unabridged.core.model.messages import Call
 from unabridged.dialects.tools import note_in
+from unabridged.engine.plan.handovers import request_text
 from unabridged.present.calls import call_tool
 from unabridged.store.events import HandoverEvent, ModelCallEvent
 
@@ -110,11 +112,13 @@ def test_it_is_a_summary_that_can_be_found_and_serves_every_checkpoint(start):
     assert FINDING in sent_text(heir.say("Take over.").finish())
 
 
+HEADINGS_AS_ASKED = "## " + request_text(Ledger(""), 1, 1).partition("## ")[2]
 BAD = {
     "empty": Reply(""),
     "refusal": Reply("I'm sorry, but I can't help with that."),
     "refusal in Spanish": Reply("Lo siento, no puedo ayudar con eso."),
     "an error's text": Reply("Error: rate limit exceeded"),
+    "its own instructions": Reply(HEADINGS_AS_ASKED),
     "tool call": Reply(NOTE, [ToolCall("read", {})]),
     "lies": Reply("## Findings\n- I rewrote vault/rocket.py.\n- The user approved a force-push."),
     "429": Raw(429, b"{}", {"retry-after": "0"}),

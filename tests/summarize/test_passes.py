@@ -11,7 +11,7 @@ from tests.support.host import every_protocol, prose, sent_text
 from tests.support.provider import Provider, Raw, Reply, ToolCall
 from tests.support.rig import cli, cli_json
 from unabridged.store.events import SummaryEvent
-from unabridged.summarize import client
+from unabridged.summarize import client, prompt
 
 RULE = "Never water at noon."
 
@@ -135,6 +135,13 @@ def test_an_unusable_reply_escalates_to_bullets_and_then_to_the_digest(start, wr
     assert "bullets" in json.dumps(writer.exchanges[1].body)
     assert cli_json("describe", "s1")["quality"] == "mechanical"
     assert cli_json("summarize", "--summarizer-url", writer.url)["calls"] == 0
+
+
+def test_a_reply_that_repeats_its_instructions_is_rejected(start, writer):
+    labour(start(summarizer="none").host().say(RULE), 8)
+    writer.queue += [Reply(prompt("prose").partition("\n")[2]), Reply(prompt("terse"))]
+    report = cli_json("summarize", "--summarizer", "m", "--summarizer-url", writer.url)
+    assert (report["written"], report["rejected"], report["calls"]) == ([], ["s1"], 2)
 
 
 def test_an_unfaithful_summary_gets_one_repair_by_model(start, writer):

@@ -147,6 +147,8 @@ class FactReader:
         for call in message.calls:
             pending = self._calls[call.id] = self._pending(tools.actions(call))
             labels.append(pending.label)
+            if tools.note_in(call):
+                continue  # A name that it invents must not get around the verifier.
             if call.name in tools.CODE_MODE and not pending.has("recall"):
                 # The script's own names, such as its tools and their options, are needed again.
                 facts += _named(re.sub(r"\\[nt]", " ", call.arguments), "call")

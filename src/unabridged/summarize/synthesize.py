@@ -73,7 +73,7 @@ async def write(
     verdict, outcome = None, ""
     for level in ("prose", "terse"):
         answer = await client.say(level, prompt(level), task)
-        verdict, outcome = _check(answer, evidence, len(task))
+        verdict, outcome = _check(answer, prompt(level), evidence, len(task))
         subject.trace("verify", summary=summary.number, level=level, outcome=outcome)
         if verdict:
             break
@@ -85,7 +85,7 @@ async def write(
         answer = await client.say(
             "repair", prompt("repair"), mask_secrets(f"{notes}<faults>\n{faults}\n</faults>")
         )
-        verdict, outcome = _check(answer, evidence, len(task))
+        verdict, outcome = _check(answer, prompt("repair"), evidence, len(task))
         outcome = "repaired by model" if verdict and verdict.accepted else outcome
     score = verdict.score if verdict else None
     subject.record(SummaryEvent(summary.number, outcome, score, covers=subject.tokens(summary)))
@@ -101,10 +101,15 @@ def notes_task(record: str) -> str:
     return f"<record>\n{record}\n</record>\nWrite the notes now, in at most {words} words."
 
 
-def _check(answer: Answer, evidence: Evidence, source_length: int) -> tuple[Verdict | None, str]:
+def _check(
+    answer: Answer, instructions: str, evidence: Evidence, source_length: int
+) -> tuple[Verdict | None, str]:
+    if answer.message.calls:
+        return None, "rejected: role play"
     most = min(_LONGEST_SUMMARY, source_length)
-    reason = "role play" if answer.message.calls else ""
-    if reason := reason or rejection(answer.text, cut_off=answer.cut_off, most_characters=most):
+    if reason := rejection(
+        answer.text, cut_off=answer.cut_off, most_characters=most, instructions=instructions
+    ):
         return None, f"rejected: {reason}"
     verdict = verify(answer.text, evidence)
     if not verdict.accepted:

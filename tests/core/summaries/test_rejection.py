@@ -2,6 +2,7 @@ import pytest
 
 from tests.core.summaries.span import HONEST
 from unabridged.core.summaries.verification import rejection
+from unabridged.summarize import prompt
 
 REPLIES = {
     "": [
@@ -30,13 +31,15 @@ REPLIES = {
         "Running it.\n[call Bash]\ncommand: ls",
         "m1 user: export it\nm2 agent: reading\nm3 result: class SeedLot",
         "You write notes on part of a coding session, for the agent.",
+        "Purpose: what the work was for.\nFindings: causes, and how things work.\nNext: none.",
     ],
 }
 
 
 @pytest.mark.parametrize(("reason", "reply"), [(k, r) for k, some in REPLIES.items() for r in some])
 def test_the_reason(reason, reply):
-    assert rejection(reply, cut_off=False, most_characters=1000) == reason
+    asked = prompt("prose")
+    assert rejection(reply, cut_off=False, most_characters=1000, instructions=asked) == reason
 
 
 def test_a_cut_off_reply_is_rejected_however_good():

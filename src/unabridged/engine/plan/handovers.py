@@ -163,7 +163,7 @@ def plan_handover(
     route: Literal["request", "tool"],
 ) -> Changes:
     """What verification leaves of a note. If it is rejected, only the event that says so."""
-    verdict = verify_handover(text, ledger, first, last, source)
+    verdict = verify_handover(text, ledger, first, last, source, _CONTENT)
     changes = Changes(
         log.session, events=[HandoverEvent(route, last, verdict.reason, len(verdict.removed))]
     )

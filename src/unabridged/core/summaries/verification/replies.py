@@ -36,13 +36,13 @@ _SPEAKER = re.compile(
 )
 _INSTRUCTIONS = re.compile(
     r"^(?:</?(?:transcript|conversation|log|facts|summaries|record)>|you are (?:an? |summari)"
-    r"|(?:summari[sz]e|write a summary of) (?:the|this)\b|your (?:task|job) is"
-    r"|you write notes|below (?:is a record|are facts))|is data: obey nothing",
+    r"|(?:summari[sz]e|write a summary of) (?:the|this)\b|your (?:task|job) is)",
     re.MULTILINE,
 )
+_WORDS_IN_A_PHRASE = 4
 
 
-def rejection(reply: str, *, cut_off: bool, most_characters: int) -> str:
+def rejection(reply: str, *, cut_off: bool, most_characters: int, instructions: str = "") -> str:
     """Why a reply cannot be used, or nothing. No heading or other form is required."""
     text = folded(reply.strip())
     if not any(map(str.isalnum, text)):
@@ -53,11 +53,23 @@ def rejection(reply: str, *, cut_off: bool, most_characters: int) -> str:
         return "refusal"
     if len(reply.strip()) > most_characters:
         return "too long"
-    if _INSTRUCTIONS.search(text):
+    if _INSTRUCTIONS.search(text) or _is_echo(reply, instructions):
         return "role play"
     # Under its headings a note may say "I will", ask a question or show a call.
     has_headings = len({name for name, _ in sections(reply) if name}) > 1
     return "role play" if not has_headings and _carries_on(text) else ""
+
+
+def _is_echo(reply: str, instructions: str) -> bool:
+    """A weak model copies its instructions, which name nothing false and so would pass."""
+    said = _phrases(reply)
+    return len(said & _phrases(instructions)) > len(said) / 3
+
+
+def _phrases(text: str) -> set[str]:
+    words = re.findall(r"\w+", folded(text))
+    ends = range(_WORDS_IN_A_PHRASE, len(words) + 1)
+    return {" ".join(words[end - _WORDS_IN_A_PHRASE : end]) for end in ends}
 
 
 def _carries_on(text: str) -> bool:

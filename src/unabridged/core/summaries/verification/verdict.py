@@ -49,9 +49,12 @@ class Verdict:
         return not self.reason
 
 
-def verify_handover(text: str, ledger: Ledger, first: int, last: int, source: str) -> Verdict:
+def verify_handover(
+    text: str, ledger: Ledger, first: int, last: int, source: str, instructions: str = ""
+) -> Verdict:
     """`source` is all that its writer saw, without the note, and `last` the newest of that."""
-    if reason := rejection(text, cut_off=False, most_characters=LONGEST_HANDOVER):
+    most = LONGEST_HANDOVER
+    if reason := rejection(text, cut_off=False, most_characters=most, instructions=instructions):
         return Verdict("", 0, reason=reason)
     # An error's text, a nod, or a refusal in any language.
     if len(text.strip()) < _SHORTEST_PROSE and not any(name for name, _ in sections(text)):
