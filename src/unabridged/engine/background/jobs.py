@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Generic, TypeVar
 
 from unabridged.core.settings.table import PASS_TOKENS, Settings
@@ -48,17 +47,15 @@ class Jobs:
     def __init__(self) -> None:
         self.servers: defaultdict[str, Servers] = defaultdict(Servers)
         """By user, so that a server's answer to one never holds up another."""
+        self._running: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
 
-    @cached_property
+    @property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
-
-        def run() -> None:
-            with contextlib.closing(loop):
-                loop.run_forever()
-
-        threading.Thread(target=run, name="summarizers", daemon=True).start()
-        return loop
+        """Started by the first job. There must be only one, since jobs share its semaphores."""
+        with self._lock:
+            self._running = self._running or _start_loop()
+            return self._running
 
     def submit(
         self,
@@ -107,9 +104,22 @@ class Jobs:
                 task.cancel()
             await asyncio.gather(*others, return_exceptions=True)
 
-        if loop := vars(self).pop("_loop", None):
+        with self._lock:
+            loop, self._running = self._running, None
+        if loop:
             asyncio.run_coroutine_threadsafe(stop(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
+
+
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
+        with contextlib.closing(loop):
+            loop.run_forever()
+
+    threading.Thread(target=run, name="summarizers", daemon=True).start()
+    return loop
 
 
 @contextlib.asynccontextmanager
