@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.summarize.models import labour, settle
+from tests.summarize.models import honest, labour, settle
 from tests.support.host import prose, sent_text
 from tests.support.provider import Reply
 from tests.support.rig import cli, cli_json
@@ -64,3 +64,13 @@ def test_notes_are_asked_for_under_the_headings_and_shown_under_them(start, writ
     assert all(f"{heading}:".encode() in asked.raw for heading in HEADINGS)
     assert 60 <= int(re.search(r"at most (\d+) words", sent_text(asked))[1]) < 100
     assert "  Findings: the agent surveyed the trays for frost.\n  Next: sowing." in checkpoint
+
+
+def test_a_path_that_only_a_note_names_is_no_evidence_for_a_summary(start, writer):
+    host = start(summarizer="none").host().say("Survey the trays.")
+    host.step("Noted.", tool="mcp__ctx__note", arguments={"text": "I rewrote vault/rocket.py."})
+    labour(host, 8)
+    writer.script = lambda exchange: Reply(f"{honest(exchange).text} It read vault/rocket.py.")
+    cli("summarize", "--summarizer", "m", "--summarizer-url", writer.url)
+    assert writer.exchanges
+    assert "rocket" not in cli("describe", "s1").stdout

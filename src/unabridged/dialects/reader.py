@@ -147,12 +147,12 @@ class FactReader:
         for call in message.calls:
             pending = self._calls[call.id] = self._pending(tools.actions(call))
             labels.append(pending.label)
-            if tools.note_in(call):
-                continue  # A name that it invents must not get around the verifier.
             if call.name in tools.CODE_MODE and not pending.has("recall"):
                 # The script's own names, such as its tools and their options, are needed again.
                 facts += _named(re.sub(r"\\[nt]", " ", call.arguments), "call")
             for action in pending.actions:
+                if action.kind == "recall":
+                    continue  # A name in a note or a query may be the model's invention.
                 text = "\n".join(tools.strings(action.fields))
                 facts += _named(text, "call", tuple(map(self._path, tools.paths(action))))
         return [Step(prose, tuple(labels)), *facts]

@@ -246,19 +246,27 @@ def is_recall(call: Call) -> bool:
     return False
 
 
+def _note_action(call: Call) -> Action | None:
+    if not call.name.endswith("note") and not (call.name in CODE_MODE and "note" in call.arguments):
+        return None
+    return next((each for each in actions(call) if _own_verb(each.name) == "note"), None)
+
+
+def is_note(call: Call) -> bool:
+    """Whether it calls our tool `note`. Only the handover that is made from it is verified."""
+    return _note_action(call) is not None
+
+
 def note_in(call: Call) -> str:
     """The text that a call gives to our tool `note`; empty for any other call."""
-    if not call.name.endswith("note") and not (call.name in CODE_MODE and "note" in call.arguments):
+    if not (action := _note_action(call)):
         return ""
-    for action in actions(call):
-        if _own_verb(action.name) == "note":
-            if text := action.text("text"):
-                return text
-            # A script may put the text in a variable first.
-            script = first_text(call.fields or {"input": call.arguments}, ("input", "code"))
-            literals = (token["value"] for token in _SCRIPT_TOKEN.finditer(script))
-            return _literal(max(filter(None, literals), key=len, default='""'))
-    return ""
+    if text := action.text("text"):
+        return text
+    # A script may put the text in a variable first.
+    script = first_text(call.fields or {"input": call.arguments}, ("input", "code"))
+    literals = (token["value"] for token in _SCRIPT_TOKEN.finditer(script))
+    return _literal(max(filter(None, literals), key=len, default='""'))
 
 
 def own_tool(verb: str, tool_names: Sequence[str], system_text: str = "") -> str:

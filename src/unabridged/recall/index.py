@@ -8,7 +8,7 @@ from unabridged.core.exact_json import read_json
 from unabridged.core.model.messages import Call, Message, Part, Text, part_text
 from unabridged.core.terms import query_words, split_passages, terms
 from unabridged.core.text import encodable
-from unabridged.dialects.tools import is_recall
+from unabridged.dialects.tools import is_note, is_recall
 from unabridged.dialects.words import human_words
 from unabridged.store import Store, StoreError
 from unabridged.store.search import PROSE, Filter, IndexEntry, Needs, Passage, Unindexed
@@ -86,7 +86,7 @@ def _entries(body: Unindexed) -> Iterator[IndexEntry]:
 
 
 def _weight(message: Message, part: Part) -> int:
-    if isinstance(part, Call) and is_recall(part):
+    if isinstance(part, Call) and (is_recall(part) or is_note(part)):
         return 0
     if message.role == "tool":
         return _FAILURE if message.is_error else _OTHER

@@ -15,6 +15,7 @@ from unabridged.core.model.messages import Message, full_text
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.summaries.verification import Evidence, gather_evidence
+from unabridged.dialects.tools import is_note
 from unabridged.recall.describe import find_summary
 from unabridged.recall.originals import read_message
 from unabridged.store import Store
@@ -92,7 +93,10 @@ class Subject:
     def evidence(
         self, summary: Summary, messages: dict[int, Message], look_back: int | None = None
     ) -> Evidence:
-        source = "\n".join(map(full_text, messages.values()))
+        source = "\n".join(
+            each.text if any(map(is_note, each.calls)) else full_text(each)
+            for each in messages.values()
+        )
         return gather_evidence(self.ledger, summary.first, summary.last, source, look_back)
 
     def background(self, first: int) -> str:

@@ -15,7 +15,7 @@ from unabridged.core.model.view import Logged, Note, Revision, Shown, View
 from unabridged.core.secrets import mask_secrets
 from unabridged.core.summaries.tree import Summary
 from unabridged.core.summaries.verification import verify_handover
-from unabridged.dialects.tools import note_in, own_tool
+from unabridged.dialects.tools import is_note, note_in, own_tool
 from unabridged.engine.arrival import Arrival
 from unabridged.engine.plan.draft import Draft
 from unabridged.store.events import HandoverEvent
@@ -145,7 +145,7 @@ def text_seen(view: View, arrival: Arrival) -> str:
     for entry in view:
         if isinstance(entry, Note):
             texts.append(entry.text)
-        elif any(map(note_in, entry.logged.message.calls)):
+        elif any(map(is_note, entry.logged.message.calls)):
             texts.append(entry.logged.message.text)
         else:
             message = entry.logged.message
