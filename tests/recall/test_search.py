@@ -191,12 +191,19 @@ def test_a_recall_call_never_finds_itself(rig, how):
     ],
 )
 def test_a_damaged_index_stops_no_turn_and_is_made_again(rig, home, damage):
+    def do_damage():
+        with closing(sqlite3.connect(home / "store.db")) as other, other:
+            other.execute(damage)
+
     host = rig.host().say("Sow the kale.")
     host.finish()
-    assert addresses("kale") == ["m1"]
-    with closing(sqlite3.connect(home / "store.db")) as other, other:
-        other.execute(damage)
+    rig.drain()
+    do_damage()
+    assert addresses("Who sows kale?") == ["m1"]
+    do_damage()
     host.say("Water the leeks.").finish()
+    # A search beside the proxy's own rebuild would see only a part of the index.
+    rig.drain()
     assert cli_json("status")["messages"] == 4
     assert set(addresses("Who sows kale and waters leeks?")) == {"m1", "m3"}
 
