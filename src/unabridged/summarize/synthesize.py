@@ -72,8 +72,9 @@ async def write(
     task = f"<facts>\n{given}\n</facts>\n{notes_task(record)}"
     verdict, outcome = None, ""
     for level in ("prose", "terse"):
-        answer = await client.say(level, prompt(level), task)
-        verdict, outcome = _check(answer, prompt(level), evidence, len(task))
+        instructions = prompt(level)
+        answer = await client.say(level, instructions, task)
+        verdict, outcome = _check(answer, instructions, evidence, len(task))
         subject.trace("verify", summary=summary.number, level=level, outcome=outcome)
         if verdict:
             break
@@ -82,10 +83,11 @@ async def write(
             f"- {fault.kind}: {clip(fault.detail, 200)}" for fault in verdict.faults[:8]
         )
         notes = f"<facts>\n{given}\n</facts>\n<notes>\n{answer.text}\n</notes>\n"
+        instructions = prompt("repair")
         answer = await client.say(
-            "repair", prompt("repair"), mask_secrets(f"{notes}<faults>\n{faults}\n</faults>")
+            "repair", instructions, mask_secrets(f"{notes}<faults>\n{faults}\n</faults>")
         )
-        verdict, outcome = _check(answer, prompt("repair"), evidence, len(task))
+        verdict, outcome = _check(answer, instructions, evidence, len(task))
         outcome = "repaired by model" if verdict and verdict.accepted else outcome
     score = verdict.score if verdict else None
     subject.record(SummaryEvent(summary.number, outcome, score, covers=subject.tokens(summary)))
