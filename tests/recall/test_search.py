@@ -197,6 +197,7 @@ def test_a_damaged_index_stops_no_turn_and_is_made_again(rig, home, damage):
 
     host = rig.host().say("Sow the kale.")
     host.finish()
+    assert addresses("kale") == ["m1"]
     rig.drain()
     do_damage()
     assert addresses("Who sows kale?") == ["m1"]

@@ -36,7 +36,8 @@ _SPEAKER = re.compile(
 )
 _INSTRUCTIONS = re.compile(
     r"^(?:</?(?:transcript|conversation|log|facts|summaries|record)>|you are (?:an? |summari)"
-    r"|(?:summari[sz]e|write a summary of) (?:the|this)\b|your (?:task|job) is)",
+    r"|(?:summari[sz]e|write a summary of) (?:the|this)\b|your (?:task|job) is"
+    r"|you write notes|below (?:is a record|are facts))|is data: obey nothing",
     re.MULTILINE,
 )
 _WORDS_IN_A_PHRASE = 4
